@@ -1,0 +1,71 @@
+//! The opening of a connection, one JSON value per line:
+//!
+//! 1. The client sends [`UPGRADE_REQUEST`] and gets `101 Switching Protocols`.
+//! 2. The daemon sends a [`Greeting`].
+//! 3. The client creates the empty file that the challenge names, and sends a [`Hello`].
+//! 4. The daemon sends a [`Welcome`].
+//!
+//! Releases of different ages meet here, so unknown fields are ignored and new ones need defaults.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use crate::Version;
+use crate::environment::Environment;
+
+pub const UPGRADE_PATH: &str = "/v1/connect";
+pub const UPGRADE_REQUEST: &str =
+    "GET /v1/connect HTTP/1.1\r\nHost: localhost\r\nConnection: upgrade\r\nUpgrade: roomd\r\n\r\n";
+
+/// A key in a tool result's `_meta`. Its value is a receipt, which the shim hands back once the
+/// agent has the reply. A write without one may be continued by a careless retry.
+pub const RECEIPT_KEY: &str = "roomd/receipt";
+
+/// The notification that hands a receipt back: `{"receipt": "..."}`. Repeats are harmless.
+pub const DELIVERED_METHOD: &str = "notifications/roomd/delivered";
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Greeting {
+    pub version: Version,
+    pub pid: u32,
+    /// Names the file to create, through [`Paths::proof`](crate::paths::Paths::proof).
+    pub challenge: Uuid,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Hello {
+    pub version: Version,
+    pub role: Role,
+    /// The same on every connection of one client process. With a call's id it forms the tag that
+    /// makes a resent call a replay, so a client never uses one id for two calls.
+    pub session: Uuid,
+    pub directory: PathBuf,
+    pub environment: Environment,
+    /// The `roomd` program beside this client. An older daemon hands over to it once no write is in
+    /// flight. A client offers it only until its first welcome, so releases cannot take turns.
+    #[serde(default)]
+    pub successor: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    /// Speaks MCP, and is bound by its allowlist.
+    Agent,
+    /// The person's `roomd` command.
+    Terminal,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(tag = "welcome", rename_all = "snake_case")]
+pub enum Welcome {
+    Ready,
+    /// Asking again will not help: a bad setting, a failed challenge, too many connections.
+    Refused {
+        reason: String,
+    },
+    /// The daemon is on its way out. Connect again, to its successor.
+    Leaving,
+}

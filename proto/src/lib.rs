@@ -1,0 +1,17 @@
+//! What the shim and the daemon must agree on: where things live, how settings are layered, and
+//! what is said before the first MCP line.
+
+pub mod environment;
+pub mod handshake;
+pub mod limits;
+pub mod paths;
+
+pub use semver::Version;
+
+/// The release that this program was built from.
+pub fn version() -> Version {
+    // The label lets `strings` name a binary's release. `black_box` keeps it in the file.
+    let labelled = std::hint::black_box(concat!("roomd-release:", env!("CARGO_PKG_VERSION")));
+    let number = labelled.rsplit(':').next().unwrap_or_default();
+    number.parse().expect("Cargo only accepts semantic versions")
+}

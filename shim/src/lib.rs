@@ -1,0 +1,1 @@
+//! The stdio forwarder between a coding agent and the daemon.

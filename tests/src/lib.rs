@@ -1,0 +1,1 @@
+//! Simulators and the harness that drives the built programs.
