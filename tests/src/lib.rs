@@ -1,1 +1,4 @@
 //! Simulators and the harness that drives the built programs.
+
+pub mod model;
+pub mod tools;
