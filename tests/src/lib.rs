@@ -1,4 +1,5 @@
 //! Simulators and the harness that drives the built programs.
 
+pub mod cloudron;
 pub mod model;
 pub mod tools;
