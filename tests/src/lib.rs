@@ -1,5 +1,14 @@
 //! Simulators and the harness that drives the built programs.
 
+pub mod agent;
 pub mod cloudron;
 pub mod model;
+pub mod process;
+pub mod programs;
 pub mod tools;
+mod wait;
+pub mod world;
+
+pub use agent::{Agent, Call, Era, Form, Reply};
+pub use wait::{DEADLINE, eventually, eventually_some};
+pub use world::{Run, World};

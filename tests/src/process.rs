@@ -1,0 +1,99 @@
+//! The processes that a test causes: its own children, and the daemon with its children.
+
+use std::process::{Child, ExitStatus};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use rustix::process::{Signal, kill_process};
+use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System};
+
+use crate::wait::{eventually, poll};
+
+/// Remembers when it started, so that a later process with the same id is never signalled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Process {
+    pub pid: u32,
+    started: u64,
+}
+
+impl Process {
+    /// The live process with this id. A zombie is not live.
+    pub fn find(pid: u32) -> Option<Self> {
+        let id = Pid::from_u32(pid);
+        let system = survey(ProcessesToUpdate::Some(&[id]));
+        let found = system.process(id).filter(|found| found.status() != ProcessStatus::Zombie)?;
+        Some(Self { pid, started: found.start_time() })
+    }
+
+    pub fn is_alive(self) -> bool {
+        Self::find(self.pid) == Some(self)
+    }
+
+    /// Does nothing to a process that has ended.
+    pub fn signal(self, signal: Signal) {
+        let pid = rustix::process::Pid::from_raw(self.pid.cast_signed());
+        if let Some(pid) = pid.filter(|_| self.is_alive()) {
+            let _ = kill_process(pid, signal);
+        }
+    }
+
+    #[track_caller]
+    pub fn await_exit(self) {
+        eventually(&format!("process {} exits", self.pid), || !self.is_alive());
+    }
+
+    /// Its children, theirs, and so on.
+    pub fn descendants(self) -> Vec<Self> {
+        let system = survey(ProcessesToUpdate::All);
+        let mut parents = vec![Pid::from_u32(self.pid)];
+        let mut found = Vec::new();
+        while let Some(parent) = parents.pop() {
+            for child in system.processes().values().filter(|one| one.parent() == Some(parent)) {
+                parents.push(child.pid());
+                found.push(Self { pid: child.pid().as_u32(), started: child.start_time() });
+            }
+        }
+        found
+    }
+}
+
+/// A child process, killed when this value or its world is dropped.
+pub struct Spawned(pub(crate) Arc<Mutex<Child>>);
+
+impl Spawned {
+    pub fn pid(&self) -> u32 {
+        self.0.lock().id()
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        let mut child = self.0.lock();
+        if let Ok(None) = child.try_wait() {
+            let _ = rustix::process::kill_process(rustix::process::Pid::from_child(&child), signal);
+        }
+    }
+
+    /// Sends SIGKILL and waits for the exit.
+    pub fn kill(&self) {
+        let mut child = self.0.lock();
+        let _ = child.kill();
+        let _ = child.wait();
+    }
+
+    /// Waits for the exit.
+    #[track_caller]
+    pub fn exit_status(&self) -> ExitStatus {
+        poll(|| self.0.lock().try_wait().ok()?).expect("the program exits")
+    }
+}
+
+impl Drop for Spawned {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}
+
+fn survey(which: ProcessesToUpdate) -> System {
+    let mut system = System::new();
+    system.refresh_processes_specifics(which, true, ProcessRefreshKind::nothing().without_tasks());
+    system
+}

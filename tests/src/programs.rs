@@ -1,0 +1,65 @@
+//! The built programs. Cargo is asked once per process, so no test meets a stale build.
+
+use std::collections::HashMap;
+use std::env;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::LazyLock;
+
+use serde_json::Value;
+
+/// What Cargo sets for the program that it runs. Build scripts watch some of these, so passing
+/// them on would rebuild dependencies.
+const SET_BY_CARGO: [&str; 6] =
+    ["CARGO_PKG_", "CARGO_MANIFEST_", "CARGO_BIN_", "CARGO_CRATE_", "CARGO_PRIMARY_", "OUT_DIR"];
+
+/// A failure is kept too, so that every test shows the compiler's message.
+static BUILT: LazyLock<Result<HashMap<String, PathBuf>, String>> = LazyLock::new(build);
+
+pub fn roomd() -> &'static Path {
+    named("roomd")
+}
+
+pub fn room_mcp() -> &'static Path {
+    named("room-mcp")
+}
+
+/// The simulator's command line.
+pub fn room_cli() -> &'static Path {
+    named("room-cli")
+}
+
+/// The folder that holds them all.
+pub fn directory() -> &'static Path {
+    roomd().parent().expect("a program is in a folder")
+}
+
+/// Any program of the workspace.
+pub fn named(name: &str) -> &'static Path {
+    let built = BUILT.as_ref().unwrap_or_else(|errors| panic!("the build failed:\n{errors}"));
+    built.get(name).unwrap_or_else(|| panic!("the workspace has no program called {name}"))
+}
+
+fn build() -> Result<HashMap<String, PathBuf>, String> {
+    let profile = if cfg!(debug_assertions) { "dev" } else { "release" };
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.current_dir(env!("CARGO_MANIFEST_DIR"));
+    // `--examples` makes Cargo choose features as it does for tests, so it compiles nothing twice.
+    cargo.args(["build", "--workspace", "--bins", "--examples", "--profile", profile]);
+    cargo.args(["--quiet", "--message-format=json-render-diagnostics"]);
+    for (name, _) in env::vars_os() {
+        if SET_BY_CARGO.iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
+            cargo.env_remove(name);
+        }
+    }
+    let output = cargo.output().map_err(|cause| format!("cannot run cargo: {cause}"))?;
+    if !output.status.success() {
+        return Err(String::from_utf8_lossy(&output.stderr).into_owned());
+    }
+    let messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>();
+    let programs = messages.flatten().filter_map(|message| {
+        let name = message["target"]["name"].as_str()?;
+        Some((name.to_owned(), message["executable"].as_str()?.into()))
+    });
+    Ok(programs.collect())
+}
