@@ -1,8 +1,15 @@
 //! The stdio forwarder between a coding agent and the daemon, and the way to reach that daemon.
+//!
+//! [`Client`] finds or starts a daemon. `session` decides what becomes of every line, and
+//! `forward` moves the bytes. Nothing here knows any tool.
 
+mod cli;
 mod error;
+mod forward;
 pub mod launch;
 mod link;
+mod session;
 
+pub use cli::main;
 pub use error::Error;
 pub use link::{Client, Link};

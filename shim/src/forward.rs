@@ -1,0 +1,200 @@
+//! Moves bytes between the standard streams, the [`Session`] and the daemon's socket.
+//!
+//! One thread polls all three and blocks on none, so neither side can stall the other. Only
+//! reconnecting, which may take long, happens on a second thread.
+
+use std::io::{self, ErrorKind, PipeReader, Read, Write};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::net::UnixStream;
+use std::thread::{self, JoinHandle};
+use std::time::Instant;
+
+use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::io::Errno;
+use rustix::stdio::{stdin, stdout};
+
+use crate::session::{Due, Session};
+use crate::{Client, Error, Link};
+
+const READ_BYTES: usize = 16 << 10;
+
+/// What a writable pipe takes without blocking. Making standard output non-blocking instead would
+/// change it for every process that shares it.
+const WRITE_BYTES: usize = 4096;
+
+enum Daemon {
+    Linked {
+        client: Client,
+        socket: UnixStream,
+    },
+    /// `done` reaches its end when the thread does.
+    Dialling {
+        thread: JoinHandle<(Client, Result<Link, Error>)>,
+        done: PipeReader,
+    },
+    Away(Client),
+}
+
+/// Which of the three has something to offer.
+#[derive(Default)]
+struct Ready {
+    stdin: bool,
+    stdout: bool,
+    daemon: bool,
+    client_gone: bool,
+}
+
+/// Forwards until the client's input ends or nobody reads its output.
+pub fn run(client: Client, link: Option<Link>) -> io::Result<()> {
+    let mut session = Session::new(Instant::now());
+    let mut daemon = match link {
+        Some(link) => Daemon::adopt(client, link, &mut session)?,
+        None => Daemon::Away(client),
+    };
+    let mut buffer = [0; READ_BYTES];
+    loop {
+        let now = Instant::now();
+        let (leave, dial) = (session.exit_due(), daemon.dial_due(&session));
+        if leave.has_come(now) {
+            return Ok(());
+        }
+        if dial.has_come(now) {
+            daemon = daemon.dial()?;
+            continue;
+        }
+        let ready = wait(&session, &daemon, leave.min(dial))?;
+        if ready.client_gone {
+            return Ok(());
+        }
+        // Input comes first, so that a cancellation is known before the reply that it crossed.
+        if ready.stdin {
+            match rustix::io::read(stdin(), &mut buffer) {
+                Err(Errno::INTR | Errno::AGAIN) => {}
+                Ok(0) | Err(_) => session.client_ended(Instant::now()),
+                Ok(count) => session.client_sent(&buffer[..count]),
+            }
+        }
+        if ready.stdout {
+            let bytes = session.for_client();
+            match rustix::io::write(stdout(), &bytes[..bytes.len().min(WRITE_BYTES)]) {
+                Err(Errno::INTR | Errno::AGAIN) => {}
+                Err(_) => return Ok(()),
+                Ok(count) => session.client_took(count),
+            }
+        }
+        if ready.daemon {
+            daemon = daemon.receive(&mut session, &mut buffer)?;
+        }
+        daemon.send(&mut session);
+    }
+}
+
+fn wait(session: &Session, daemon: &Daemon, until: Due) -> io::Result<Ready> {
+    let when = |wanted, flags| if wanted { flags } else { PollFlags::empty() };
+    let writing = !session.for_client().is_empty();
+    // Standard output is always watched, as its hang-up means that the client has died.
+    let mut watched = vec![PollFd::from_borrowed_fd(stdout(), when(writing, PollFlags::OUT))];
+    let mut watch = |fd, flags: PollFlags| {
+        (!flags.is_empty()).then(|| {
+            watched.push(PollFd::from_borrowed_fd(fd, flags));
+            watched.len() - 1
+        })
+    };
+    let input = watch(stdin(), when(session.listens_to_client(), PollFlags::IN));
+    let link = daemon.descriptor().and_then(|fd| {
+        let reading = when(session.listens_to_daemon(), PollFlags::IN);
+        watch(fd, reading | when(!session.for_daemon().is_empty(), PollFlags::OUT))
+    });
+
+    let timeout = until.left(Instant::now()).and_then(|left| Timespec::try_from(left).ok());
+    match rustix::event::poll(&mut watched, timeout.as_ref()) {
+        Ok(_) => {}
+        Err(Errno::INTR) => return Ok(Ready::default()),
+        Err(cause) => return Err(cause.into()),
+    }
+    let readable = |at: usize| !watched[at].revents().difference(PollFlags::OUT).is_empty();
+    Ok(Ready {
+        stdin: input.is_some_and(readable),
+        stdout: writing && !watched[0].revents().is_empty(),
+        daemon: link.is_some_and(readable),
+        client_gone: watched[0].revents().intersects(PollFlags::ERR | PollFlags::HUP),
+    })
+}
+
+impl Daemon {
+    fn adopt(client: Client, link: Link, session: &mut Session) -> io::Result<Self> {
+        link.writer.set_nonblocking(true)?;
+        session.linked(link.greeting.version, Instant::now());
+        session.daemon_sent(link.reader.buffer());
+        Ok(Self::Linked { client, socket: link.writer })
+    }
+
+    fn descriptor(&self) -> Option<BorrowedFd<'_>> {
+        match self {
+            Self::Linked { socket, .. } => Some(socket.as_fd()),
+            Self::Dialling { done, .. } => Some(done.as_fd()),
+            Self::Away(_) => None,
+        }
+    }
+
+    fn dial_due(&self, session: &Session) -> Due {
+        match self {
+            Self::Away(_) => session.dial_due(),
+            _ => Due::Never,
+        }
+    }
+
+    fn dial(self) -> io::Result<Self> {
+        let Self::Away(mut client) = self else { return Ok(self) };
+        let (done, working) = io::pipe()?;
+        let thread = thread::Builder::new().spawn(move || {
+            let _working = working;
+            let link = client.connect();
+            (client, link)
+        })?;
+        Ok(Self::Dialling { thread, done })
+    }
+
+    fn receive(self, session: &mut Session, buffer: &mut [u8]) -> io::Result<Self> {
+        match self {
+            Self::Linked { client, mut socket } => {
+                match socket.read(buffer) {
+                    Ok(count @ 1..) => session.daemon_sent(&buffer[..count]),
+                    Err(cause) if is_passing(&cause) => {}
+                    Ok(0) | Err(_) => {
+                        // Only a daemon that was told to go takes its socket with it.
+                        let dismissed = !client.paths.socket().exists();
+                        session.unlinked(dismissed, Instant::now());
+                        return Ok(Self::Away(client));
+                    }
+                }
+                Ok(Self::Linked { client, socket })
+            }
+            Self::Dialling { thread, .. } => match thread.join() {
+                Ok((client, Ok(link))) => Self::adopt(client, link, session),
+                Ok((client, Err(cause))) => {
+                    session.unreachable(&cause.to_string(), Instant::now());
+                    Ok(Self::Away(client))
+                }
+                Err(panic) => std::panic::resume_unwind(panic),
+            },
+            away @ Self::Away(_) => Ok(away),
+        }
+    }
+
+    fn send(&mut self, session: &mut Session) {
+        let Self::Linked { socket, .. } = self else { return };
+        while !session.for_daemon().is_empty() {
+            match socket.write(session.for_daemon()) {
+                Ok(count) => session.daemon_took(count, Instant::now()),
+                Err(cause) if is_passing(&cause) => return,
+                // Its last replies may still be unread. The end of those ends the link.
+                Err(_) => return session.daemon_stopped_reading(),
+            }
+        }
+    }
+}
+
+fn is_passing(cause: &io::Error) -> bool {
+    matches!(cause.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted)
+}

@@ -1,0 +1,117 @@
+//! What becomes of each line that the daemon sends.
+
+use std::time::Duration;
+
+use roomd_proto::handshake::RECEIPT_KEY;
+
+use super::frame::Frame;
+use super::json::{Object, same, splice};
+use super::request::{Kind, Request};
+use super::say::{self, SUBSCRIPTION_KEY};
+use super::{Era, Session};
+
+const PROGRESS: &str = "notifications/progress";
+const ACKNOWLEDGED: &str = "notifications/subscriptions/acknowledged";
+
+impl Session {
+    /// Only whole lines go on. A torn last one ends with its connection.
+    pub fn daemon_sent(&mut self, bytes: &[u8]) {
+        let Some(connection) = &mut self.connection else { return };
+        for frame in connection.framer.feed(bytes) {
+            if let Frame::Line(bytes) = frame
+                && let Ok(line) = str::from_utf8(&bytes)
+            {
+                self.daemon_line(line);
+            }
+        }
+    }
+
+    fn daemon_line(&mut self, line: &str) {
+        let message = Object::parse(line);
+        let relayed = match (message.get::<String>("method"), message.raw("id")) {
+            (None, Some(id)) => return self.reply(line, id, &message),
+            (Some(_), Some(id)) => self.question(line, id),
+            (Some(method), None) => self.notification(line, &method, &message.child("params")),
+            (None, None) => None,
+        };
+        if let Some(line) = relayed {
+            self.outbox.push(line);
+        }
+    }
+
+    fn reply(&mut self, line: &str, id: &str, message: &Object) {
+        let Some(request) = id.parse().ok().and_then(|id| self.open.remove(&id)) else { return };
+        let mut line = splice(line, id, &request.id);
+        if matches!(request.kind, Kind::Listen(_))
+            && let Some(tag) =
+                Object::parse(&line).child("result").child("_meta").raw(SUBSCRIPTION_KEY)
+        {
+            line = splice(&line, tag, &request.id);
+        }
+        let receipt = message.child("result").child("_meta").get(RECEIPT_KEY);
+        self.outbox.push_noted(line, receipt);
+        if message.raw("result").is_some() {
+            self.learn_era(request);
+        }
+        // This daemon works, so its end should be made good at once.
+        self.backoff = Duration::ZERO;
+    }
+
+    fn learn_era(&mut self, accepted: Request) {
+        match (&self.era, &accepted.kind) {
+            (Era::Unchosen | Era::Legacy(_), Kind::Initialize) => {
+                self.era = Era::Legacy(accepted.line);
+            }
+            (Era::Unchosen, Kind::Call | Kind::Other) if accepted.modern => {
+                let meta = Object::parse(&accepted.line).child("params").raw("_meta");
+                self.era = Era::Modern(meta.unwrap_or("{}").to_owned());
+            }
+            _ => {}
+        }
+    }
+
+    fn question(&mut self, line: &str, id: &str) -> Option<String> {
+        self.last_id += 1;
+        self.connection.as_mut()?.questions.insert(self.last_id, id.to_owned());
+        Some(splice(line, id, &self.last_id.to_string()))
+    }
+
+    fn notification(&mut self, line: &str, method: &str, params: &Object) -> Option<String> {
+        match (method, params.child("_meta").raw(SUBSCRIPTION_KEY)) {
+            (say::CANCELLED, _) => self.withdrawal(line, params.raw("requestId")?),
+            (PROGRESS, _) => self.progress(line, params),
+            (ACKNOWLEDGED, Some(tag)) => self.acknowledgement(line, tag, params),
+            (_, Some(tag)) => Some(splice(line, tag, &self.open.get(&tag.parse().ok()?)?.id)),
+            (_, None) => Some(line.to_owned()),
+        }
+    }
+
+    fn withdrawal(&mut self, line: &str, id: &str) -> Option<String> {
+        let questions = &mut self.connection.as_mut()?.questions;
+        let (known_as, _) = questions.extract_if(.., |_, question| same(question, id)).next()?;
+        Some(splice(line, id, &known_as.to_string()))
+    }
+
+    fn progress(&mut self, line: &str, params: &Object) -> Option<String> {
+        let token = params.raw("progressToken")?;
+        let request = self.open.values_mut().find(|request| {
+            request.progress_token.as_deref().is_some_and(|own| same(own, token))
+        })?;
+        request.rises_to(params.get("progress")?).then(|| line.to_owned())
+    }
+
+    /// The client sees the first. One from another release means that the tools may have changed.
+    fn acknowledgement(&mut self, line: &str, tag: &str, params: &Object) -> Option<String> {
+        let request = self.open.get_mut(&tag.parse().ok()?)?;
+        let Kind::Listen(acknowledged_by) = &mut request.kind else { return None };
+        let release = self.release.as_ref()?;
+        let watches_tools = params.child("notifications").get("toolsListChanged") == Some(true);
+        match acknowledged_by.replace(release.clone()) {
+            None => Some(splice(line, tag, &request.id)),
+            Some(earlier) if earlier != *release && watches_tools => {
+                Some(say::tools_changed(Some(&request.id)))
+            }
+            Some(_) => None,
+        }
+    }
+}

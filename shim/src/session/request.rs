@@ -1,0 +1,111 @@
+//! A client's request, from its arrival to its one reply.
+
+use std::time::{Duration, Instant};
+
+use roomd_proto::Version;
+
+use super::json::Object;
+use super::say::{Failure, VERSION_KEY};
+
+/// A daemon that ends this soon after getting a request may have died of it.
+pub const SOON: Duration = Duration::from_secs(3);
+
+/// After this many such ends in a row, a request is not sent again.
+pub const STRIKES: u32 = 5;
+
+pub struct Request {
+    /// The client's own, as it was written.
+    pub id: String,
+    /// As the daemon gets it, under the shim's id.
+    pub line: String,
+    pub kind: Kind,
+    /// Whether it describes its client, as requests of the modern era do.
+    pub modern: bool,
+    pub progress_token: Option<String>,
+    progress: f64,
+    delivery: Delivery,
+    strikes: u32,
+}
+
+#[derive(PartialEq)]
+pub enum Kind {
+    Initialize,
+    /// Answered without choosing an era.
+    Probe,
+    Call,
+    /// Open for as long as the client wants. Holds the release that last acknowledged it.
+    Listen(Option<Version>),
+    Other,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Delivery {
+    Never,
+    /// To a daemon that has since gone.
+    Earlier,
+    At(Instant),
+}
+
+impl Request {
+    pub fn new(id: &str, line: String, method: &str, params: &str) -> Self {
+        let meta = Object::parse(params).child("_meta");
+        let kind = match method {
+            "initialize" => Kind::Initialize,
+            "ping" | "server/discover" => Kind::Probe,
+            "tools/call" => Kind::Call,
+            "subscriptions/listen" => Kind::Listen(None),
+            _ => Kind::Other,
+        };
+        Self {
+            id: id.to_owned(),
+            line,
+            kind,
+            modern: meta.raw(VERSION_KEY).is_some(),
+            progress_token: meta.raw("progressToken").map(str::to_owned),
+            progress: f64::NEG_INFINITY,
+            delivery: Delivery::Never,
+            strikes: 0,
+        }
+    }
+
+    /// Whether the client is waiting on it. An acknowledged subscription merely stands.
+    pub fn is_awaited(&self) -> bool {
+        !matches!(self.kind, Kind::Listen(Some(_)))
+    }
+
+    pub fn written(&mut self, now: Instant) {
+        self.delivery = Delivery::At(now);
+    }
+
+    /// Notes that the daemon has gone, and says whether this request should go to the next one.
+    pub fn survives_loss(&mut self, now: Instant) -> bool {
+        if let Delivery::At(written) = self.delivery {
+            self.strikes = if now - written < SOON { self.strikes + 1 } else { 0 };
+            self.delivery = Delivery::Earlier;
+        }
+        self.strikes < STRIKES || !self.is_awaited()
+    }
+
+    /// Progress must rise, and a resent call counts from the start again.
+    pub fn rises_to(&mut self, progress: f64) -> bool {
+        let rises = progress > self.progress;
+        self.progress = self.progress.max(progress);
+        rises
+    }
+
+    /// The shim's own reply.
+    pub fn fail(&self, code: &'static str, cause: &str) -> String {
+        let outcome_unknown = self.delivery != Delivery::Never;
+        let effect = match (&self.kind, outcome_unknown) {
+            (Kind::Call, true) => " This call may have had its effect: check before repeating it.",
+            (Kind::Call, false) => " Nothing was sent.",
+            _ => "",
+        };
+        let message = format!("{}.{effect}", cause.trim_end_matches('.'));
+        let failure = Failure { code, message, outcome_unknown };
+        match self.kind {
+            Kind::Call => failure.as_result(&self.id, self.modern),
+            _ => failure.as_error(&self.id),
+        }
+    }
+}
