@@ -1,7 +1,9 @@
 //! Simulators and the harness that drives the built programs.
 
 pub mod agent;
+pub mod cloud;
 pub mod cloudron;
+pub mod cloudroom;
 pub mod model;
 pub mod process;
 pub mod programs;
@@ -10,5 +12,6 @@ mod wait;
 pub mod world;
 
 pub use agent::{Agent, Call, Era, Form, Reply};
+pub use cloud::{Cloud, Transport, new_request_id};
 pub use wait::{DEADLINE, eventually, eventually_some};
 pub use world::{Run, World};

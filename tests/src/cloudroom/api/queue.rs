@@ -1,0 +1,64 @@
+//! The queue of waiting messages, and the stop that pauses it.
+
+use serde_json::json;
+
+use super::call::*;
+use super::send::MODES;
+use crate::cloudroom::model::State;
+use crate::cloudroom::model::record::Fate;
+use crate::cloudroom::model::script::Sandbox;
+use crate::cloudroom::model::thread::{Flow, Thread};
+
+pub fn list(state: &mut State, call: &Call) -> Reply {
+    let thread = call.thread(state)?;
+    let paused = thread.is_paused() && state.host.is_newer();
+    ok(thread.listed_queue().map(|message| message.to_queue_entry(paused)).collect())
+}
+
+pub fn cancel(state: &mut State, call: &Call) -> Reply {
+    call.change(state, |agent| {
+        agent.cancel(still_queued(agent.thread, &call.key)?);
+        ok(json!({"ok": true}))
+    })
+}
+
+pub fn resume(state: &mut State, call: &Call) -> Reply {
+    required(call.fields()?.one_of("mode", MODES)?)?;
+    call.change(state, |agent| {
+        still_queued(agent.thread, &call.key)?;
+        agent.thread.flow = Flow::Resuming;
+        ok(json!({"ok": true, "delivery": "sent"}))
+    })
+}
+
+pub fn stop(state: &mut State, call: &Call) -> Reply {
+    call.change(state, |agent| {
+        agent.stop();
+        if agent.thread.sandbox != Sandbox::Unreachable {
+            return ok(json!({"ok": true}));
+        }
+        if !agent.host.is_newer() {
+            return Err(sandbox_unreachable());
+        }
+        for position in agent.thread.queue.clone() {
+            if !agent.thread.messages[position].taken {
+                agent.cancel(position);
+            }
+        }
+        Err(refuse(503, "cloudroom_stop_pending", "The stop is saved, but the agent may still run"))
+    })
+}
+
+fn still_queued(thread: &Thread, message_id: &str) -> Result<usize, Refusal> {
+    let unknown = || refuse(404, "invalid_request", "Queued message not found");
+    let mut ids = thread.messages.iter().map(|message| &message.truth.message_id);
+    let position = ids.position(|id| id == message_id).ok_or_else(unknown)?;
+    let message = &thread.messages[position];
+    match message.truth.fate {
+        Fate::Cancelled => Err(unknown()),
+        Fate::Waiting if message.requested_seq.is_none() && message.steers.is_none() => {
+            Ok(position)
+        }
+        _ => Err(refuse(409, "queued_message_started", "The message has already started")),
+    }
+}

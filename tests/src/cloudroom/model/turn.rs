@@ -1,0 +1,243 @@
+//! The events of one turn, from its request to its end.
+
+use serde_json::{Value, json};
+
+use super::agent::Agent;
+use super::ids::client_request_id;
+use super::record::{Fate, Kind};
+use super::script::{Turns, answer_to};
+use super::thread::{Execution, Status};
+
+pub const NATIVE_SESSION: &str = "native-1";
+
+pub struct Turn {
+    pub id: String,
+    pub prompt: String,
+    /// Positions of the message that started it and of the steers it took.
+    pub messages: Vec<usize>,
+    pub first_seq: u64,
+    items: u32,
+    /// The agent message that deltas are being added to.
+    streaming: Option<String>,
+    answer: Option<String>,
+}
+
+impl Agent<'_> {
+    /// Writes a message's `client/turn/requested`.
+    pub fn request_turn(&mut self, position: usize) {
+        let message = &self.thread.messages[position];
+        let id = &message.truth.message_id;
+        let mut data = request_data(id, &message.truth.text, &self.thread.execution);
+        if self.host.is_newer() && !id.starts_with("first_") {
+            data["request"]["params"]["cloudMessageId"] = json!(id);
+        }
+        match &message.steers {
+            Some(turn_id) => data["target"] = json!({"kind": "steer", "expectedTurnId": turn_id}),
+            None => self.thread.latest = Some(position),
+        }
+        let seq = self.thread.append("client/turn/requested", None, &data);
+        let message = &mut self.thread.messages[position];
+        message.requested_seq = Some(seq);
+        message.last_seq = seq;
+    }
+
+    /// Begins a message's turn, and ends it if and when the script says so.
+    pub fn run_turn(&mut self, position: usize) {
+        let truth = &self.thread.messages[position].truth;
+        let (id, prompt, kind) = (truth.message_id.clone(), truth.text.clone(), truth.kind);
+        self.begin_turn(&id, &prompt);
+        self.accept_input(position);
+        self.publish();
+        if kind == Kind::Compact {
+            self.turn_event("thread/compacted", json!({}));
+            return self.end_turn(Fate::Completed);
+        }
+        match self.thread.turns.unwrap_or(self.host.script.turns) {
+            Turns::Instant => self.complete_turn(None),
+            Turns::Hold => {}
+            Turns::After(delay) => self.host.later(delay, &self.thread.id, move |agent| {
+                if agent.thread.running.as_ref().is_some_and(|turn| turn.id == id) {
+                    agent.complete_turn(None);
+                }
+            }),
+        }
+    }
+
+    pub fn begin_turn(&mut self, id: &str, prompt: &str) {
+        self.thread.turns_begun += 1;
+        self.thread.running = Some(Turn {
+            id: id.to_owned(),
+            prompt: prompt.to_owned(),
+            messages: Vec::new(),
+            first_seq: self.thread.log.last_seq() + 1,
+            items: 0,
+            streaming: None,
+            answer: None,
+        });
+        self.turn_event("turn/started", json!({}));
+    }
+
+    /// The running turn takes a message, as its own or as a steer.
+    pub fn accept_input(&mut self, position: usize) {
+        let request_id = client_request_id(&self.thread.messages[position].truth.message_id);
+        self.turn_event("turn/input/accepted", json!({"clientRequestId": request_id}));
+        self.turn().messages.push(position);
+        let turn_id = self.turn().id.clone();
+        let message = &mut self.thread.messages[position];
+        message.truth.fate = Fate::Running;
+        message.truth.turn_id = Some(turn_id);
+        message.last_seq = self.thread.log.last_seq();
+    }
+
+    pub fn stream(&mut self, delta: &str) {
+        let item_id = self.open_message();
+        self.turn_event("item/agentMessage/delta", json!({"itemId": item_id, "delta": delta}));
+    }
+
+    /// Completes an agent message. The last one with text is the turn's answer.
+    pub fn say(&mut self, text: &str) {
+        let item = json!({"type": "agentMessage", "id": self.open_message(), "text": text});
+        self.turn_event("item/completed", json!({"item": item}));
+        self.turn().streaming = None;
+        if !text.is_empty() {
+            self.turn().answer = Some(text.to_owned());
+        }
+    }
+
+    pub fn call_tool(&mut self, tool: &str, arguments: &Value, result: &str) {
+        let mut item = json!({
+            "type": "toolCall",
+            "id": self.next_item_id(),
+            "tool": tool,
+            "status": "pending",
+            "arguments": arguments,
+        });
+        self.turn_event("item/started", json!({"item": item}));
+        item["status"] = "completed".into();
+        item["result"] = result.into();
+        self.turn_event("item/completed", json!({"item": item}));
+    }
+
+    pub fn complete_turn(&mut self, answer: Option<&str>) {
+        let answer = answer.map_or_else(|| answer_to(&self.turn().prompt), str::to_owned);
+        self.say(&answer);
+        if !self.thread.execution.is_acp() {
+            self.turn_event("thread/tokenUsage/updated", token_usage(self.thread.turns_begun));
+        }
+        self.end_turn(Fate::Completed);
+    }
+
+    pub fn fail_turn(&mut self, reason: &str) {
+        let mut data = json!({"status": "failed"});
+        if self.thread.execution.provider == "codex" {
+            data["error"] = json!({"message": reason});
+        }
+        self.turn_event("turn/completed", data);
+        self.close_turn(Fate::Failed);
+        self.publish();
+        self.report_error(reason);
+    }
+
+    /// Ends the running turn, if there is one, as completed or interrupted.
+    pub fn end_turn(&mut self, fate: Fate) {
+        let Some(first_seq) = self.thread.running.as_ref().map(|turn| turn.first_seq) else {
+            return;
+        };
+        let status = if fate == Fate::Completed { "completed" } else { "interrupted" };
+        self.turn_event("turn/completed", json!({"status": status}));
+        self.close_turn(fate);
+        if self.host.is_newer() {
+            self.thread.log.prune_deltas(first_seq);
+        }
+        self.publish();
+    }
+
+    /// Records how the running turn ended, without writing any event.
+    pub fn close_turn(&mut self, fate: Fate) {
+        let Some(turn) = self.thread.running.take() else { return };
+        for position in turn.messages {
+            let message = &mut self.thread.messages[position];
+            message.truth.fate = fate;
+            message.truth.answer = turn.answer.clone();
+            message.last_seq = self.thread.log.last_seq();
+        }
+    }
+
+    pub fn report_error(&mut self, reason: &str) {
+        self.thread.append("system/error", None, &json!({"message": reason}));
+        self.thread.error = Some(reason.to_owned());
+        self.thread.set_status(Status::Error);
+    }
+
+    pub fn turn_event(&mut self, kind: &str, mut data: Value) {
+        data["providerThreadId"] = NATIVE_SESSION.into();
+        let turn_id = self.turn().id.clone();
+        self.thread.append(kind, Some(&turn_id), &data);
+    }
+
+    pub fn turn(&mut self) -> &mut Turn {
+        let thread = &mut *self.thread;
+        thread.running.as_mut().unwrap_or_else(|| panic!("no turn is running on {}", thread.id))
+    }
+
+    fn open_message(&mut self) -> String {
+        if let Some(id) = &self.turn().streaming {
+            return id.clone();
+        }
+        let id = self.next_item_id();
+        if !self.thread.execution.is_acp() {
+            let item = json!({"type": "agentMessage", "id": id, "text": ""});
+            self.turn_event("item/started", json!({"item": item}));
+        }
+        self.turn().streaming.insert(id).clone()
+    }
+
+    fn next_item_id(&mut self) -> String {
+        let turn = self.turn();
+        turn.items += 1;
+        format!("{}:item-{}", turn.id, turn.items)
+    }
+}
+
+pub fn text_input(text: &str) -> Value {
+    json!([{"type": "text", "text": text, "mentions": []}])
+}
+
+/// The data of a `client/turn/requested` for a message that starts a turn.
+pub fn request_data(message_id: &str, text: &str, execution: &Execution) -> Value {
+    let (source, target, method) = match message_id.starts_with("first_") {
+        true => ("spawn", "thread-start", "thread/start"),
+        false => ("tell", "new-turn", "turn/start"),
+    };
+    json!({
+        "direction": "outbound",
+        "requestId": client_request_id(message_id),
+        "source": source,
+        "initiator": "user",
+        "senderThreadId": null,
+        "input": text_input(text),
+        "target": {"kind": target},
+        "request": {"method": method, "params": {}},
+        "execution": {
+            "source": "client/turn/requested",
+            "model": execution.model,
+            "reasoningLevel": execution.reasoning,
+            "permissionMode": "full",
+            "serviceTier": "default",
+        },
+    })
+}
+
+/// Usage after a number of turns, each of which reads 1,000 tokens and writes 200.
+pub fn token_usage(turns: u64) -> Value {
+    let usage = |turns: u64| {
+        json!({
+            "totalTokens": 1200 * turns,
+            "inputTokens": 1000 * turns,
+            "outputTokens": 200 * turns,
+            "cachedInputTokens": 0,
+            "reasoningOutputTokens": 0,
+        })
+    };
+    json!({"tokenUsage": {"total": usage(turns), "last": usage(1), "modelContextWindow": 200_000}})
+}
