@@ -1,9 +1,11 @@
-//! Reading a sandbox's checkout. While it sleeps, these give the last value read, unmarked.
+//! Reading a sandbox's checkout. While it sleeps, a read gets the last answer to the very same
+//! request, with no mark that it is stale.
 
 use serde_json::{Value, json};
 
 use super::call::*;
 use crate::cloudroom::model::State;
+use crate::cloudroom::model::ids::hex_digest;
 use crate::cloudroom::model::script::Sandbox;
 use crate::cloudroom::model::workspace::{ChangedFile, Workspace};
 
@@ -13,13 +15,20 @@ const MAX_FILES: usize = 500;
 const MAX_PATCH_BYTES: usize = 512 << 10;
 
 pub fn workspace(state: &mut State, call: &Call) -> Reply {
+    if state.thread(&call.id).is_some_and(|thread| thread.sandbox == Sandbox::Unreachable) {
+        return Err(internal_error());
+    }
     let describe =
-        |found: Workspace| json!({"path": PATH, "branch": found.branch, "head": found.head});
-    ok(read(state, &call.id)?.map_or(Value::Null, describe))
+        |found: &Workspace| json!({"path": PATH, "branch": found.branch, "head": found.head});
+    ok(read(state, &call.id, "workspace".to_owned(), describe).unwrap_or_default())
 }
 
 pub fn status(state: &mut State, call: &Call) -> Reply {
-    let Some(workspace) = read_environment(state, call)? else { return unavailable() };
+    let base = call.query("mergeBaseBranch");
+    read_environment(state, call, format!("status {base:?}"), |found| describe_status(found, base))
+}
+
+fn describe_status(workspace: &Workspace, base: Option<&str>) -> Value {
     let (committed, dirty): (Vec<_>, Vec<_>) =
         workspace.files.iter().partition(|file| file.committed);
     let tree_state = match (dirty.is_empty(), workspace.commits.is_empty()) {
@@ -29,20 +38,18 @@ pub fn status(state: &mut State, call: &Call) -> Reply {
         (false, false) => "dirty_and_committed_unmerged",
     };
     let commit = |(sha, subject): &(String, String)| json!({"sha": sha, "subject": subject});
-    let merge_base = call.query("mergeBaseBranch").map(|branch| {
-        json!({
-            "mergeBaseBranch": branch,
-            "aheadCount": workspace.commits.len(),
-            "behindCount": 0,
-            "commits": workspace.commits.iter().map(commit).collect::<Value>(),
-            "files": status_files(&committed),
-        })
+    let merge_base = json!({
+        "mergeBaseBranch": base.unwrap_or(&workspace.default_branch),
+        "aheadCount": workspace.commits.len(),
+        "behindCount": 0,
+        "commits": workspace.commits.iter().map(commit).collect::<Value>(),
+        "files": status_files(&committed),
     });
     let checkout = match &workspace.branch {
         Some(branch) => json!({"kind": "branch", "branchName": branch, "headSha": workspace.head}),
         None => json!({"kind": "detached", "headSha": workspace.head}),
     };
-    ok(json!({"outcome": "available", "workspace": {
+    json!({"outcome": "available", "workspace": {
         "workingTree": {
             "state": tree_state,
             "hasUncommittedChanges": !dirty.is_empty(),
@@ -51,13 +58,17 @@ pub fn status(state: &mut State, call: &Call) -> Reply {
         "checkout": checkout,
         "branch": {"currentBranch": workspace.branch, "defaultBranch": workspace.default_branch},
         "mergeBase": merge_base,
-    }}))
+    }})
 }
 
 pub fn files(state: &mut State, call: &Call) -> Reply {
     let base = call.query("mergeBaseBranch");
     let in_target = target(call.query("target"), base.is_some(), call.query("sha").is_some())?;
-    let Some(workspace) = read_environment(state, call)? else { return unavailable() };
+    let request = format!("files {:?} {base:?}", call.query("target"));
+    read_environment(state, call, request, |found| describe_files(found, in_target, base))
+}
+
+fn describe_files(workspace: &Workspace, in_target: Selector, base: Option<&str>) -> Value {
     let files: Vec<_> = workspace.files.iter().filter(|file| in_target(file)).collect();
     let entry = |file: &&ChangedFile| {
         json!({
@@ -71,14 +82,14 @@ pub fn files(state: &mut State, call: &Call) -> Reply {
             "loadMode": "auto",
         })
     };
-    ok(json!({
+    json!({
         "outcome": "available",
         "files": files.iter().take(MAX_FILES).map(entry).collect::<Value>(),
         "truncated": files.len() > MAX_FILES,
         "shortstat": shortstat(&files),
-        "mergeBaseRef": base.map(|branch| format!("origin/{branch}")),
+        "mergeBaseRef": base.map(|branch| hex_digest(branch)[..40].to_owned()),
         "initialPatches": [],
-    }))
+    })
 }
 
 pub fn patch(state: &mut State, call: &Call) -> Reply {
@@ -89,15 +100,16 @@ pub fn patch(state: &mut State, call: &Call) -> Reply {
     if !(1..=MAX_PATHS).contains(&paths.len()) {
         return Err(invalid(format!("Ask for 1 to {MAX_PATHS} paths")));
     }
-    let Some(workspace) = read_environment(state, call)? else { return unavailable() };
     let asked =
         |file: &&ChangedFile| in_target(file) && paths.iter().any(|path| *path == file.path);
     let entry = |file: &ChangedFile| {
         let patch = &file.patch[..file.patch.floor_char_boundary(MAX_PATCH_BYTES)];
         json!({"path": file.path, "patch": patch, "truncated": patch.len() < file.patch.len()})
     };
-    let patches: Value = workspace.files.iter().filter(asked).map(entry).collect();
-    ok(json!({"outcome": "available", "patches": patches}))
+    read_environment(state, call, body.to_string(), |workspace| {
+        let patches: Value = workspace.files.iter().filter(asked).map(entry).collect();
+        json!({"outcome": "available", "patches": patches})
+    })
 }
 
 pub fn pull_request(_: &mut State, _: &Call) -> Reply {
@@ -105,11 +117,9 @@ pub fn pull_request(_: &mut State, _: &Call) -> Reply {
 }
 
 /// Which files a diff target covers.
-fn target(
-    kind: Option<&str>,
-    has_base: bool,
-    has_sha: bool,
-) -> Result<fn(&ChangedFile) -> bool, Refusal> {
+type Selector = fn(&ChangedFile) -> bool;
+
+fn target(kind: Option<&str>, has_base: bool, has_sha: bool) -> Result<Selector, Refusal> {
     match kind {
         Some("uncommitted") => Ok(|file| !file.committed),
         Some("all") if has_base => Ok(|_| true),
@@ -119,30 +129,42 @@ fn target(
     }
 }
 
-fn read(state: &mut State, thread_id: &str) -> Result<Option<Workspace>, Refusal> {
-    let found = state.change(thread_id, |agent| {
+/// Describes the checkout if the sandbox answers, and otherwise repeats the last description.
+fn read(
+    state: &mut State,
+    thread_id: &str,
+    request: String,
+    describe: impl FnOnce(&Workspace) -> Value,
+) -> Option<Value> {
+    state.change(thread_id, |agent| {
         let thread = &mut *agent.thread;
-        match thread.sandbox {
-            _ if thread.local || thread.deleted => return Ok(None),
-            Sandbox::Unreachable => return Err(internal_error()),
-            Sandbox::Asleep => {}
-            Sandbox::Ready | Sandbox::Stalled => thread.cached_workspace = thread.workspace.clone(),
+        let workspace = thread.workspace.as_ref().filter(|_| !thread.local && !thread.deleted)?;
+        if matches!(thread.sandbox, Sandbox::Ready | Sandbox::Stalled) {
+            thread.git_answers.insert(request.clone(), describe(workspace));
         }
-        Ok(thread.cached_workspace.clone())
-    });
-    found.unwrap_or(Ok(None))
+        thread.git_answers.get(&request).cloned()
+    })?
 }
 
-fn read_environment(state: &mut State, call: &Call) -> Result<Option<Workspace>, Refusal> {
+fn read_environment(
+    state: &mut State,
+    call: &Call,
+    request: String,
+    describe: impl FnOnce(&Workspace) -> Value,
+) -> Reply {
     let thread_id = call.id.strip_prefix("cloudgit_").filter(|id| state.thread(id).is_some());
-    let missing = || refuse(404, "environment_not_found", "Environment not found");
-    Ok(read(state, thread_id.ok_or_else(missing)?).ok().flatten())
-}
-
-fn unavailable() -> Reply {
+    let thread_id = thread_id.ok_or_else(|| refuse(404, "not_found", "Environment not found"))?;
+    let answer = read(state, thread_id, request, |workspace| match workspace.head {
+        Some(_) => describe(workspace),
+        None => json!({
+            "outcome": "not_applicable",
+            "reason": "non_git_environment",
+            "message": "Not a git repository",
+        }),
+    });
     let failure =
-        json!({"code": "unknown", "message": "The sandbox is not running", "workspacePath": PATH});
-    ok(json!({"outcome": "unavailable", "failure": failure}))
+        json!({"code": "unknown", "message": "The sandbox is asleep", "workspacePath": PATH});
+    ok(answer.unwrap_or_else(|| json!({"outcome": "unavailable", "failure": failure})))
 }
 
 fn status_files(files: &[&ChangedFile]) -> Value {

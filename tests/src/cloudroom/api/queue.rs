@@ -5,7 +5,6 @@ use serde_json::json;
 use super::call::*;
 use super::send::MODES;
 use crate::cloudroom::model::State;
-use crate::cloudroom::model::record::Fate;
 use crate::cloudroom::model::script::Sandbox;
 use crate::cloudroom::model::thread::{Flow, Thread};
 
@@ -49,16 +48,12 @@ pub fn stop(state: &mut State, call: &Call) -> Reply {
     })
 }
 
+/// A message that has begun is simply not found. `queued_message_started` is the answer only when
+/// the sandbox starts it during the call, which a test has to inject.
 fn still_queued(thread: &Thread, message_id: &str) -> Result<usize, Refusal> {
-    let unknown = || refuse(404, "invalid_request", "Queued message not found");
-    let mut ids = thread.messages.iter().map(|message| &message.truth.message_id);
-    let position = ids.position(|id| id == message_id).ok_or_else(unknown)?;
-    let message = &thread.messages[position];
-    match message.truth.fate {
-        Fate::Cancelled => Err(unknown()),
-        Fate::Waiting if message.requested_seq.is_none() && message.steers.is_none() => {
-            Ok(position)
-        }
-        _ => Err(refuse(409, "queued_message_started", "The message has already started")),
-    }
+    let found = thread.queue.iter().copied().find(|&position| {
+        let message = &thread.messages[position];
+        message.truth.message_id == message_id && message.requested_seq.is_none()
+    });
+    found.ok_or_else(|| refuse(404, "invalid_request", "Queued message not found"))
 }

@@ -40,7 +40,8 @@ pub fn send(state: &mut State, call: &Call) -> Reply {
             return Err(refuse(409, "cloudroom_unsupported", "This agent cannot be steered"));
         }
 
-        let running = agent.thread.running.as_ref().filter(|_| wants_steer);
+        let steerable = wants_steer && agent.thread.status == Status::Active;
+        let running = agent.thread.running.as_ref().filter(|_| steerable);
         let steers = running.map(|turn| turn.id.clone());
         let content = json!([body.0["input"], reasoning, tier, steers]);
         if let Some(earlier) = earlier {

@@ -103,13 +103,15 @@ fn change_execution(agent: &mut Agent, wanted: Execution) -> Result<(), Refusal>
         let message = "This agent's reasoning level is fixed when it starts";
         return Err(refuse(409, "cloudroom_launch_settings", message));
     }
-    if !reasoning_only {
+    let in_place = same_provider && wanted.provider == "claude-code" && agent.host.is_newer();
+    let switches = !reasoning_only && !in_place;
+    if switches {
         check_can_switch(agent)?;
     }
     check_catalog(agent.host, &wanted)?;
 
-    let in_place = same_provider && wanted.provider == "claude-code" && agent.host.is_newer();
-    if !reasoning_only && !in_place {
+    if switches {
+        agent.thread.owes_handover = true;
         // A switch starts a new session under a new start id, so the spawn's key is lost.
         agent.forget_spawn_key();
         let operation = json!({

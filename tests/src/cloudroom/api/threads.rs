@@ -18,7 +18,7 @@ pub fn cloud_state(state: &mut State, call: &Call) -> Reply {
 }
 
 pub fn interactions(state: &mut State, call: &Call) -> Reply {
-    ok(json!(call.thread(state)?.interactions))
+    ok(call.thread(state)?.open_interactions().cloned().collect())
 }
 
 /// Only what `room-cli` takes from the timeline.

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use super::hub::Target;
+use super::project::PERSONAL;
 use super::record::{Fate, Instruction, Kind, Stop};
 use super::script::{Sandbox, Starts, Steers};
 use super::thread::{Flow, Message, Start, Status, Thread};
@@ -153,7 +154,10 @@ impl Agent<'_> {
                 let id = &self.thread.id;
                 let prefix = if self.host.is_newer() { "room" } else { "cloudroom" };
                 let branch = format!("{prefix}/task-{}", &id[id.len() - 4..]);
-                let checkout = Workspace::new(&branch, &ids::hex_digest(id)[..40]);
+                let mut checkout = Workspace::new(&branch, &ids::hex_digest(id)[..40]);
+                if self.thread.project_id == PERSONAL {
+                    (checkout.branch, checkout.head) = (None, None);
+                }
                 self.thread.workspace.get_or_insert(checkout);
                 self.thread.start = Start::Done;
                 self.provisioning("completed", "The sandbox is ready");

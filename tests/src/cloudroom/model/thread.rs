@@ -1,6 +1,6 @@
 //! A thread's stored state, and the shapes in which the API shows it.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::time::Instant;
 
 use serde::Serialize;
@@ -110,6 +110,8 @@ pub struct Thread {
     pub flow: Flow,
     pub sandbox: Sandbox,
     pub switching: bool,
+    /// Whether the next message has to bring a new agent up to date.
+    pub owes_handover: bool,
     pub error: Option<String>,
     /// Overrides the server's script.
     pub turns: Option<Turns>,
@@ -127,8 +129,8 @@ pub struct Thread {
     pub interactions: Vec<Value>,
 
     pub workspace: Option<Workspace>,
-    /// The workspace as last read, which is all there is while the sandbox sleeps.
-    pub cached_workspace: Option<Workspace>,
+    /// The last answer to each git read, which is all there is while the sandbox sleeps.
+    pub git_answers: HashMap<String, Value>,
 
     pub unpublished: Unpublished,
     /// When `thread-list` subscribers are next told of plain new events.
@@ -161,9 +163,13 @@ impl Thread {
         matches!(self.flow, Flow::Paused | Flow::Resuming)
     }
 
+    pub fn open_interactions(&self) -> impl Iterator<Item = &Value> {
+        let is_open = |status: &Value| status != "resolved" && status != "interrupted";
+        self.interactions.iter().filter(move |interaction| is_open(&interaction["status"]))
+    }
+
     pub fn has_pending_interaction(&self) -> bool {
-        let is_open = |status: &Value| status == "pending" || status == "resolving";
-        self.interactions.iter().any(|interaction| is_open(&interaction["status"]))
+        self.open_interactions().next().is_some()
     }
 
     /// The queue as the API shows it, which is not all that waits.

@@ -31,6 +31,9 @@ impl Agent<'_> {
         if self.host.is_newer() && !id.starts_with("first_") {
             data["request"]["params"]["cloudMessageId"] = json!(id);
         }
+        if std::mem::take(&mut self.thread.owes_handover) {
+            data["input"] = handover_input(&message.truth.text);
+        }
         match &message.steers {
             Some(turn_id) => data["target"] = json!({"kind": "steer", "expectedTurnId": turn_id}),
             None => self.thread.latest = Some(position),
@@ -201,6 +204,16 @@ impl Agent<'_> {
 
 pub fn text_input(text: &str) -> Value {
     json!([{"type": "text", "text": text, "mentions": []}])
+}
+
+/// The first message after a switch starts with parts that the person is not shown.
+fn handover_input(text: &str) -> Value {
+    let hidden = "agent-only";
+    json!([
+        {"type": "text", "text": "[Cloudroom] The story so far", "mentions": [], "visibility": hidden},
+        {"type": "localFile", "path": "conversation-history.md", "visibility": hidden},
+        {"type": "text", "text": text, "mentions": []},
+    ])
 }
 
 /// The data of a `client/turn/requested` for a message that starts a turn.

@@ -4,6 +4,7 @@
 pub struct Workspace {
     /// `None` for a detached head.
     pub branch: Option<String>,
+    /// `None` if the folder is no repository, as in Personal.
     pub head: Option<String>,
     pub default_branch: String,
     /// The hash and subject of each commit ahead of the default branch.
