@@ -1,0 +1,41 @@
+//! `roomd status`, `socket` and `shutdown`. None of them starts a daemon.
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use serde_json::json;
+
+use super::Options;
+use crate::core::view::View;
+use crate::doors::terminal::Order;
+
+const NOT_RUNNING: &str = "roomd is not running. It starts when an agent or a command needs it.";
+
+pub fn status(options: &Options) -> anyhow::Result<ExitCode> {
+    let mut daemon = options.daemon()?;
+    if !daemon.is_running()? {
+        options.output().show(&json!({ "running": false }), &View::new().line(NOT_RUNNING))?;
+        return Ok(ExitCode::FAILURE);
+    }
+    let mut status = daemon.order(&Order::Status)?;
+    status.data["running"] = true.into();
+    options.output().show(&status.data, &status.view)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+pub fn socket(options: &Options) -> anyhow::Result<ExitCode> {
+    let socket = options.daemon()?.client.paths.socket().display().to_string();
+    let text = if options.json { format!("{:#}", json!({ "socket": socket })) } else { socket };
+    writeln!(io::stdout(), "{text}")?;
+    Ok(ExitCode::SUCCESS)
+}
+
+pub fn shutdown(options: &Options) -> anyhow::Result<ExitCode> {
+    let mut daemon = options.daemon()?;
+    // There is no point in starting a newer daemon only to stop it.
+    daemon.client.hello.successor = None;
+    let stopped = daemon.shut_down()?;
+    let said = if stopped { "roomd has stopped." } else { NOT_RUNNING };
+    options.output().show(&json!({ "stopped": stopped }), &View::new().line(said))?;
+    Ok(ExitCode::SUCCESS)
+}

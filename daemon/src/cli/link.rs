@@ -1,0 +1,94 @@
+//! A command's connection to the daemon. Like the shim, it sends an order again if the daemon dies.
+
+use std::io::{self, BufRead, Write};
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use roomd_proto::handshake::Role;
+use roomd_shim::{Client, Link};
+
+use crate::core::view::View;
+use crate::doors::terminal::{Done, Order, Report};
+
+/// How many daemons may die under one order in quick succession.
+const RESENDS: u32 = 3;
+
+pub struct Daemon {
+    pub client: Client,
+    link: Option<Link>,
+}
+
+impl Daemon {
+    pub fn locate(env_file: Option<&Path>) -> anyhow::Result<Self> {
+        Ok(Self { client: Client::new(Role::Terminal, env_file)?, link: None })
+    }
+
+    /// Connects if it can, and never starts a daemon.
+    pub fn is_running(&mut self) -> anyhow::Result<bool> {
+        if self.link.is_none() {
+            self.link = self.client.connect_running()?;
+        }
+        Ok(self.link.is_some())
+    }
+
+    /// Starts a daemon if there is none. A tool's failure is a [`core::Error`](crate::core::Error).
+    pub fn order(&mut self, order: &Order) -> anyhow::Result<Done> {
+        self.follow(order, |_| {})
+    }
+
+    pub fn follow(
+        &mut self,
+        order: &Order,
+        mut progress: impl FnMut(View),
+    ) -> anyhow::Result<Done> {
+        let mut resends = 0;
+        loop {
+            let began = Instant::now();
+            let mut link = self.link.take().map_or_else(|| self.client.connect(), Ok)?;
+            match exchange(&mut link, order, &mut progress) {
+                Ok(result) => {
+                    self.link = Some(link);
+                    return Ok(result?);
+                }
+                Err(_) if began.elapsed() > Duration::from_secs(5) => resends = 0,
+                Err(_) if resends < RESENDS => resends += 1,
+                Err(cause) => {
+                    let log = self.client.paths.log();
+                    anyhow::bail!(
+                        "the daemon keeps hanging up ({cause}); see `roomd requests` and {}",
+                        log.display()
+                    )
+                }
+            }
+        }
+    }
+
+    /// Returns once the daemon has let go of its socket. False if none was running.
+    pub fn shut_down(&mut self) -> anyhow::Result<bool> {
+        self.is_running()?;
+        let Some(mut link) = self.link.take() else { return Ok(false) };
+        // A daemon that hangs up without a reply has done as it was told.
+        let _ = exchange(&mut link, &Order::Shutdown, &mut |_| {});
+        let _ = io::copy(&mut link.reader, &mut io::sink());
+        Ok(true)
+    }
+}
+
+fn exchange(
+    link: &mut Link,
+    order: &Order,
+    progress: &mut impl FnMut(View),
+) -> io::Result<crate::core::Result<Done>> {
+    let mut line = serde_json::to_string(order)?;
+    line.push('\n');
+    link.writer.write_all(line.as_bytes())?;
+    loop {
+        line.clear();
+        link.reader.read_line(&mut line)?;
+        match serde_json::from_str(&line)? {
+            Report::Progress(view) => progress(view),
+            Report::Done(done) => return Ok(Ok(done)),
+            Report::Failed(error) => return Ok(Err(error)),
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! The `roomd` command. It blocks, and talks to the daemon through its terminal door.
+
+mod daemon;
+mod link;
+mod output;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use self::link::Daemon;
+use self::output::Output;
+use crate::server::Serve;
+
+/// Hands coding agents' work to Cloudroom, once, and proves that it finished.
+#[derive(Parser)]
+#[command(name = "roomd", version = roomd_proto::version().to_string())]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+
+    #[command(flatten)]
+    options: Options,
+}
+
+/// What every command takes.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Common options")]
+struct Options {
+    /// Print JSON
+    #[arg(long, global = true)]
+    json: bool,
+
+    /// Read settings from this file too
+    #[arg(long, global = true, value_name = "FILE")]
+    env_file: Option<PathBuf>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Say whether the daemon runs, and how busy it is
+    Status,
+    /// Print the path of the daemon's socket
+    Socket,
+    /// Stop the daemon, once the writes that have left are answered
+    Shutdown,
+    /// Run the daemon in the foreground
+    Serve(Serve),
+}
+
+pub fn main() -> ExitCode {
+    let Cli { command, options } = Cli::parse();
+    let outcome = match command {
+        Command::Status => daemon::status(&options),
+        Command::Socket => daemon::socket(&options),
+        Command::Shutdown => daemon::shutdown(&options),
+        Command::Serve(serve) => serve.run().map(|()| ExitCode::SUCCESS),
+    };
+    outcome.unwrap_or_else(|error| options.output().failure(&error))
+}
+
+impl Options {
+    fn daemon(&self) -> anyhow::Result<Daemon> {
+        Daemon::locate(self.env_file.as_deref())
+    }
+
+    fn output(&self) -> Output {
+        Output { json: self.json }
+    }
+}

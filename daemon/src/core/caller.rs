@@ -1,0 +1,118 @@
+//! Who is on the other end of a connection, and the list of those connected.
+
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock, Weak};
+
+use parking_lot::Mutex;
+use roomd_proto::Version;
+use roomd_proto::environment::Environment;
+use roomd_proto::handshake::{Hello, Role};
+use serde::Serialize;
+use uuid::Uuid;
+
+use super::clock::{self, Millis};
+use super::jobs::Jobs;
+use super::settings::{BadSetting, Settings};
+use super::{Core, Toolset, desk};
+
+/// An agent or a terminal that has passed the file challenge.
+pub struct Caller {
+    pub core: &'static Core,
+    pub directory: PathBuf,
+    /// Held in memory only, for this caller's own calls and child processes.
+    pub environment: Environment,
+    pub(super) session: Uuid,
+    role: Role,
+    version: Version,
+    pid: Option<i32>,
+    name: OnceLock<String>,
+    connected_at: Millis,
+}
+
+impl Caller {
+    pub fn join(core: &'static Core, hello: Hello, pid: Option<i32>) -> Arc<Self> {
+        let Hello { version, role, session, directory, environment, .. } = hello;
+        let (name, connected_at) = (OnceLock::new(), clock::now());
+        let caller =
+            Self { core, directory, environment, session, role, version, pid, name, connected_at };
+        let caller = Arc::new(caller);
+        let mut callers = core.callers.0.lock();
+        callers.retain(|caller| caller.strong_count() > 0);
+        callers.push(Arc::downgrade(&caller));
+        caller
+    }
+
+    /// The person's own commands are not bound by an agent's allowlist.
+    pub fn is_person(&self) -> bool {
+        self.role == Role::Terminal
+    }
+
+    pub fn settings(&self) -> Settings<'_> {
+        Settings(&self.environment)
+    }
+
+    /// What the client calls itself. It is untrusted text.
+    pub fn name(&self) -> &str {
+        let unnamed = if self.is_person() { "terminal" } else { "agent" };
+        self.name.get().map_or(unnamed, String::as_str)
+    }
+
+    pub fn introduce(&self, name: impl FnOnce() -> Option<String>) {
+        if self.name.get().is_none()
+            && let Some(name) = name()
+        {
+            self.name.get_or_init(|| name.chars().take(128).collect());
+        }
+    }
+
+    /// Terminal commands need the default toolsets, whatever the agents are given.
+    pub fn toolsets(&self) -> Result<Vec<&'static dyn Toolset>, BadSetting> {
+        let chosen = desk::chosen(self.settings(), self.core.toolsets)?;
+        let is_on = |toolset: &&dyn Toolset| {
+            (self.is_person() && toolset.on_by_default())
+                || chosen.iter().any(|other| other.name() == toolset.name())
+        };
+        Ok(self.core.toolsets.iter().copied().filter(is_on).collect())
+    }
+
+    /// The work besides threads that this caller may see. The person sees all of it.
+    pub fn jobs(&self) -> Vec<&'static dyn Jobs> {
+        let toolsets = match self.is_person() {
+            true => self.core.toolsets.to_vec(),
+            false => self.toolsets().unwrap_or_default(),
+        };
+        toolsets.into_iter().filter_map(|toolset| toolset.jobs(self.core)).collect()
+    }
+}
+
+#[derive(Default)]
+pub struct Callers(Mutex<Vec<Weak<Caller>>>);
+
+/// What anyone on the socket may know of a connected agent.
+#[derive(Serialize)]
+pub struct Client {
+    name: String,
+    pid: Option<i32>,
+    version: Version,
+    directory: PathBuf,
+    connected_at: Millis,
+}
+
+impl Callers {
+    pub fn agents(&self) -> Vec<Client> {
+        let callers = self.0.lock();
+        let agents = callers.iter().filter_map(Weak::upgrade).filter(|caller| !caller.is_person());
+        let describe = |caller: Arc<Caller>| Client {
+            name: caller.name().to_owned(),
+            pid: caller.pid,
+            version: caller.version.clone(),
+            directory: caller.directory.clone(),
+            connected_at: caller.connected_at,
+        };
+        agents.map(describe).collect()
+    }
+
+    pub fn count(&self) -> usize {
+        self.0.lock().iter().filter(|caller| caller.strong_count() > 0).count()
+    }
+}

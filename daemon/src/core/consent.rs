@@ -1,0 +1,128 @@
+//! A person's yes. It covers one request as it was shown, is spent when that request leaves, and
+//! expires.
+//!
+//! A write that lacks one fails with `needs_confirmation`, and so lets go of its lanes. The door
+//! then shows a form, or the person runs `roomd approve`, and the call is made again from the top.
+
+use std::time::Duration;
+
+use rusqlite::{Connection, OptionalExtension, Row, params};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::Result;
+use super::clock::{self, Millis};
+use super::journal::{self, Journal, RequestId};
+use super::store::Durability;
+use super::view::View;
+
+/// How long a question stays open, and then how long a yes stays good.
+pub const LIFETIME: Duration = Duration::from_mins(10);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Question {
+    /// All that the person is agreeing to. A yes holds only while this stays exactly the same, so
+    /// it names what was resolved (a commit, say) and nothing that drifts (an age).
+    pub view: View,
+    pub confirm: Checkbox,
+    /// A second thing that the person may agree to along with the first.
+    pub extra: Option<Checkbox>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Checkbox {
+    pub name: String,
+    pub label: String,
+}
+
+impl Checkbox {
+    pub fn new(name: &'static str, label: &'static str) -> Self {
+        Self { name: name.to_owned(), label: label.to_owned() }
+    }
+}
+
+impl Question {
+    pub fn new(view: View, label: &'static str) -> Self {
+        Self { view, confirm: Checkbox::new("confirm", label), extra: None }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    No,
+    Yes { extra: bool },
+}
+
+/// A question that waits for the person.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Pending {
+    pub request_id: RequestId,
+    pub tool: String,
+    pub client: String,
+    pub directory: String,
+    pub question: Question,
+    /// Ties an answer to the request and the question as they were shown.
+    pub digest: String,
+    pub expires_at: Millis,
+}
+
+impl Journal {
+    /// Oldest first.
+    pub async fn pending_questions(&self) -> Result<Vec<Pending>> {
+        let query = "SELECT id, tool, client, directory, question, digest, expires_at
+            FROM consents JOIN requests ON seq = request
+            WHERE verdict IS NULL AND expires_at > ? ORDER BY seq";
+        let pending = |row: &Row| {
+            Ok(Pending {
+                request_id: row.get(0)?,
+                tool: row.get(1)?,
+                client: row.get(2)?,
+                directory: row.get(3)?,
+                question: decode(row.get(4)?)?,
+                digest: row.get(5)?,
+                expires_at: row.get(6)?,
+            })
+        };
+        self.store
+            .read(move |db| db.prepare_cached(query)?.query_map([clock::now()], pending)?.collect())
+            .await
+    }
+
+    /// Only a door may call this, with what the person said. False if the question has expired,
+    /// changed or been answered.
+    pub async fn answer_question(&self, digest: String, verdict: Verdict) -> Result<bool> {
+        let answer = move |db: &Connection| {
+            let update = "UPDATE consents SET verdict = ?, expires_at = ?
+                WHERE digest = ? AND verdict IS NULL AND expires_at > ? RETURNING request";
+            let values =
+                params![json!(verdict).to_string(), clock::after(LIFETIME), digest, clock::now()];
+            let request = db.query_row(update, values, |row| row.get(0)).optional()?;
+            request.map(|seq| journal::touch(db, seq)).transpose()
+        };
+        Ok(self.store.write(Durability::Synced, answer).await?.is_some())
+    }
+}
+
+/// What the person said to exactly this question, if it still counts.
+pub(super) fn verdict(db: &Connection, digest: &str) -> rusqlite::Result<Option<Verdict>> {
+    let query =
+        "SELECT verdict FROM consents WHERE digest = ? AND verdict IS NOT NULL AND expires_at > ?";
+    db.query_row(query, params![digest, clock::now()], |row| decode(row.get(0)?)).optional()
+}
+
+/// Replaces whatever was asked or answered for this request before.
+pub(super) fn ask(db: &Connection, request: i64, pending: &Pending) -> rusqlite::Result<()> {
+    let values =
+        params![request, pending.digest, json!(pending.question).to_string(), pending.expires_at];
+    db.execute("REPLACE INTO consents VALUES (?, ?, ?, NULL, ?)", values).map(drop)
+}
+
+pub(super) fn spend(db: &Connection, request: i64) -> rusqlite::Result<()> {
+    db.prepare_cached("DELETE FROM consents WHERE request = ?")?.execute([request]).map(drop)
+}
+
+fn decode<T: DeserializeOwned>(stored: Value) -> rusqlite::Result<T> {
+    serde_json::from_value(stored).map_err(|why| rusqlite::types::FromSqlError::other(why).into())
+}

@@ -1,0 +1,72 @@
+//! The tools that one connection has, as its settings choose them.
+
+use std::sync::Arc;
+
+use roomd_proto::paths::STATE_DIR_VARIABLE;
+
+use super::settings::{BadSetting, Settings, Variable};
+use super::tool::Bound;
+use super::{Caller, Toolset};
+
+pub const TOOLSETS: Variable =
+    Variable::new("ROOMD_TOOLSETS", "", "The toolsets to offer, between commas");
+const STATE_DIR: Variable =
+    Variable::new(STATE_DIR_VARIABLE, "", "Where the socket, the stores and the log live");
+
+pub struct Desk {
+    pub caller: Arc<Caller>,
+    pub tools: Vec<Bound>,
+    pub instructions: String,
+}
+
+impl Desk {
+    pub fn open(caller: &Arc<Caller>) -> Result<Self, BadSetting> {
+        refuse_unknown(caller.settings(), caller.core.toolsets)?;
+        let (mut tools, mut instructions) = (Vec::new(), Vec::new());
+        for toolset in caller.toolsets()? {
+            let offer = toolset.connect(caller)?;
+            tools.extend(offer.tools);
+            instructions.push(offer.instructions);
+        }
+        tools.retain(|tool| caller.is_person() || !tool.spec.person_only);
+        instructions.retain(|text| !text.is_empty());
+        Ok(Self { caller: caller.clone(), tools, instructions: instructions.join(" ") })
+    }
+
+    pub fn tool(&self, name: &str) -> Option<&Bound> {
+        self.tools.iter().find(|tool| tool.spec.name == name)
+    }
+}
+
+/// The toolsets that these settings turn on, in the order of the table.
+pub fn chosen(
+    settings: Settings,
+    all: &[&'static dyn Toolset],
+) -> Result<Vec<&'static dyn Toolset>, BadSetting> {
+    let named: Vec<String> = settings.list(TOOLSETS)?;
+    let known: Vec<&str> = all.iter().map(|toolset| toolset.name()).collect();
+    if !named.iter().all(|name| known.contains(&name.as_str())) {
+        return Err(settings.refuse(TOOLSETS.name, format!("may list only: {}", known.join(", "))));
+    }
+    let is_on = |toolset: &&dyn Toolset| match named.is_empty() {
+        true => toolset.on_by_default(),
+        false => named.iter().any(|name| name == toolset.name()),
+    };
+    Ok(all.iter().copied().filter(is_on).collect())
+}
+
+/// Every variable that roomd reads.
+pub fn variables(all: &[&'static dyn Toolset]) -> impl Iterator<Item = Variable> {
+    let of_toolsets = all.iter().flat_map(|toolset| toolset.variables()).copied();
+    [TOOLSETS, STATE_DIR].into_iter().chain(of_toolsets)
+}
+
+/// A mistyped safeguard must not pass for one that is off.
+fn refuse_unknown(settings: Settings, all: &[&'static dyn Toolset]) -> Result<(), BadSetting> {
+    let mut ours =
+        settings.0.iter().map(|(name, _)| name).filter(|name| name.starts_with("ROOMD_"));
+    match ours.find(|name| variables(all).all(|known| known.name != *name)) {
+        Some(name) => Err(settings.refuse(name, "is not a setting of roomd; check its spelling")),
+        None => Ok(()),
+    }
+}

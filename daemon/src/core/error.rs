@@ -1,0 +1,145 @@
+//! The one shape in which a tool fails: what happened, whether anything may have changed, and what
+//! to do.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+use strum::{EnumMessage, IntoStaticStr, VariantNames};
+
+use super::view::{self, Render, Tone, View};
+use crate::words;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+const MESSAGE_CHARS: usize = 8000;
+
+/// The core's codes. Each toolset has an enum like it, where a variant's `message` is its guidance.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumMessage, IntoStaticStr, VariantNames)]
+#[strum(serialize_all = "snake_case")]
+pub enum Code {
+    InvalidInput,
+    InvalidSettings,
+    UnknownId,
+    Timeout,
+    Cancelled,
+    #[strum(message = "Use a new request_id for a new request, or repeat the first one unchanged.")]
+    RequestConflict,
+    #[strum(message = "Try again. `roomd requests` shows what is under way.")]
+    OperationLocked,
+    #[strum(message = "Wait for some calls to finish, then try again.")]
+    Overloaded,
+    OutcomeUnknown,
+    NeedsConfirmation,
+    #[strum(message = "Do not ask again unless the person tells you to.")]
+    ConsentDeclined,
+    StorageUnavailable,
+    OperationFailed,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Error(Box<Failure>);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Failure {
+    code: String,
+    message: String,
+    outcome_unknown: bool,
+    #[serde(flatten)]
+    fields: Map<String, Value>,
+}
+
+impl Error {
+    /// An error after which nothing has changed, until [`Self::unknown_if`] says otherwise.
+    pub fn new(code: impl Into<&'static str> + EnumMessage, message: impl fmt::Display) -> Self {
+        let guidance = code.get_message();
+        let error = Self(Box::new(Failure {
+            code: code.into().to_owned(),
+            message: message.to_string().chars().take(MESSAGE_CHARS).collect(),
+            outcome_unknown: false,
+            fields: Map::new(),
+        }));
+        match guidance {
+            Some(guidance) => error.guide(guidance),
+            None => error,
+        }
+    }
+
+    pub fn invalid(field: &str, rule: impl fmt::Display) -> Self {
+        Self::new(Code::InvalidInput, format!("{field}: {rule}")).with("field", field)
+    }
+
+    /// Marks that the other side may have acted. Doubt is never taken back.
+    pub fn unknown_if(mut self, in_doubt: bool) -> Self {
+        self.0.outcome_unknown |= in_doubt;
+        self
+    }
+
+    pub fn guide(self, guidance: impl Into<String>) -> Self {
+        self.with("guidance", guidance.into())
+    }
+
+    pub fn with(mut self, name: &str, value: impl Serialize) -> Self {
+        self.0.fields.insert(name.to_owned(), json!(value));
+        self
+    }
+
+    /// Adds the fields that the error does not have yet.
+    pub fn in_context(mut self, context: &Map<String, Value>) -> Self {
+        for (name, value) in context {
+            self.0.fields.entry(name).or_insert_with(|| value.clone());
+        }
+        self
+    }
+
+    pub fn is(&self, code: impl Into<&'static str>) -> bool {
+        self.0.code == code.into()
+    }
+
+    pub fn code(&self) -> &str {
+        &self.0.code
+    }
+
+    pub fn message(&self) -> &str {
+        &self.0.message
+    }
+
+    pub fn outcome_unknown(&self) -> bool {
+        self.0.outcome_unknown
+    }
+
+    pub fn guidance(&self) -> Option<&str> {
+        self.field("guidance").and_then(Value::as_str)
+    }
+
+    pub fn field(&self, name: &str) -> Option<&Value> {
+        self.0.fields.get(name)
+    }
+
+    /// The form in which every door sends it.
+    pub fn envelope(&self) -> Value {
+        json!({ "error": self })
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(self.message())
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl Render for Error {
+    fn view(&self) -> View {
+        let text = |name| self.field(name).and_then(Value::as_str).map(view::prose);
+        let doubt = view::toned(Tone::Attention, "unknown: it may have taken effect");
+        View::new()
+            .line(words![view::toned(Tone::Bad, "error"), ": ", view::prose(self.message())])
+            .field("Code", view::name(self.code()))
+            .field_if("Outcome", self.outcome_unknown().then_some(doubt))
+            .field_if("Request", text("request_id"))
+            .field_if("Next", text("guidance"))
+    }
+}

@@ -1,0 +1,142 @@
+//! A tool's arguments, from what a model sent to a type that cannot be wrong.
+
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+
+use super::{Error, Result};
+
+/// Declares a string type whose every value has passed `$check`, a
+/// `fn(String) -> Result<String, &'static str>` that may also normalise it. The error states the
+/// rule, as in "must not be blank".
+#[macro_export]
+macro_rules! checked_text {
+    ($(#[$doc:meta])* $name:ident, $check:expr) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+        #[serde(try_from = "String")]
+        #[schemars(description = "")]
+        pub struct $name(String);
+
+        impl TryFrom<String> for $name {
+            type Error = &'static str;
+
+            fn try_from(text: String) -> std::result::Result<Self, Self::Error> {
+                let check: fn(String) -> std::result::Result<String, Self::Error> = $check;
+                check(text).map(Self)
+            }
+        }
+
+        impl std::str::FromStr for $name {
+            type Err = &'static str;
+
+            fn from_str(text: &str) -> std::result::Result<Self, Self::Err> {
+                text.to_owned().try_into()
+            }
+        }
+
+        impl std::ops::Deref for $name {
+            type Target = str;
+
+            fn deref(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+                out.write_str(&self.0)
+            }
+        }
+    };
+}
+
+/// The last line of most checks.
+pub fn keep_if(holds: bool, text: String, rule: &'static str) -> Result<String, &'static str> {
+    if holds { Ok(text) } else { Err(rule) }
+}
+
+/// Reads arguments by their published schema, which also gives the bounds of numbers and lists.
+/// Models quote numbers and send `null` for "not given", so both are understood.
+pub(super) fn parse<I: DeserializeOwned>(
+    schema: &Map<String, Value>,
+    mut arguments: Map<String, Value>,
+) -> Result<I> {
+    let no_fields = Map::new();
+    let fields = schema.get("properties").and_then(Value::as_object).unwrap_or(&no_fields);
+    arguments.retain(|_, value| !value.is_null());
+
+    for (name, value) in &mut arguments {
+        let Some(field) = fields.get(name) else {
+            let known: Vec<&str> = fields.keys().map(String::as_str).collect();
+            let name: String = name.chars().take(64).collect();
+            let rule =
+                format!("is not an argument of this tool, which takes: {}", known.join(", "));
+            return Err(Error::invalid(&name, rule));
+        };
+        coerce(field, value);
+        check(field, value).map_err(|rule| Error::invalid(name, rule))?;
+    }
+    let required = schema.get("required").and_then(Value::as_array).into_iter().flatten();
+    if let Some(name) =
+        required.filter_map(Value::as_str).find(|name| !arguments.contains_key(*name))
+    {
+        return Err(Error::invalid(name, "is required"));
+    }
+    serde_path_to_error::deserialize(Value::Object(arguments))
+        .map_err(|error| Error::invalid(&error.path().to_string(), error.inner()))
+}
+
+fn coerce(field: &Value, value: &mut Value) {
+    let kind = field["type"].as_str().unwrap_or("string");
+    if let Value::String(text) = value
+        && kind != "string"
+    {
+        match serde_json::from_str::<Value>(text) {
+            Ok(parsed) if kind != "array" || parsed.is_array() => *value = parsed,
+            _ if kind == "array" => *value = Value::Array(vec![value.take()]),
+            _ => {}
+        }
+    }
+    if let Some(number) = value.as_f64()
+        && kind == "integer"
+        && value.is_f64()
+        && number.fract() == 0.0
+    {
+        *value = (number as i64).into();
+    }
+}
+
+fn check(field: &Value, value: &Value) -> Result<(), String> {
+    let within = |size: f64, least: &str, most: &str, unit: &str| {
+        let (least, most) = (&field[least], &field[most]);
+        match (least.as_f64(), most.as_f64()) {
+            (Some(low), Some(high)) if size < low || size > high => {
+                Err(format!("must be from {least} to {most}{unit}"))
+            }
+            (Some(low), _) if size < low => Err(format!("must be at least {least}{unit}")),
+            (_, Some(high)) if size > high => Err(format!("must be at most {most}{unit}")),
+            _ => Ok(()),
+        }
+    };
+    if let Some(choices) = field["enum"].as_array()
+        && !choices.contains(value)
+    {
+        let choices: Vec<&str> = choices.iter().filter_map(Value::as_str).collect();
+        return Err(format!("must be one of: {}", choices.join(", ")));
+    }
+    match (field["type"].as_str(), value) {
+        (Some("integer"), Value::Number(number)) if !number.is_f64() => {
+            within(number.as_f64().unwrap_or_default(), "minimum", "maximum", "")
+        }
+        (Some("array"), Value::Array(items)) => {
+            within(items.len() as f64, "minItems", "maxItems", " items")
+        }
+        (Some("string"), Value::String(_))
+        | (Some("boolean"), Value::Bool(_))
+        | (Some("number"), Value::Number(_))
+        | (Some("object"), Value::Object(_))
+        | (None, _) => Ok(()),
+        (Some(kind), _) => Err(format!("must be of type {kind}")),
+    }
+}

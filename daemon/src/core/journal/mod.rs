@@ -1,0 +1,200 @@
+//! `journal.db`: the record of every write, which is what makes a repeat a replay.
+
+mod entry;
+mod queries;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use rusqlite::{Connection, params};
+use serde_json::Value;
+
+pub use self::entry::{Entry, RequestId, Stage};
+pub use self::queries::Filter;
+use super::clock::Millis;
+use super::store::{Durability, Layout, Store, Worth};
+use super::{Result, clock};
+
+/// How long prompts and answers are kept. Keys, fingerprints and outcomes stay for good.
+pub const TEXT_LIFETIME: Duration = Duration::from_hours(30 * 24);
+
+const LAYOUT: Layout = Layout {
+    migrations: &[include_str!("../../../migrations/journal/001_requests.sql")],
+    // Without `fullfsync`, a sync on macOS stops at the drive's cache.
+    pragmas: "PRAGMA fullfsync = ON; PRAGMA secure_delete = ON",
+    worth: Worth::Irreplaceable,
+};
+
+pub struct Journal {
+    /// Toolsets that have tables of their own reach them through this.
+    pub store: Store,
+}
+
+/// The texts that may be kept beside an entry, for [`TEXT_LIFETIME`].
+#[derive(Clone, Copy, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum Text {
+    Arguments,
+    /// The whole result, where it quotes a prompt.
+    Result,
+    Answer,
+}
+
+/// A request on its way into the journal.
+#[derive(Clone)]
+pub(super) struct Draft {
+    pub id: RequestId,
+    pub server: String,
+    pub tool: &'static str,
+    pub fingerprint: String,
+    pub client: String,
+    pub directory: String,
+    pub target: Option<String>,
+    pub arguments: String,
+}
+
+/// How an attempt came out.
+pub(super) enum Outcome {
+    Done { result: Value, unquoted: Value, target: Option<String> },
+    Failed(String),
+    Unknown(String),
+}
+
+impl Outcome {
+    pub fn stage(&self) -> Stage {
+        match self {
+            Self::Done { .. } => Stage::Done,
+            Self::Failed(_) => Stage::Failed,
+            Self::Unknown(_) => Stage::Unknown,
+        }
+    }
+}
+
+impl Draft {
+    /// Creates the entry, or takes over the one under this id. Returns its `seq`.
+    pub fn save(&self, db: &Connection, stage: Stage, note: &Value) -> rusqlite::Result<i64> {
+        let mut upsert = db.prepare_cached(
+            "INSERT INTO requests
+                 (id, server, tool, fingerprint, client, directory, target, stage, note, created_at, updated_at)
+             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?10)
+             ON CONFLICT DO UPDATE SET tool = ?3, fingerprint = ?4, client = ?5, directory = ?6, target = ?7,
+                 stage = ?8, note = ?9, reason = NULL, answered = 0, updated_at = ?10
+             RETURNING seq",
+        )?;
+        let Self { id, server, tool, fingerprint, client, directory, target, arguments } = self;
+        let (note, now) = (note.to_string(), clock::now());
+        let row =
+            params![id, server, tool, fingerprint, client, directory, target, stage, note, now];
+        let seq = upsert.query_row(row, |row| row.get(0))?;
+        keep_text(db, seq, Text::Arguments, arguments)?;
+        Ok(seq)
+    }
+}
+
+impl Journal {
+    pub fn open(path: PathBuf) -> Self {
+        Self { store: Store::open(path, LAYOUT) }
+    }
+
+    /// Not synced: an outcome lost to a power cut is found again by looking.
+    pub(super) async fn conclude(&self, seq: i64, outcome: Outcome) -> Result<()> {
+        self.change(move |db| {
+            let stage = outcome.stage();
+            let (result, reason, target) = match outcome {
+                Outcome::Done { result, unquoted, target } => {
+                    if result != unquoted {
+                        keep_text(db, seq, Text::Result, &result.to_string())?;
+                    }
+                    (Some(unquoted.to_string()), None, target)
+                }
+                Outcome::Failed(reason) | Outcome::Unknown(reason) => (None, Some(reason), None),
+            };
+            db.prepare_cached(
+                "UPDATE requests SET stage = ?, result = ?, reason = ?, target = coalesce(?, target) WHERE seq = ?",
+            )?
+            .execute(params![stage, result, reason, target, seq])
+        })
+        .await
+    }
+
+    /// Restarts the time in which a careless retry continues the request.
+    pub(super) async fn touch(&self, seq: i64) -> Result<()> {
+        self.change(move |db| touch(db, seq)).await
+    }
+
+    pub(super) async fn mark_answered(&self, id: RequestId) -> Result<()> {
+        self.change(move |db| {
+            db.prepare_cached(
+                "UPDATE requests SET answered = 1 WHERE id = ? AND stage IN ('done', 'failed')",
+            )?
+            .execute([id])
+        })
+        .await
+    }
+
+    pub(super) async fn add_alias(&self, id: RequestId, entry: &Entry) -> Result<()> {
+        let (server, seq) = (entry.server.clone(), entry.seq);
+        let add = move |db: &Connection| {
+            db.execute("INSERT INTO aliases VALUES (?, ?, ?)", params![id, server, seq]).map(drop)
+        };
+        self.store.write(Durability::Synced, add).await
+    }
+
+    /// Records how the work that a request started ended. The first record stands.
+    pub async fn end(&self, seq: i64, ending: Value, answer: Option<String>) -> Result<()> {
+        self.change(move |db| {
+            let mut end = db.prepare_cached(
+                "UPDATE requests SET ending = ? WHERE seq = ? AND ending IS NULL",
+            )?;
+            match (end.execute(params![ending.to_string(), seq])?, answer) {
+                (1, Some(answer)) => keep_text(db, seq, Text::Answer, &answer),
+                _ => Ok(0),
+            }
+        })
+        .await
+    }
+
+    /// Closes the books on what an earlier daemon was in the middle of. Toolsets then settle what
+    /// they can by looking.
+    pub async fn close_interrupted(&self, before: Millis) -> Result<()> {
+        self.change(move |db| {
+            db.execute(
+                "UPDATE requests SET stage = iif(stage = 'sending', 'unknown', 'failed'),
+                     reason = iif(stage = 'sending', 'The daemon ended before the answer came.',
+                                  'The daemon ended before it was sent.')
+                 WHERE ending IS NULL AND updated_at < ? AND stage IN ('sending', 'preparing')",
+                [before],
+            )
+        })
+        .await
+    }
+
+    pub async fn forget_old_text(&self) -> Result<()> {
+        self.change(|db| {
+            db.execute("DELETE FROM consents WHERE expires_at < ?", [clock::now()])?;
+            db.execute("DELETE FROM texts WHERE written_at < ?", [clock::ago(TEXT_LIFETIME)])
+        })
+        .await
+    }
+
+    async fn change(
+        &self,
+        change: impl FnOnce(&Connection) -> rusqlite::Result<usize> + Send + 'static,
+    ) -> Result<()> {
+        self.store.write(Durability::Written, change).await.map(drop)
+    }
+}
+
+pub(super) fn touch(db: &Connection, seq: i64) -> rusqlite::Result<usize> {
+    db.prepare_cached("UPDATE requests SET updated_at = ? WHERE seq = ?")?
+        .execute([clock::now(), seq])
+}
+
+fn keep_text(db: &Connection, seq: i64, kind: Text, text: &str) -> rusqlite::Result<usize> {
+    db.prepare_cached("REPLACE INTO texts VALUES (?, ?, ?, ?)")?.execute(params![
+        seq,
+        <&str>::from(kind),
+        clock::now(),
+        text
+    ])
+}

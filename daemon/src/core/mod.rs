@@ -1,0 +1,87 @@
+//! What every toolset stands on. Nothing here knows any toolset.
+//!
+//! A [`Toolset`] offers [`Tool`]s to a [`Caller`]. A tool gets a [`Call`], and makes its changes as
+//! a [`Write`], which passes through the lanes, consent and the journal. It answers with data that
+//! has a [`View`](view::View), or with an [`Error`].
+
+pub mod call;
+pub mod caller;
+pub mod child;
+pub mod clock;
+pub mod consent;
+pub mod desk;
+pub mod error;
+pub mod feed;
+pub mod input;
+pub mod jobs;
+pub mod journal;
+pub mod lanes;
+pub mod lifetime;
+mod schema;
+pub mod settings;
+pub mod status;
+pub mod store;
+pub mod tool;
+pub mod toolset;
+pub mod view;
+pub mod write;
+
+use std::any::{Any, TypeId};
+use std::collections::HashMap;
+
+use parking_lot::Mutex;
+use roomd_proto::paths::Paths;
+
+pub use self::call::Call;
+pub use self::caller::Caller;
+pub use self::error::{Code, Error, Result};
+pub use self::tool::{Effect, Tool};
+pub use self::toolset::Toolset;
+pub use self::write::Write;
+
+/// The daemon's state. It lives as long as the process, so it is passed as `&'static Core`.
+pub struct Core {
+    pub paths: Paths,
+    pub toolsets: &'static [&'static dyn Toolset],
+    pub journal: journal::Journal,
+    pub lanes: lanes::Lanes,
+    pub writes: write::Writes,
+    pub callers: caller::Callers,
+    pub lifetime: lifetime::Lifetime,
+    pub program: lifetime::Program,
+    pub feed: feed::Feed,
+    pub started_at: clock::Millis,
+    shared: Mutex<HashMap<TypeId, &'static (dyn Any + Send + Sync)>>,
+}
+
+/// State that a toolset keeps for all of its callers. It is made on first use, so a toolset that
+/// nobody has turned on costs nothing.
+pub trait Shared: Any + Send + Sync {
+    /// Must not call [`Core::shared`].
+    fn create(core: &'static Core) -> Self;
+}
+
+impl Core {
+    pub fn start(paths: Paths, toolsets: &'static [&'static dyn Toolset]) -> &'static Self {
+        Box::leak(Box::new(Self {
+            journal: journal::Journal::open(paths.journal()),
+            paths,
+            toolsets,
+            lanes: Default::default(),
+            writes: Default::default(),
+            callers: Default::default(),
+            lifetime: Default::default(),
+            program: lifetime::Program::current(),
+            feed: Default::default(),
+            started_at: clock::now(),
+            shared: Default::default(),
+        }))
+    }
+
+    pub fn shared<T: Shared>(&'static self) -> &'static T {
+        let mut shared = self.shared.lock();
+        let made = shared.entry(TypeId::of::<T>());
+        let state = *made.or_insert_with(|| Box::leak(Box::new(T::create(self))));
+        state.downcast_ref().expect("state is filed under its own type")
+    }
+}

@@ -1,0 +1,116 @@
+//! What a toolset gives the daemon. Each is a unit struct, and a row in `toolsets::ALL`.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use axum::routing::MethodRouter;
+use serde::{Deserialize, Serialize};
+
+use super::jobs::Jobs;
+use super::settings::{BadSetting, Variable};
+use super::tool::{Bound, Session};
+use super::{Caller, Core, Tool};
+
+#[async_trait]
+pub trait Toolset: Send + Sync {
+    /// Its word in `ROOMD_TOOLSETS`.
+    fn name(&self) -> &'static str;
+
+    fn on_by_default(&self) -> bool {
+        false
+    }
+
+    /// Every variable that it reads. A `ROOMD_*` variable that no toolset lists is refused.
+    fn variables(&self) -> &'static [Variable];
+
+    /// Reads one connection's settings and gives it its tools. Runs on the async thread while the
+    /// agent waits, so anything slow is spawned.
+    fn connect(&self, caller: &Arc<Caller>) -> Result<Offer, BadSetting>;
+
+    /// What `roomd setup` installs when the toolset is on.
+    fn skill(&self) -> Option<Skill> {
+        None
+    }
+
+    /// `GET` routes, which anyone on the socket may read.
+    fn routes(&self) -> Vec<Route> {
+        Vec::new()
+    }
+
+    /// Its work that can be listed and awaited beside threads.
+    fn jobs(&self, _core: &'static Core) -> Option<&'static dyn Jobs> {
+        None
+    }
+
+    /// What `roomd doctor` shows. `thorough` is its `--contract`.
+    async fn checks(&self, _caller: &Arc<Caller>, _thorough: bool) -> Vec<Check> {
+        Vec::new()
+    }
+
+    /// Picks up after the last daemon, in the background. It may look, but never sends.
+    async fn recover(&self, _core: &'static Core) {}
+
+    /// Ends what must not outlive the daemon. Writes have drained by now.
+    async fn stop(&self, _core: &'static Core) {}
+}
+
+/// What one connection gets from one toolset.
+pub struct Offer {
+    pub tools: Vec<Bound>,
+    /// A sentence or two for the server's instructions. May be empty.
+    pub instructions: String,
+}
+
+impl Offer {
+    pub fn new<S: Session>(
+        session: Arc<S>,
+        tools: impl IntoIterator<Item = &'static Tool<S>>,
+        instructions: impl Into<String>,
+    ) -> Self {
+        let tools = tools.into_iter().map(|tool| tool.bind(&session)).collect();
+        Self { tools, instructions: instructions.into() }
+    }
+}
+
+pub struct Skill {
+    pub name: &'static str,
+    /// The whole `SKILL.md`.
+    pub text: &'static str,
+}
+
+pub struct Route {
+    pub path: &'static str,
+    pub about: &'static str,
+    pub handler: MethodRouter<&'static Core>,
+}
+
+/// One line of `roomd doctor`.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Check {
+    pub name: String,
+    pub found: String,
+    #[serde(flatten)]
+    pub health: Health,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(tag = "health", rename_all = "snake_case")]
+pub enum Health {
+    Ok,
+    Warning { fix: String },
+    Failed { fix: String },
+}
+
+impl Check {
+    pub fn ok(name: &str, found: impl ToString) -> Self {
+        Self { name: name.to_owned(), found: found.to_string(), health: Health::Ok }
+    }
+
+    pub fn warning(name: &str, found: impl ToString, fix: impl Into<String>) -> Self {
+        Self { health: Health::Warning { fix: fix.into() }, ..Self::ok(name, found) }
+    }
+
+    pub fn failed(name: &str, found: impl ToString, fix: impl Into<String>) -> Self {
+        Self { health: Health::Failed { fix: fix.into() }, ..Self::ok(name, found) }
+    }
+}

@@ -1,0 +1,54 @@
+//! Taking out of foreign text whatever a reader cannot see or a terminal would obey.
+
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+/// Controls, format characters (zero-width, bidirectional, tags), variation selectors and fillers.
+const HIDDEN: &str = r"[\p{Cc}\p{Cf}\p{Default_Ignorable_Code_Point}--[\t\n]]";
+/// Emoji, Persian and the Indic scripts cannot be written without these.
+const JOINERS: &str = r"[\x{200C}\x{200D}\x{FE0E}\x{FE0F}]";
+
+static ALL_HIDDEN: LazyLock<Regex> = LazyLock::new(|| pattern(HIDDEN));
+static HIDDEN_IN_PROSE: LazyLock<Regex> =
+    LazyLock::new(|| pattern(&format!("[{HIDDEN}--{JOINERS}]")));
+
+fn pattern(class: &str) -> Regex {
+    Regex::new(class).expect("the class is valid")
+}
+
+/// The text without any hidden character. Tabs and line feeds stay.
+pub fn visible(text: &str) -> Cow<'_, str> {
+    without(&ALL_HIDDEN, text)
+}
+
+/// One line, with single spaces.
+pub fn line(text: &str) -> String {
+    let words = text.split_whitespace().map(visible).filter(|word| !word.is_empty());
+    words.collect::<Vec<_>>().join(" ")
+}
+
+/// One line of at most `limit` characters, and an ellipsis if that is not all.
+pub fn excerpt(text: &str, limit: usize) -> String {
+    // Bounds the work on a huge text, with room for what cleaning removes.
+    let head = &text[..text.floor_char_boundary(limit * 16)];
+    let mut line = line(head);
+    let end = line.char_indices().nth(limit).map(|(end, _)| end);
+    if end.is_some() || head.len() < text.len() {
+        line.truncate(end.unwrap_or(line.len()));
+        line.push('…');
+    }
+    line
+}
+
+/// Many lines, each ended by a line feed alone.
+pub fn block(text: &str) -> String {
+    let text = text.replace("\r\n", "\n").replace(['\r', '\u{2028}', '\u{2029}'], "\n");
+    without(&HIDDEN_IN_PROSE, &text).into_owned()
+}
+
+fn without<'a>(hidden: &LazyLock<Regex>, text: &'a str) -> Cow<'a, str> {
+    let is_plain = text.bytes().all(|byte| matches!(byte, b' '..=b'~' | b'\t' | b'\n'));
+    if is_plain { text.into() } else { hidden.replace_all(text, "") }
+}

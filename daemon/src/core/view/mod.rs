@@ -1,0 +1,228 @@
+//! What a person or a model reads, as a small document that renders to Markdown or to terminal text.
+//!
+//! Only a `&'static str` is taken for roomd's own words. Anything else goes in through [`name`],
+//! [`text`], [`prose`] or [`View::fence`], and can never become a link, a heading, a table cell's
+//! edge or a terminal escape.
+
+pub mod inert;
+mod markdown;
+mod terminal;
+#[cfg(test)]
+mod tests;
+
+use std::borrow::Cow;
+
+use serde::{Deserialize, Serialize};
+
+use super::clock::{self, Millis};
+
+/// The size of a result that no client cuts, less room for its control fields.
+pub const RESULT_BYTES: usize = 9000;
+
+const TEXT_CHARS: usize = 160;
+
+pub trait Render {
+    fn view(&self) -> View;
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct View(Vec<Block>);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+enum Block {
+    Heading(Line),
+    Paragraph(Line),
+    Fields(Vec<(Cow<'static, str>, Line)>),
+    List(Vec<Line>),
+    Table { head: Vec<Cow<'static, str>>, rows: Vec<Vec<Line>> },
+    Fence(String),
+}
+
+/// Made from one span, or from several with [`words!`](crate::words).
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Line(pub Vec<Span>);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Span(Kind, Cow<'static, str>);
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+enum Kind {
+    Own(Option<Tone>),
+    /// Foreign text that is shown whole.
+    Whole,
+    /// Foreign text that may be cut further to fit a terminal.
+    Excerpt,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Tone {
+    Good,
+    Bad,
+    Attention,
+    Busy,
+    Quiet,
+}
+
+/// A [`Line`] of several spans.
+#[macro_export]
+macro_rules! words {
+    ($($span:expr),+ $(,)?) => {
+        $crate::core::view::Line(vec![$($crate::core::view::Span::from($span)),+])
+    };
+}
+
+/// An id, path, branch or command: on one line, and never cut.
+pub fn name(name: &str) -> Span {
+    Span(Kind::Whole, inert::line(name).into())
+}
+
+/// A title or a remark: on one line, and cut at 160 characters.
+pub fn text(text: &str) -> Span {
+    Span(Kind::Excerpt, inert::excerpt(text, TEXT_CHARS).into())
+}
+
+/// A message that has to be read to its end.
+pub fn prose(text: &str) -> Span {
+    name(text)
+}
+
+pub fn toned(tone: Tone, words: &'static str) -> Span {
+    Span(Kind::Own(Some(tone)), words.into())
+}
+
+pub fn number(number: impl TryInto<i128>) -> Span {
+    own(number.try_into().map_or_else(|_| "?".to_owned(), |number| number.to_string()))
+}
+
+/// Such as "1 thread" or "3 threads".
+pub fn count(count: usize, noun: &'static str) -> Span {
+    own(format!("{count} {noun}{}", if count == 1 { "" } else { "s" }))
+}
+
+pub fn duration(millis: i64) -> Span {
+    let seconds = millis.max(0) / 1000;
+    own(match seconds {
+        0 => format!("{}ms", millis.max(0)),
+        1..60 => format!("{seconds}s"),
+        60..3600 => format!("{}m {}s", seconds / 60, seconds % 60),
+        3600..86400 => format!("{}h {}m", seconds / 3600, seconds % 3600 / 60),
+        _ => format!("{}d {}h", seconds / 86400, seconds % 86400 / 3600),
+    })
+}
+
+/// How long ago, in the one largest unit.
+pub fn age(then: Millis) -> Span {
+    let seconds = clock::now().saturating_sub(then).max(0) / 1000;
+    own(match seconds {
+        0..60 => format!("{seconds}s"),
+        60..3600 => format!("{}m", seconds / 60),
+        3600..86400 => format!("{}h", seconds / 3600),
+        _ => format!("{}d", seconds / 86400),
+    })
+}
+
+pub fn time(at: Millis) -> Span {
+    let at = jiff::Timestamp::from_millisecond(at).unwrap_or_default();
+    own(at.strftime("%Y-%m-%d %H:%M:%S UTC").to_string())
+}
+
+fn own(words: String) -> Span {
+    Span(Kind::Own(None), words.into())
+}
+
+impl From<&'static str> for Span {
+    fn from(words: &'static str) -> Self {
+        Self(Kind::Own(None), words.into())
+    }
+}
+
+impl<T: Into<Span>> From<T> for Line {
+    fn from(span: T) -> Self {
+        Self(vec![span.into()])
+    }
+}
+
+impl View {
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    pub fn heading(self, line: impl Into<Line>) -> Self {
+        self.push(Block::Heading(line.into()))
+    }
+
+    pub fn line(self, line: impl Into<Line>) -> Self {
+        self.push(Block::Paragraph(line.into()))
+    }
+
+    pub fn line_if(self, line: Option<impl Into<Line>>) -> Self {
+        line.into_iter().fold(self, Self::line)
+    }
+
+    /// A labelled row. Rows that follow each other are aligned.
+    pub fn field(mut self, label: &'static str, value: impl Into<Line>) -> Self {
+        let field = (label.into(), value.into());
+        match self.0.last_mut() {
+            Some(Block::Fields(fields)) => fields.push(field),
+            _ => self.0.push(Block::Fields(vec![field])),
+        }
+        self
+    }
+
+    pub fn field_if(self, label: &'static str, value: Option<impl Into<Line>>) -> Self {
+        value.into_iter().fold(self, |view, value| view.field(label, value))
+    }
+
+    /// Left out if it has no items.
+    pub fn list(self, items: impl IntoIterator<Item: Into<Line>>) -> Self {
+        let items: Vec<Line> = items.into_iter().map(Into::into).collect();
+        if items.is_empty() { self } else { self.push(Block::List(items)) }
+    }
+
+    /// Left out if it has no rows.
+    pub fn table<const N: usize>(
+        self,
+        head: [&'static str; N],
+        rows: impl IntoIterator<Item = [Line; N]>,
+    ) -> Self {
+        let rows: Vec<Vec<Line>> = rows.into_iter().map(Vec::from).collect();
+        let head = head.map(Cow::from).into();
+        if rows.is_empty() { self } else { self.push(Block::Table { head, rows }) }
+    }
+
+    /// Foreign text of any length, with its line breaks, tabs and ordinary Unicode.
+    pub fn fence(self, text: &str) -> Self {
+        self.push(Block::Fence(inert::block(text)))
+    }
+
+    pub fn then(mut self, more: Self) -> Self {
+        self.0.extend(more.0);
+        self
+    }
+
+    fn push(mut self, block: Block) -> Self {
+        self.0.push(block);
+        self
+    }
+}
+
+/// The part of `text` from byte `offset` that fits `budget` bytes even as a JSON string, and the
+/// offset of the rest if there is more. `None` if `offset` is not where a character starts.
+pub fn page(text: &str, offset: usize, budget: usize) -> Option<(&str, Option<usize>)> {
+    let rest = text.get(offset..)?;
+    let mut spent = 0;
+    let overflow = rest.char_indices().find(|(_, character)| {
+        spent += match character {
+            '"' | '\\' | '\n' | '\r' | '\t' => 2,
+            // A run of backticks lengthens the fence at both of its ends.
+            '`' => 3,
+            '\0'..' ' => 6,
+            other => other.len_utf8(),
+        };
+        spent > budget
+    });
+    Some(match overflow {
+        Some((end, _)) => (&rest[..end], Some(offset + end)),
+        None => (rest, None),
+    })
+}

@@ -1,0 +1,131 @@
+//! Which request a call is: a new one, the one under its id, or an earlier one that it carelessly
+//! repeats.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::{Attempt, Retry, Writes};
+use crate::core::journal::{Draft, Entry, Journal, RequestId};
+use crate::core::lanes::Lane;
+use crate::core::{Code, Error, Result};
+
+pub(super) const REQUEST_LANE: &str = "request";
+
+/// The requests that a caller still waits on, each with the number of such callers. A call that
+/// looks like one of these is a request of its own, not a retry.
+#[derive(Default)]
+pub(super) struct AwaitedIds(Mutex<HashMap<RequestId, usize>>);
+
+/// Counts as a caller who waits, until it is dropped.
+pub struct Awaited {
+    ids: &'static AwaitedIds,
+    pub id: RequestId,
+}
+
+impl AwaitedIds {
+    pub fn hold(&'static self, id: &RequestId) -> Awaited {
+        let id = id.lowercase();
+        *self.0.lock().entry(id.clone()).or_default() += 1;
+        Awaited { ids: self, id }
+    }
+
+    fn claim(&'static self, id: &RequestId) -> Option<Awaited> {
+        let is_free = !self.0.lock().contains_key(id);
+        is_free.then(|| self.hold(id))
+    }
+}
+
+impl Drop for Awaited {
+    fn drop(&mut self) {
+        let mut ids = self.ids.0.lock();
+        if let Some(callers) = ids.remove(&self.id).filter(|callers| *callers > 1) {
+            ids.insert(self.id.clone(), callers - 1);
+        }
+    }
+}
+
+impl Writes {
+    /// The caller has its definite answer, so the same call from now on is a new request.
+    pub fn delivered(&'static self, journal: &'static Journal, id: RequestId) {
+        let until_recorded = self.awaited.hold(&id);
+        tokio::spawn(async move {
+            // A fault is logged by the store, and errs towards sending nothing twice.
+            let _ = journal.mark_answered(id).await;
+            drop(until_recorded);
+        });
+    }
+}
+
+impl Attempt {
+    /// Finds the request's entry and takes its lane, so that no other attempt runs beside this one.
+    pub(super) async fn identify(&self, retry: Retry) -> Result<Vec<Lane>> {
+        let (draft, journal) = (self.draft(), &self.core().journal);
+        let mut lanes = vec![self.request_lane(&draft.id).await?];
+        let may_be_careless = match retry {
+            Retry::Never => false,
+            Retry::WithoutId => !self.id_was_given,
+            Retry::WithFreshId => true,
+        };
+        let asked = draft.clone();
+        let look_up = move |db: &_| match asked.entry(db)? {
+            None if may_be_careless => Ok((None, asked.look_alikes(db)?)),
+            entry => Ok((entry, Vec::new())),
+        };
+        let (mut entry, look_alikes) = journal.store.read(look_up).await?;
+        if entry.is_none() {
+            entry = self.continue_one_of(look_alikes).await?;
+        }
+        if let Some(earlier) = entry.as_ref().filter(|entry| entry.id != draft.id.lowercase()) {
+            self.take_over(earlier);
+            lanes.push(self.request_lane(&earlier.id).await?);
+            entry = journal.find(Some(&draft.server), &earlier.id).await?;
+        }
+
+        let mut state = self.state.lock();
+        let is_same = entry.as_ref().is_some_and(|entry| entry.fingerprint == draft.fingerprint);
+        state.in_doubt = is_same && entry.as_ref().is_some_and(|entry| entry.stage.is_in_doubt());
+        match entry {
+            Some(entry) if is_same => (state.seq, state.earlier) = (Some(entry.seq), Some(entry)),
+            Some(entry) if entry.stage.has_left() => {
+                let message = format!(
+                    "This request_id belongs to a {} call with other arguments.",
+                    entry.tool
+                );
+                return Err(Error::new(Code::RequestConflict, message));
+            }
+            _ => {}
+        }
+        Ok(lanes)
+    }
+
+    /// Whoever holds the lane is sending this very request, so giving up here leaves it in doubt.
+    async fn request_lane(&self, id: &RequestId) -> Result<Lane> {
+        let key = id.lowercase();
+        self.lane(REQUEST_LANE, &key).await.map_err(|error| error.unknown_if(true))
+    }
+
+    async fn continue_one_of(&self, look_alikes: Vec<Entry>) -> Result<Option<Entry>> {
+        let core = self.core();
+        for candidate in look_alikes {
+            let Some(_claim) = core.writes.awaited.claim(&candidate.id) else { continue };
+            // Its answer may have been delivered since the list was read.
+            let entry = core.journal.find(Some(&candidate.server), &candidate.id).await?;
+            if let Some(entry) = entry.filter(|entry| !entry.answered) {
+                self.state.lock().in_doubt = entry.stage.has_left();
+                core.journal.add_alias(self.id(), &entry).await?;
+                self.take_over(&entry);
+                return Ok(Some(entry));
+            }
+        }
+        Ok(None)
+    }
+
+    fn take_over(&self, earlier: &Entry) {
+        let mut state = self.state.lock();
+        state.draft = Arc::new(Draft { id: earlier.id.clone(), ..Draft::clone(&state.draft) });
+        state.awaited = Some(self.core().writes.awaited.hold(&earlier.id));
+        state.in_doubt = earlier.stage.has_left();
+    }
+}

@@ -1,0 +1,190 @@
+//! The path of every write:
+//!
+//! ```text
+//! replay? → consent → lane → fresh check → intent (synced) → send → outcome → answer
+//! ```
+//!
+//! A tool describes its write as a [`Write`] and hands it to [`Call::write`]. The write runs in a
+//! task of its own, so that once it has left, it is seen through even if the caller goes away.
+
+mod attempt;
+mod identity;
+mod run;
+
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub use self::attempt::{Approval, Attempt};
+pub use self::identity::Awaited;
+pub use self::run::recover;
+use super::journal::{Entry, RequestId};
+use super::view::{self, Render, View};
+use super::{Call, Code, Error, Result};
+
+pub trait Write: Send + Sync + 'static {
+    const TOOL: &'static str;
+    const RETRY: Retry = Retry::WithoutId;
+    /// JSON pointers to the parts of the output that quote a prompt. They read as `null` once the
+    /// journal has forgotten its texts.
+    const QUOTES: &'static [&'static str] = &[];
+
+    /// It is stored in the journal, so it holds no secret.
+    type Output: Serialize + DeserializeOwned + Send + Sync + 'static;
+
+    fn request(&self) -> Request;
+
+    /// Checks, asks for consent, takes lanes and sends, all through `attempt`. Until something has
+    /// left, the future is dropped when the call ends.
+    fn perform(&self, attempt: &Attempt) -> impl Future<Output = Result<Self::Output>> + Send;
+
+    /// An earlier attempt left and got no answer. Finds out what came of it, by looking only.
+    fn settle(
+        &self,
+        _earlier: &Entry,
+    ) -> impl Future<Output = Result<Settled<Self::Output>>> + Send {
+        async { Ok(Settled::Unknown("Nothing shows whether it arrived.".into())) }
+    }
+
+    /// Runs before a recorded result is given out again. The place to refuse a caller whose policy
+    /// does not cover it.
+    fn replay(
+        &self,
+        _recorded: &Self::Output,
+        _attempt: &Attempt,
+    ) -> impl Future<Output = Result<()>> + Send {
+        async { Ok(()) }
+    }
+
+    /// The thing that the write made, if it had no target beforehand.
+    fn created(_output: &Self::Output) -> Option<String> {
+        None
+    }
+}
+
+pub struct Request {
+    /// The caller's id, if it gave one.
+    pub id: Option<RequestId>,
+    /// The outside system. Ids and lanes are kept apart by it.
+    pub server: String,
+    /// The thread, app or other thing that it changes.
+    pub target: Option<String>,
+    /// The arguments with defaults filled in. They are stored, so a secret goes in as its
+    /// [`digest`].
+    pub arguments: Value,
+}
+
+/// Which calls may be taken for a careless retry of an earlier, unanswered request.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Retry {
+    Never,
+    WithoutId,
+    /// For a tool that requires an id, where a model tends to make up another.
+    WithFreshId,
+}
+
+pub enum Settled<T> {
+    Happened(T),
+    /// It certainly had no effect, and cannot have one later.
+    NeverHappened,
+    /// Nothing shows that it arrived, but performing it again cannot do it twice.
+    SafeToRepeat,
+    /// Says what to check. It is stored, so it quotes no prompt.
+    Unknown(String),
+}
+
+/// A write's result, with the control fields first.
+#[derive(Serialize, Deserialize)]
+pub struct Recorded<T> {
+    pub request_id: RequestId,
+    pub replayed: bool,
+    #[serde(flatten)]
+    pub output: T,
+}
+
+impl<T> Recorded<T> {
+    pub fn map<U>(self, change: impl FnOnce(T) -> U) -> Recorded<U> {
+        Recorded {
+            request_id: self.request_id,
+            replayed: self.replayed,
+            output: change(self.output),
+        }
+    }
+}
+
+impl<T: Render> Render for Recorded<T> {
+    fn view(&self) -> View {
+        let replayed =
+            self.replayed.then_some("yes: this is the earlier result, and nothing was done again");
+        self.output
+            .view()
+            .field("Request", view::name(&self.request_id))
+            .field_if("Replayed", replayed)
+    }
+}
+
+impl Call {
+    pub async fn write<W: Write>(&self, write: W) -> Result<Recorded<W::Output>> {
+        let attempt = Attempt::begin(self, W::TOOL, write.request());
+        let task = tokio::spawn(run::run(write, attempt.clone()));
+        let result = tokio::select! {
+            biased;
+            finished = task => finished.unwrap_or_else(|_| {
+                Err(Error::new(Code::OperationFailed, "roomd failed inside this call; see its log."))
+            }),
+            why = attempt.outlasted_call() => Err(why),
+        };
+        attempt.answer(result)
+    }
+}
+
+/// The writes under way.
+#[derive(Default)]
+pub struct Writes {
+    attempts: Mutex<Vec<Weak<Attempt>>>,
+    awaited: identity::AwaitedIds,
+}
+
+#[derive(Default)]
+pub struct Withdrawal {
+    /// These will never be sent.
+    pub withdrawn: Vec<RequestId>,
+    /// These had already left.
+    pub in_flight: Vec<RequestId>,
+}
+
+impl Writes {
+    /// Calls off the writes of `tool` to `target` that have not left. `only` narrows it to one.
+    pub fn withdraw(
+        &self,
+        server: &str,
+        tool: &str,
+        target: &str,
+        only: Option<&RequestId>,
+    ) -> Withdrawal {
+        let attempts: Vec<Arc<Attempt>> =
+            self.attempts.lock().iter().filter_map(Weak::upgrade).collect();
+        let mut withdrawal = Withdrawal::default();
+        for attempt in attempts.iter().filter(|attempt| attempt.is_for(server, tool, target)) {
+            if only.is_none_or(|id| id.lowercase() == attempt.id().lowercase()) {
+                attempt.withdraw(&mut withdrawal);
+            }
+        }
+        withdrawal
+    }
+
+    fn register(&self, attempt: &Arc<Attempt>) {
+        let mut attempts = self.attempts.lock();
+        attempts.retain(|attempt| attempt.strong_count() > 0);
+        attempts.push(Arc::downgrade(attempt));
+    }
+}
+
+/// SHA-256, in hex.
+pub fn digest(bytes: impl AsRef<[u8]>) -> String {
+    use sha2::Digest;
+    hex::encode(sha2::Sha256::digest(bytes))
+}

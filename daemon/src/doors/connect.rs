@@ -1,0 +1,136 @@
+//! The daemon's half of the handshake, which decides who may act.
+//!
+//! Being the same user is not enough. Cloudroom keeps sandboxed programs out by making them create
+//! a file in a private folder, and a daemon that acted for anyone on its socket would let them in.
+//! So every connection has to create such a file too.
+
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use axum::extract::{ConnectInfo, Request, State};
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use hyper::upgrade::{OnUpgrade, Upgraded};
+use hyper_util::rt::TokioIo;
+use roomd_proto::handshake::{Greeting, Hello, Role, Welcome};
+use roomd_proto::{limits, paths};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::io::{
+    AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader,
+};
+use uuid::Uuid;
+
+use super::http::Peer;
+use super::{mcp, terminal};
+use crate::core::desk::Desk;
+use crate::core::lifetime::Exit;
+use crate::core::{Caller, Core};
+
+const HELLO_TIMEOUT: Duration = Duration::from_secs(30);
+
+pub(super) type Stream = BufReader<TokioIo<Upgraded>>;
+
+pub(super) async fn upgrade(
+    State(core): State<&'static Core>,
+    ConnectInfo(peer): ConnectInfo<Peer>,
+    mut request: Request,
+) -> Response {
+    let Some(upgrade) = request.extensions_mut().remove::<OnUpgrade>() else {
+        return (StatusCode::UPGRADE_REQUIRED, "This route is for room-mcp and roomd.\n")
+            .into_response();
+    };
+    tokio::spawn(async move {
+        if let Err(error) = converse(core, upgrade, peer.0.and_then(|peer| peer.pid())).await {
+            tracing::debug!(kind = %error.kind(), "connection lost");
+        }
+    });
+    let headers = [(header::CONNECTION, "upgrade"), (header::UPGRADE, "roomd")];
+    (StatusCode::SWITCHING_PROTOCOLS, headers).into_response()
+}
+
+async fn converse(core: &'static Core, upgrade: OnUpgrade, pid: Option<i32>) -> io::Result<()> {
+    let mut stream =
+        BufReader::with_capacity(1024, TokioIo::new(upgrade.await.map_err(io::Error::other)?));
+    let challenge = Uuid::new_v4();
+    send(
+        &mut stream,
+        &Greeting { version: roomd_proto::version(), pid: std::process::id(), challenge },
+    )
+    .await?;
+
+    let hello = tokio::time::timeout(HELLO_TIMEOUT, receive::<Hello>(&mut stream)).await?;
+    let proof = core.paths.proof(challenge);
+    let inspect = move || (take_proof(proof), core.program.was_replaced());
+    let (proved, replaced) = tokio::task::spawn_blocking(inspect).await?;
+    let Ok(Some(hello)) = hello else { return refuse(stream, "the hello could not be read").await };
+    if !proved {
+        return refuse(stream, "the file that the challenge names was not created").await;
+    }
+
+    if let Some(theirs) = &hello.successor {
+        let is_newer = hello.version > roomd_proto::version();
+        if is_newer || replaced {
+            let successor = if is_newer { theirs.clone() } else { core.program.path.clone() };
+            core.lifetime.ask(Exit::WhenIdle { successor: Some(successor) });
+        }
+    }
+    if core.lifetime.is_closing() {
+        return send(&mut stream, &Welcome::Leaving).await;
+    }
+    let role = hello.role;
+    if role == Role::Agent && core.callers.count() >= limits::CONNECTIONS {
+        return refuse(stream, &format!("{} agents are connected already", limits::CONNECTIONS))
+            .await;
+    }
+
+    let caller = Caller::join(core, hello, pid);
+    match (role, Desk::open(&caller)) {
+        (Role::Agent, Err(bad)) => refuse(stream, &bad.to_string()).await,
+        (Role::Agent, Ok(desk)) => {
+            send(&mut stream, &Welcome::Ready).await?;
+            mcp::serve(desk, stream).await;
+            Ok(())
+        }
+        // A bad setting must not keep the person from `status`, `doctor` or `shutdown`.
+        (Role::Terminal, desk) => {
+            send(&mut stream, &Welcome::Ready).await?;
+            terminal::serve(caller, desk, stream).await
+        }
+    }
+}
+
+/// A second name for an older file would not show that the peer can create one here.
+fn take_proof(path: PathBuf) -> bool {
+    let is_fresh =
+        |file: std::fs::Metadata| file.is_file() && file.uid() == paths::uid() && file.nlink() == 1;
+    let proved = path.symlink_metadata().is_ok_and(is_fresh);
+    std::fs::remove_file(path).is_ok() && proved
+}
+
+async fn refuse(mut stream: Stream, reason: &str) -> io::Result<()> {
+    tracing::info!("connection refused");
+    send(&mut stream, &Welcome::Refused { reason: reason.to_owned() }).await
+}
+
+pub(super) async fn send(
+    stream: &mut (impl AsyncWrite + Unpin),
+    message: &impl Serialize,
+) -> io::Result<()> {
+    let mut line = serde_json::to_vec(message)?;
+    line.push(b'\n');
+    stream.write_all(&line).await
+}
+
+/// `None` at the end of the stream.
+pub(super) async fn receive<T: DeserializeOwned>(
+    stream: &mut (impl AsyncBufRead + Unpin),
+) -> io::Result<Option<T>> {
+    let mut line = Vec::new();
+    match stream.take(limits::LINE_BYTES as u64).read_until(b'\n', &mut line).await? {
+        0 => Ok(None),
+        _ => Ok(Some(serde_json::from_slice(&line)?)),
+    }
+}

@@ -1,0 +1,183 @@
+//! The door of the `roomd` command: one [`Order`] at a time, answered by [`Report`]s.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::join_all;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+use tokio::io::{AsyncBufReadExt, AsyncWrite};
+use tokio_util::sync::CancellationToken;
+
+use super::connect::{Stream, receive, send};
+use crate::core::consent::Verdict;
+use crate::core::desk::Desk;
+use crate::core::lifetime::Exit;
+use crate::core::settings::BadSetting;
+use crate::core::status::Status;
+use crate::core::tool::Answer;
+use crate::core::toolset::Check;
+use crate::core::view::View;
+use crate::core::{Call, Caller, Code, Error, Result};
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Order {
+    Call {
+        /// Stays the same when the order is sent again after a restart.
+        tag: u64,
+        tool: String,
+        arguments: Map<String, Value>,
+        /// Lifts the limit on how long a wait may last.
+        patience: Option<Duration>,
+    },
+    Status,
+    /// Gives a list of [`Check`]s.
+    Checks {
+        thorough: bool,
+    },
+    /// Gives a list of [`Pending`](crate::core::consent::Pending) questions.
+    Questions,
+    /// Gives false if the question is no longer open.
+    Decide {
+        digest: String,
+        verdict: Verdict,
+    },
+    Shutdown,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Report {
+    Progress(View),
+    Done(Done),
+    Failed(Error),
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Done {
+    pub data: Value,
+    pub view: View,
+}
+
+impl Done {
+    fn data(data: impl Serialize) -> Self {
+        Self { data: json!(data), view: View::new() }
+    }
+}
+
+impl From<Answer> for Done {
+    fn from(answer: Answer) -> Self {
+        Self { view: answer.view(), data: answer.data }
+    }
+}
+
+struct Door {
+    caller: Arc<Caller>,
+    desk: Result<Desk, BadSetting>,
+    hang_up: CancellationToken,
+}
+
+pub(super) async fn serve(
+    caller: Arc<Caller>,
+    desk: Result<Desk, BadSetting>,
+    stream: Stream,
+) -> io::Result<()> {
+    let door = Door { caller, desk, hang_up: CancellationToken::new() };
+    let _cancel_on_return = door.hang_up.drop_guard_ref();
+    let (reader, mut writer) = tokio::io::split(stream);
+    let mut reader = tokio::io::BufReader::new(reader);
+
+    while let Some(order) = receive(&mut reader).await? {
+        let mut call = None;
+        let result = tokio::select! {
+            biased;
+            result = door.obey(order, &mut call, &mut writer) => result,
+            // The command sends nothing while it waits, so this is its end.
+            _ = reader.fill_buf() => return Ok(()),
+        };
+        send(&mut writer, &result.map_or_else(Report::Failed, Report::Done)).await?;
+        if let Some(awaited) = call.and_then(|call| call.take_leftovers().awaited) {
+            let core = door.caller.core;
+            core.writes.delivered(&core.journal, awaited.id.clone());
+        }
+    }
+    Ok(())
+}
+
+impl Door {
+    async fn obey(
+        &self,
+        order: Order,
+        made: &mut Option<Call>,
+        writer: &mut (impl AsyncWrite + Unpin),
+    ) -> Result<Done> {
+        let core = self.caller.core;
+        match order {
+            Order::Call { tag, tool, arguments, patience } => {
+                let call =
+                    made.insert(Call::new(&self.caller, &tag.to_string(), self.hang_up.clone()));
+                call.patience = patience;
+                self.call(call, &tool, arguments, writer).await
+            }
+            Order::Status => Answer::new(Status::of(core)).map(Done::from),
+            Order::Checks { thorough } => Ok(Done::data(self.checks(thorough).await)),
+            Order::Questions => core.journal.pending_questions().await.map(Done::data),
+            Order::Decide { digest, verdict } => {
+                core.journal.answer_question(digest, verdict).await.map(Done::data)
+            }
+            Order::Shutdown => {
+                core.lifetime.ask(Exit::Now);
+                Ok(Done::data(()))
+            }
+        }
+    }
+
+    async fn call(
+        &self,
+        call: &mut Call,
+        tool: &str,
+        arguments: Map<String, Value>,
+        writer: &mut (impl AsyncWrite + Unpin),
+    ) -> Result<Done> {
+        let desk = self.desk.as_ref().map_err(|bad| Error::new(Code::InvalidSettings, bad))?;
+        let tool = desk.tool(tool).ok_or_else(|| {
+            let known: Vec<&str> = desk.tools.iter().map(|tool| tool.spec.name).collect();
+            Error::invalid("tool", format!("must be one of: {}", known.join(", ")))
+                .guide("ROOMD_TOOLSETS turns on other toolsets.")
+        })?;
+        let mut progress = call.watch_progress();
+        let mut running = std::pin::pin!(tool.run(call, arguments));
+        loop {
+            tokio::select! {
+                biased;
+                answer = &mut running => return answer.map(Done::from),
+                Ok(()) = progress.changed() => {
+                    let view = progress.borrow_and_update().view.clone();
+                    let _ = send(writer, &Report::Progress(view)).await;
+                }
+            }
+        }
+    }
+
+    async fn checks(&self, thorough: bool) -> Vec<Check> {
+        let mut checks = vec![match self.caller.core.journal.list(Default::default()).await {
+            Ok(_) => Check::ok("journal", self.caller.core.paths.journal().display()),
+            Err(error) => Check::failed("journal", &error, error.guidance().unwrap_or_default()),
+        }];
+        if let Err(bad) = &self.desk {
+            checks.push(Check::failed(
+                "settings",
+                bad,
+                "Correct it or unset it, then restart your agents.",
+            ));
+            return checks;
+        }
+        let toolsets = self.caller.toolsets().unwrap_or_default();
+        let found =
+            join_all(toolsets.iter().map(|toolset| toolset.checks(&self.caller, thorough))).await;
+        checks.extend(found.into_iter().flatten());
+        checks
+    }
+}

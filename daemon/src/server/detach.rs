@@ -1,0 +1,20 @@
+//! Leaving the agent that started the daemon. Agents kill their shim's process group, its session
+//! or its descendants, so it takes both a new session and a second fork to outlive them.
+
+use std::fs::File;
+use std::io;
+use std::process::Command;
+
+/// Starts the daemon proper. This process then exits, leaving it to init.
+pub fn fork() -> io::Result<()> {
+    // It fails only for a group leader, which the shim's child is not.
+    let _ = rustix::process::setsid();
+    // An inherited pipe would keep the agent waiting for an end that never comes.
+    close_fds::set_fds_cloexec(3, &[]);
+    Command::new(std::env::current_exe()?).args(["serve", "--detached"]).spawn().map(drop)
+}
+
+/// The starter reads stderr to its end, and takes silence for success.
+pub fn report_ready() -> io::Result<()> {
+    Ok(rustix::stdio::dup2_stderr(File::options().write(true).open("/dev/null")?)?)
+}

@@ -1,0 +1,95 @@
+//! Being the one daemon. The lifetime lock is taken before the socket is unlinked or bound, so no
+//! race can leave two daemons, or one without its socket.
+
+use std::fs::{self, File, TryLockError};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, bail};
+use roomd_proto::paths::Paths;
+use rustix::fs::Mode;
+
+use crate::core::Core;
+use crate::core::lifetime::{Exit, Identity, identity};
+
+/// A little longer than a predecessor may take to drain.
+const LOCK_PATIENCE: Duration = super::DRAIN.saturating_add(Duration::from_secs(5));
+
+pub struct Instance {
+    _lock: File,
+    lock: Place,
+    /// `None` if a service manager owns the socket.
+    socket: Option<Place>,
+}
+
+/// A path, and the file that was there.
+#[derive(Clone)]
+struct Place(PathBuf, Option<Identity>);
+
+impl Place {
+    fn of(path: PathBuf) -> Self {
+        let found = identity(&path);
+        Self(path, found)
+    }
+
+    fn is_intact(&self) -> bool {
+        identity(&self.0) == self.1
+    }
+}
+
+impl Instance {
+    /// `None` if another daemon is serving.
+    pub fn claim(paths: &Paths) -> anyhow::Result<Option<(Self, UnixListener)>> {
+        let activated = listenfd::ListenFd::from_env().take_unix_listener(0)?;
+        let (lock_path, socket) = (paths.lifetime_lock(), paths.socket());
+        let opened = File::options().create(true).append(true).open(&lock_path);
+        let file = opened.with_context(|| format!("cannot open {}", lock_path.display()))?;
+
+        let give_up = Instant::now() + LOCK_PATIENCE;
+        while let Err(error) = file.try_lock() {
+            match error {
+                TryLockError::Error(cause) => bail!("cannot lock {}: {cause}", lock_path.display()),
+                _ if activated.is_none() && UnixStream::connect(socket).is_ok() => return Ok(None),
+                _ if Instant::now() > give_up => {
+                    bail!(
+                        "another roomd holds {} but does not answer; end that process",
+                        lock_path.display()
+                    )
+                }
+                TryLockError::WouldBlock => std::thread::sleep(Duration::from_millis(5)),
+            }
+        }
+
+        let (listener, socket) = match activated {
+            Some(listener) => (listener, None),
+            None => {
+                let _ = fs::remove_file(socket);
+                let bound = UnixListener::bind(socket);
+                let listener =
+                    bound.with_context(|| format!("cannot bind {}", socket.display()))?;
+                rustix::fs::chmod(socket, Mode::RUSR | Mode::WUSR)?;
+                (listener, Some(Place::of(socket.to_owned())))
+            }
+        };
+        Ok(Some((Self { _lock: file, lock: Place::of(lock_path), socket }, listener)))
+    }
+
+    /// Ends the daemon if its state folder or its socket is deleted, since nobody could reach it.
+    pub fn watch(&self, core: &'static Core) {
+        let places: Vec<Place> = self.socket.iter().chain([&self.lock]).cloned().collect();
+        std::thread::spawn(move || {
+            while places.iter().all(Place::is_intact) {
+                std::thread::sleep(Duration::from_secs(1));
+            }
+            core.lifetime.ask(Exit::Now);
+        });
+    }
+
+    /// A missing socket tells idle shims that the daemon left on purpose.
+    pub fn unbind(&mut self) {
+        if let Some(Place(path, _)) = self.socket.take().filter(Place::is_intact) {
+            let _ = fs::remove_file(path);
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! `roomd serve`: the daemon's life, from taking its place to handing it on.
+
+mod detach;
+mod instance;
+mod logging;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Context;
+use futures::future::join_all;
+use roomd_proto::environment::Environment;
+use roomd_proto::paths::Paths;
+use roomd_shim::launch::StartLock;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use sd_notify::NotifyState;
+use tokio::net::UnixListener;
+use tokio::signal::unix::{SignalKind, signal};
+
+use self::instance::Instance;
+use crate::core::Core;
+use crate::core::lifetime::Exit;
+use crate::{doors, toolsets};
+
+/// How long an exit waits for the answers to writes that have left. The rest are settled later.
+const DRAIN: Duration = Duration::from_secs(20);
+
+/// The most that macOS allows. Its default of 256 would not serve 200 agents.
+const DESCRIPTORS: u64 = 10240;
+
+#[derive(clap::Args)]
+pub struct Serve {
+    /// Go to the background, and close stderr once the socket is bound
+    #[arg(long, hide = true)]
+    detach: bool,
+
+    /// The second half of --detach
+    #[arg(long, hide = true)]
+    detached: bool,
+}
+
+impl Serve {
+    pub fn run(self) -> anyhow::Result<()> {
+        if self.detach {
+            return detach::fork().context("cannot start the daemon");
+        }
+        let paths = Paths::prepare(&Environment::load(None)?)?;
+        let Some((mut instance, listener)) = Instance::claim(&paths)? else {
+            anyhow::ensure!(self.detached, "a daemon already serves {}", paths.socket().display());
+            return Ok(());
+        };
+        let _flush_log = logging::start(self.detached.then(|| paths.log()))?;
+        let most = getrlimit(Resource::Nofile).maximum;
+        let current = Some(most.map_or(DESCRIPTORS, |most| most.min(DESCRIPTORS)));
+        let _ = setrlimit(Resource::Nofile, Rlimit { current, maximum: most });
+        #[expect(deprecated, reason = "ring builds with a C compiler alone")]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+
+        // One thread: the work is waiting, and a hand-over between threads costs more than most calls.
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let core = Core::start(paths.clone(), toolsets::ALL);
+        let successor = runtime.block_on(self.live(core, &instance, listener))?;
+
+        // With the start lock held, old shims wait for the successor and cannot start their own.
+        let handover = successor.and_then(|program| Some((StartLock::take(&paths).ok()?, program)));
+        instance.unbind();
+        runtime.shutdown_timeout(Duration::from_secs(1));
+        drop(instance);
+        if let Some(Err(error)) = handover.map(|(lock, program)| lock.start(&program)) {
+            tracing::error!(%error, "the successor did not start");
+        }
+        Ok(())
+    }
+
+    /// Serves until it is time to go. Returns the program that should take over, if any.
+    async fn live(
+        &self,
+        core: &'static Core,
+        instance: &Instance,
+        listener: std::os::unix::net::UnixListener,
+    ) -> anyhow::Result<Option<PathBuf>> {
+        for kind in [SignalKind::terminate(), SignalKind::interrupt(), SignalKind::hangup()] {
+            let mut signals = signal(kind)?;
+            tokio::spawn(async move {
+                signals.recv().await;
+                core.lifetime.ask(Exit::Now);
+            });
+        }
+        listener.set_nonblocking(true)?;
+        tokio::spawn(doors::http::serve(core, UnixListener::from_std(listener)?));
+        instance.watch(core);
+        tokio::spawn(keep_house(core));
+        if self.detached {
+            detach::report_ready()?;
+        }
+        sd_notify::notify(false, &[NotifyState::Ready])?;
+        tracing::info!(version = %roomd_proto::version(), socket = %core.paths.socket().display(), "serving");
+
+        let exit = core.lifetime.closing().await;
+        tracing::info!(?exit, "closing");
+        let _ = sd_notify::notify(false, &[NotifyState::Stopping]);
+        let _ = tokio::time::timeout(DRAIN, core.lifetime.drained()).await;
+        join_all(core.toolsets.iter().map(|toolset| toolset.stop(core))).await;
+        core.journal.store.close().await;
+        Ok(match exit {
+            Exit::WhenIdle { successor } => successor,
+            Exit::Now => None,
+        })
+    }
+}
+
+/// Storage faults are logged by the store, and reported to whoever next needs it.
+async fn keep_house(core: &'static Core) {
+    let _ = core.journal.close_interrupted(core.started_at).await;
+    for toolset in core.toolsets {
+        tokio::spawn(toolset.recover(core));
+    }
+    loop {
+        let _ = core.journal.forget_old_text().await;
+        tokio::time::sleep(Duration::from_hours(1)).await;
+    }
+}

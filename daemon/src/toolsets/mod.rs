@@ -1,0 +1,6 @@
+//! The rules. Each toolset has a folder, a file per verb, and the client of its outside system.
+
+use crate::core::Toolset;
+
+/// In the order in which their tools are listed.
+pub static ALL: &[&dyn Toolset] = &[];
