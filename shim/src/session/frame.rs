@@ -2,6 +2,8 @@
 
 use std::mem;
 
+use serde_json::Number;
+
 /// An id longer than this is not looked for in a line that cannot be parsed.
 const MEMBER_BYTES: usize = 1024;
 
@@ -120,5 +122,5 @@ impl Outline {
 }
 
 pub fn is_id(text: &str) -> bool {
-    serde_json::from_str::<serde_json::Value>(text).is_ok_and(|id| id.is_string() || id.is_number())
+    serde_json::from_str::<Number>(text).is_ok() || serde_json::from_str::<String>(text).is_ok()
 }

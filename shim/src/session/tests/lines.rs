@@ -41,6 +41,7 @@ fn a_bad_line_is_refused_under_its_id_and_goes_no_further() {
         (with(&deep), json!(7), -32600),
         (with(r#"{"$serde_json::private::RawValue":1}"#), json!(7), -32600),
         (format!("[{}]", with("1")), json!(null), -32600),
+        (r#"{"id":{"$serde_json::private::RawValue":"1"}}"#.into(), json!(null), -32600),
         ("7".into(), json!(null), -32600),
         (r#"{"id":"a,}","method":"m"}"#.into(), json!("a,}"), -32600),
         (r#"{"jsonrpc":"2.0","id":7}"#.into(), json!(7), -32600),
