@@ -65,7 +65,7 @@ pub fn variables(all: &[&'static dyn Toolset]) -> impl Iterator<Item = Variable>
 fn refuse_unknown(settings: Settings, all: &[&'static dyn Toolset]) -> Result<(), BadSetting> {
     let mut ours =
         settings.0.iter().map(|(name, _)| name).filter(|name| name.starts_with("ROOMD_"));
-    match ours.find(|name| variables(all).all(|known| known.name != *name)) {
+    match ours.find(|name| variables(all).all(|known| !known.covers(name))) {
         Some(name) => Err(settings.refuse(name, "is not a setting of roomd; check its spelling")),
         None => Ok(()),
     }

@@ -26,6 +26,11 @@ impl Variable {
     pub const fn secret(name: &'static str, about: &'static str) -> Self {
         Self { name, default: "", about, secret: true }
     }
+
+    /// A name that ends in `*` stands for a family, whose members the person names.
+    pub fn covers(self, name: &str) -> bool {
+        self.name.strip_suffix('*').map_or(self.name == name, |prefix| name.starts_with(prefix))
+    }
 }
 
 #[derive(Clone, Debug, thiserror::Error)]

@@ -1,0 +1,47 @@
+//! `cloudron_restart_app`.
+
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::core::journal::{Entry, RequestId};
+use crate::core::write::{Attempt, Recorded, Request, Settled};
+use crate::core::{Call, Result, Write};
+use crate::toolsets::cloudron::client::{Client, Route};
+use crate::toolsets::cloudron::task::{self, Started, WaitMs};
+use crate::toolsets::cloudron::text::Host;
+use crate::toolsets::cloudron::write::{On, untraceable};
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Input {
+    /// Id or host name
+    app: Host,
+    request_id: Option<RequestId>,
+    wait_ms: Option<WaitMs>,
+}
+
+pub async fn run(client: Arc<Client>, call: Call, input: Input) -> Result<Recorded<Started>> {
+    task::start(call, input.wait_ms, On { client, input }).await
+}
+
+impl Write for On<Input> {
+    const TOOL: &'static str = "cloudron_restart_app";
+    type Output = Started;
+
+    fn request(&self) -> Request {
+        self.describe(&self.input.request_id, &self.input.app)
+    }
+
+    async fn perform(&self, attempt: &Attempt) -> Result<Started> {
+        let id = self.client.app_id(&self.input.app).await?;
+        let (_lane, detail) = self.client.take_app(attempt, &id).await?;
+        let route = Route::post(&["apps", &id, "restart"], json!({}));
+        Ok(detail.app.started(self.client.start_task(attempt, route).await?))
+    }
+
+    async fn settle(&self, _: &Entry) -> Result<Settled<Started>> {
+        untraceable("See whether cloudron_app_logs shows a fresh start.")
+    }
+}

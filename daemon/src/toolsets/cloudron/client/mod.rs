@@ -1,0 +1,221 @@
+//! Cloudron's REST API for one connection. Reads are retried; a write leaves once, and only
+//! through the journal.
+
+mod pace;
+mod transport;
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use backon::{ExponentialBuilder, Retryable};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use reqwest::Method;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tokio::sync::OnceCell;
+
+use self::pace::Pace;
+use super::error::Failure;
+use super::secrets::Secrets;
+use super::settings::{Config, DnsCredential};
+use super::text::Text;
+use crate::core::tool::Session;
+use crate::core::write::Attempt;
+use crate::core::{Core, Error, Result};
+
+const OLDEST_MAJOR_VERSION: u32 = 9;
+const PAGE_SIZE: usize = 100;
+const MOST_PAGES: usize = 1000;
+const FIRST_BACKOFF: Duration = Duration::from_millis(200);
+/// A server that asks for a longer pause gets it from the caller, who is told how long.
+const LONGEST_BACKOFF: Duration = Duration::from_secs(15);
+/// What a call may take beyond one request. With the default timeout, it makes 50 seconds.
+const CALL_MARGIN: Duration = Duration::from_secs(20);
+
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+
+pub struct Client {
+    pub core: &'static Core,
+    pub config: Config,
+    pub secrets: Secrets,
+    http: OnceCell<reqwest::Client>,
+    version_is_supported: AtomicBool,
+}
+
+/// One request. Its path is made of escaped segments, so no name can lead to another route.
+pub struct Route {
+    method: Method,
+    path: String,
+    query: String,
+    body: Option<Value>,
+    /// A time to wait for the answer, where `CLOUDRON_TIMEOUT` may be too short.
+    patience: Duration,
+    reply_bytes: usize,
+}
+
+impl Route {
+    pub fn get(path: &[&str]) -> Self {
+        let segments =
+            path.iter().map(|segment| format!("/{}", utf8_percent_encode(segment, ESCAPED)));
+        Self {
+            method: Method::GET,
+            path: segments.collect(),
+            query: String::new(),
+            body: None,
+            patience: Duration::ZERO,
+            reply_bytes: 32 << 20,
+        }
+    }
+
+    pub fn post(path: &[&str], body: Value) -> Self {
+        Self { method: Method::POST, body: Some(body), ..Self::get(path) }
+    }
+
+    pub fn put(path: &[&str], body: Value) -> Self {
+        Self { method: Method::PUT, ..Self::post(path, body) }
+    }
+
+    pub fn patient(self, patience: Duration) -> Self {
+        Self { patience, ..self }
+    }
+
+    fn parse<T: DeserializeOwned>(&self, body: &[u8]) -> Result<T> {
+        let json = if body.trim_ascii().is_empty() { b"{}" } else { body };
+        // The parser's own message would quote the value that it choked on.
+        serde_json::from_slice(json).map_err(|_| {
+            let Self { method, path, .. } = self;
+            let message =
+                format!("The answer to {method} {path} is not what Cloudron's API sends.");
+            Failure::BadResponse.because(message).unknown_if(method != Method::GET)
+        })
+    }
+}
+
+impl Session for Client {
+    fn timeout(&self) -> Duration {
+        self.config.timeout + CALL_MARGIN
+    }
+}
+
+impl Client {
+    pub fn new(core: &'static Core, config: Config) -> Self {
+        let secrets = Secrets::default();
+        secrets.learn("token", &config.token);
+        for credential in config.dns_credentials.values() {
+            match credential {
+                DnsCredential::Token(token) => secrets.learn("token", token),
+                DnsCredential::Fields(fields) => secrets.learn_all(fields),
+            }
+        }
+        Self { core, config, secrets, http: OnceCell::new(), version_is_supported: false.into() }
+    }
+
+    /// Fails for a version whose API is another.
+    pub async fn version(&self) -> Result<Text> {
+        #[derive(Deserialize)]
+        struct Status {
+            version: Text,
+        }
+        let route = Route::get(&["cloudron", "status"]);
+        let Status { version } = route.parse(&self.retrying(&route).await?)?;
+        match version.split('.').next().and_then(|major| major.parse().ok()) {
+            Some(OLDEST_MAJOR_VERSION..) => {
+                self.version_is_supported.store(true, Ordering::Relaxed);
+                Ok(version)
+            }
+            Some(major) => Err(Failure::UnsupportedVersion
+                .because(format!("Cloudron {major} is an unsupported version."))
+                .with("version", version)),
+            None => Err(Failure::BadResponse.because("The server names no Cloudron version.")),
+        }
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, path: &[&str]) -> Result<T> {
+        let route = Route::get(path);
+        route.parse(&self.read(&route).await?)
+    }
+
+    pub async fn list<T: DeserializeOwned>(&self, path: &[&str]) -> Result<Vec<T>> {
+        Ok(self.get::<Wrapped<T>>(path).await?.items)
+    }
+
+    /// Like [`Self::list`], for a route that pages. Only a short page says that it was the last.
+    pub async fn every_page<T: DeserializeOwned>(&self, path: &[&str]) -> Result<Vec<T>> {
+        let mut all = Vec::new();
+        for page in 1..=MOST_PAGES {
+            let query = format!("?page={page}&per_page={PAGE_SIZE}");
+            let route = Route { query, ..Route::get(path) };
+            let Wrapped::<T> { items } = route.parse(&self.read(&route).await?)?;
+            let is_last = items.len() < PAGE_SIZE;
+            all.extend(items);
+            if is_last {
+                return Ok(all);
+            }
+        }
+        Err(Failure::BadResponse.because(format!("The list goes on past {MOST_PAGES} pages.")))
+    }
+
+    /// The last lines of a log, as they came.
+    pub async fn log(&self, path: &[&str], lines: usize) -> Result<String> {
+        let query = format!("?lines={lines}&format=json");
+        let route = Route { query, reply_bytes: 4 << 20, ..Route::get(path) };
+        Ok(String::from_utf8_lossy(&self.read(&route).await?).into_owned())
+    }
+
+    /// Journals the intent with `note`, then makes the request, once.
+    pub async fn send<T: DeserializeOwned>(
+        &self,
+        attempt: &Attempt,
+        note: impl Serialize,
+        route: Route,
+    ) -> Result<T> {
+        self.require_supported_version().await?;
+        self.take_turn().await;
+        attempt.send(note, async { route.parse(&self.exchange(&route).await?) }).await
+    }
+
+    async fn read(&self, route: &Route) -> Result<Vec<u8>> {
+        self.require_supported_version().await?;
+        self.retrying(route).await
+    }
+
+    async fn retrying(&self, route: &Route) -> Result<Vec<u8>> {
+        let backoff = ExponentialBuilder::new()
+            .with_min_delay(FIRST_BACKOFF)
+            .with_max_delay(LONGEST_BACKOFF)
+            .with_max_times(self.config.retries)
+            .with_jitter();
+        let once = || async {
+            self.take_turn().await;
+            self.exchange(route).await
+        };
+        once.retry(backoff).when(Failure::may_pass).adjust(pause_after).await
+    }
+
+    async fn require_supported_version(&self) -> Result<()> {
+        if !self.version_is_supported.load(Ordering::Relaxed) {
+            self.version().await?;
+        }
+        Ok(())
+    }
+
+    async fn take_turn(&self) {
+        self.core.shared::<Pace>().wait(&self.config.server, self.config.requests_per_second).await;
+    }
+}
+
+/// The wrapper of a list, such as `{"apps": [...]}`.
+#[derive(Deserialize)]
+struct Wrapped<T> {
+    #[serde(alias = "apps", alias = "backups", alias = "backupSites", alias = "domains")]
+    #[serde(alias = "groups", alias = "services", alias = "users")]
+    items: Vec<T>,
+}
+
+/// The backoff, or the server's `Retry-After` if that is longer. `None` gives up.
+fn pause_after(error: &Error, backoff: Option<Duration>) -> Option<Duration> {
+    let asked = error.field("retry_after_ms").and_then(Value::as_u64).unwrap_or(0);
+    let asked = Duration::from_millis(asked);
+    backoff.filter(|_| asked <= LONGEST_BACKOFF).map(|backoff| backoff.max(asked))
+}

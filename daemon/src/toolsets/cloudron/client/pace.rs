@@ -1,0 +1,53 @@
+//! The rate limit, which all connections to one server share.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::time::{Instant, sleep};
+
+use crate::core::{Core, Shared};
+
+/// A second's requests may go at once.
+const BURST: Duration = Duration::from_secs(1);
+
+/// For each server, the time by which its requests so far would have gone, evenly spaced.
+#[derive(Default)]
+pub struct Pace(Mutex<HashMap<String, Instant>>);
+
+impl Shared for Pace {
+    fn create(_: &'static Core) -> Self {
+        Self::default()
+    }
+}
+
+impl Pace {
+    pub async fn wait(&self, server: &str, per_second: u32) {
+        let pause = self.reserve(server, per_second, Instant::now());
+        // Even a sleep of nothing lasts until the timer's next millisecond.
+        if !pause.is_zero() {
+            sleep(pause).await;
+        }
+    }
+
+    fn reserve(&self, server: &str, per_second: u32, now: Instant) -> Duration {
+        let mut servers = self.0.lock();
+        let booked_until = servers.entry(server.to_owned()).or_insert(now);
+        *booked_until = now.max(*booked_until) + Duration::from_secs(1) / per_second;
+        (*booked_until - now).saturating_sub(BURST)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_burst_goes_at_once_and_the_rest_evenly() {
+        let (pace, now) = (Pace::default(), Instant::now());
+        let pauses: Vec<_> = (0..6).map(|_| pace.reserve("a", 4, now).as_millis()).collect();
+        assert_eq!(pauses, [0, 0, 0, 0, 250, 500]);
+        assert_eq!(pace.reserve("b", 4, now), Duration::ZERO);
+        assert_eq!(pace.reserve("a", 4, now + Duration::from_secs(1)), Duration::ZERO);
+    }
+}
