@@ -10,7 +10,7 @@ pub fn program(name: &str) -> PathBuf {
         .into_iter()
         .map(|folder| folder.join(name))
         .find(|path| path.exists())
-        .unwrap_or_else(|| panic!("the pinned `{name}` is not installed: run `bash .ci/tools`"))
+        .unwrap_or_else(|| panic!("the pinned `{name}` is not installed: see .ci/tools"))
 }
 
 /// A value for `PATH` with the pinned programs ahead of the machine's own.
@@ -23,7 +23,7 @@ pub fn search_path() -> String {
     joined.into_string().expect("PATH is UTF-8")
 }
 
-fn folders() -> [PathBuf; 2] {
+fn folders() -> [PathBuf; 3] {
     let tools = Path::new(env!("CARGO_MANIFEST_DIR")).join("tools");
-    [tools.join("conda/bin"), tools.join("node_modules/.bin")]
+    ["conda/bin", "node_modules/.bin", "clients/node_modules/.bin"].map(|folder| tools.join(folder))
 }

@@ -4,8 +4,12 @@
 //! of wire formats: each provider's API is a [`Dialect`], in a file of its own, with a row in
 //! `routes`.
 
+mod anthropic;
+mod gemini;
 mod openai_chat;
+mod openai_responses;
 mod reply;
+mod wire;
 
 use std::convert::Infallible;
 use std::future;
@@ -26,7 +30,11 @@ use tokio::runtime::Runtime;
 pub use reply::{Ending, Gate, Reply, ToolCall};
 
 fn routes() -> Router<Arc<Stage>> {
-    Router::new().route("/v1/chat/completions", post(answer::<openai_chat::OpenAiChat>))
+    Router::new()
+        .route("/v1/chat/completions", post(answer::<openai_chat::OpenAiChat>))
+        .route("/v1/responses", post(answer::<openai_responses::OpenAiResponses>))
+        .route("/v1/messages", post(answer::<anthropic::Anthropic>))
+        .route("/v1beta/models/{method}", post(answer::<gemini::Gemini>))
 }
 
 /// One provider's wire format.

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::wire::{event, items, text_of};
 use super::{Conversation, Dialect, Ending, Reply};
 
 pub struct OpenAiChat;
@@ -51,21 +52,5 @@ impl Dialect for OpenAiChat {
             },
         });
         vec![event(last), event("[DONE]")]
-    }
-}
-
-fn event(data: impl std::fmt::Display) -> String {
-    format!("data: {data}\n\n")
-}
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
-
-/// Content is a string, or a list of parts.
-fn text_of(content: &Value) -> String {
-    match content {
-        Value::String(text) => text.clone(),
-        parts => items(parts).filter_map(|part| part["text"].as_str()).collect(),
     }
 }
