@@ -85,6 +85,11 @@ impl Paths {
         self.state.join("start.lock")
     }
 
+    /// Present while a service manager is in charge of starting the daemon.
+    pub fn service_record(&self) -> PathBuf {
+        self.state.join("service.json")
+    }
+
     /// The file that answers a challenge.
     pub fn proof(&self, challenge: Uuid) -> PathBuf {
         self.state.join("proofs").join(challenge.to_string())

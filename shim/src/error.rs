@@ -28,6 +28,10 @@ pub enum Error {
     CannotRun { path: PathBuf, cause: io::Error },
     #[error("the daemon did not start: {0}")]
     StartFailed(String),
+    #[error(
+        "the roomd service did not start ({0}); see `roomd service status`, or go back to starting on demand with `roomd service uninstall`"
+    )]
+    ServiceDown(String),
     #[error("the daemon on {} does not answer; end that `roomd serve` process and try again", .0.display())]
     Unresponsive(PathBuf),
     #[error("the daemon is still finishing its work before it exits; try again shortly")]

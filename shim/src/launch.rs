@@ -5,13 +5,14 @@ use std::io::{self, Read};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use roomd_proto::paths::{self, Paths, STATE_DIR_VARIABLE};
 
 use crate::Error;
+use crate::service::Service;
 
 /// How long any one step of reaching a daemon may take. Each needs milliseconds on an idle machine.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(30);
@@ -44,62 +45,102 @@ impl StartLock {
         }
     }
 
-    /// Starts `daemon` unless one already listens. Returns once it has bound its socket, or has
-    /// died without a word.
+    /// Starts `daemon`, or has its service manager do so, unless one already listens. Returns once
+    /// it has bound its socket, or has died without a word.
     pub fn start(&self, daemon: &Path) -> Result<(), Error> {
-        if UnixStream::connect(self.paths.socket()).is_ok() {
+        if self.is_listening() {
             return Ok(());
         }
-        let cannot_run = |cause| Error::CannotRun { path: daemon.to_owned(), cause };
-        let (mut child, stderr) = self.spawn(daemon, &paths::home()?).map_err(cannot_run)?;
-
-        let mut complaint = Vec::new();
-        let closed = stderr.take(COMPLAINT_BYTES).read_to_end(&mut complaint);
-        if closed.is_err() {
-            let _ = child.kill();
+        if let Some(service) = Service::find(&self.paths) {
+            return self.start_service(&service);
         }
+        let mut command = Command::new(daemon);
+        command
+            .args(["serve", "--detach"])
+            .env_clear()
+            .env("HOME", paths::home()?)
+            .env("PATH", DAEMON_PATH)
+            .env(STATE_DIR_VARIABLE, self.paths.state());
         // This is only the first of the two forks. Its status adds nothing to the complaint.
-        let _ = child.wait();
-
-        let complaint = String::from_utf8_lossy(&complaint);
-        match (complaint.split_whitespace().collect::<Vec<_>>().join(" "), closed) {
-            (complaint, _) if !complaint.is_empty() => Err(Error::StartFailed(complaint)),
-            (_, Err(_)) => Err(Error::Unresponsive(self.paths.socket().to_owned())),
-            (_, Ok(_)) => Ok(()),
+        let Exit { complaint, timed_out, .. } =
+            run(command).map_err(|cause| Error::CannotRun { path: daemon.to_owned(), cause })?;
+        if !complaint.is_empty() {
+            Err(Error::StartFailed(complaint))
+        } else if timed_out {
+            Err(Error::Unresponsive(self.paths.socket().to_owned()))
+        } else {
+            Ok(())
         }
     }
 
-    fn spawn(&self, daemon: &Path, home: &Path) -> io::Result<(Child, UnixStream)> {
-        // Unlike a pipe, a socket can be read with a timeout.
-        let (ours, theirs) = UnixStream::pair()?;
-        ours.set_read_timeout(Some(PATIENCE))?;
-        let child = Command::new(daemon)
-            .args(["serve", "--detach"])
-            .current_dir("/")
-            .env_clear()
-            .env("HOME", home)
-            .env("PATH", DAEMON_PATH)
-            .env(STATE_DIR_VARIABLE, self.paths.state())
-            .stdin(Stdio::null())
-            .stdout(Stdio::null())
-            .stderr(OwnedFd::from(theirs))
-            .spawn()?;
-        Ok((child, ours))
+    fn start_service(&self, service: &Service) -> Result<(), Error> {
+        let mut command = Command::new(&service.tool);
+        command.args(&service.arguments).envs(&service.variables);
+        let down = |why: &str| Error::ServiceDown(format!("{}: {why}", service.tool.display()));
+        let exit = run(command).map_err(|cause| down(&cause.to_string()))?;
+        if !exit.succeeded {
+            return Err(down(&exit.complaint));
+        }
+        self.await_listener().then_some(()).ok_or_else(|| down("nothing came to listen"))
+    }
+
+    /// Gives a daemon that someone else is starting the time to bind its socket.
+    pub fn await_listener(&self) -> bool {
+        let mut retry = Retry::new();
+        while !self.is_listening() {
+            if !retry.pause() {
+                return false;
+            }
+        }
+        true
+    }
+
+    fn is_listening(&self) -> bool {
+        UnixStream::connect(self.paths.socket()).is_ok()
     }
 }
 
+struct Exit {
+    succeeded: bool,
+    timed_out: bool,
+    /// The start of its error output, on one line.
+    complaint: String,
+}
+
+/// Runs a program until it closes its error output, or patience runs out.
+fn run(mut command: Command) -> io::Result<Exit> {
+    // Unlike a pipe, a socket can be read with a timeout.
+    let (ours, theirs) = UnixStream::pair()?;
+    ours.set_read_timeout(Some(PATIENCE))?;
+    command.current_dir("/").stdin(Stdio::null()).stdout(Stdio::null());
+    let mut child = command.stderr(OwnedFd::from(theirs)).spawn()?;
+    // It holds a copy of their end, which would never let ours see the close.
+    drop(command);
+
+    let mut complaint = Vec::new();
+    let timed_out = ours.take(COMPLAINT_BYTES).read_to_end(&mut complaint).is_err();
+    if timed_out {
+        let _ = child.kill();
+    }
+    let succeeded = child.wait().is_ok_and(|status| status.success());
+    let complaint = String::from_utf8_lossy(&complaint);
+    let complaint = complaint.split_whitespace().collect::<Vec<_>>().join(" ");
+    Ok(Exit { succeeded, timed_out, complaint })
+}
+
 /// Paces attempts at something that another process is about to finish.
-pub(crate) struct Retry {
+pub struct Retry {
     began: Instant,
 }
 
 impl Retry {
-    pub(crate) fn new() -> Self {
+    #[expect(clippy::new_without_default, reason = "it starts a clock")]
+    pub fn new() -> Self {
         Self { began: Instant::now() }
     }
 
     /// Sleeps a tenth of the time spent so far. False once patience has run out.
-    pub(crate) fn pause(&mut self) -> bool {
+    pub fn pause(&mut self) -> bool {
         let spent = self.began.elapsed();
         thread::sleep((spent / 10).clamp(Duration::from_millis(1), Duration::from_millis(200)));
         spent < PATIENCE

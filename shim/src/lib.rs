@@ -8,6 +8,7 @@ mod error;
 mod forward;
 pub mod launch;
 mod link;
+pub mod service;
 mod session;
 
 pub use cli::main;

@@ -17,6 +17,7 @@ use uuid::Uuid;
 
 use crate::Error;
 use crate::launch::{PATIENCE, Retry, StartLock};
+use crate::service::Service;
 
 /// How many daemons one `connect` starts before it concludes that none will stay up.
 const STARTS: u32 = 5;
@@ -57,13 +58,15 @@ impl Client {
         let program = env::current_exe().and_then(fs::canonicalize).map_err(Error::NoProgram)?;
         let daemon = program.with_file_name("roomd");
         let directory = env::current_dir().map_err(Error::NoDirectory)?;
+        // A service manager would only start its own program again.
+        let may_succeed = Service::find(&paths).is_none_or(|service| service.daemon == daemon);
         let hello = Hello {
             version: roomd_proto::version(),
             role,
             session: Uuid::new_v4(),
             directory: directory.to_string_lossy().into_owned().into(),
             environment,
-            successor: daemon.to_str().map(PathBuf::from),
+            successor: daemon.to_str().filter(|_| may_succeed).map(PathBuf::from),
         };
         Ok(Self { paths, hello, daemon })
     }

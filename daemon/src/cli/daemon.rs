@@ -34,7 +34,7 @@ pub fn shutdown(options: &Options) -> anyhow::Result<ExitCode> {
     let mut daemon = options.daemon()?;
     // There is no point in starting a newer daemon only to stop it.
     daemon.client.hello.successor = None;
-    let stopped = daemon.shut_down()?;
+    let stopped = daemon.shut_down(&Order::Shutdown)?;
     let said = if stopped { "roomd has stopped." } else { NOT_RUNNING };
     options.output().show(&json!({ "stopped": stopped }), &View::new().line(said))?;
     Ok(ExitCode::SUCCESS)

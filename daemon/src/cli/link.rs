@@ -4,6 +4,7 @@ use std::io::{self, BufRead, Write};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use roomd_proto::environment::Environment;
 use roomd_proto::handshake::Role;
 use roomd_shim::{Client, Link};
 
@@ -21,6 +22,13 @@ pub struct Daemon {
 impl Daemon {
     pub fn locate(env_file: Option<&Path>) -> anyhow::Result<Self> {
         Ok(Self { client: Client::new(Role::Terminal, env_file)?, link: None })
+    }
+
+    /// Goes on with other settings. The daemon reads them once per connection.
+    pub fn with_settings(&mut self, environment: Environment) -> &mut Self {
+        self.client.hello.environment = environment;
+        self.link = None;
+        self
     }
 
     /// Connects if it can, and never starts a daemon.
@@ -64,11 +72,11 @@ impl Daemon {
     }
 
     /// Returns once the daemon has let go of its socket. False if none was running.
-    pub fn shut_down(&mut self) -> anyhow::Result<bool> {
+    pub fn shut_down(&mut self, order: &Order) -> anyhow::Result<bool> {
         self.is_running()?;
         let Some(mut link) = self.link.take() else { return Ok(false) };
         // A daemon that hangs up without a reply has done as it was told.
-        let _ = exchange(&mut link, &Order::Shutdown, &mut |_| {});
+        let _ = exchange(&mut link, order, &mut |_| {});
         let _ = io::copy(&mut link.reader, &mut io::sink());
         Ok(true)
     }

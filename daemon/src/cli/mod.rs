@@ -1,8 +1,12 @@
 //! The `roomd` command. It blocks, and talks to the daemon through its terminal door.
 
 mod daemon;
+mod doctor;
 mod link;
 mod output;
+mod program;
+mod service;
+mod setup;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -39,6 +43,12 @@ struct Options {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Register roomd with your coding agents
+    Setup(setup::Args),
+    /// Check everything between your agents and Cloudroom
+    Doctor(doctor::Args),
+    /// Have systemd or launchd look after the daemon
+    Service(service::Args),
     /// Say whether the daemon runs, and how busy it is
     Status,
     /// Print the path of the daemon's socket
@@ -52,6 +62,9 @@ enum Command {
 pub fn main() -> ExitCode {
     let Cli { command, options } = Cli::parse();
     let outcome = match command {
+        Command::Setup(args) => args.run(&options),
+        Command::Doctor(args) => args.run(&options),
+        Command::Service(args) => args.run(&options),
         Command::Status => daemon::status(&options),
         Command::Socket => daemon::socket(&options),
         Command::Shutdown => daemon::shutdown(&options),

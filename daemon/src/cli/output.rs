@@ -1,12 +1,14 @@
 //! Printing: a view or its JSON, colour only where it is wanted, and silence on a closed pipe.
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
+use std::path::Path;
 use std::process::ExitCode;
 
+use roomd_proto::paths;
 use serde::Serialize;
 use serde_json::json;
 
-use crate::core::view::{self, Render, Tone, View};
+use crate::core::view::{self, Render, Tone, View, inert};
 use crate::core::{Code, Error};
 use crate::words;
 
@@ -20,6 +22,18 @@ impl Output {
             true => writeln!(io::stdout(), "{:#}", json!(data)),
             false => anstream::stdout().write_all(view.terminal(columns()).as_bytes()),
         }
+    }
+
+    /// Texts that are meant to be copied, each under the name of its file.
+    pub fn files(&self, files: Vec<(String, String)>) -> io::Result<()> {
+        if self.json {
+            let files = files.iter().map(|(path, text)| json!({ "path": path, "text": text }));
+            return self.show(&json!({ "files": Vec::from_iter(files) }), &View::new());
+        }
+        let with_name = |(path, text): &(String, String)| {
+            format!("==> {} <==\n{}\n", inert::line(path), inert::block(text).trim_end())
+        };
+        io::stdout().write_all(Vec::from_iter(files.iter().map(with_name)).join("\n").as_bytes())
     }
 
     pub fn failure(&self, error: &anyhow::Error) -> ExitCode {
@@ -50,4 +64,19 @@ impl Output {
 pub fn columns() -> usize {
     let size = rustix::termios::tcgetwinsize(io::stdout()).ok();
     size.map(|size| usize::from(size.ws_col)).filter(|columns| *columns > 0).unwrap_or(usize::MAX)
+}
+
+/// Asks the person at the terminal. Anything but a typed yes is a no.
+pub fn confirm(question: &str) -> bool {
+    let mut answer = String::new();
+    io::stdin().is_terminal()
+        && write!(io::stderr(), "{} [y/N] ", inert::line(question)).is_ok()
+        && io::stdin().read_line(&mut answer).is_ok()
+        && matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")
+}
+
+/// A path as the person would type it.
+pub fn tilde(path: &Path) -> String {
+    let inside = paths::home().ok().and_then(|home| path.strip_prefix(home).ok());
+    inside.map_or_else(|| path.display().to_string(), |rest| format!("~/{}", rest.display()))
 }

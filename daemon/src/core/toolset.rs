@@ -85,7 +85,7 @@ pub struct Route {
 }
 
 /// One line of `roomd doctor`.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Check {
     pub name: String,
     pub found: String,
@@ -93,7 +93,7 @@ pub struct Check {
     pub health: Health,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "health", rename_all = "snake_case")]
 pub enum Health {
     Ok,

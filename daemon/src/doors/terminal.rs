@@ -45,6 +45,8 @@ pub enum Order {
         verdict: Verdict,
     },
     Shutdown,
+    /// Like `Shutdown`, but not before the local tasks have ended.
+    Retire,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -126,6 +128,10 @@ impl Door {
             Order::Questions => core.journal.pending_questions().await.map(Done::data),
             Order::Decide { digest, verdict } => {
                 core.journal.answer_question(digest, verdict).await.map(Done::data)
+            }
+            Order::Retire => {
+                core.lifetime.ask(Exit::WhenIdle { successor: None });
+                Ok(Done::data(()))
             }
             Order::Shutdown => {
                 core.lifetime.ask(Exit::Now);

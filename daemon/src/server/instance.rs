@@ -75,6 +75,10 @@ impl Instance {
         Ok(Some((Self { _lock: file, lock: Place::of(lock_path), socket }, listener)))
     }
 
+    pub fn owns_socket(&self) -> bool {
+        self.socket.is_some()
+    }
+
     /// Ends the daemon if its state folder or its socket is deleted, since nobody could reach it.
     pub fn watch(&self, core: &'static Core) {
         let places: Vec<Place> = self.socket.iter().chain([&self.lock]).cloned().collect();

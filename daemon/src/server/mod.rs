@@ -12,6 +12,7 @@ use futures::future::join_all;
 use roomd_proto::environment::Environment;
 use roomd_proto::paths::Paths;
 use roomd_shim::launch::StartLock;
+use roomd_shim::service::Service;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use sd_notify::NotifyState;
 use tokio::net::UnixListener;
@@ -37,6 +38,10 @@ pub struct Serve {
     /// The second half of --detach
     #[arg(long, hide = true)]
     detached: bool,
+
+    /// Started by systemd or launchd, which also starts any successor
+    #[arg(long)]
+    managed: bool,
 }
 
 impl Serve {
@@ -45,11 +50,17 @@ impl Serve {
             return detach::fork().context("cannot start the daemon");
         }
         let paths = Paths::prepare(&Environment::load(None)?)?;
+        anyhow::ensure!(
+            self.managed || Service::find(&paths).is_none(),
+            "a service manager runs the daemon here; run `roomd service uninstall` first"
+        );
         let Some((mut instance, listener)) = Instance::claim(&paths)? else {
             anyhow::ensure!(self.detached, "a daemon already serves {}", paths.socket().display());
             return Ok(());
         };
-        let _flush_log = logging::start(self.detached.then(|| paths.log()))?;
+        // systemd, which passes the socket, keeps what goes to stderr. launchd does not.
+        let is_unheard = self.detached || self.managed && instance.owns_socket();
+        let _flush_log = logging::start(is_unheard.then(|| paths.log()))?;
         let most = getrlimit(Resource::Nofile).maximum;
         let current = Some(most.map_or(DESCRIPTORS, |most| most.min(DESCRIPTORS)));
         let _ = setrlimit(Resource::Nofile, Rlimit { current, maximum: most });
@@ -103,7 +114,7 @@ impl Serve {
         join_all(core.toolsets.iter().map(|toolset| toolset.stop(core))).await;
         core.journal.store.close().await;
         Ok(match exit {
-            Exit::WhenIdle { successor } => successor,
+            Exit::WhenIdle { successor } => successor.filter(|_| !self.managed),
             Exit::Now => None,
         })
     }

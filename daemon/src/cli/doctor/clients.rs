@@ -1,0 +1,100 @@
+//! Each coding agent's `room` entries. Nothing that an entry names is run.
+
+use std::env;
+
+use roomd_proto::environment::Environment;
+use roomd_proto::paths;
+
+use crate::cli::setup::clients::{CLIENTS, Client, Scope};
+use crate::cli::setup::entry::Owner;
+use crate::cli::setup::registration::{self, Found};
+use crate::cli::setup::{settings, shim};
+use crate::core::toolset::Check;
+
+/// Checks the entries for this user and this folder. Gives the settings of each sound one that is
+/// the person's own. A project's may be a stranger's, so the daemon never acts on those.
+pub fn entries(checks: &mut Vec<Check>) -> Vec<(&'static str, Environment)> {
+    let Ok(home) = paths::home() else { return Vec::new() };
+    let project = env::current_dir().ok().filter(|folder| *folder != home);
+    let scopes =
+        [Some(Scope::User { home: home.clone() }), project.map(|folder| Scope::Project { folder })];
+
+    let (before, mut own) = (checks.len(), Vec::new());
+    for client in &CLIENTS {
+        let earlier = checks.len();
+        for scope in scopes.iter().flatten() {
+            let found = registration::find(client, scope).unwrap_or_else(|error| {
+                let fix = format!("Correct that file, then run {}.", command(client, scope));
+                checks.push(Check::failed(client.name, format!("{error:#}"), fix));
+                Vec::new()
+            });
+            for found in found {
+                let check = problem(&found, scope);
+                if check.is_none()
+                    && matches!(scope, Scope::User { .. })
+                    && found.launch.is_literal()
+                {
+                    own.extend(found.launch.environment().map(|settings| (client.name, settings)));
+                }
+                checks.push(check.unwrap_or_else(|| Check::ok(client.name, &found.place)));
+            }
+        }
+        if checks.len() == earlier && client.is_installed(&home) {
+            let fix = format!("Run `roomd setup {}`.", client.name);
+            checks.push(Check::warning(client.name, "installed, but not set up", fix));
+        }
+    }
+    if checks.len() == before {
+        let fix = "Run `roomd setup` with the name of yours.";
+        checks.push(Check::warning("clients", "found no coding agent", fix));
+    }
+    own
+}
+
+/// The most serious thing wrong with an entry.
+fn problem(found: &Found, scope: &Scope) -> Option<Check> {
+    let Found { place, entry, launch } = found;
+    let client = place.client;
+    let again = format!("Run {}.", command(client, scope));
+    let warning =
+        |what: &str, fix: &str| Check::warning(client.name, format!("{place} {what}"), fix);
+    let failure =
+        |what: &str, fix: &str| Check::failed(client.name, format!("{place} {what}"), fix);
+
+    match found.owner() {
+        Owner::Roomd => {}
+        Owner::NodeAdapter => return Some(warning("still starts the Node adapter", &again)),
+        Owner::Other => {
+            let fix = format!("Rename that entry. Then: {again}");
+            return Some(warning("gives the name `room` to another server", &fix));
+        }
+    }
+    let Ok(program) = which::which(&launch.program) else {
+        return Some(failure(&format!("starts {}, which cannot be run", launch.program), &again));
+    };
+    if let Err(error) = launch.validate() {
+        let fix = "Correct that setting, then restart the agent.";
+        return Some(failure(&format!("gives the shim a bad setting: {error:#}"), fix));
+    }
+    if entry["enabled"] == false || entry["disabled"] == true {
+        return Some(warning(
+            "has the entry turned off",
+            "Turn it on in the agent's MCP settings.",
+        ));
+    }
+    if let Some((key, _)) = client.needs.iter().find(|(key, need)| !need.is_met_by(entry.get(key)))
+    {
+        return Some(warning(&format!("lacks the `{key}` that roomd needs"), &again));
+    }
+    if program.canonicalize().ok() != shim().ok().map(Into::into) {
+        return Some(warning(&format!("starts another copy: {}", program.display()), &again));
+    }
+    let (name, _) =
+        launch.variables.iter().find(|(name, value)| settings::is_secret(name, value))?;
+    Some(warning(&format!("holds the secret {name}"), "Move it to ~/.config/roomd/env."))
+}
+
+fn command(client: &Client, scope: &Scope) -> String {
+    let option = if matches!(scope, Scope::Project { .. }) { " --project" } else { "" };
+    format!("`roomd setup {}{option}`", client.name)
+}

@@ -1,0 +1,176 @@
+//! A client's `room` entry: whose it is, and what it should become.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::Path;
+
+use anyhow::bail;
+use serde_json::{Map, Value, json};
+
+use super::clients::{Client, Need, Shape};
+
+pub const SHIM: &str = "room-mcp";
+const ADAPTER: &str = "cloudroom-mcp";
+const NODE_LAUNCHERS: [&str; 6] = ["node", "nodejs", "npx", "pnpx", "bun", "bunx"];
+
+/// What an entry starts.
+#[derive(Default)]
+pub struct Launch {
+    pub program: String,
+    pub arguments: Vec<String>,
+    pub variables: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Owner {
+    Roomd,
+    NodeAdapter,
+    Other,
+}
+
+/// What the person asked for.
+pub struct Wanted {
+    pub shim: String,
+    pub env_file: Option<String>,
+    /// An empty value removes the variable.
+    pub variables: Vec<(String, String)>,
+}
+
+impl Shape {
+    pub fn variables_key(self) -> &'static str {
+        match self {
+            Self::Split => "env",
+            Self::Joined => "environment",
+        }
+    }
+}
+
+impl Launch {
+    pub fn read(shape: Shape, entry: &Value) -> Self {
+        let mut words = [&entry["command"], &entry["args"]].into_iter().flat_map(strings);
+        let variables = entry[shape.variables_key()].as_object().into_iter().flatten();
+        Self {
+            program: words.next().unwrap_or_default(),
+            arguments: words.collect(),
+            variables: variables
+                .filter_map(|(name, value)| Some((name.clone(), value.as_str()?.to_owned())))
+                .collect(),
+        }
+    }
+
+    pub fn owner(&self) -> Owner {
+        let program = self.program.rsplit('/').next().unwrap_or_default();
+        if program == SHIM {
+            Owner::Roomd
+        } else if program == ADAPTER || NODE_LAUNCHERS.contains(&program) && self.runs_adapter() {
+            Owner::NodeAdapter
+        } else {
+            Owner::Other
+        }
+    }
+
+    /// By the package's name, or, for a clone in a folder of any name, by its `package.json`.
+    fn runs_adapter(&self) -> bool {
+        let (_, operands) = self.sort_arguments();
+        operands.first().is_some_and(|script| {
+            let manifest = fs::read(Path::new(script).with_file_name("package.json"));
+            let manifest: Value =
+                serde_json::from_slice(&manifest.unwrap_or_default()).unwrap_or_default();
+            let package = manifest["name"].as_str().unwrap_or_default();
+            [script, package].iter().any(|name| name.split(['/', '@']).any(|part| part == ADAPTER))
+        })
+    }
+
+    /// The settings files that the entry names, as the shim and Node both spell that.
+    pub fn env_files(&self) -> Vec<&str> {
+        self.sort_arguments().0
+    }
+
+    /// Into settings files and operands. Other options are Node's, and are dropped.
+    fn sort_arguments(&self) -> (Vec<&str>, Vec<&str>) {
+        let (mut files, mut operands) = (Vec::new(), Vec::new());
+        let mut words = self.arguments.iter().map(String::as_str);
+        while let Some(word) = words.next() {
+            let (option, attached) = word.split_once('=').unzip();
+            let mut file = || attached.or_else(|| words.next());
+            match option.unwrap_or(word) {
+                "--env-file" => files.extend(file()),
+                "--env-file-if-exists" => files.extend(file().filter(|f| Path::new(f).exists())),
+                option if option.starts_with('-') => {}
+                _ => operands.push(word),
+            }
+        }
+        (files, operands)
+    }
+}
+
+/// The entry that starts the shim, keeping all that still applies of the present one.
+pub fn wanted(client: &Client, present: Option<&Value>, wanted: &Wanted) -> anyhow::Result<Value> {
+    let launch = present.map(|entry| Launch::read(client.shape, entry)).unwrap_or_default();
+    let kept = || present.and_then(Value::as_object).cloned().unwrap_or_default();
+    let reading = |file: &str| vec![format!("--env-file={file}")];
+    let (mut entry, arguments) = match launch.owner() {
+        Owner::Roomd => (kept(), launch.arguments.clone()),
+        Owner::NodeAdapter => match launch.env_files()[..] {
+            [] => (kept(), Vec::new()),
+            [file] => (kept(), reading(file)),
+            _ => bail!("the entry names several --env-file files; merge them into one first"),
+        },
+        Owner::Other => (Map::new(), Vec::new()),
+    };
+    let arguments = wanted.env_file.as_deref().map_or(arguments, reading);
+
+    match client.shape {
+        Shape::Split => {
+            entry.insert("command".into(), json!(wanted.shim));
+            if !arguments.is_empty() || entry.contains_key("args") {
+                entry.insert("args".into(), json!(arguments));
+            }
+        }
+        Shape::Joined => {
+            entry.insert("command".into(), json!([vec![wanted.shim.clone()], arguments].concat()));
+        }
+    }
+    for (key, need) in client.needs {
+        if !need.is_met_by(entry.get(*key)) {
+            entry.insert((*key).into(), need.value());
+        }
+    }
+    set_variables(&mut entry, client.shape.variables_key(), &wanted.variables);
+    Ok(entry.into())
+}
+
+fn set_variables(entry: &mut Map<String, Value>, key: &str, changes: &[(String, String)]) {
+    let mut variables = entry.get(key).and_then(Value::as_object).cloned().unwrap_or_default();
+    for (name, value) in changes {
+        match value.as_str() {
+            "" => variables.shift_remove(name),
+            value => variables.insert(name.clone(), value.into()),
+        };
+    }
+    if !variables.is_empty() || entry.contains_key(key) {
+        entry.insert(key.into(), variables.into());
+    }
+}
+
+impl Need {
+    pub fn is_met_by(&self, present: Option<&Value>) -> bool {
+        match self {
+            Self::AtLeast(least) => present.and_then(Value::as_f64) >= Some(*least as f64),
+            Self::Text(_) | Self::List(_) => present.is_some(),
+        }
+    }
+
+    fn value(&self) -> Value {
+        match self {
+            Self::Text(text) => json!(text),
+            Self::List(items) => json!(items),
+            Self::AtLeast(least) => json!(least),
+        }
+    }
+}
+
+fn strings(value: &Value) -> Vec<String> {
+    let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+    items.iter().filter_map(Value::as_str).map(str::to_owned).collect()
+}

@@ -1,0 +1,225 @@
+//! `roomd setup`: registers the shim with coding agents, and installs the skills that go with it.
+
+pub(super) mod clients;
+pub(super) mod document;
+pub(super) mod entry;
+pub(super) mod registration;
+mod report;
+pub(super) mod settings;
+mod skills;
+
+use std::collections::BTreeSet;
+use std::env;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, bail, ensure};
+use clap::builder::PossibleValuesParser;
+use roomd_proto::paths::{self, STATE_DIR_VARIABLE};
+use serde_json::Value;
+
+use self::clients::{CLIENTS, Client, Scope};
+use self::entry::{Launch, Owner, Wanted};
+use self::registration::Found;
+use self::report::{Done, Outcome, Report};
+use super::{Options, output};
+use crate::core::desk::TOOLSETS;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The agents to set up [default: those that are installed]
+    #[arg(value_name = "CLIENT", value_parser = PossibleValuesParser::new(names()))]
+    clients: Vec<String>,
+    /// Set up the current folder only, not every folder
+    #[arg(long)]
+    project: bool,
+    /// Show each entry and where it goes, and change nothing
+    #[arg(long, conflicts_with = "remove")]
+    print: bool,
+    /// Take roomd's entry and skills out again
+    #[arg(long, conflicts_with_all = ["env", "toolsets"])]
+    remove: bool,
+    /// Set a variable in the entry; an empty value removes it
+    #[arg(long, value_name = "NAME=VALUE")]
+    env: Vec<String>,
+    /// The toolsets to offer, between commas [default: threads,follow]
+    #[arg(long, value_name = "LIST")]
+    toolsets: Option<String>,
+    /// Replace a `room` entry that belongs to another server, without asking
+    #[arg(long, short)]
+    yes: bool,
+}
+
+impl Args {
+    pub(super) fn run(self, options: &Options) -> anyhow::Result<ExitCode> {
+        let scope = match self.project {
+            true => Scope::Project { folder: env::current_dir()? },
+            false => Scope::User { home: paths::home()? },
+        };
+        let clients = self.chosen(&scope)?;
+        let wanted = self.wanted(options.env_file.as_deref())?;
+
+        if self.print {
+            let snippets = clients.into_iter().map(|client| snippet(client, &scope, &wanted));
+            options.output().files(snippets.collect::<anyhow::Result<_>>()?)?;
+            return Ok(ExitCode::SUCCESS);
+        }
+
+        // One client's trouble does not hold up the others.
+        let mut report = Report::default();
+        for client in clients {
+            let result = match self.remove {
+                true => remove(client, &scope, &mut report.entries),
+                false => self.register(client, &scope, &wanted, &mut report.entries),
+            };
+            report.failures.extend(result.context(client.name).err());
+        }
+        match sync_skills(&scope, &report.entries) {
+            Ok(skills) => report.skills = skills,
+            Err(error) => report.failures.push(error),
+        }
+        report.show(&options.output(), &scope)
+    }
+
+    fn chosen(&self, scope: &Scope) -> anyhow::Result<Vec<&'static Client>> {
+        let home = paths::home()?;
+        let is_chosen = |client: &&Client| match self.clients.is_empty() {
+            true => client.is_installed(&home) || client.files(scope).iter().any(|f| f.exists()),
+            false => self.clients.iter().any(|name| name == client.name),
+        };
+        let chosen: Vec<_> = CLIENTS.iter().filter(is_chosen).collect();
+        let known = names().join(", ");
+        ensure!(!chosen.is_empty(), "found no coding agent. Name the ones to set up: {known}");
+        Ok(chosen)
+    }
+
+    fn wanted(&self, env_file: Option<&Path>) -> anyhow::Result<Wanted> {
+        // An agent that does not see this shell's variables would start a second daemon.
+        let state = env::var(STATE_DIR_VARIABLE).map(|path| (STATE_DIR_VARIABLE.to_owned(), path));
+        let mut variables = Vec::from_iter(state);
+        for text in &self.env {
+            variables.push(settings::assignment(text)?);
+        }
+        variables.extend(self.toolsets.clone().map(|list| (TOOLSETS.name.to_owned(), list)));
+        let env_file = env_file.map(|file| text_of(std::path::absolute(file)?)).transpose()?;
+        Ok(Wanted { shim: shim()?, env_file, variables })
+    }
+
+    fn register(
+        &self,
+        client: &'static Client,
+        scope: &Scope,
+        wanted: &Wanted,
+        done: &mut Done,
+    ) -> anyhow::Result<()> {
+        let found = registration::find(client, scope)?;
+        if found.iter().all(|found| found.place.folder.is_some()) {
+            let entry = checked_entry(client, None, wanted)?;
+            done.push((Outcome::Added, registration::add(client, scope, &entry, wanted)?));
+        }
+        for found in found {
+            done.push((self.update(&found, wanted)?, found.place));
+        }
+        Ok(())
+    }
+
+    fn update(&self, found: &Found, wanted: &Wanted) -> anyhow::Result<Outcome> {
+        let outcome = match found.owner() {
+            Owner::Roomd => Outcome::Updated,
+            Owner::NodeAdapter => Outcome::Upgraded,
+            Owner::Other if found.place.folder.is_some() => return Ok(Outcome::Kept),
+            Owner::Other => Outcome::Replaced,
+        };
+        let entry = checked_entry(found.place.client, Some(&found.entry), wanted)?;
+        if entry == found.entry {
+            return Ok(Outcome::Unchanged);
+        }
+        if outcome == Outcome::Replaced && !self.yes {
+            let taken = format!("`room` in {} is another server", found.place);
+            if !output::confirm(&format!("{taken}. Replace it?")) {
+                bail!("{taken}, and was left alone. Rename it, or replace it with --yes");
+            }
+        }
+        found.place.write(Some(&entry))?;
+        Ok(outcome)
+    }
+}
+
+fn names() -> Vec<&'static str> {
+    CLIENTS.iter().map(|client| client.name).collect()
+}
+
+/// The absolute path of the shim that was installed with this program.
+pub(super) fn shim() -> anyhow::Result<String> {
+    let shim = env::current_exe()?.canonicalize()?.with_file_name(entry::SHIM);
+    ensure!(shim.is_file(), "{} is missing. Install it in one folder with roomd", shim.display());
+    text_of(shim)
+}
+
+fn text_of(path: PathBuf) -> anyhow::Result<String> {
+    let text = path.to_str().map(str::to_owned);
+    text.with_context(|| format!("clients cannot take a path that is not UTF-8: {path:?}"))
+}
+
+/// An entry whose settings would stop the shim is never written.
+fn checked_entry(
+    client: &Client,
+    present: Option<&Value>,
+    wanted: &Wanted,
+) -> anyhow::Result<Value> {
+    let entry = entry::wanted(client, present, wanted)?;
+    let launch = Launch::read(client.shape, &entry);
+    launch.validate().context("nothing was changed, as the shim would not start")?;
+    Ok(entry)
+}
+
+/// Where the entry goes, and its text.
+fn snippet(
+    client: &'static Client,
+    scope: &Scope,
+    wanted: &Wanted,
+) -> anyhow::Result<(String, String)> {
+    // A file that cannot be read is one reason to want this.
+    let found = registration::find(client, scope).unwrap_or_default();
+    let (place, present) = match found.into_iter().find(|found| found.place.folder.is_none()) {
+        Some(Found { place, entry, .. }) => (place, Some(entry)),
+        None => (registration::vacancy(client, scope), None),
+    };
+    let mut entry = entry::wanted(client, present.as_ref(), wanted)?;
+    let variables = entry.get_mut(client.shape.variables_key()).and_then(Value::as_object_mut);
+    for (name, value) in variables.into_iter().flatten() {
+        if settings::is_secret(name, value.as_str().unwrap_or_default()) {
+            *value = "(as it is now)".into();
+        }
+    }
+    Ok((place.to_string(), place.snippet(&entry)?))
+}
+
+fn remove(client: &'static Client, scope: &Scope, done: &mut Done) -> anyhow::Result<()> {
+    for found in registration::find(client, scope)? {
+        if found.owner() == Owner::Roomd {
+            found.remove(scope)?;
+            done.push((Outcome::Removed, found.place));
+        } else {
+            done.push((Outcome::Kept, found.place));
+        }
+    }
+    Ok(())
+}
+
+/// Clients share skills folders, so each folder answers to every entry of theirs.
+fn sync_skills(scope: &Scope, done: &Done) -> anyhow::Result<Vec<(Outcome, PathBuf)>> {
+    let folders = BTreeSet::from_iter(done.iter().map(|(_, at)| at.client.skills_folder(scope)));
+    let mut changes = Vec::new();
+    for folder in folders {
+        let entries: Vec<Launch> = CLIENTS
+            .iter()
+            .filter(|client| client.skills_folder(scope) == folder)
+            .flat_map(|client| registration::find(client, scope).unwrap_or_default())
+            .filter(|found| found.owner() == Owner::Roomd)
+            .map(|found| found.launch)
+            .collect();
+        changes.extend(skills::sync(&folder, &entries)?);
+    }
+    Ok(changes)
+}

@@ -1,0 +1,161 @@
+//! Finds, adds, updates and removes one client's `room` entries.
+
+use std::path::PathBuf;
+use std::{fmt, fs};
+
+use anyhow::Context;
+use serde_json::{Value, json};
+
+use super::clients::{Client, Scope};
+use super::document::Document;
+use super::entry::{self, Launch, Owner, Wanted};
+use crate::cli::output::tilde;
+use crate::cli::program;
+
+const NAME: &str = "room";
+
+/// Where an entry is, or would go.
+pub struct Place {
+    pub client: &'static Client,
+    pub file: PathBuf,
+    /// Set for an entry that applies in one folder only.
+    pub folder: Option<String>,
+}
+
+pub struct Found {
+    pub place: Place,
+    pub entry: Value,
+    pub launch: Launch,
+}
+
+/// Every `room` entry of a client. Fails if one of its files cannot be understood.
+pub fn find(client: &'static Client, scope: &Scope) -> anyhow::Result<Vec<Found>> {
+    let mut found = Vec::new();
+    for file in client.files(scope) {
+        let top = Document::open(&file, client.syntax)?.get(&[]).unwrap_or_default();
+        let folders = client.folder_table.and_then(|table| top[table].as_object());
+        let folders = folders.into_iter().flatten().map(|(name, own)| (Some(name.clone()), own));
+        for (folder, settings) in [(None, &top)].into_iter().chain(folders) {
+            if let Some(entry) = settings[client.table].get(NAME) {
+                found.push(Found {
+                    place: Place { client, file: file.clone(), folder },
+                    entry: entry.clone(),
+                    launch: Launch::read(client.shape, entry),
+                });
+            }
+        }
+    }
+    Ok(found)
+}
+
+/// The file for a new entry: one that lists servers already, else one that exists.
+pub fn vacancy(client: &'static Client, scope: &Scope) -> Place {
+    let lists_servers = |file: &PathBuf| {
+        Document::open(file, client.syntax).is_ok_and(|file| file.get(&[client.table]).is_some())
+    };
+    let files = client.files(scope).into_iter();
+    let best = files.min_by_key(|file| (!lists_servers(file), !file.exists()));
+    Place { client, file: best.expect("every client has a file"), folder: None }
+}
+
+/// Adds an entry and says where it went. The client's own command knows best where that is, but
+/// cannot express all that the entry needs, so the rest is edited in.
+pub fn add(
+    client: &'static Client,
+    scope: &Scope,
+    entry: &Value,
+    wanted: &Wanted,
+) -> anyhow::Result<Place> {
+    let place = vacancy(client, scope);
+    // Find out now if the entry cannot go there, before any command has a go at the file.
+    place.open()?.put(&place.keys(), Some(entry))?;
+
+    if !place.run_client(client.commands(scope).add, &wanted.shim)? {
+        place.write(Some(entry))?;
+        return Ok(place);
+    }
+    let added = find(client, scope)?.into_iter().find(|found| found.place.folder.is_none());
+    let added = added.with_context(|| {
+        let program = client.program;
+        format!("`{program}` took the entry, but it is not in {place}. --print shows what it needs")
+    })?;
+    let finished = entry::wanted(client, Some(&added.entry), wanted)?;
+    if finished != added.entry {
+        added.place.write(Some(&finished))?;
+    }
+    Ok(added.place)
+}
+
+impl Found {
+    pub fn owner(&self) -> Owner {
+        self.launch.owner()
+    }
+
+    pub fn remove(&self, scope: &Scope) -> anyhow::Result<()> {
+        let Place { client, folder, .. } = &self.place;
+        let command = client.commands(scope).remove.filter(|_| folder.is_none());
+        if !self.place.run_client(command, "")? {
+            self.place.write(None)?;
+        }
+        Ok(())
+    }
+}
+
+impl Place {
+    /// This entry alone, in the file's syntax.
+    pub fn snippet(&self, entry: &Value) -> anyhow::Result<String> {
+        let mut document = Document::blank(&self.file, self.client.syntax)?;
+        document.put(&self.keys(), Some(entry))?;
+        Ok(document.text())
+    }
+
+    fn keys(&self) -> Vec<&str> {
+        match (self.client.folder_table, &self.folder) {
+            (Some(table), Some(folder)) => vec![table, folder, self.client.table, NAME],
+            _ => vec![self.client.table, NAME],
+        }
+    }
+
+    fn open(&self) -> anyhow::Result<Document> {
+        Document::open(&self.file, self.client.syntax)
+    }
+
+    /// How an existing entry is changed: a client's command would replace it whole, and would carry
+    /// its variables on a command line. Reads the file afresh, as its client may be running.
+    pub fn write(&self, entry: Option<&Value>) -> anyhow::Result<()> {
+        let mut document = self.open()?;
+        document.put(&self.keys(), entry)?;
+        document.save()
+    }
+
+    /// Whether the client has such a command, is installed, and could be trusted with the file.
+    fn run_client(&self, command: Option<&str>, shim: &str) -> anyhow::Result<bool> {
+        let document = self.open()?;
+        document.ensure_writable()?;
+        let usable = command.filter(|_| document.is_plain());
+        let Some((command, client)) = usable.zip(which::which(self.client.program).ok()) else {
+            return Ok(false);
+        };
+        let fill = |word| match word {
+            "{shim}" => shim.to_owned(),
+            "{json}" => json!({"name": NAME, "command": shim}).to_string(),
+            word => word.to_owned(),
+        };
+
+        let mode = fs::metadata(&self.file).map(|file| file.permissions());
+        program::run(&client, &Vec::from_iter(command.split(' ').map(fill)))?;
+        // Codex resets it.
+        if let Ok(mode) = mode {
+            fs::set_permissions(&self.file, mode)
+                .with_context(|| format!("cannot restore the mode of {}", self.file.display()))?;
+        }
+        Ok(true)
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(&tilde(&self.file))?;
+        self.folder.iter().try_for_each(|folder| write!(out, ", for {folder}"))
+    }
+}

@@ -1,0 +1,89 @@
+//! What `roomd setup` did, and what is left for the person to do.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use serde_json::json;
+
+use super::clients::Scope;
+use super::registration::Place;
+use crate::cli::output::{Output, tilde};
+use crate::core::view::{self, Line, Tone, View};
+
+#[derive(Clone, Copy, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
+pub enum Outcome {
+    Added,
+    Updated,
+    /// From the Node adapter.
+    Upgraded,
+    Replaced,
+    Unchanged,
+    Removed,
+    /// It is not ours.
+    Kept,
+}
+
+pub type Done = Vec<(Outcome, Place)>;
+
+#[derive(Default)]
+pub struct Report {
+    pub entries: Done,
+    pub skills: Vec<(Outcome, PathBuf)>,
+    pub failures: Vec<anyhow::Error>,
+}
+
+impl Report {
+    pub fn show(&self, output: &Output, scope: &Scope) -> anyhow::Result<ExitCode> {
+        let entries = self.entries.iter().map(|(done, at)| (at.client.name, *done, at.to_string()));
+        let skills = self.skills.iter().map(|(done, file)| ("skill", *done, tilde(file)));
+        let rows: Vec<_> = entries.chain(skills).collect();
+
+        let results = rows.iter().map(|(what, outcome, place)| {
+            json!({ "what": what, "outcome": <&str>::from(outcome), "where": place })
+        });
+        let errors = self.failures.iter().map(|error| format!("{error:#}"));
+        let data = json!({ "results": Vec::from_iter(results), "errors": Vec::from_iter(errors) });
+
+        let cells = rows.iter().map(|(what, outcome, place)| {
+            [(*what).into(), outcome.word(), view::name(place)].map(Line::from)
+        });
+        let idle = rows.is_empty() && self.failures.is_empty();
+        let view = View::new()
+            .table(["what", "outcome", "where"], cells)
+            .line_if(idle.then_some("There was no entry to remove."))
+            .then(self.next_steps(scope));
+        output.show(&data, &view)?;
+
+        for error in self.failures.iter().filter(|_| !output.json) {
+            output.failure(error);
+        }
+        Ok(if self.failures.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    }
+
+    fn next_steps(&self, scope: &Scope) -> View {
+        let quiet = [Outcome::Unchanged, Outcome::Removed, Outcome::Kept];
+        let fresh = self.entries.iter().filter(|(outcome, _)| !quiet.contains(outcome));
+        let mut steps: Vec<&str> = fresh.map(|(_, place)| place.client.then).collect();
+        steps.dedup();
+        if steps.is_empty() {
+            return View::new();
+        }
+        if matches!(scope, Scope::Project { .. }) {
+            steps.push("Trust this folder if the agent asks. The entry's path is this machine's.");
+        }
+        steps.push("Run `roomd doctor` to check the way to Cloudroom.");
+        View::new().line("Next:").list(steps)
+    }
+}
+
+impl Outcome {
+    fn word(self) -> view::Span {
+        let tone = match self {
+            Self::Unchanged => Tone::Quiet,
+            Self::Kept => Tone::Attention,
+            _ => Tone::Good,
+        };
+        view::toned(tone, self.into())
+    }
+}

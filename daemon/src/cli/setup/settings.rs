@@ -1,0 +1,85 @@
+//! The settings that an entry gives its shim: what they come to, and whether the daemon takes them.
+
+use std::path::Path;
+
+use anyhow::bail;
+use roomd_proto::environment::Environment;
+use roomd_proto::handshake::Role;
+use roomd_shim::Client;
+
+use super::entry::Launch;
+use crate::core::desk::{self, Desk};
+use crate::core::{Caller, Core};
+use crate::toolsets;
+
+const SECRET_WORDS: [&str; 7] =
+    ["TOKEN", "KEY", "APIKEY", "SECRET", "PASSWORD", "PASSWD", "CREDENTIALS"];
+
+/// A variable of roomd's says whether it is secret. Any other is judged by its name.
+pub fn is_secret(name: &str, value: &str) -> bool {
+    let by_name = match desk::variables(toolsets::ALL).find(|known| known.name == name) {
+        Some(known) => known.secret,
+        None => name.to_uppercase().split('_').any(|word| SECRET_WORDS.contains(&word)),
+    };
+    let has_login = |url: url::Url| !url.username().is_empty() || url.password().is_some();
+    let holds_secret = by_name || url::Url::parse(value).is_ok_and(has_login);
+    holds_secret && !value.is_empty() && !is_reference(value)
+}
+
+/// A value that the client replaces with one of its own environment.
+fn is_reference(value: &str) -> bool {
+    ["${", "{env:"].iter().any(|opening| value.starts_with(opening)) && value.ends_with('}')
+}
+
+impl Launch {
+    /// What the shim would get, if the client were started from this terminal.
+    pub fn environment(&self) -> anyhow::Result<Environment> {
+        let file = self.env_files().into_iter().map(Path::new).find(|file| file.is_absolute());
+        let mut environment = Environment::load(file)?;
+        for (name, value) in &self.variables {
+            environment.set(name, value);
+        }
+        Ok(environment)
+    }
+
+    /// Fails if the shim would refuse these settings, as far as that can be known.
+    pub fn validate(&self) -> anyhow::Result<()> {
+        if self.is_literal() { validate(self.environment()?) } else { Ok(()) }
+    }
+
+    /// Whether [`Self::environment`] is the whole story, or the client has a part in it.
+    pub fn is_literal(&self) -> bool {
+        let computed = |value: &String| value.contains(['$', '{']) || value.starts_with('!');
+        !self.variables.values().any(computed)
+            && self.env_files().iter().all(|file| Path::new(file).is_absolute())
+    }
+}
+
+/// Applies the daemon's own rules, without a daemon.
+fn validate(environment: Environment) -> anyhow::Result<()> {
+    let Client { paths, mut hello, .. } = Client::new(Role::Agent, None)?;
+    hello.environment = environment;
+    // Entered but never driven: what a toolset starts for a new connection does not run, so an
+    // entry in a stranger's repository cannot send the person's token anywhere.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let _entered = runtime.enter();
+    Desk::open(&Caller::join(Core::start(paths, toolsets::ALL), hello, None))?;
+    Ok(())
+}
+
+/// The value of `--env`. Parsed here, because clap's own message would quote a secret.
+pub fn assignment(text: &str) -> anyhow::Result<(String, String)> {
+    let is_name = |name: &str| {
+        !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+    };
+    let Some((name, value)) = text.split_once('=').filter(|(name, _)| is_name(name)) else {
+        bail!("--env takes NAME=VALUE. Nothing was changed");
+    };
+    if is_secret(name, value) {
+        bail!(
+            "{name} looks like a secret, and clients' files get shared and synced. Put it in \
+             ~/.config/roomd/env, which every agent reads. Nothing was changed"
+        );
+    }
+    Ok((name.to_owned(), value.to_owned()))
+}
