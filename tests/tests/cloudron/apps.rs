@@ -57,10 +57,24 @@ fn one_app_is_shown_by_id_or_host_with_the_names_of_its_variables() {
 }
 
 #[test]
+fn an_app_with_settings_of_unexpected_types_can_still_be_shown_and_restarted() {
+    let (cloudron, _world, mut agent) = start();
+    let odd = json!({
+        "memoryLimit": -1, "enableBackup": 1, "label": null, "tags": null,
+        "accessRestriction": {"users": null}, "ports": {"SSH_PORT": 2222},
+        "portBindings": {"SSH_PORT": {"hostPort": 2222, "type": "tcp"}},
+    });
+    cloudron.with(|server| server.apps[0] = with(server.apps[0].take(), odd));
+    let app = agent.call("cloudron_list_apps", json!({"app": WIKI})).ok();
+    assert_eq!((&app["access"], &app["ports"]), (&json!("restricted"), &json!(["SSH_PORT=2222"])));
+    agent.call("cloudron_restart_app", json!({"app": WIKI})).ok();
+}
+
+#[test]
 fn an_install_sends_cloudrons_own_fields_and_waits_for_its_task() {
     let (cloudron, _world, mut agent) = start();
     let arguments = json!({
-        "manifest": "io.example.blog@1.2.0", "location": "blog", "portBindings": {"SSH_PORT": 2222},
+        "manifest": "io.example.blog@1.2.0", "location": "blog", "portBindings": {"SSH_PORT": "2222"},
         "access": "restricted", "users": ["owner@example.com"], "groups": ["Staff"],
         "env": {"WORKERS": 4}, "label": "Blog", "memory_mb": 512, "wait_ms": WAIT_MS,
     });
@@ -111,6 +125,7 @@ fn a_restart_answers_with_its_task_which_can_then_be_followed() {
     let task_id = reply.ok()["task_id"].clone();
     assert_eq!((&reply.ok()["state"], &reply.ok()["percent"]), (&json!("running"), &json!(40)));
     assert!(reply.text().contains("cloudron_backup_status"));
+    says(&reply.ok()["next"], "cloudron_backup_status");
 
     let brief = json!({"task_id": task_id, "wait_ms": 100});
     assert_eq!(agent.call("cloudron_backup_status", brief).ok()["state"], "running");

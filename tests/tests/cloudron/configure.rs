@@ -108,6 +108,18 @@ fn a_repeat_after_a_lost_reply_sends_only_what_is_missing() {
 }
 
 #[test]
+fn a_repeat_that_is_refused_part_of_the_way_ends_the_doubt() {
+    let (cloudron, _world, mut agent) = start();
+    cloudron.fail("POST /apps/*/configure/label", 1, Fault::LoseReply);
+    let arguments = json!({"app": WIKI, "label": "Notes", "memory_mb": 1});
+    assert_eq!(agent.call(TOOL, arguments.clone()).error()["outcome_unknown"], true);
+    assert_eq!(
+        effects(&agent.call(TOOL, arguments).ok()),
+        ["label already_set", "memory_mb failed"]
+    );
+}
+
+#[test]
 fn a_late_repeat_does_not_undo_a_later_change() {
     let (cloudron, _world, mut agent) = start();
     let needless = json!({"app": WIKI, "automatic_backup": true, "request_id": new_id()});

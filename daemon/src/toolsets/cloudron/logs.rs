@@ -39,6 +39,7 @@ pub struct OfService {
 
 #[derive(Deserialize, JsonSchema)]
 struct Selection {
+    /// Text in a line
     filter: Option<String>,
     offset: Option<usize>,
 }

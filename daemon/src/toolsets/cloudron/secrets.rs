@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use aho_corasick::AhoCorasick;
+use anstream::adapter::strip_str;
 use parking_lot::Mutex;
 use regex::Regex;
 use serde_json::Value;
@@ -17,13 +18,17 @@ const MARK: &str = "[redacted]";
 /// Hiding every `1` or `true` would hide nothing, and ruin a log.
 const SHORTEST: usize = 8;
 const SHORTEST_UNDER_A_TELLING_NAME: usize = 4;
-const TELLING_NAMES: [&str; 5] = ["pass", "secret", "token", "key", "pin"];
+const TELLING_NAMES: [&str; 4] = ["pass", "secret", "token", "key"];
+/// Common under a telling name, and no secret.
+const HARMLESS: [&str; 4] = ["true", "false", "ApiToken", "GlobalApiKey"];
 
-/// A key to its end or the text's. A log's tail can also begin in the middle of one.
+/// A key from its first line or up to its last, since a log may hold only one of them. A stray
+/// marker hides no more than the lines next to it.
 static PRIVATE_KEY: LazyLock<Regex> = LazyLock::new(|| {
-    let (begin, end) = ("-----BEGIN [A-Z ]*PRIVATE KEY", "-----END [A-Z ]*PRIVATE KEY[A-Z ]*-----");
-    let tail = r"(?:[^\n]*[A-Za-z0-9+/=]{40}\n)*(?:[^\n]*[A-Za-z0-9+/=]\n)?[^\n]*?";
-    Regex::new(&format!(r"(?s:{begin}.*?(?:{end}|\z))|\A{tail}{end}")).expect("a valid pattern")
+    let (begin, body) = ("-----BEGIN [A-Z ]*PRIVATE KEY.*", ".*[A-Za-z0-9+/]{40}.*");
+    let end = r"(.*\n)?.*-----END [A-Z ]*PRIVATE KEY[A-Z ]*-----";
+    let pattern = format!(r"{begin}(\n{body})*(\n{end})?|({body}\n)*{end}");
+    Regex::new(&pattern).expect("a valid pattern")
 });
 
 /// The values that one connection has seen.
@@ -47,8 +52,9 @@ impl Secrets {
         let forms = value.lines().chain([&quoted[1..quoted.len() - 1]]).map(str::trim);
 
         let mut known = self.0.lock();
-        for form in forms.filter(|form| form.len() >= shortest && !form.starts_with("-----")) {
-            if known.values.insert(inert::visible(form).into_owned()) {
+        for form in forms.map(inert::visible) {
+            let is_secret = form.len() >= shortest && !HARMLESS.contains(&&*form);
+            if is_secret && known.values.insert(form.into_owned()) {
                 known.finder = None;
             }
         }
@@ -68,15 +74,12 @@ impl Secrets {
 
     /// Hidden characters go first: a view would take them out later, and so join a split secret.
     pub fn scrub(&self, text: &str) -> String {
-        let plain = inert::block(&anstream::adapter::strip_str(text).to_string());
-        let visible = inert::visible(&plain);
-        let text = PRIVATE_KEY.replace_all(&visible, MARK);
+        // Line by line, or an escape sequence that never ends would swallow the rest.
+        let plain = |line| inert::visible(&strip_str(line).to_string()).into_owned();
+        let text = text.lines().map(plain).collect::<Vec<_>>().join("\n");
+        let text = PRIVATE_KEY.replace_all(&text, MARK);
 
-        let Known { values, finder } = &mut *self.0.lock();
-        if finder.is_none() {
-            *finder = AhoCorasick::new(values.iter().filter(|value| !value.is_empty())).ok();
-        }
-        let Some(finder) = finder else { return MARK.to_owned() };
+        let Some(finder) = self.finder() else { return MARK.to_owned() };
         let mut found: Vec<_> = finder.find_overlapping_iter(&*text).map(|at| at.range()).collect();
         found.sort_by_key(|range| range.start);
 
@@ -88,6 +91,14 @@ impl Secrets {
             done = done.max(range.end);
         }
         clean + &text[done..]
+    }
+
+    fn finder(&self) -> Option<AhoCorasick> {
+        let mut known = self.0.lock();
+        if known.finder.is_none() {
+            known.finder = AhoCorasick::new(&known.values).ok();
+        }
+        known.finder.clone()
     }
 }
 
@@ -120,6 +131,8 @@ mod tests {
         for (text, clean) in [
             (format!("a\n{begin}\n{body}\n{end}\nb"), "a\n[redacted]\nb"),
             (format!("a {begin}\n{body}"), "a [redacted]"),
+            (format!("a {begin}\nb \x1b]\nc"), "a [redacted]\nb \nc"),
+            (format!("{begin}\n{body}\nb\nc\n{body}\nQQ==\n{end}"), "[redacted]\nb\nc\n[redacted]"),
             (format!("1 {body}\n2 {body}\n3 QQ==\n4 {end}\nb"), "[redacted]\nb"),
         ] {
             assert_eq!(Secrets::default().scrub(&text), clean);

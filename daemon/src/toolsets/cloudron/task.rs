@@ -21,6 +21,8 @@ use crate::words;
 /// How long a look at a task may take once the caller's wait is over.
 const LAST_LOOK: Duration = Duration::from_secs(5);
 
+const HOW_TO_FOLLOW: &str = "cloudron_backup_status with task_id and wait_ms";
+
 /// Wait this long for the task to end
 #[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
 pub struct WaitMs(#[schemars(range(max = 600_000))] u32);
@@ -58,6 +60,9 @@ pub struct Task {
     /// Its progress, or why it failed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
+    /// How to go on, while it has not ended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    next: Option<String>,
 }
 
 /// The result of a write that starts a task, with what the task is about.
@@ -170,12 +175,15 @@ impl Client {
     pub async fn task(&self, id: &str) -> Result<Task> {
         let report: Report = self.get(&["tasks", id]).await?;
         let state = report.state();
+        if state == State::Failed {
+            // It may be any app's task, and its error may quote that app's environment.
+            self.learn_every_environment().await?;
+        }
         let message = report.error.as_ref().and_then(message_of).unwrap_or(&report.message);
         Ok(Task {
-            task_id: Some(id.into()),
-            state,
             percent: report.percent.map(|percent| percent as u8),
             message: Some(self.quote(message)).filter(|message| !message.is_empty()),
+            ..Task::new(id.into(), state)
         })
     }
 }
@@ -207,8 +215,15 @@ impl From<Receipt> for Task {
 }
 
 impl Task {
+    fn new(id: Text, state: State) -> Self {
+        let task_id = Some(id).filter(|id| !id.is_empty());
+        let task = Self { task_id, state, ..Self::default() };
+        let can_be_followed = task.task_id.is_some() && !task.has_ended();
+        Self { next: can_be_followed.then(|| HOW_TO_FOLLOW.to_owned()), ..task }
+    }
+
     pub fn accepted(id: Text) -> Self {
-        Self { task_id: Some(id).filter(|id| !id.is_empty()), ..Self::default() }
+        Self::new(id, State::Accepted)
     }
 
     /// For work whose task is no longer known.
@@ -231,14 +246,13 @@ impl Render for Task {
             State::Failed => view::toned(Tone::Bad, "failed"),
         };
         let percent = self.percent.filter(|_| !self.has_ended());
-        let can_be_followed = self.task_id.is_some() && !self.has_ended();
-        let next = "follow it with cloudron_backup_status, giving task_id and wait_ms";
+
         View::new()
             .field_if("Task", self.task_id.as_ref().map(Text::span))
             .field("State", state)
             .field_if("Progress", percent.map(|percent| words![view::number(percent), "%"]))
             .field_if("Message", self.message.as_deref().map(view::prose))
-            .field_if("Next", can_be_followed.then_some(next))
+            .field_if("Next", self.next.as_ref().map(|_| HOW_TO_FOLLOW))
     }
 }
 

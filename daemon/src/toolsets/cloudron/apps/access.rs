@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::core::{Error, Result};
 use crate::toolsets::cloudron::client::Client;
-use crate::toolsets::cloudron::text::Name;
+use crate::toolsets::cloudron::text::{Name, lenient};
 
 /// everyone: all of this server's users. restricted: only users and groups
 #[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
@@ -18,9 +18,9 @@ pub enum Access {
 /// Cloudron's `accessRestriction`, which holds ids. Where there is none, every user gets in.
 #[derive(Serialize, Deserialize)]
 pub struct Restriction {
-    #[serde(default)]
+    #[serde(default, deserialize_with = "lenient")]
     pub users: Vec<String>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "lenient")]
     pub groups: Vec<String>,
 }
 

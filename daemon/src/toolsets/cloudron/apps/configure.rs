@@ -18,7 +18,7 @@ use crate::toolsets::cloudron::client::{Client, Route};
 use crate::toolsets::cloudron::error::Failure;
 use crate::toolsets::cloudron::task::{Patience, State, Task, WaitMs};
 use crate::toolsets::cloudron::text::{Host, Name, Text};
-use crate::toolsets::cloudron::write::{On, shortfall};
+use crate::toolsets::cloudron::write::{On, resumes, shortfall};
 use crate::words;
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -39,19 +39,21 @@ pub struct Input {
     tags: Option<Vec<Name>>,
     automatic_backup: Option<bool>,
     automatic_update: Option<bool>,
+    /// A UUID, to make a repeat safe
     request_id: Option<RequestId>,
     wait_ms: Option<WaitMs>,
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct Output {
+    /// Why the change stopped short.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stopped: Option<String>,
     /// The task of the last setting that has one. It is done from the start if none has.
     #[serde(flatten)]
     task: Task,
     settings: Vec<Step>,
-    /// Why the change stopped short.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    stopped: Option<String>,
+
     app_id: Text,
     host: Text,
 }
@@ -98,8 +100,8 @@ pub async fn run(client: Arc<Client>, call: Call, input: Input) -> Result<Record
     let output = &mut result.output;
     patience.refresh(&client, &mut output.task).await;
     output.note_task();
-    if output.stopped.is_some() {
-        output.task.state = State::Failed;
+    if output.stopped.is_some() && output.task.state == State::Done {
+        output.task = Task::ended(State::Failed);
     }
     Ok(result)
 }
@@ -134,7 +136,7 @@ impl Write for On<Input> {
             attempt.mention("settings", &output.settings);
             match step {
                 Ok(()) => {}
-                Err(error) if output.changed_anything() => {
+                Err(error) if output.changed_anything() || resumes(attempt) => {
                     output.stopped = Some(shortfall(error)?);
                     break;
                 }

@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, Serializer};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use crate::core::write::digest;
+
+const MOST_BYTES: usize = 256 << 10;
 
 /// Serialises with digests for values, since that is how it reaches the journal.
 #[derive(Deserialize, JsonSchema)]
@@ -25,6 +27,9 @@ impl TryFrom<Map<String, Value>> for Environment {
 
     /// No error quotes a name, which may be a whole `NAME=value` by mistake.
     fn try_from(mut variables: Map<String, Value>) -> Result<Self, Self::Error> {
+        if json!(variables).to_string().len() > MOST_BYTES {
+            return Err("must be at most 256 KiB in all");
+        }
         for (name, value) in &mut variables {
             let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte);
             if name.is_empty() || !name.bytes().all(is_allowed) {

@@ -34,11 +34,11 @@ pub struct Input {
     groups: Option<Vec<Name>>,
     /// The manifest's port variables, such as SSH_PORT
     #[serde(rename = "portBindings")]
-    #[schemars(with = "Option<BTreeMap<String, i64>>")]
-    ports: Option<BTreeMap<String, NonZeroU16>>,
+    ports: Option<BTreeMap<String, Port>>,
     env: Option<Environment>,
     label: Option<Name>,
     memory_mb: Option<u32>,
+    /// A UUID, to make a repeat safe
     request_id: Option<RequestId>,
     wait_ms: Option<WaitMs>,
 }
@@ -47,6 +47,19 @@ checked_text!(Location, |text| match text.trim() {
     "" | "@" => Ok(String::new()),
     name => name.parse().map(|host: Host| host.to_string()),
 });
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(try_from = "Text")]
+#[schemars(with = "i64")]
+struct Port(NonZeroU16);
+
+impl TryFrom<Text> for Port {
+    type Error = &'static str;
+
+    fn try_from(number: Text) -> Result<Self, Self::Error> {
+        number.parse().map(Self).map_err(|_| "must be a port from 1 to 65535")
+    }
+}
 
 #[derive(Debug, PartialEq)]
 struct Place<'a> {

@@ -73,7 +73,8 @@ impl From<App> for Summary {
 impl Settings {
     fn new(client: &Client, detail: Detail) -> Self {
         let restriction = detail.access_restriction.as_ref();
-        let ports = detail.port_bindings.iter().flatten().filter_map(|(name, binding)| {
+        let bindings = if detail.ports.is_empty() { &detail.port_bindings } else { &detail.ports };
+        let ports = bindings.iter().filter_map(|(name, binding)| {
             Some(format!("{name}={}", binding.as_u64().or(binding["hostPort"].as_u64())?))
         });
         Self {

@@ -7,7 +7,6 @@ pub mod install;
 pub mod list;
 pub mod restart;
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
@@ -18,7 +17,7 @@ use uuid::Uuid;
 use super::client::Client;
 use super::error::Failure;
 use super::task::{Polling, Started, Task};
-use super::text::{Host, Text};
+use super::text::{Host, Text, lenient};
 use crate::core::lanes::Lane;
 use crate::core::write::Attempt;
 use crate::core::{Code, Error, Result};
@@ -55,14 +54,22 @@ struct Manifest {
 pub struct Detail {
     #[serde(flatten)]
     pub app: App,
+    #[serde(default, deserialize_with = "lenient")]
     memory_limit: Option<u64>,
+    #[serde(default, deserialize_with = "lenient")]
     cpu_quota: Option<u64>,
     env: Option<Map<String, Value>>,
     access_restriction: Option<access::Restriction>,
-    #[serde(alias = "ports")]
-    port_bindings: Option<BTreeMap<String, Value>>,
+    /// Versions differ in which of these two they send.
+    #[serde(default, deserialize_with = "lenient")]
+    ports: Map<String, Value>,
+    #[serde(default, deserialize_with = "lenient")]
+    port_bindings: Map<String, Value>,
+    #[serde(default, deserialize_with = "lenient")]
     tags: Option<Vec<Text>>,
+    #[serde(default, deserialize_with = "lenient")]
     enable_backup: Option<bool>,
+    #[serde(default, deserialize_with = "lenient")]
     enable_automatic_update: Option<bool>,
     error: Option<Value>,
 }

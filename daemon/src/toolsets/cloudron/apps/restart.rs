@@ -18,6 +18,7 @@ use crate::toolsets::cloudron::write::{On, untraceable};
 pub struct Input {
     /// Id or host name
     app: Host,
+    /// A UUID, to make a repeat safe
     request_id: Option<RequestId>,
     wait_ms: Option<WaitMs>,
 }

@@ -23,6 +23,7 @@ pub struct OfApp {
     app: Host,
     /// Backup site, if there are several
     site: Option<Name>,
+    /// A UUID, to make a repeat safe
     request_id: Option<RequestId>,
     wait_ms: Option<WaitMs>,
 }
@@ -31,6 +32,7 @@ pub struct OfApp {
 pub struct OfServer {
     /// Backup site, if there are several
     site: Option<Name>,
+    /// A UUID, to make a repeat safe
     request_id: Option<RequestId>,
     wait_ms: Option<WaitMs>,
 }

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::client::Client;
 use super::page::{Page, Paging, Row};
-use super::task::{Patience, State, Task, WaitMs};
+use super::task::{Patience, Task, WaitMs};
 use super::text::{Host, Id, Text, size};
 use crate::core::view::{Render, View};
 use crate::core::{Call, Error, Result};
@@ -89,11 +89,6 @@ pub async fn status(client: Arc<Client>, call: Call, input: StatusInput) -> Resu
     let mut task = call.bounded(client.task(&id)).await?;
     if waits {
         patience.refresh(&client, &mut task).await;
-    }
-    if task.state == State::Failed {
-        // It may be any app's task, and its error may quote that app's environment.
-        let again = async { client.learn_every_environment().await.and(client.task(&id).await) };
-        task = patience.call.bounded(again).await?;
     }
     Ok(Status::Task(task))
 }

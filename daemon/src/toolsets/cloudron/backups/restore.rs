@@ -26,6 +26,7 @@ pub struct Input {
     backup_id: Id,
     /// Id or host name
     app: Option<Host>,
+    /// A UUID, to make a repeat safe
     request_id: Option<RequestId>,
     wait_ms: Option<WaitMs>,
 }

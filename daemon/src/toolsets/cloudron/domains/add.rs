@@ -28,6 +28,7 @@ pub struct Input {
     tls: Option<Tls>,
     /// Wildcard certificate
     wildcard: Option<bool>,
+    /// A UUID, to make a repeat safe
     request_id: Option<RequestId>,
 }
 

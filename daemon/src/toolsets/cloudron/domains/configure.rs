@@ -25,6 +25,7 @@ pub struct Input {
     zone: Option<Host>,
     tls: Option<Tls>,
     wildcard: Option<bool>,
+    /// A UUID, to make a repeat safe
     request_id: Option<RequestId>,
 }
 

@@ -27,6 +27,7 @@ pub struct Input {
     /// Full name
     name: Option<Name>,
     role: Option<Role>,
+    /// A UUID, to make a repeat safe
     request_id: Option<RequestId>,
 }
 

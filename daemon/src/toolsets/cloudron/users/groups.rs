@@ -40,6 +40,7 @@ pub struct Input {
     name: Name,
     /// Members
     users: Option<Vec<Name>>,
+    /// A UUID, to make a repeat safe
     request_id: Option<RequestId>,
 }
 

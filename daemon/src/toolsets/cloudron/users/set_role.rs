@@ -21,6 +21,7 @@ pub struct Input {
     /// Id, username or email
     user: Name,
     role: Role,
+    /// A UUID, to make a repeat safe
     request_id: Option<RequestId>,
 }
 
