@@ -9,6 +9,7 @@ mod errors;
 mod logs;
 mod once;
 mod secrets;
+mod setup;
 mod system;
 mod users;
 

@@ -17,7 +17,7 @@ const SECRET_WORDS: [&str; 7] =
 
 /// A variable of roomd's says whether it is secret. Any other is judged by its name.
 pub fn is_secret(name: &str, value: &str) -> bool {
-    let by_name = match desk::variables(toolsets::ALL).find(|known| known.name == name) {
+    let by_name = match desk::variables(toolsets::ALL).find(|known| known.covers(name)) {
         Some(known) => known.secret,
         None => name.to_uppercase().split('_').any(|word| SECRET_WORDS.contains(&word)),
     };

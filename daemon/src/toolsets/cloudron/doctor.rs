@@ -5,16 +5,15 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::backups::create::Site;
 use super::client::Client;
 use super::settings::Config;
-use super::system::ServiceId;
+use super::text::listed;
 use crate::core::toolset::Check;
-use crate::core::{Caller, Error, Result};
+use crate::core::{Caller, Error};
 
 const PATIENCE: Duration = Duration::from_secs(5);
 
-pub async fn checks(caller: &Arc<Caller>, thorough: bool) -> Vec<Check> {
+pub async fn checks(caller: &Arc<Caller>) -> Vec<Check> {
     let config = match Config::read(caller.settings(), &caller.directory) {
         Ok(config) => Config { retries: 0, timeout: config.timeout.min(PATIENCE), ..config },
         Err(why) => {
@@ -36,28 +35,9 @@ pub async fn checks(caller: &Arc<Caller>, thorough: bool) -> Vec<Check> {
         }
         Err(error) => return vec![server, failed("Cloudron token", &error)],
     };
-    let mut checks = vec![server, token];
-    if thorough {
-        checks.extend([
-            route("apps", client.apps().await),
-            route("domains", client.domains().await),
-            route("users", client.users().await),
-            route("groups", client.groups().await),
-            route("backups", client.backups(None).await),
-            route("backup sites", client.list::<Site>(&["backup_sites"]).await),
-            route("services", client.list::<ServiceId>(&["services"]).await),
-            route("filesystems", client.filesystems().await),
-        ]);
-    }
-    checks
-}
-
-fn route<T>(what: &str, reply: Result<Vec<T>>) -> Check {
-    let name = format!("Cloudron {what}");
-    match reply {
-        Ok(items) => Check::ok(&name, format!("{} read", items.len())),
-        Err(error) => failed(&name, &error),
-    }
+    let names = listed(client.config.dns_credentials.keys().map(String::as_str));
+    let credentials = (!names.is_empty()).then(|| Check::ok("DNS credentials", names));
+    [server, token].into_iter().chain(credentials).collect()
 }
 
 fn failed(name: &str, error: &Error) -> Check {

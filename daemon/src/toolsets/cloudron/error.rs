@@ -42,8 +42,8 @@ pub enum Failure {
     #[strum(message = "roomd follows no redirect. Set CLOUDRON_BASE_URL to the dashboard's own \
         address, such as https://my.example.com.")]
     Redirected,
-    #[strum(message = "Check that CLOUDRON_BASE_URL is a Cloudron dashboard. `roomd doctor \
-        --contract` shows which routes differ.")]
+    #[strum(message = "Check that CLOUDRON_BASE_URL is a Cloudron dashboard, with no \
+        sign-in page in front of it.")]
     BadResponse,
     #[strum(message = "roomd speaks the API of Cloudron 9 and 10. Update the server, or use its \
         dashboard.")]

@@ -91,8 +91,8 @@ impl Toolset for Cloudron {
         Some(Skill { name: "cloudron", text: include_str!("SKILL.md") })
     }
 
-    async fn checks(&self, caller: &Arc<Caller>, thorough: bool) -> Vec<Check> {
-        doctor::checks(caller, thorough).await
+    async fn checks(&self, caller: &Arc<Caller>, _thorough: bool) -> Vec<Check> {
+        doctor::checks(caller).await
     }
 }
 

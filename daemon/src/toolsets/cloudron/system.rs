@@ -105,19 +105,13 @@ pub struct Filesystem {
     used_percent: Option<u8>,
 }
 
-impl Client {
-    pub async fn filesystems(&self) -> Result<Vec<Filesystem>> {
-        #[derive(Deserialize)]
-        struct Reply {
-            filesystems: BTreeMap<String, Filesystem>,
-        }
-        let reply: Reply = self.get(&["system", "filesystems"]).await?;
-        Ok(reply.filesystems.into_values().map(Filesystem::with_percent).collect())
-    }
-}
-
 pub async fn disk_usage(client: Arc<Client>, _: Call, paging: Paging) -> Result<Page<Filesystem>> {
-    Ok(paging.page(client.filesystems().await?))
+    #[derive(Deserialize)]
+    struct Reply {
+        filesystems: BTreeMap<String, Filesystem>,
+    }
+    let reply: Reply = client.get(&["system", "filesystems"]).await?;
+    Ok(paging.page(reply.filesystems.into_values().map(Filesystem::with_percent)))
 }
 
 impl Filesystem {
@@ -156,7 +150,7 @@ impl Row for Filesystem {
 }
 
 #[derive(Deserialize)]
-pub struct ServiceId {
+struct ServiceId {
     id: String,
 }
 

@@ -39,7 +39,7 @@ pub struct OfServer {
 
 /// Its `config` holds the storage credentials, and is not read.
 #[derive(Deserialize)]
-pub struct Site {
+struct Site {
     id: String,
     name: Text,
 }

@@ -38,7 +38,7 @@ fn size_in_stats<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<u64
 
 impl Client {
     /// An app's backups or the whole server's, newest first.
-    pub async fn backups(&self, app: Option<&Host>) -> Result<Vec<Backup>> {
+    async fn backups(&self, app: Option<&Host>) -> Result<Vec<Backup>> {
         match app {
             Some(app) => self.app_backups(&self.app_id(app).await?).await,
             None => self.every_page(&["backups"]).await,

@@ -56,7 +56,7 @@ impl Group {
 }
 
 impl Client {
-    pub async fn groups(&self) -> Result<Vec<Group>> {
+    pub(super) async fn groups(&self) -> Result<Vec<Group>> {
         self.list(&["groups"]).await
     }
 

@@ -84,7 +84,7 @@ impl Client {
         self.get(&["profile"]).await
     }
 
-    pub async fn users(&self) -> Result<Vec<User>> {
+    async fn users(&self) -> Result<Vec<User>> {
         self.every_page(&["users"]).await
     }
 
