@@ -90,6 +90,15 @@ fn a_failed_task_stops_the_rest_and_its_setting_can_be_sent_again() {
 }
 
 #[test]
+fn a_setting_is_not_blamed_for_the_next_ones_task() {
+    let (cloudron, _world, mut agent) = start();
+    cloudron.fail("GET /tasks/801", 1, Fault::Answer(r#"{"active": true}"#.into()));
+    cloudron.fail("GET /tasks/802", 1, Fault::Answer(r#"{"error": {"message": "No"}}"#.into()));
+    let result = agent.call(TOOL, json!({"app": WIKI, "memory_mb": 512, "cpu_percent": 50})).ok();
+    assert_eq!(effects(&result), ["memory_mb applied", "cpu_percent failed"]);
+}
+
+#[test]
 fn a_repeat_after_a_lost_reply_sends_only_what_is_missing() {
     let (cloudron, _world, mut agent) = start();
     cloudron.fail("POST /apps/*/configure/memory_limit", 1, Fault::LoseReply);

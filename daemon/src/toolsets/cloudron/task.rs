@@ -215,7 +215,7 @@ impl From<Receipt> for Task {
 }
 
 impl Task {
-    fn new(id: Text, state: State) -> Self {
+    pub fn new(id: Text, state: State) -> Self {
         let task_id = Some(id).filter(|id| !id.is_empty());
         let task = Self { task_id, state, ..Self::default() };
         let can_be_followed = task.task_id.is_some() && !task.has_ended();

@@ -170,6 +170,10 @@ impl On<Input> {
         if let Some(task_id) = output.task.task_id.clone().filter(|_| !output.task.has_ended()) {
             *detail = client.idle_app(attempt, &detail.app.id).await?;
             output.task = client.task(&task_id).await?;
+            if !output.task.has_ended() {
+                // The app can be free a moment before the task's own record says so.
+                output.task = Task::new(task_id, detail.app.last_task_state());
+            }
             output.note_task();
             if output.task.state == State::Failed {
                 return Err(Failure::Conflict.because("A setting's task failed."));
@@ -179,7 +183,7 @@ impl On<Input> {
         let setting = output.settings[index].setting;
         let value = if setting == Setting::Env { self.input.merged_env(detail)? } else { value };
         // A failed task leaves its value stored, but not in force.
-        if setting.current(detail) == value && &*detail.app.installation_state != "error" {
+        if setting.current(detail) == value && detail.app.last_task_state() == State::Done {
             output.settings[index].effect = Effect::AlreadySet;
             return Ok(());
         }

@@ -17,7 +17,7 @@ use crate::core::write::{Attempt, Recorded, Request, Settled};
 use crate::core::{Call, Error, Result, Write};
 use crate::toolsets::cloudron::client::{Client, Route};
 use crate::toolsets::cloudron::error::Failure;
-use crate::toolsets::cloudron::task::{self, Started, State, Task, WaitMs};
+use crate::toolsets::cloudron::task::{self, Started, Task, WaitMs};
 use crate::toolsets::cloudron::text::{Host, Id, Name, Text, listed};
 use crate::toolsets::cloudron::write::On;
 
@@ -134,8 +134,7 @@ impl Write for On<Input> {
         }
         let task = match &*app.installation_state {
             "pending_install" => Task::accepted(app.task_id.clone()),
-            "error" => Task::ended(State::Failed),
-            _ => Task::ended(State::Done),
+            _ => Task::ended(app.last_task_state()),
         };
         Ok(Settled::Happened(app.started(task)))
     }

@@ -16,7 +16,7 @@ use uuid::Uuid;
 
 use super::client::Client;
 use super::error::Failure;
-use super::task::{Polling, Started, Task};
+use super::task::{Polling, Started, State, Task};
 use super::text::{Host, Text, lenient};
 use crate::core::lanes::Lane;
 use crate::core::write::Attempt;
@@ -84,6 +84,11 @@ impl App {
             ("installed", run_state, _) => run_state,
             (installation_state, ..) => installation_state,
         }
+    }
+
+    /// For an app that no task holds.
+    fn last_task_state(&self) -> State {
+        if &*self.installation_state == "error" { State::Failed } else { State::Done }
     }
 
     pub fn started(&self, task: Task) -> Started {
