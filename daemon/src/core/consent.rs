@@ -14,11 +14,22 @@ use serde_json::{Value, json};
 use super::Result;
 use super::clock::{self, Millis};
 use super::journal::{self, Journal, RequestId};
+use super::settings::{BadSetting, Settings, Variable};
 use super::store::Durability;
 use super::view::View;
 
 /// How long a question stays open, and then how long a yes stays good.
 pub const LIFETIME: Duration = Duration::from_mins(10);
+
+pub const FORM_TIMEOUT: Variable = Variable::new(
+    "ROOMD_FORM_TIMEOUT_MS",
+    "600000",
+    "How long a form waits for the person, before `roomd approve` takes over",
+);
+
+pub fn form_timeout(settings: Settings) -> Result<Duration, BadSetting> {
+    settings.number(FORM_TIMEOUT, 1..=LIFETIME.as_millis() as u64).map(Duration::from_millis)
+}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Question {
@@ -91,13 +102,13 @@ impl Journal {
     }
 
     /// Only a door may call this, with what the person said. False if the question has expired,
-    /// changed or been answered.
+    /// changed or been answered. A no still overrules a yes that has not been spent.
     pub async fn answer_question(&self, digest: String, verdict: Verdict) -> Result<bool> {
         let answer = move |db: &Connection| {
             let update = "UPDATE consents SET verdict = ?, expires_at = ?
-                WHERE digest = ? AND verdict IS NULL AND expires_at > ? RETURNING request";
-            let values =
-                params![json!(verdict).to_string(), clock::after(LIFETIME), digest, clock::now()];
+                WHERE digest = ? AND (verdict IS NULL OR ?) AND expires_at > ? RETURNING request";
+            let (said, is_no) = (json!(verdict).to_string(), verdict == Verdict::No);
+            let values = params![said, clock::after(LIFETIME), digest, is_no, clock::now()];
             let request = db.query_row(update, values, |row| row.get(0)).optional()?;
             request.map(|seq| journal::touch(db, seq)).transpose()
         };
@@ -112,8 +123,12 @@ pub(super) fn verdict(db: &Connection, digest: &str) -> rusqlite::Result<Option<
     db.query_row(query, params![digest, clock::now()], |row| decode(row.get(0)?)).optional()
 }
 
-/// Replaces whatever was asked or answered for this request before.
+/// Replaces whatever was asked or answered for this request before, except an answer to this very
+/// question, which may have come in since the caller looked.
 pub(super) fn ask(db: &Connection, request: i64, pending: &Pending) -> rusqlite::Result<()> {
+    if verdict(db, &pending.digest)?.is_some() {
+        return Ok(());
+    }
     let values =
         params![request, pending.digest, json!(pending.question).to_string(), pending.expires_at];
     db.execute("REPLACE INTO consents VALUES (?, ?, ?, NULL, ?)", values).map(drop)

@@ -1,12 +1,13 @@
 //! The tools that one connection has, as its settings choose them.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use roomd_proto::paths::STATE_DIR_VARIABLE;
 
 use super::settings::{BadSetting, Settings, Variable};
 use super::tool::Bound;
-use super::{Caller, Toolset};
+use super::{Caller, Toolset, consent};
 
 pub const TOOLSETS: Variable =
     Variable::new("ROOMD_TOOLSETS", "", "The toolsets to offer, between commas");
@@ -17,11 +18,13 @@ pub struct Desk {
     pub caller: Arc<Caller>,
     pub tools: Vec<Bound>,
     pub instructions: String,
+    pub form_timeout: Duration,
 }
 
 impl Desk {
     pub fn open(caller: &Arc<Caller>) -> Result<Self, BadSetting> {
         refuse_unknown(caller.settings(), caller.core.toolsets)?;
+        let form_timeout = consent::form_timeout(caller.settings())?;
         let (mut tools, mut instructions) = (Vec::new(), Vec::new());
         for toolset in caller.toolsets()? {
             let offer = toolset.connect(caller)?;
@@ -30,7 +33,12 @@ impl Desk {
         }
         tools.retain(|tool| caller.is_person() || !tool.spec.person_only);
         instructions.retain(|text| !text.is_empty());
-        Ok(Self { caller: caller.clone(), tools, instructions: instructions.join(" ") })
+        Ok(Self {
+            caller: caller.clone(),
+            tools,
+            instructions: instructions.join(" "),
+            form_timeout,
+        })
     }
 
     pub fn tool(&self, name: &str) -> Option<&Bound> {
@@ -58,7 +66,7 @@ pub fn chosen(
 /// Every variable that roomd reads.
 pub fn variables(all: &[&'static dyn Toolset]) -> impl Iterator<Item = Variable> {
     let of_toolsets = all.iter().flat_map(|toolset| toolset.variables()).copied();
-    [TOOLSETS, STATE_DIR].into_iter().chain(of_toolsets)
+    [TOOLSETS, STATE_DIR, consent::FORM_TIMEOUT].into_iter().chain(of_toolsets)
 }
 
 /// A mistyped safeguard must not pass for one that is off.

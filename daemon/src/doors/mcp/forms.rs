@@ -2,6 +2,7 @@
 //! modern one it answers with the form, and the client repeats the call with what the person said.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use rmcp::model::{
@@ -13,15 +14,17 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::Context;
-use crate::core::consent::{self, Checkbox, Pending, Question, Verdict};
+use crate::core::consent::{Checkbox, Pending, Question, Verdict};
 use crate::core::{Call, clock};
 
 const FORM_KEY: &str = "consent";
 
-/// The modern era's open forms, by their `requestState`. They live in this connection's memory, so
-/// a state that is forged, used or older than the daemon answers nothing.
-#[derive(Default)]
-pub struct Forms(Mutex<HashMap<String, Pending>>);
+pub struct Forms {
+    timeout: Duration,
+    /// The modern era's forms, by their `requestState`. They live in this connection's memory, so
+    /// a state that is forged, used or older than the daemon answers nothing.
+    open: Mutex<HashMap<String, Pending>>,
+}
 
 pub enum Next {
     /// Send this, and wait for the client to call again.
@@ -33,6 +36,10 @@ pub enum Next {
 }
 
 impl Forms {
+    pub fn new(timeout: Duration) -> Self {
+        Self { timeout, open: Mutex::default() }
+    }
+
     pub async fn ask(&self, call: &Call, pending: &Pending, context: &Context) -> Next {
         let support = context.client_capabilities().and_then(|client| client.elicitation);
         if !support.is_some_and(|modes| modes.form.is_some() || modes.url.is_none()) {
@@ -41,17 +48,20 @@ impl Forms {
         let request = form(&pending.question);
         if context.protocol_version().is_some_and(|era| era >= ProtocolVersion::V_2026_07_28) {
             let state = format!("{}/{}", pending.request_id, Uuid::new_v4());
-            let mut open = self.0.lock();
+            let mut open = self.open.lock();
             open.retain(|_, other| {
                 other.expires_at > clock::now() && other.request_id != pending.request_id
             });
-            open.insert(state.clone(), pending.clone());
+            let expires_at = clock::after(self.timeout);
+            open.insert(state.clone(), Pending { expires_at, ..pending.clone() });
             let forms = [(FORM_KEY.to_owned(), InputRequest::Elicitation(request))];
             return Next::Reply(InputRequiredResult::new(Some(forms.into()), Some(state)));
         }
-        match elicit(request, context).await {
+        match elicit(request, self.timeout, context).await {
             Some(response) => Next::Repeat { answered: record(call, pending, &response).await },
-            None => Next::Fail,
+            None if context.ct.is_cancelled() => Next::Fail,
+            // Running again renews the question for `roomd approve`, or finds it answered there.
+            None => Next::Repeat { answered: false },
         }
     }
 
@@ -62,10 +72,11 @@ impl Forms {
         let Some(Ok(request_id)) = state.split('/').next().map(str::parse) else {
             return (call, true);
         };
-        let pending = self.0.lock().remove(state);
+        let pending = self.open.lock().remove(state);
         let response =
             request.input_responses.as_ref().and_then(|responses| responses.get(FORM_KEY));
         let may_ask = match pending {
+            Some(pending) if pending.expires_at <= clock::now() => false,
             Some(pending) => record(&call, &pending, response.unwrap_or(&Value::Null)).await,
             None => true,
         };
@@ -91,18 +102,14 @@ fn form(question: &Question) -> ElicitRequest {
     })
 }
 
-/// Withdraws the form if the call is cancelled or the question expires.
-async fn elicit(form: ElicitRequest, context: &Context) -> Option<Value> {
+/// Withdraws the form if the call is cancelled or the time runs out.
+async fn elicit(form: ElicitRequest, timeout: Duration, context: &Context) -> Option<Value> {
     let sending = context.peer.send_cancellable_request(
         ServerRequest::ElicitRequest(form),
         PeerRequestOptions::no_options(),
     );
     let mut open = sending.await.ok()?;
-    match context
-        .ct
-        .run_until_cancelled(tokio::time::timeout(consent::LIFETIME, &mut open.rx))
-        .await
-    {
+    match context.ct.run_until_cancelled(tokio::time::timeout(timeout, &mut open.rx)).await {
         Some(Ok(response)) => Some(json!(response.ok()?.ok()?)),
         _ => {
             let _ = open.cancel(None).await;

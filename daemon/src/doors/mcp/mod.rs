@@ -39,8 +39,8 @@ pub(super) async fn serve(desk: Desk, stream: Stream) {
     let (hang_up, receipts) = (CancellationToken::new(), Arc::new(Receipts::default()));
     let wire = Wire::new(desk.caller.core, stream, receipts.clone(), hang_up.clone());
     let door = Door {
+        forms: Forms::new(desk.form_timeout),
         desk,
-        forms: Forms::default(),
         receipts,
         in_flight: Semaphore::new(CALLS_IN_FLIGHT),
     };
