@@ -1,5 +1,6 @@
 //! The `roomd` command. It blocks, and talks to the daemon through its terminal door.
 
+mod approve;
 mod daemon;
 mod doctor;
 mod link;
@@ -43,6 +44,8 @@ struct Options {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Answer a request that waits for your consent
+    Approve(approve::Args),
     /// Register roomd with your coding agents
     Setup(setup::Args),
     /// Check everything between your agents and Cloudroom
@@ -62,6 +65,7 @@ enum Command {
 pub fn main() -> ExitCode {
     let Cli { command, options } = Cli::parse();
     let outcome = match command {
+        Command::Approve(args) => args.run(&options),
         Command::Setup(args) => args.run(&options),
         Command::Doctor(args) => args.run(&options),
         Command::Service(args) => args.run(&options),

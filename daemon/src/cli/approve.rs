@@ -1,0 +1,110 @@
+//! `roomd approve`: the one way to give consent outside a form. It takes no flag for the answer,
+//! and reads it only from a terminal.
+
+use std::io::{self, IsTerminal, Write};
+use std::process::ExitCode;
+
+use anyhow::bail;
+use rustix::termios::{QueueSelector, tcflush};
+use serde_json::json;
+
+use super::Options;
+use super::link::Daemon;
+use super::output::columns;
+use crate::core::consent::{Checkbox, Pending, Question, Verdict};
+use crate::core::view::{self, Tone, View};
+use crate::core::{Code, Error};
+use crate::doors::terminal::Order;
+use crate::words;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A request id, or the start of one. Without it, each waiting request in turn
+    id: Option<String>,
+}
+
+impl Args {
+    pub fn run(self, options: &Options) -> anyhow::Result<ExitCode> {
+        if !has_terminal() {
+            bail!("roomd approve asks the person, so it needs a terminal. Nothing was approved.");
+        }
+        let mut daemon = options.daemon()?;
+        let waiting = waiting(&mut daemon, self.id.as_deref().unwrap_or_default())?;
+        if let Some(id) = &self.id
+            && waiting.len() != 1
+        {
+            return Err(not_just_one(id, waiting.len()).into());
+        }
+
+        let mut answers = Vec::new();
+        for pending in &waiting {
+            let origin = View::new()
+                .field("Asked by", view::text(&pending.client))
+                .field("In", view::name(&pending.directory))
+                .field("Request", view::name(&pending.request_id));
+            let verdict = decide(&mut daemon, pending, origin)?;
+            say(&View::new().line(match verdict {
+                Verdict::Yes { .. } => words![
+                    view::toned(Tone::Good, "Approved."),
+                    " Tell the agent to repeat its call within 10 minutes."
+                ],
+                Verdict::No => words![view::toned(Tone::Quiet, "Declined.")],
+            }))?;
+            answers.push(
+                json!({ "request_id": pending.request_id, "approved": verdict != Verdict::No }),
+            );
+        }
+        let idle = waiting.is_empty().then_some("Nothing is waiting for your consent.");
+        options.output().show(&json!({ "answers": answers }), &View::new().line_if(idle))?;
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn has_terminal() -> bool {
+    io::stdin().is_terminal() && io::stderr().is_terminal()
+}
+
+fn waiting(daemon: &mut Daemon, id_start: &str) -> anyhow::Result<Vec<Pending>> {
+    let mut waiting: Vec<Pending> = serde_json::from_value(daemon.order(&Order::Questions)?.data)?;
+    waiting.retain(|pending| pending.request_id.starts_with(&id_start.to_ascii_lowercase()));
+    Ok(waiting)
+}
+
+fn not_just_one(id: &str, found: usize) -> Error {
+    match found {
+        0 => Error::new(Code::UnknownId, format!("No request {id} is waiting for consent."))
+            .guide("A question lasts 10 minutes. Have the agent repeat its call to ask again."),
+        _ => Error::invalid("id", format!("{found} waiting requests start with {id}")),
+    }
+}
+
+/// Shows the question with `origin` under it, and records the answer.
+fn decide(daemon: &mut Daemon, pending: &Pending, origin: View) -> anyhow::Result<Verdict> {
+    let Question { view, confirm, extra } = &pending.question;
+    say(&view.clone().then(origin))?;
+    let verdict = match (agrees(confirm)?, extra) {
+        (false, _) => Verdict::No,
+        (true, None) => Verdict::Yes { extra: false },
+        (true, Some(extra)) => Verdict::Yes { extra: agrees(extra)? },
+    };
+    let recorded = daemon.order(&Order::Decide { digest: pending.digest.clone(), verdict })?;
+    if recorded.data != true {
+        bail!("the request changed, expired or was answered meanwhile. Your answer was not used.");
+    }
+    Ok(verdict)
+}
+
+fn agrees(checkbox: &Checkbox) -> anyhow::Result<bool> {
+    // What was typed before the question appeared is no answer to it.
+    tcflush(io::stdin(), QueueSelector::IFlush)?;
+    write!(io::stderr(), "\n{}? [y/N] ", checkbox.label)?;
+    let mut answer = String::new();
+    if io::stdin().read_line(&mut answer)? == 0 {
+        bail!("no answer was given, so the request still waits.");
+    }
+    Ok(matches!(answer.trim().to_ascii_lowercase().as_str(), "y" | "yes"))
+}
+
+fn say(view: &View) -> io::Result<()> {
+    anstream::stderr().write_all(view.terminal(columns()).as_bytes())
+}
