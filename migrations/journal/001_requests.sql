@@ -55,3 +55,15 @@ CREATE TABLE consents (
     verdict    TEXT,
     expires_at INTEGER NOT NULL
 ) STRICT;
+
+-- Local tasks. A row that has not ended, and that no run owns, was cut short by a crash.
+CREATE TABLE tasks (
+    id         TEXT PRIMARY KEY,
+    -- Its place in the order in which tasks ended, or NULL.
+    ended      INTEGER,
+    -- It is deleted when this many later tasks have ended, or after 30 days.
+    history    INTEGER NOT NULL,
+    updated_at INTEGER NOT NULL,
+    summary    TEXT NOT NULL,
+    output     TEXT NOT NULL
+) STRICT;

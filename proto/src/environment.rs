@@ -30,6 +30,9 @@ pub struct Environment {
     /// The file behind each value that did not come from the process.
     #[serde(default)]
     files: BTreeMap<String, PathBuf>,
+    /// Every file that was read, even if the process overrides all of its values.
+    #[serde(default)]
+    sources: Vec<PathBuf>,
 }
 
 impl Environment {
@@ -62,6 +65,10 @@ impl Environment {
         self.files.get(name).map(PathBuf::as_path)
     }
 
+    pub fn files(&self) -> impl Iterator<Item = &Path> {
+        self.sources.iter().map(PathBuf::as_path)
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
         self.values.iter().map(|(name, value)| (name.as_str(), value.as_str()))
     }
@@ -74,6 +81,7 @@ impl Environment {
             line,
             problem,
         })?;
+        self.sources.push(path.to_owned());
         for (name, value) in assignments {
             self.files.insert(name.clone(), path.to_owned());
             self.values.insert(name, value);

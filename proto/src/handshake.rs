@@ -47,6 +47,9 @@ pub struct Hello {
     /// flight. A client offers it only until its first welcome, so releases cannot take turns.
     #[serde(default)]
     pub successor: Option<PathBuf>,
+    /// The process that started this client, by which a status line knows its own agent's tasks.
+    #[serde(default)]
+    pub host_pid: Option<u32>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -67,6 +67,7 @@ impl Client {
             directory: directory.to_string_lossy().into_owned().into(),
             environment,
             successor: daemon.to_str().filter(|_| may_succeed).map(PathBuf::from),
+            host_pid: Some(std::os::unix::process::parent_id()),
         };
         Ok(Self { paths, hello, daemon })
     }

@@ -7,6 +7,7 @@ pub mod cloudroom;
 pub mod git;
 pub mod github;
 pub mod model;
+pub mod pi;
 pub mod process;
 pub mod programs;
 pub mod terminal;

@@ -21,6 +21,8 @@ pub struct Caller {
     pub directory: PathBuf,
     /// Held in memory only, for this caller's own calls and child processes.
     pub environment: Environment,
+    /// The process that started the client: for a shim, its agent.
+    pub host_pid: Option<u32>,
     pub(super) session: Uuid,
     role: Role,
     version: Version,
@@ -31,10 +33,20 @@ pub struct Caller {
 
 impl Caller {
     pub fn join(core: &'static Core, hello: Hello, pid: Option<i32>) -> Arc<Self> {
-        let Hello { version, role, session, directory, environment, .. } = hello;
+        let Hello { version, role, session, directory, environment, host_pid, .. } = hello;
         let (name, connected_at) = (OnceLock::new(), clock::now());
-        let caller =
-            Self { core, directory, environment, session, role, version, pid, name, connected_at };
+        let caller = Self {
+            core,
+            directory,
+            environment,
+            host_pid,
+            session,
+            role,
+            version,
+            pid,
+            name,
+            connected_at,
+        };
         let caller = Arc::new(caller);
         let mut callers = core.callers.0.lock();
         callers.retain(|caller| caller.strong_count() > 0);

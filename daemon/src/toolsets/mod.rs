@@ -1,8 +1,9 @@
 //! The rules. Each toolset has a folder, a file per verb, and the client of its outside system.
 
 mod cloudron;
+mod tasks;
 
 use crate::core::Toolset;
 
 /// In the order in which their tools are listed.
-pub static ALL: &[&dyn Toolset] = &[&cloudron::Cloudron];
+pub static ALL: &[&dyn Toolset] = &[&tasks::Tasks, &cloudron::Cloudron];

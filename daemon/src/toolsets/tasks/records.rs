@@ -1,0 +1,67 @@
+//! The `tasks` table of the journal.
+
+use rusqlite::types::Type;
+use rusqlite::{Connection, OptionalExtension, Result, Row, params};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::task::{Summary, Task};
+use crate::core::clock;
+use crate::core::journal::TEXT_LIFETIME;
+
+/// Each task keeps the `history` of the agent that dispatched it, so that one agent's short history
+/// never deletes another's result.
+pub fn add(db: &Connection, task: &Task, history: u32) -> Result<()> {
+    db.prepare_cached("INSERT INTO tasks VALUES (?, NULL, ?, 0, '', '')")?
+        .execute(params![&*task.summary.id, history])?;
+    save(db, task)
+}
+
+pub fn save(db: &Connection, Task { summary, output }: &Task) -> Result<()> {
+    let has_ended = summary.state.has_ended();
+    let mut update = db.prepare_cached(
+        "UPDATE tasks SET summary = ?, output = ?, updated_at = ?,
+             ended = iif(?, (SELECT coalesce(max(ended), 0) + 1 FROM tasks), NULL)
+         WHERE id = ?",
+    )?;
+    let (id, updated_at) = (&*summary.id, summary.updated_at);
+    update.execute(params![encode(summary)?, encode(output)?, updated_at, has_ended, id])?;
+    if has_ended { evict(db) } else { Ok(()) }
+}
+
+pub fn evict(db: &Connection) -> Result<()> {
+    let mut delete = db.prepare_cached(
+        "DELETE FROM tasks WHERE ended IS NOT NULL
+             AND (ended + history <= (SELECT max(ended) FROM tasks) OR updated_at < ?)",
+    )?;
+    delete.execute([clock::ago(TEXT_LIFETIME)]).map(drop)
+}
+
+pub fn find(db: &Connection, id: &str) -> Result<Option<Task>> {
+    let mut select = db.prepare_cached("SELECT summary, output FROM tasks WHERE id = ?")?;
+    select.query_row([id], task).optional()
+}
+
+pub fn unended(db: &Connection) -> Result<Vec<Task>> {
+    let mut select = db.prepare("SELECT summary, output FROM tasks WHERE ended IS NULL")?;
+    select.query_map([], task)?.collect()
+}
+
+/// Newest first.
+pub fn summaries(db: &Connection) -> Result<Vec<Summary>> {
+    let mut select = db.prepare_cached("SELECT summary FROM tasks ORDER BY rowid DESC")?;
+    select.query_map([], |row| decode(row, 0))?.collect()
+}
+
+fn task(row: &Row) -> Result<Task> {
+    Ok(Task { summary: decode(row, 0)?, output: decode(row, 1)? })
+}
+
+fn encode(value: &impl Serialize) -> Result<String> {
+    serde_json::to_string(value).map_err(|why| rusqlite::Error::ToSqlConversionFailure(why.into()))
+}
+
+fn decode<T: DeserializeOwned>(row: &Row, column: usize) -> Result<T> {
+    serde_json::from_str(row.get_ref(column)?.as_str()?)
+        .map_err(|why| rusqlite::Error::FromSqlConversionFailure(column, Type::Text, why.into()))
+}
