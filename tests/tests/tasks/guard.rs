@@ -158,6 +158,23 @@ fn grep_over_a_folder_neither_shows_a_secret_nor_hints_at_one() {
 
 #[test]
 #[ignore = "needs Pi"]
+fn an_ignore_file_that_links_to_a_secret_is_not_quoted_in_an_error() {
+    let lab = Lab::new();
+    let mut agent = plant(&lab);
+    lab.world.write(".aws/odd", format!("{{{SECRET}\n"));
+    link(&lab, ".ignore", ".aws/odd");
+    link(&lab, "deep/.ignore", ".aws/odd");
+    let search = json!({"pattern": "absent"});
+    let below = with(search.clone(), json!({"path": "deep"}));
+    let calls =
+        [("grep", search.clone()), ("grep", below.clone()), ("find", search), ("find", below)];
+    for told in attempt(&lab, &mut agent, &calls) {
+        assert!(told.starts_with("No "), "{told}");
+    }
+}
+
+#[test]
+#[ignore = "needs Pi"]
 fn no_credential_file_can_be_written() {
     let lab = Lab::new();
     let mut agent = plant(&lab);

@@ -56,6 +56,13 @@ impl Busy {
     }
 }
 
+/// After a failure, an orphaned command is nobody's descendant, so the world would miss it.
+impl Drop for Busy {
+    fn drop(&mut self) {
+        self.processes.iter().for_each(|process| process.signal(Signal::KILL));
+    }
+}
+
 #[test]
 #[ignore = "needs Pi"]
 fn a_cancel_inside_bash_leaves_no_process() {

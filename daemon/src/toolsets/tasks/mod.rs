@@ -8,6 +8,7 @@ mod cancel;
 mod dispatch;
 mod doctor;
 mod error;
+mod files;
 mod grant;
 mod jobs;
 mod models;

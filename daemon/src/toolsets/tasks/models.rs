@@ -102,9 +102,11 @@ impl Policy {
     /// Judges the model that Pi did start with, given all that it could use.
     pub fn confirm(&self, chosen: &str, catalog: &[String]) -> Result<()> {
         let wanted = self.wanted.as_deref().unwrap_or(chosen);
-        let problem = if catalog.is_empty() {
-            "Pi has no usable model: no provider has credentials.".to_owned()
-        } else if !catalog.iter().any(|model| model == wanted) {
+        if catalog.is_empty() {
+            return Err(Error::new(Code::ModelUnavailable, "Pi has credentials for no provider.")
+                .guide("Log in inside `pi`, or give this agent the provider's key variable."));
+        }
+        let problem = if !catalog.iter().any(|model| model == wanted) {
             format!("Pi has no usable model named exactly {wanted}.")
         } else if chosen != wanted {
             format!("Pi would use {chosen} in place of {wanted}.")

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde_json::json;
 use tokio::task::spawn_blocking;
 
-use super::pi::guard::replace;
+use super::files::replace;
 use super::task::Summary;
 
 pub struct StateFile {

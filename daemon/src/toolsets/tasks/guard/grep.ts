@@ -68,7 +68,8 @@ export function guardedGrep(rg: string, cwd: string, secrets: Secrets): GrepTool
 }
 
 function flags({ glob, ignoreCase, literal, context }: GrepToolInput): string[] {
-  const flags = ["--no-config", "--json", "--line-number", "--hidden"];
+  // A complaint about an ignore file quotes it, and that file may be a link to a secret.
+  const flags = ["--no-config", "--no-ignore-messages", "--json", "--line-number", "--hidden"];
   if (ignoreCase) {
     flags.push("--ignore-case");
   }

@@ -1,13 +1,13 @@
 //! The daemon's side of the guard extension, whose source is in `../guard`.
 
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::{fs, iter};
+use std::{fs, io, iter};
 
 use roomd_proto::paths;
 use serde_json::json;
 
 use crate::core::Caller;
+use crate::toolsets::tasks::files::replace;
 use crate::toolsets::tasks::grant::PiTool;
 use crate::toolsets::tasks::plan::Plan;
 
@@ -33,15 +33,6 @@ pub fn install(state: &Path) -> io::Result<PathBuf> {
         }
     }
     Ok(folder.join(SOURCES[0].0))
-}
-
-/// Blocks. A reader sees the old file or the new one, whole.
-pub fn replace(path: &Path, text: &str) -> io::Result<()> {
-    let folder = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
-    fs::create_dir_all(folder)?;
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(text.as_bytes())?;
-    Ok(file.persist(path).map(drop)?)
 }
 
 /// The guard's `Policy`. Every file that gave this agent a setting counts as a secret.
