@@ -3,9 +3,11 @@
 
 use std::fmt::Display;
 use std::ops::RangeInclusive;
+use std::path::PathBuf;
 use std::str::FromStr;
 
 use roomd_proto::environment::Environment;
+use roomd_proto::paths;
 
 /// A row of a toolset's table of settings.
 #[derive(Clone, Copy)]
@@ -41,6 +43,12 @@ pub struct BadSetting(String);
 pub struct Settings<'a>(pub &'a Environment);
 
 impl<'a> Settings<'a> {
+    /// The caller's home folder, which need not be the daemon's.
+    pub fn home(self) -> PathBuf {
+        let theirs = self.0.get("HOME").map(PathBuf::from).filter(|home| home.is_absolute());
+        theirs.or_else(|| paths::home().ok()).unwrap_or_else(|| "/".into())
+    }
+
     /// The value exactly as it was given, else the default.
     pub fn raw(self, variable: Variable) -> &'a str {
         self.0.get(variable.name).unwrap_or(variable.default)

@@ -1,9 +1,11 @@
 //! The rules. Each toolset has a folder, a file per verb, and the client of its outside system.
 
 mod cloudron;
+pub mod cloudroom;
 mod tasks;
+pub mod threads;
 
 use crate::core::Toolset;
 
 /// In the order in which their tools are listed.
-pub static ALL: &[&dyn Toolset] = &[&tasks::Tasks, &cloudron::Cloudron];
+pub static ALL: &[&dyn Toolset] = &[&threads::Threads, &tasks::Tasks, &cloudron::Cloudron];

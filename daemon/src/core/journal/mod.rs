@@ -97,8 +97,8 @@ impl Journal {
     }
 
     /// Not synced: an outcome lost to a power cut is found again by looking.
-    pub(super) async fn conclude(&self, seq: i64, outcome: Outcome) -> Result<()> {
-        self.change(move |db| {
+    pub(super) async fn conclude(&self, seq: i64, outcome: Outcome) -> Result<Entry> {
+        self.store.write(Durability::Written, move |db| {
             let stage = outcome.stage();
             let (result, reason, target) = match outcome {
                 Outcome::Done { result, unquoted, target } => {
@@ -112,7 +112,8 @@ impl Journal {
             db.prepare_cached(
                 "UPDATE requests SET stage = ?, result = ?, reason = ?, target = coalesce(?, target) WHERE seq = ?",
             )?
-            .execute(params![stage, result, reason, target, seq])
+            .execute(params![stage, result, reason, target, seq])?;
+            db.prepare_cached(&format!("{} WHERE seq = ?", Entry::SELECT))?.query_row([seq], Entry::from_row)
         })
         .await
     }

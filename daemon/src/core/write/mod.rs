@@ -59,6 +59,11 @@ pub trait Write: Send + Sync + 'static {
         async { Ok(()) }
     }
 
+    /// Runs once this attempt's outcome is in the journal, even if the caller has gone.
+    fn recorded(&self, _entry: &Entry) -> impl Future<Output = ()> + Send {
+        async {}
+    }
+
     /// The thing that the write made, if it had no target beforehand.
     fn created(_output: &Self::Output) -> Option<String> {
         None

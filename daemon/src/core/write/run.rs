@@ -45,10 +45,12 @@ async fn see_through<W: Write>(write: &W, attempt: &Attempt) -> Result<(W::Outpu
 
     let result = attempt.unless_abandoned(write.perform(attempt)).await;
     match &result {
-        Ok(output) => record(attempt, done::<W>(output)).await,
+        Ok(output) => record(write, attempt, done::<W>(output)).await,
         Err(error) if error.is(Code::NeedsConfirmation) => {}
-        Err(error) if attempt.in_doubt() => record(attempt, Outcome::Unknown(reason(error))).await,
-        Err(error) => record(attempt, Outcome::Failed(reason(error))).await,
+        Err(error) if attempt.in_doubt() => {
+            record(write, attempt, Outcome::Unknown(reason(error))).await
+        }
+        Err(error) => record(write, attempt, Outcome::Failed(reason(error))).await,
     }
     Ok((result?, false))
 }
@@ -62,7 +64,7 @@ async fn settle<W: Write>(
     attempt.core().journal.touch(earlier.seq).await?;
     match attempt.unless_abandoned(write.settle(earlier)).await? {
         Settled::Happened(output) => {
-            record(attempt, done::<W>(&output)).await;
+            record(write, attempt, done::<W>(&output)).await;
             let mut state = attempt.state.lock();
             (state.in_doubt, state.earlier) =
                 (false, Some(Entry { stage: Stage::Done, ..earlier.clone() }));
@@ -74,7 +76,7 @@ async fn settle<W: Write>(
         }
         Settled::SafeToRepeat => Ok(None),
         Settled::Unknown(what_to_check) => {
-            record(attempt, Outcome::Unknown(what_to_check.clone())).await;
+            record(write, attempt, Outcome::Unknown(what_to_check.clone())).await;
             let message = "An earlier attempt at this request got no answer, and it is not safe to send it again.";
             Err(Error::new(Code::OutcomeUnknown, message).guide(what_to_check))
         }
@@ -82,11 +84,11 @@ async fn settle<W: Write>(
 }
 
 /// A fault here is logged by the store. The entry then stays in doubt, and is settled by looking.
-async fn record(attempt: &Attempt, outcome: Outcome) {
+async fn record<W: Write>(write: &W, attempt: &Attempt, outcome: Outcome) {
     let Some(seq) = attempt.seq() else { return };
-    let stage = outcome.stage();
-    if attempt.core().journal.conclude(seq, outcome).await.is_ok() {
-        attempt.announce(stage);
+    if let Ok(entry) = attempt.core().journal.conclude(seq, outcome).await {
+        attempt.announce(entry.stage);
+        write.recorded(&entry).await;
     }
 }
 
@@ -117,7 +119,7 @@ pub async fn recover<W: Write>(
             (Outcome::Unknown(format!("It could not be looked up: {}.", reason(&error))), None)
         }
     };
-    core.journal.conclude(entry.seq, outcome).await?;
+    write.recorded(&core.journal.conclude(entry.seq, outcome).await?).await;
     Ok(output)
 }
 

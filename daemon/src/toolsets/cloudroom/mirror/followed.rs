@@ -1,0 +1,232 @@
+//! One followed thread: when its picture may be trusted, and how readers share one refresh.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep_until, timeout};
+
+use super::{Picture, Subject};
+use crate::core::journal::Entry;
+use crate::core::{Error, Result};
+use crate::toolsets::cloudroom::Server;
+use crate::toolsets::cloudroom::message::Message;
+use crate::toolsets::cloudroom::model::ClippedOutput;
+use crate::toolsets::cloudroom::names::{ProjectId, ThreadId};
+use crate::toolsets::cloudroom::transport::Transport;
+
+/// How long a first read waits for its subscription, so that it need not be read twice.
+const SUBSCRIBE_PATIENCE: Duration = Duration::from_millis(250);
+const POLL_FASTEST: Duration = Duration::from_millis(250);
+const POLL_SLOWEST: Duration = Duration::from_secs(5);
+const PINNED: usize = 64;
+
+pub struct Followed {
+    pub id: ThreadId,
+    pub(super) server: &'static Server,
+    pub(super) picture: watch::Sender<Picture>,
+    pub(super) signs: Mutex<Signs>,
+    pub(super) coverage: watch::Sender<Coverage>,
+    /// Held by whoever reads from Cloudroom into the picture.
+    pub(super) turn: tokio::sync::Mutex<()>,
+    pub(super) restored: tokio::sync::OnceCell<()>,
+    /// The thread's output, and when the reading began that it goes with.
+    pub(super) output: tokio::sync::Mutex<Option<(Instant, Arc<ClippedOutput>)>>,
+}
+
+/// Whether the push socket tells of this thread's changes.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Coverage {
+    Unwanted,
+    Subscribing,
+    Covered,
+    /// The socket is down.
+    Lost,
+}
+
+pub(super) struct Signs {
+    /// The last hint, write or gap.
+    pub changed_at: Instant,
+    /// When the last reading began, and how it went.
+    pub read: Option<(Instant, Option<Error>)>,
+    /// When a reading last found news.
+    pub lively_at: Instant,
+    pub wanted_at: Instant,
+    /// Hints were missed, or one told of a rewrite or an interaction.
+    pub needs_thorough_read: bool,
+    pub is_busy: bool,
+    pub is_scheduled: bool,
+    pub is_backfilling: bool,
+}
+
+impl Followed {
+    pub(super) fn new(server: &'static Server, id: ThreadId) -> Self {
+        let now = Instant::now();
+        let signs = Signs {
+            changed_at: now,
+            read: None,
+            lively_at: now,
+            wanted_at: now,
+            needs_thorough_read: true,
+            is_busy: false,
+            is_scheduled: false,
+            is_backfilling: false,
+        };
+        Self {
+            id,
+            server,
+            picture: watch::Sender::default(),
+            signs: Mutex::new(signs),
+            coverage: watch::Sender::new(Coverage::Unwanted),
+            turn: Default::default(),
+            restored: Default::default(),
+            output: Default::default(),
+        }
+    }
+
+    /// Must not be held across an `await`.
+    pub fn picture(&self) -> watch::Ref<'_, Picture> {
+        self.picture.borrow()
+    }
+
+    pub fn changes(&self) -> watch::Receiver<Picture> {
+        self.picture.subscribe()
+    }
+
+    pub fn project(&self) -> Option<ProjectId> {
+        Some(self.picture().situation.as_ref()?.shown.thread.project_id.clone())
+    }
+
+    pub fn is_fresh(&self) -> bool {
+        let signs = self.signs.lock();
+        let is_read = matches!(signs.read, Some((began, None)) if began > signs.changed_at);
+        is_read && self.is_covered()
+    }
+
+    pub(super) fn is_covered(&self) -> bool {
+        *self.coverage.borrow() == Coverage::Covered && self.server.push.is_live()
+    }
+
+    pub async fn await_push(&self) {
+        if *self.coverage.borrow() == Coverage::Subscribing {
+            let mut coverage = self.coverage.subscribe();
+            let _ =
+                timeout(SUBSCRIBE_PATIENCE, coverage.wait_for(|now| *now != Coverage::Subscribing))
+                    .await;
+        }
+    }
+
+    /// Brings the picture up to the moment of this call. Callers who arrive together share one read.
+    pub async fn refresh(self: &Arc<Self>, transport: &dyn Transport) -> Result<()> {
+        self.refresh_since(transport, Instant::now()).await
+    }
+
+    async fn refresh_since(
+        self: &Arc<Self>,
+        transport: &dyn Transport,
+        since: Instant,
+    ) -> Result<()> {
+        if self.is_fresh() {
+            return Ok(());
+        }
+        let _turn = self.turn.lock().await;
+        if self.is_fresh() {
+            return Ok(());
+        }
+        if let Some((_, outcome)) =
+            self.signs.lock().read.clone().filter(|(began, _)| *began > since)
+        {
+            return outcome.map_or(Ok(()), Err);
+        }
+        let began = Instant::now();
+        let outcome = Box::pin(self.sync(transport, began)).await;
+        self.signs.lock().read = Some((began, outcome.clone().err()));
+        self.backfill();
+        outcome
+    }
+
+    /// Returns when the picture may have changed. Without hints it polls, the more slowly the longer
+    /// nothing happens, on a schedule that all waiters share.
+    pub async fn changed(
+        self: &Arc<Self>,
+        changes: &mut watch::Receiver<Picture>,
+        transport: &dyn Transport,
+    ) -> Result<()> {
+        let (last_read, pause) = {
+            let signs = self.signs.lock();
+            let last_read = signs.read.as_ref().map_or(signs.changed_at, |(began, _)| *began);
+            (last_read, (signs.lively_at.elapsed() / 4).clamp(POLL_FASTEST, POLL_SLOWEST))
+        };
+        let due = if self.is_fresh() {
+            Instant::now() + Duration::from_secs(1)
+        } else {
+            last_read + pause
+        };
+        tokio::select! {
+            _ = changes.changed() => Ok(()),
+            () = sleep_until(due) => self.refresh_since(transport, last_read).await,
+        }
+    }
+
+    /// Notes that Cloudroom has changed, and reads the change if the thread is being pushed.
+    pub fn touch(self: &Arc<Self>) {
+        let mut signs = self.signs.lock();
+        signs.changed_at = Instant::now();
+        if *self.coverage.borrow() != Coverage::Covered
+            || std::mem::replace(&mut signs.is_scheduled, true)
+        {
+            return;
+        }
+        let followed = self.clone();
+        tokio::spawn(async move {
+            let _place = followed.server.threads.background.acquire().await;
+            // Hints that come during a reading share the next one.
+            drop(followed.turn.lock().await);
+            followed.signs.lock().is_scheduled = false;
+            // Whoever needs the picture next finds it not fresh, and meets the error for themselves.
+            let _ = followed.refresh(&*followed.server.client).await;
+        });
+    }
+
+    pub(super) fn cover(self: &Arc<Self>, coverage: Coverage) {
+        self.coverage.send_replace(coverage);
+        self.signs.lock().needs_thorough_read = true;
+        self.touch();
+    }
+
+    /// Follows a request of roomd's until it has ended.
+    pub fn track(self: &Arc<Self>, entry: &Entry, message: Message) -> Subject {
+        let mut is_new = false;
+        self.picture.send_if_modified(|picture| {
+            let before = picture.requests.len();
+            picture.track(entry, message.clone());
+            is_new = picture.requests.len() > before;
+            false
+        });
+        if is_new && entry.ending.is_none() {
+            self.signs.lock().is_busy = true;
+            self.touch();
+        }
+        let picture = self.picture();
+        let known = picture.requests.iter().rfind(|request| request.seq == entry.seq);
+        Subject {
+            message: known.map_or(message, |request| request.message.clone()),
+            request_id: Some(entry.id.clone()),
+        }
+    }
+
+    /// Has a queued message of someone else's looked up if it leaves the queue without a turn.
+    pub fn pin(&self, subject: &Subject) {
+        self.picture.send_if_modified(|Picture { pinned, .. }| {
+            if subject.request_id.is_none()
+                && subject.message.key().is_some()
+                && !pinned.contains(&subject.message)
+            {
+                pinned.drain(..pinned.len().saturating_sub(PINNED));
+                pinned.push(subject.message.clone());
+            }
+            false
+        });
+    }
+}

@@ -1,0 +1,364 @@
+//! Reading a thread's changes from Cloudroom. All of it runs under the thread's turn, and may be
+//! dropped at any `await`.
+
+use std::sync::Arc;
+
+use serde_json::json;
+use tokio::time::Instant;
+
+use super::history::{Cursor, History, What};
+use super::{Followed, Picture};
+use crate::core::jobs::Standing;
+use crate::core::{Result, clock};
+use crate::toolsets::cloudroom::message::Message;
+use crate::toolsets::cloudroom::model::{Delivery, Event, Interaction};
+use crate::toolsets::cloudroom::proof::{Basis, Situation};
+use crate::toolsets::cloudroom::transport::Transport;
+use crate::toolsets::cloudroom::{Code, is_gone, room};
+
+/// How often one sync reads again in search of a steady picture.
+const ROUNDS: usize = 3;
+
+/// One sync reads no further than this, so that a long history never holds up a caller.
+const EVENTS_PER_SYNC: usize = 2000;
+
+/// How many of the newest marks are searched for a request that the server has since deleted.
+const RECENT_MARKS: usize = 32;
+
+impl Followed {
+    pub(super) async fn sync(
+        self: &Arc<Self>,
+        transport: &dyn Transport,
+        began: Instant,
+    ) -> Result<()> {
+        self.restore().await;
+        let outcome = self.read_until_steady(transport, began).await;
+        if outcome.as_ref().is_err_and(|error| is_gone(error) || error.is(Code::CloudOnly)) {
+            self.picture.send_modify(|picture| picture.is_gone = true);
+            self.server.forget(&self.id).await;
+        }
+        outcome?;
+        self.record_endings(transport).await;
+        self.save().await;
+        let is_busy = self.picture().is_busy();
+        self.signs.lock().is_busy = is_busy;
+        if self.picture().steady_since.is_none() {
+            self.touch();
+        }
+        Ok(())
+    }
+
+    /// The state is read before the events. If those bring no news, both held at the same moment.
+    async fn read_until_steady(&self, transport: &dyn Transport, began: Instant) -> Result<()> {
+        let was_asked = self.signs.lock().needs_thorough_read;
+        for round in 0..ROUNDS {
+            let is_thorough = round == 0 && (was_asked || !self.is_covered());
+            let situation = self.read_situation(transport, is_thorough).await?;
+            let deliveries = self.look_up_absent(transport, &situation).await?;
+            let is_first = self.picture().situation.is_none();
+            self.picture.send_if_modified(|picture| {
+                situation.queue.iter().for_each(|queued| picture.history.learn_tag(&queued.id));
+                picture.steady_since = None;
+                let was = picture.situation.replace(situation);
+                if was.map(|was| was.shown)
+                    != picture.situation.as_ref().map(|now| now.shown.clone())
+                {
+                    self.signs.lock().lively_at = Instant::now();
+                }
+                false
+            });
+            if is_first {
+                self.save().await;
+            }
+            if was_asked && round == 0 {
+                self.drop_deleted_requests(transport).await?;
+            }
+            let has_news = self.read_tail(transport).await?;
+            if self.picture().is_behind {
+                break;
+            }
+            let looked_up_all = self
+                .picture()
+                .absent()
+                .all(|key| deliveries.iter().any(|(asked, _)| *asked == key));
+            if !has_news && looked_up_all {
+                self.picture.send_modify(|picture| {
+                    (picture.steady_since, picture.deliveries) =
+                        (Some(began), deliveries.into_iter().collect());
+                });
+                break;
+            }
+        }
+        let mut signs = self.signs.lock();
+        signs.needs_thorough_read &= signs.changed_at >= began;
+        Ok(())
+    }
+
+    async fn read_situation(
+        &self,
+        transport: &dyn Transport,
+        is_thorough: bool,
+    ) -> Result<Situation> {
+        let needed_input = self.picture().situation.as_ref().is_some_and(|known| known.needs_input);
+        let needs_input = async {
+            match is_thorough || needed_input {
+                true => transport
+                    .interactions(&self.id)
+                    .await
+                    .map(|all| all.iter().any(Interaction::is_open)),
+                false => Ok(false),
+            }
+        };
+        let (shown, needs_input) = tokio::join!(room::show(transport, &self.id), needs_input);
+        let shown = shown?;
+        let queue = match shown.thread.queued_message_count {
+            Some(0) | None => Vec::new(),
+            Some(_) => transport.queue(&self.id).await?,
+        };
+        // A list that cannot be read may hold anything, but is no reason to hide the thread.
+        let needs_input = match needs_input {
+            Err(error)
+                if error.is(Code::InvalidCliResponse)
+                    || error.is(Code::InvalidCloudroomResponse) =>
+            {
+                false
+            }
+            known => known?,
+        };
+        Ok(Situation { shown, queue, needs_input, as_of: clock::now() })
+    }
+
+    /// Asks what became of the messages that are in neither the queue nor a turn.
+    async fn look_up_absent(
+        &self,
+        transport: &dyn Transport,
+        situation: &Situation,
+    ) -> Result<Vec<(String, Delivery)>> {
+        let (absent, tags): (Vec<Message>, _) = {
+            let picture = self.picture();
+            (picture.absent_messages().cloned().collect(), picture.history.tags.clone())
+        };
+        let mut deliveries = Vec::new();
+        for message in absent {
+            let Some(key) = message.key() else { continue };
+            if situation.queue.iter().any(|queued| queued.id.ends_with(&key)) {
+                continue;
+            }
+            let mut delivery = transport.delivery(&self.id, &key).await?;
+            for other_key in message.keys_if_refused(&tags) {
+                if delivery == Delivery::Failed
+                    && let saved @ Delivery::Saved(_) =
+                        transport.delivery(&self.id, &other_key).await?
+                {
+                    delivery = saved;
+                }
+            }
+            deliveries.push((key, delivery));
+        }
+        Ok(deliveries)
+    }
+
+    /// Reads the events after the head. True if a proof could see a difference.
+    async fn read_tail(&self, transport: &dyn Transport) -> Result<bool> {
+        let (mut has_news, mut read, mut is_behind) = (false, 0, true);
+        while is_behind && read < EVENTS_PER_SYNC {
+            let head = self.picture().history.extent.head.clone();
+            if head.seq == 0 {
+                match transport.events_before(&self.id, None).await {
+                    Err(error) if error.is(Code::UnsupportedByTransport) => {}
+                    newest => {
+                        let newest = newest?;
+                        let floor = newest
+                            .events
+                            .first()
+                            .filter(|_| newest.is_full)
+                            .map_or(0, |oldest| oldest.seq - 1);
+                        has_news |= self.append(newest.events, Some(floor)).await;
+                        is_behind = false;
+                        continue;
+                    }
+                }
+            }
+            // The head is read again with what follows it, which shows that it is still there.
+            let mut page =
+                transport.events_after(&self.id, head.seq.saturating_sub(1).into(), None).await?;
+            read += page.events.len().max(EVENTS_PER_SYNC / 100);
+            if head.seq > 0 {
+                if page.events.first().map(Cursor::from).as_ref() != Some(&head) {
+                    self.find_footing(transport, &head).await?;
+                    has_news = true;
+                    continue;
+                }
+                page.events.remove(0);
+                if page.events.is_empty() && page.is_full {
+                    // The head alone fills a page.
+                    page = transport.events_after(&self.id, head.seq.into(), None).await?;
+                }
+            }
+            has_news |= self.append(page.events, None).await;
+            is_behind = page.is_full || self.picture().history.extent.head.seq < head.seq;
+        }
+        self.picture.send_if_modified(|picture| {
+            picture.is_behind = is_behind;
+            if !is_behind {
+                picture.history.note_rewind();
+            }
+            false
+        });
+        Ok(has_news)
+    }
+
+    /// The head is gone, pruned or rewound. Steps back to a row that is still there.
+    async fn find_footing(&self, transport: &dyn Transport, head: &Cursor) -> Result<()> {
+        let anchor = self.picture().history.anchor.clone().filter(|anchor| anchor != head);
+        if anchor.is_some() {
+            self.step_back(anchor).await;
+            return Ok(());
+        }
+        let anchors: Vec<Cursor> = {
+            let picture = self.picture();
+            picture
+                .history
+                .marks
+                .iter()
+                .filter(|mark| mark.is_anchor())
+                .map(|mark| mark.row.clone())
+                .collect()
+        };
+        // A rewind deletes a suffix, so the survivors can be found by bisection.
+        let (mut kept, mut lost) = (0, anchors.len());
+        while kept < lost {
+            let middle = (kept + lost) / 2;
+            if self.is_still_there(transport, &anchors[middle]).await? {
+                kept = middle + 1
+            } else {
+                lost = middle
+            }
+        }
+        self.step_back(anchors[..kept].last().filter(|anchor| *anchor != head).cloned()).await;
+        Ok(())
+    }
+
+    /// When Cloudroom starts, it may delete the request of a message that has not run yet.
+    async fn drop_deleted_requests(&self, transport: &dyn Transport) -> Result<()> {
+        let recent: Vec<_> =
+            self.picture().history.marks.iter().rev().take(RECENT_MARKS).cloned().collect();
+        for (place, mark) in recent.iter().enumerate().rev() {
+            let What::Requested { creq, .. } = &mark.what else { continue };
+            let has_run = recent[..place]
+                .iter()
+                .any(|later| matches!(&later.what, What::Accepted { creq: ran } if ran == creq));
+            if !has_run && !self.is_still_there(transport, &mark.row).await? {
+                let before = recent[place..].iter().find(|earlier| earlier.is_anchor());
+                self.step_back(before.map(|earlier| earlier.row.clone())).await;
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    async fn is_still_there(&self, transport: &dyn Transport, row: &Cursor) -> Result<bool> {
+        let page =
+            transport.events_after(&self.id, row.seq.saturating_sub(1).into(), Some(1)).await?;
+        Ok(page.events.first().map(Cursor::from).as_ref() == Some(row))
+    }
+
+    async fn append(&self, events: Vec<Event>, floor: Option<u32>) -> bool {
+        if events.is_empty() {
+            return false;
+        }
+        self.signs.lock().lively_at = Instant::now();
+        let mut has_marks = false;
+        self.rewrite(events, |history, events| {
+            history.extent.floor = floor.unwrap_or(history.extent.floor);
+            has_marks = history.append(events);
+        })
+        .await;
+        has_marks
+    }
+
+    async fn step_back(&self, head: Option<Cursor>) {
+        self.rewrite(Vec::new(), |history, _| history.step_back(head)).await;
+    }
+
+    /// Changes the history in memory, where waiters see it at once, and then in the cache. False if
+    /// the cache has little room left.
+    pub(super) async fn rewrite(
+        &self,
+        events: Vec<Event>,
+        change: impl FnOnce(&mut History, &[Event]),
+    ) -> bool {
+        let before = self.picture().history.extent.clone();
+        self.picture.send_modify(|picture| change(&mut picture.history, &events));
+        let after = self.picture().history.extent.clone();
+        match self.server.cache().rewrite(self.key(), before, after, events).await {
+            Ok(Some(has_room)) => has_room,
+            Ok(None) => {
+                // The cache was rebuilt or has evicted the thread, so both start again from nothing.
+                self.picture.send_if_modified(|picture| {
+                    let rewinds = std::mem::take(&mut picture.history.rewinds);
+                    picture.history = History::restore(Default::default(), Vec::new(), rewinds);
+                    (picture.steady_since, picture.is_behind) = (None, true);
+                    false
+                });
+                self.save().await;
+                self.signs.lock().changed_at = Instant::now();
+                false
+            }
+            // Reads fall through to Cloudroom for as long as the cache cannot be written.
+            Err(_) => false,
+        }
+    }
+
+    /// Puts proved endings in the journal, where they outlast the cache and the thread.
+    async fn record_endings(&self, transport: &dyn Transport) {
+        let proved: Vec<_> = {
+            let picture = self.picture();
+            let open = picture.requests.iter().filter(|request| request.ending.is_none());
+            let judged = open.map(|request| {
+                (request.seq, picture.judge_message(&request.message, Some(request)))
+            });
+            judged.filter(|(_, finding)| finding.basis == Basis::Proved).collect()
+        };
+        for (seq, finding) in proved {
+            let answer = match finding.answer {
+                Some(row) => match self.answer(transport, row).await {
+                    Ok(answer) => answer,
+                    Err(_) => continue,
+                },
+                None => None,
+            };
+            self.end(seq, finding.standing, answer.as_deref()).await;
+        }
+    }
+
+    pub(super) async fn end(&self, seq: i64, ending: Standing, answer: Option<&str>) {
+        if self.server.core.journal.end(seq, json!(ending), answer.map(str::to_owned)).await.is_ok()
+        {
+            self.picture.send_modify(|picture| {
+                if let Some(request) =
+                    picture.requests.iter_mut().rfind(|request| request.seq == seq)
+                {
+                    request.ending.get_or_insert(ending);
+                }
+            });
+        }
+    }
+}
+
+impl Picture {
+    /// The awaited messages that a delivery lookup could say more about.
+    fn absent_messages(&self) -> impl Iterator<Item = &Message> {
+        let open = self
+            .requests
+            .iter()
+            .filter(|request| request.ending.is_none())
+            .map(|request| &request.message);
+        open.chain(&self.pinned)
+            .filter(|message| self.judge_message(message, None).basis == Basis::Absent)
+    }
+
+    fn absent(&self) -> impl Iterator<Item = String> {
+        self.absent_messages().filter_map(Message::key)
+    }
+}

@@ -1,0 +1,21 @@
+//! Cloudroom, as the `threads`, `follow` and `issues` toolsets see it.
+//!
+//! A [`Room`] is one connection's way in: its settings, its [`Transport`](transport::Transport) and
+//! its allowlist. Behind it is a [`Server`], shared by every connection to the same port, which
+//! keeps the [`mirror`] of the threads that anyone follows.
+
+pub mod client;
+mod codes;
+pub mod message;
+pub mod mirror;
+pub mod model;
+pub mod names;
+pub mod proof;
+mod room;
+mod server;
+pub mod settings;
+pub mod transport;
+
+pub use self::codes::{Code, is_gone};
+pub use self::room::{Opened, Room};
+pub use self::server::{Server, Servers};

@@ -1,0 +1,297 @@
+//! What Cloudroom answers with. Only what roomd cannot do without is required, and unknown fields
+//! and words pass through.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::names::{GithubRepo, ProjectId, ThreadId};
+use crate::core::clock::Millis;
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Thread {
+    pub id: ThreadId,
+    pub project_id: ProjectId,
+    pub provider_id: Option<String>,
+    execution_target: Option<String>,
+    #[serde(default)]
+    pub status: Status,
+    title: Option<String>,
+    title_fallback: Option<String>,
+    pub created_at: Option<Millis>,
+    pub updated_at: Option<Millis>,
+    archived_at: Option<Value>,
+    deleted_at: Option<Value>,
+    pub queued_message_count: Option<usize>,
+    pub has_pending_interaction: Option<bool>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    Pending,
+    Starting,
+    Active,
+    Stopping,
+    Idle,
+    Error,
+    #[default]
+    #[serde(other)]
+    Unrecognised,
+}
+
+impl Thread {
+    pub fn is_cloud(&self) -> bool {
+        self.execution_target.as_deref() == Some("cloud")
+    }
+
+    pub fn is_archived(&self) -> bool {
+        self.archived_at.is_some() || self.deleted_at.is_some()
+    }
+
+    pub fn is_at_rest(&self) -> bool {
+        matches!(self.status, Status::Idle | Status::Error)
+    }
+
+    pub fn title(&self) -> Option<&str> {
+        self.title.as_deref().or(self.title_fallback.as_deref())
+    }
+}
+
+/// A thread, together with the object that it was read from, which tools pass on as it is.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "Value", into = "Value")]
+pub struct WholeThread {
+    pub thread: Thread,
+    pub object: Value,
+}
+
+impl TryFrom<Value> for WholeThread {
+    type Error = serde_json::Error;
+
+    fn try_from(object: Value) -> Result<Self, Self::Error> {
+        Ok(Self { thread: Thread::deserialize(&object)?, object })
+    }
+}
+
+impl From<WholeThread> for Value {
+    fn from(whole: WholeThread) -> Self {
+        whole.object
+    }
+}
+
+impl std::ops::Deref for WholeThread {
+    type Target = Thread;
+
+    fn deref(&self) -> &Thread {
+        &self.thread
+    }
+}
+
+/// A thread with its Cloud side.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Shown {
+    pub thread: WholeThread,
+    pub cloud: Cloud,
+}
+
+/// `room-cli` tells only the settings, the error and `reconnecting`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Cloud {
+    pub model: Option<String>,
+    pub reasoning: Option<String>,
+    pub error: Option<String>,
+    pub paused: Option<bool>,
+    pub failed_start: Option<bool>,
+    pub reconnecting: Option<bool>,
+    pub auth_required: Option<bool>,
+    pub usage_limit: Option<bool>,
+    /// Saved commands that the sandbox has not taken yet.
+    pub pending_delivery: Option<u64>,
+}
+
+impl Shown {
+    /// Whether a stop holds the queue. Without the flag, a queue that stands still is taken for it.
+    pub fn is_paused(&self) -> bool {
+        self.cloud.paused.unwrap_or(self.thread.is_at_rest())
+    }
+
+    pub fn has_undelivered(&self) -> bool {
+        self.cloud.pending_delivery.is_some_and(|count| count > 0)
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct Output {
+    pub output: Option<String>,
+    pub error: Option<String>,
+}
+
+/// As much of an [`Output`] as `thread_get` shows.
+pub struct ClippedOutput {
+    pub output: Clipped,
+    pub error: Clipped,
+}
+
+impl From<Output> for ClippedOutput {
+    fn from(Output { output, error }: Output) -> Self {
+        Self {
+            output: Clipped::new(output.as_deref(), 16_000),
+            error: Clipped::error(error.as_deref()),
+        }
+    }
+}
+
+/// The head of a text. Lengths are in UTF-16 units, as the Node adapter counts them.
+#[derive(Clone, Serialize)]
+pub struct Clipped {
+    pub text: Option<String>,
+    pub truncated: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    original_chars: Option<usize>,
+}
+
+impl Clipped {
+    pub fn new(text: Option<&str>, limit: usize) -> Self {
+        let original_chars = text.map(|text| text.chars().map(char::len_utf16).sum());
+        let head = |text: &str| {
+            let mut units = 0;
+            let overflow = text.char_indices().find(|(_, character)| {
+                units += character.len_utf16();
+                units > limit
+            });
+            text[..overflow.map_or(text.len(), |(end, _)| end)].to_owned()
+        };
+        Self { text: text.map(head), truncated: original_chars > Some(limit), original_chars }
+    }
+
+    pub fn error(text: Option<&str>) -> Self {
+        Self::new(text, 8000)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Queued {
+    pub id: String,
+    pub created_at: Option<Millis>,
+}
+
+#[derive(Deserialize)]
+pub struct Interaction {
+    status: Option<String>,
+}
+
+impl Interaction {
+    /// A status that roomd does not know counts as open.
+    pub fn is_open(&self) -> bool {
+        !matches!(self.status.as_deref(), Some("resolved" | "interrupted"))
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Project {
+    pub id: ProjectId,
+    pub git_remote_url: Option<String>,
+}
+
+impl Project {
+    pub fn repo(&self) -> Option<GithubRepo> {
+        GithubRepo::of_remote(self.git_remote_url.as_deref()?)
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Event {
+    pub id: Option<String>,
+    pub seq: u32,
+    #[serde(rename = "type")]
+    pub kind: Option<String>,
+    pub created_at: Option<Millis>,
+    #[serde(default)]
+    pub scope: Scope,
+    #[serde(default)]
+    pub data: Value,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Scope {
+    pub turn_id: Option<String>,
+}
+
+impl Event {
+    pub fn is(&self, kind: &str) -> bool {
+        self.kind.as_deref() == Some(kind)
+    }
+
+    /// The text of a message, if this event records one being sent.
+    pub fn prompt(&self) -> Option<String> {
+        let parts = self.data["input"].as_array().filter(|_| self.is("client/turn/requested"))?;
+        Some(parts.iter().filter_map(|part| part["text"].as_str()).collect::<Vec<_>>().join("\n"))
+    }
+
+    /// A finished message of the remote agent's. Deltas are pruned, so only this counts.
+    pub fn answer(&self) -> Option<&str> {
+        let item = &self.data["item"];
+        let is_answer = self.is("item/completed") && item["type"] == "agentMessage";
+        item["text"].as_str().filter(|text| is_answer && !text.is_empty())
+    }
+
+    /// What the remote agent is doing, for an event that tells.
+    pub fn activity(&self) -> Option<&str> {
+        let item = &self.data["item"];
+        let detail = ["command", "tool", "text"].into_iter().find_map(|field| item[field].as_str());
+        detail.filter(|text| !text.is_empty()).or(item["type"].as_str())
+    }
+}
+
+/// What Cloudroom knows of a message's key.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Delivery {
+    /// Older servers and `room-cli` cannot say.
+    #[default]
+    NotKnown,
+    NeverSaved,
+    /// Anything from not yet handed over to completed. Holds what a send would answer.
+    Saved(Value),
+    /// Failed, cancelled or uncertain.
+    Failed,
+}
+
+#[derive(Deserialize)]
+pub struct Catalog {
+    pub harnesses: Option<Vec<Harness>>,
+}
+
+#[derive(Deserialize)]
+pub struct Harness {
+    id: String,
+    model: Option<String>,
+    models: Option<Vec<CatalogModel>>,
+}
+
+#[derive(Deserialize)]
+struct CatalogModel {
+    model: String,
+}
+
+impl Harness {
+    pub fn provider(&self) -> String {
+        match self.id.as_str() {
+            native @ ("codex" | "claude-code" | "pi") => native.to_owned(),
+            "hermes" => "acp-hermes-agent".to_owned(),
+            other => format!("acp-{other}"),
+        }
+    }
+
+    pub fn models(&self) -> Vec<&str> {
+        match &self.models {
+            Some(models) => models.iter().map(|entry| entry.model.as_str()).collect(),
+            None => self.model.as_deref().into_iter().collect(),
+        }
+    }
+}

@@ -1,0 +1,283 @@
+//! `room-cli`, with the argument lists that the Node adapter has shown to work.
+
+use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use async_trait::async_trait;
+use serde::Deserialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_json::Value;
+
+use super::{NewMessage, NewSettings, NewThread, Page, Transport, unsupported};
+use crate::core::child::{self, Failure, Program};
+use crate::core::{self, Caller, Error, Result};
+use crate::toolsets::cloudroom::Code;
+use crate::toolsets::cloudroom::client::{BODY_BYTES, Client, REQUEST_TIMEOUT};
+use crate::toolsets::cloudroom::model::{
+    Catalog, Cloud, Interaction, Output, Project, Queued, Shown, Thread, WholeThread,
+};
+use crate::toolsets::cloudroom::names::{ProjectId, ThreadId};
+use crate::toolsets::cloudroom::settings::TransportKind;
+
+/// A launch costs far more than a row.
+const EVENTS_PER_RUN: usize = 1000;
+const STDERR_CHARS: usize = 8000;
+
+pub struct Cli {
+    path: PathBuf,
+    origin: String,
+    caller: Arc<Caller>,
+    client: Arc<Client>,
+    takes_keys: AtomicBool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Run {
+    Read,
+    /// Of something that grows with the work: an answer, a log, a list.
+    LongRead,
+    Write,
+}
+
+/// What `thread show` prints.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Show {
+    thread: WholeThread,
+    execution: Option<Execution>,
+    cloud: Option<Cloud>,
+    last_error: Option<Value>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Execution {
+    model: Option<String>,
+    reasoning_level: Option<String>,
+}
+
+#[async_trait]
+impl Transport for Cli {
+    fn kind(&self) -> TransportKind {
+        TransportKind::Cli
+    }
+
+    fn nonsense(&self, what: &str) -> Error {
+        Error::new(Code::InvalidCliResponse, format!("room-cli printed {what}."))
+    }
+
+    fn takes_keys(&self) -> bool {
+        self.takes_keys.load(Ordering::Relaxed)
+    }
+
+    async fn check_reachable(&self) -> Result<()> {
+        self.client.connect().await.map(drop)
+    }
+
+    async fn show(&self, thread: &ThreadId) -> Result<Shown> {
+        let show: Show = self.run(Run::Read, &["thread", "show", thread, "--json"]).await?;
+        let Execution { model, reasoning_level } = show.execution.unwrap_or_default();
+        let cloud = show.cloud.unwrap_or_default();
+        let last_error =
+            show.last_error.as_ref().and_then(|error| error.as_str().or(error["message"].as_str()));
+        let error = last_error
+            .filter(|_| show.thread.is_at_rest())
+            .map(str::to_owned)
+            .or(cloud.error.clone());
+        Ok(Shown {
+            thread: show.thread,
+            cloud: Cloud { model, reasoning: reasoning_level, error, ..cloud },
+        })
+    }
+
+    async fn output(&self, thread: &ThreadId) -> Result<Output> {
+        self.run(Run::LongRead, &["thread", "output", thread, "--json"]).await
+    }
+
+    async fn queue(&self, thread: &ThreadId) -> Result<Vec<Queued>> {
+        self.run(Run::LongRead, &["thread", "queue", "list", thread, "--json"]).await
+    }
+
+    async fn interactions(&self, thread: &ThreadId) -> Result<Vec<Interaction>> {
+        self.run(Run::Read, &["thread", "interactions", "list", thread, "--json"]).await
+    }
+
+    async fn events_after(
+        &self,
+        thread: &ThreadId,
+        seq: u64,
+        limit: Option<usize>,
+    ) -> Result<Page> {
+        let mut limit = limit.unwrap_or(EVENTS_PER_RUN);
+        loop {
+            let (after, rows) = (seq.to_string(), limit.to_string());
+            let argv = [
+                "thread",
+                "log",
+                thread,
+                "--format",
+                "json",
+                "--after-seq",
+                &after,
+                "--limit",
+                &rows,
+            ];
+            match self.run(Run::LongRead, &argv).await {
+                Err(error) if limit > 1 && error.is(Code::OutputLimit) => {
+                    limit = limit.div_ceil(10)
+                }
+                events => return Page::checked(self, events?, seq, limit),
+            }
+        }
+    }
+
+    async fn threads(&self) -> Result<Vec<Thread>> {
+        self.run(Run::LongRead, &["thread", "list", "--machine", "cloud", "--all", "--json"]).await
+    }
+
+    async fn project(&self, project: &ProjectId) -> Result<Project> {
+        self.run(Run::Read, &["project", "show", project, "--json"]).await
+    }
+
+    async fn projects(&self) -> Result<Vec<Project>> {
+        self.run(Run::Read, &["project", "list", "--json"]).await
+    }
+
+    async fn catalog(&self) -> Result<Catalog> {
+        self.run(Run::Read, &["cloud", "status", "--json"]).await
+    }
+
+    async fn spawn(&self, thread: NewThread<'_>) -> Result<WholeThread> {
+        let prompt = format!("--prompt={}", thread.prompt);
+        let title = thread.title.map(|title| format!("--title={title}"));
+        let mut argv = vec!["thread", "spawn", "--machine", "cloud", "--project", thread.project];
+        argv.extend(["--provider", thread.provider, "--model", thread.model]);
+        argv.extend([
+            "--reasoning-level",
+            thread.reasoning_level.into(),
+            "--request-id",
+            thread.key,
+        ]);
+        argv.extend(flag("--base-branch", thread.base_branch.map(|branch| &**branch)));
+        argv.extend(title.as_deref());
+        argv.extend([&prompt, "--json"]);
+        self.run(Run::Write, &argv).await
+    }
+
+    async fn retry_start(&self, thread: &ThreadId) -> Result<()> {
+        self.run::<IgnoredAny>(Run::Write, &["cloud", "retry-start", thread, "--json"])
+            .await
+            .map(drop)
+    }
+
+    async fn update(&self, thread: &ThreadId, settings: NewSettings<'_>) -> Result<()> {
+        let mut argv = vec!["thread", "update", thread];
+        argv.extend(flag("--provider", settings.provider));
+        argv.extend([
+            "--model",
+            settings.model,
+            "--reasoning-level",
+            settings.reasoning_level,
+            "--json",
+        ]);
+        self.run::<IgnoredAny>(Run::Write, &argv).await.map(drop)
+    }
+
+    async fn tell(&self, thread: &ThreadId, message: NewMessage<'_>) -> Result<Value> {
+        let mut argv = vec!["thread", "tell", thread, "--mode", message.mode.into()];
+        argv.extend(["--reasoning-level", message.reasoning_level]);
+        argv.extend(flag("--request-id", message.key));
+        argv.extend(["--json", "--", message.prompt]);
+        match self.run(Run::Write, &argv).await {
+            Err(error)
+                if is_usage_error(error.message()) && error.message().contains("--request-id") =>
+            {
+                self.takes_keys.store(false, Ordering::Relaxed);
+                Err(unsupported("give a message a key in this version"))
+            }
+            answer => answer,
+        }
+    }
+
+    async fn stop(&self, thread: &ThreadId) -> Result<Value> {
+        self.run(Run::Write, &["thread", "stop", thread, "--json"]).await
+    }
+}
+
+impl Cli {
+    pub fn new(path: PathBuf, origin: String, caller: Arc<Caller>, client: Arc<Client>) -> Self {
+        Self { path, origin, caller, client, takes_keys: true.into() }
+    }
+
+    async fn run<T: DeserializeOwned>(&self, run: Run, argv: &[&str]) -> Result<T> {
+        // The caller may itself be a Cloudroom thread, whose context must not pass for this call's.
+        let is_context = |name: &str| {
+            name.starts_with("ROOM_") || name.starts_with("BB_AUTOMATION_") || name == "HERDR_ENV"
+        };
+        let environment = self.caller.environment.iter().filter(|(name, _)| !is_context(name));
+        let mut program = Program::new(&self.path, environment, &self.caller.settings().home())
+            .env("ROOM_SERVER_URL", &self.origin)
+            .args(argv);
+        if run == Run::LongRead {
+            program = program.output_limit(BODY_BYTES);
+        }
+        let is_write = run == Run::Write;
+        let output = program.run(REQUEST_TIMEOUT).await.map_err(|failure| {
+            let message = format!("room-cli {failure}.");
+            match failure {
+                Failure::NotStarted(_) => Error::new(Code::CliStartFailed, message),
+                Failure::TimedOut(_) => {
+                    Error::new(core::Code::Timeout, message).unknown_if(is_write)
+                }
+                Failure::TooMuchOutput(_) => {
+                    Error::new(Code::OutputLimit, message).unknown_if(is_write)
+                }
+                Failure::Broken(_) => Error::new(Code::CliFailed, message).unknown_if(is_write),
+            }
+        })?;
+        if !output.status.success() {
+            return Err(self
+                .failure(&output)
+                .unknown_if(is_write && !is_usage_error(&output.stderr)));
+        }
+        serde_json::from_slice(&output.stdout).map_err(|why| {
+            let error = match serde_json::from_slice::<IgnoredAny>(&output.stdout) {
+                Ok(_) => self.nonsense(&format!("an answer that cannot be read: {why}")),
+                Err(_) => {
+                    Error::new(Code::InvalidCliJson, "room-cli printed something other than JSON.")
+                }
+            };
+            error.unknown_if(is_write)
+        })
+    }
+
+    fn failure(&self, output: &child::Output) -> Error {
+        let said = output.stderr.trim();
+        let status =
+            said.split_once("HTTP ").and_then(|(_, rest)| rest.get(..3)?.parse::<u16>().ok());
+        if status.is_none() && said.contains("Cannot connect to Cloudroom server") {
+            return self.client.unreachable();
+        }
+        let message = if said.is_empty() {
+            format!("room-cli ended with {}.", output.status)
+        } else {
+            said.to_owned()
+        };
+        let error = Error::new(Code::CliFailed, message)
+            .with("exit_code", output.status.code())
+            .with("signal", output.status.signal().and_then(signal_hook::low_level::signal_name))
+            .with("stderr_truncated", said.chars().count() > STDERR_CHARS);
+        status.into_iter().fold(error, |error, status| error.with("http_status", status))
+    }
+}
+
+/// The CLI refused its arguments, so it sent nothing.
+fn is_usage_error(stderr: &str) -> bool {
+    stderr.lines().any(|line| line.starts_with("error: unknown option"))
+}
+
+fn flag<'a>(name: &'a str, value: Option<&'a str>) -> impl Iterator<Item = &'a str> {
+    value.into_iter().flat_map(move |value| [name, value])
+}

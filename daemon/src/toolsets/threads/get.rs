@@ -1,0 +1,220 @@
+//! `thread_get`: a thread's state, its latest output and a page of its events.
+
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::core::clock::Millis;
+use crate::core::jobs::State;
+use crate::core::journal::RequestId;
+use crate::core::view::{self, Render, View};
+use crate::core::{Call, Code, Error, Result};
+use crate::toolsets::cloudroom::mirror::Subject;
+use crate::toolsets::cloudroom::mirror::history::What;
+use crate::toolsets::cloudroom::model::{Clipped, ClippedOutput, Event, Output, Shown, Status};
+use crate::toolsets::cloudroom::names::{GithubRepo, ThreadId};
+use crate::toolsets::cloudroom::{Opened, Room};
+use crate::words;
+
+pub const ABOUT: &str = "Read a Cloud thread: its state, latest output and a page of raw events. The output may be \
+    an earlier turn's; only completion_verified shows that a request finished.";
+
+const EVENT_DATA_CHARS: usize = 4000;
+const PAGE_DATA_CHARS: usize = 24_000;
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Input {
+    thread_id: ThreadId,
+    /// The spawn or tell whose state to report. Default: the newest message.
+    request_id: Option<RequestId>,
+    /// The next_after_seq of the last read.
+    #[schemars(range(max = 9_007_199_254_740_991_u64))]
+    after_seq: Option<u64>,
+    /// Default 20.
+    #[schemars(range(min = 1, max = 100))]
+    event_limit: Option<usize>,
+}
+
+#[derive(Serialize)]
+pub struct Got {
+    thread_id: ThreadId,
+    request_id: Option<RequestId>,
+    state: State,
+    completion_verified: bool,
+    next_after_seq: u64,
+    possibly_more_events: bool,
+    history_rewritten: bool,
+    snapshot_changed: bool,
+    stale: bool,
+    as_of: Millis,
+    github_repo: Option<GithubRepo>,
+    queued_message_count: Option<usize>,
+    execution: Option<Value>,
+    note: &'static str,
+    output_error: Clipped,
+    last_error: Clipped,
+    latest_available_output: Clipped,
+    thread: Value,
+    events: Vec<ShownEvent>,
+}
+
+#[derive(Serialize)]
+struct ShownEvent {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    id: Option<String>,
+    seq: u32,
+    #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
+    kind: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    created_at: Option<Millis>,
+    request_id: Option<String>,
+    data: Value,
+    data_truncated: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    data_preview: Option<String>,
+}
+
+pub async fn get(room: Arc<Room>, _: Call, input: Input) -> Result<Got> {
+    let Input { thread_id, request_id, after_seq, event_limit } = input;
+    let (after_seq, limit) = (after_seq.unwrap_or(0), event_limit.unwrap_or(20));
+    let subject = match &request_id {
+        Some(id) => Some(subject(&room, &thread_id, id).await?),
+        None => None,
+    };
+    let opened = room.open(&thread_id).await?;
+    let Opened { followed, is_stale, .. } = &opened;
+    let (subject, finding) = match subject {
+        Some(_) if !is_stale => followed.find(&*room.transport, subject).await?,
+        _ => followed.glance(subject),
+    };
+    let (situation, rewinds) = {
+        let picture = followed.picture();
+        (picture.situation.clone(), picture.history.rewinds.clone())
+    };
+    let situation = situation
+        .ok_or_else(|| Error::new(Code::OperationFailed, "The thread could not be read."))?;
+
+    let restart = room.cursors.overtaken(&thread_id, &rewinds, after_seq);
+    let mut start = restart.unwrap_or(after_seq);
+    if *is_stale {
+        start = start.max(followed.picture().history.extent.floor.into());
+    }
+    let (output, (events, possibly_more_events)) =
+        tokio::try_join!(output(&room, &opened), followed.events(&*room.transport, start, limit))?;
+    let next_after_seq = events.last().map_or(start, |last| last.seq.into());
+    room.cursors.give(&thread_id, &rewinds, next_after_seq);
+
+    let Shown { thread, cloud } = situation.shown;
+    let snapshot_changed = !is_stale && !followed.is_fresh() && {
+        let now = room.show(&thread_id).await?.thread;
+        (now.updated_at, now.status) != (thread.updated_at, thread.status)
+    };
+    let last_error = cloud.error.as_deref().or(output
+        .error
+        .text
+        .as_deref()
+        .filter(|_| thread.status == Status::Error));
+    let data_chars = EVENT_DATA_CHARS.min(PAGE_DATA_CHARS / limit);
+    Ok(Got {
+        thread_id,
+        request_id: subject.and_then(|subject| subject.request_id),
+        state: finding.standing.state,
+        completion_verified: finding.standing.state == State::Completed,
+        next_after_seq,
+        possibly_more_events,
+        history_rewritten: restart.is_some(),
+        snapshot_changed,
+        stale: *is_stale,
+        as_of: situation.as_of,
+        github_repo: opened.github_repo.clone(),
+        queued_message_count: thread.queued_message_count,
+        execution: cloud
+            .model
+            .as_ref()
+            .map(|model| json!({ "model": model, "reasoningLevel": cloud.reasoning })),
+        note: match restart {
+            Some(_) => {
+                "A rewind deleted events that you had read. These start where the history now differs."
+            }
+            None => "latest_available_output may belong to an earlier turn.",
+        },
+        output_error: output.error.clone(),
+        last_error: Clipped::error(last_error),
+        latest_available_output: output.output.clone(),
+        thread: thread.object,
+        events: events.into_iter().map(|event| ShownEvent::new(event, data_chars)).collect(),
+    })
+}
+
+async fn subject(room: &Room, thread: &ThreadId, request: &RequestId) -> Result<Subject> {
+    let entry = room.server.core.journal.find(Some(room.server.name()), request).await?;
+    let tracked = match entry.filter(|entry| entry.target.as_deref() == Some(thread)) {
+        Some(entry) => room.track(&entry).await,
+        None => None,
+    };
+    let unknown = || {
+        Error::invalid(
+            "request_id",
+            "is not the id of a spawn or tell that roomd sent to this thread",
+        )
+    };
+    tracked.map(|(_, subject)| subject).ok_or_else(unknown)
+}
+
+/// With Cloudroom down, the newest cached answer stands in.
+async fn output(
+    room: &Room,
+    Opened { followed, is_stale, .. }: &Opened,
+) -> Result<Arc<ClippedOutput>> {
+    if !is_stale {
+        return followed.output(&*room.transport).await;
+    }
+    let newest = followed
+        .picture()
+        .history
+        .marks
+        .iter()
+        .rfind(|mark| mark.what == What::Answered)
+        .map(|mark| mark.row.seq);
+    let answer = match newest {
+        Some(seq) => followed.answer(&*room.transport, seq).await?,
+        None => None,
+    };
+    Ok(Arc::new(Output { output: answer.as_deref().map(str::to_owned), error: None }.into()))
+}
+
+impl ShownEvent {
+    fn new(Event { id, seq, kind, created_at, data, .. }: Event, limit: usize) -> Self {
+        let request_id = data["requestId"].as_str().map(str::to_owned);
+        let json = data.to_string();
+        let preview = (json.len() > limit)
+            .then(|| Clipped::new(Some(&json), limit))
+            .filter(|preview| preview.truncated);
+        let (data_truncated, data_preview) =
+            (preview.is_some(), preview.and_then(|preview| preview.text));
+        let data = if data_truncated { Value::Null } else { data };
+        Self { id, seq, kind, created_at, request_id, data, data_truncated, data_preview }
+    }
+}
+
+impl Render for Got {
+    fn view(&self) -> View {
+        let event = |event: &ShownEvent| {
+            [
+                view::number(event.seq).into(),
+                view::name(event.kind.as_deref().unwrap_or_default()).into(),
+            ]
+        };
+        let view = View::new()
+            .heading(words![view::name(&self.thread_id), " ", self.state.span()])
+            .field_if("Stale, as of", self.stale.then(|| view::time(self.as_of)))
+            .field_if("Error", self.last_error.text.as_deref().map(view::prose))
+            .table(["Seq", "Event"], self.events.iter().map(event));
+        self.latest_available_output
+            .text
+            .iter()
+            .fold(view, |view, output| view.line("Latest output:").fence(output))
+    }
+}
