@@ -1,5 +1,6 @@
 //! The `tasks` toolset, through the built programs. Most of it runs the real Pi.
 
+mod client;
 mod guard;
 mod lifetime;
 mod limits;

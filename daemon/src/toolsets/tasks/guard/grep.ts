@@ -69,7 +69,7 @@ export function guardedGrep(rg: string, cwd: string, secrets: Secrets): GrepTool
 
 function flags({ glob, ignoreCase, literal, context }: GrepToolInput): string[] {
   // A complaint about an ignore file quotes it, and that file may be a link to a secret.
-  const flags = ["--no-config", "--no-ignore-messages", "--json", "--line-number", "--hidden"];
+  const flags = ["--no-config", "--no-messages", "--json", "--line-number", "--hidden"];
   if (ignoreCase) {
     flags.push("--ignore-case");
   }
