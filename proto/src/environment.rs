@@ -74,13 +74,10 @@ impl Environment {
     }
 
     fn overlay(&mut self, path: &Path) -> Result<(), Error> {
-        let text = fs::read_to_string(path)
-            .map_err(|cause| Error::Unreadable { path: path.to_owned(), cause })?;
-        let assignments = parse(&text).map_err(|(line, problem)| Error::Malformed {
-            path: path.to_owned(),
-            line,
-            problem,
-        })?;
+        let bytes =
+            fs::read(path).map_err(|cause| Error::Unreadable { path: path.to_owned(), cause })?;
+        let malformed = |(line, problem)| Error::Malformed { path: path.to_owned(), line, problem };
+        let assignments = decode(&bytes).and_then(parse).map_err(malformed)?;
         self.sources.push(path.to_owned());
         for (name, value) in assignments {
             self.files.insert(name.clone(), path.to_owned());
@@ -88,6 +85,13 @@ impl Environment {
         }
         Ok(())
     }
+}
+
+fn decode(bytes: &[u8]) -> Result<&str, (usize, &'static str)> {
+    str::from_utf8(bytes).map_err(|error| {
+        let line = bytes[..error.valid_up_to()].split(|byte| *byte == b'\n').count();
+        (line, "this is not UTF-8; save the file in that encoding")
+    })
 }
 
 /// The assignments in a file, or the number of the first bad line and what is wrong with it.

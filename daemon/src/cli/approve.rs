@@ -1,16 +1,15 @@
 //! `roomd approve`: the one way to give consent outside a form. It takes no flag for the answer,
 //! and reads it only from a terminal.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 use std::process::ExitCode;
 
-use anyhow::bail;
-use rustix::termios::{QueueSelector, tcflush};
+use anyhow::{Context, bail};
 use serde_json::json;
 
 use super::Options;
 use super::link::Daemon;
-use super::output::columns;
+use super::output::{ask, columns, has_terminal};
 use crate::core::consent::{Checkbox, Pending, Question, Verdict};
 use crate::core::view::{self, Tone, View};
 use crate::core::{Code, Error};
@@ -60,10 +59,6 @@ impl Args {
     }
 }
 
-fn has_terminal() -> bool {
-    io::stdin().is_terminal() && io::stderr().is_terminal()
-}
-
 fn waiting(daemon: &mut Daemon, id_start: &str) -> anyhow::Result<Vec<Pending>> {
     let mut waiting: Vec<Pending> = serde_json::from_value(daemon.order(&Order::Questions)?.data)?;
     waiting.retain(|pending| pending.request_id.starts_with(&id_start.to_ascii_lowercase()));
@@ -95,14 +90,7 @@ fn decide(daemon: &mut Daemon, pending: &Pending, origin: View) -> anyhow::Resul
 }
 
 fn agrees(checkbox: &Checkbox) -> anyhow::Result<bool> {
-    // What was typed before the question appeared is no answer to it.
-    tcflush(io::stdin(), QueueSelector::IFlush)?;
-    write!(io::stderr(), "\n{}? [y/N] ", checkbox.label)?;
-    let mut answer = String::new();
-    if io::stdin().read_line(&mut answer)? == 0 {
-        bail!("no answer was given, so the request still waits.");
-    }
-    Ok(matches!(answer.trim().to_ascii_lowercase().as_str(), "y" | "yes"))
+    ask(&checkbox.label)?.context("no answer was given, so the request still waits.")
 }
 
 fn say(view: &View) -> io::Result<()> {

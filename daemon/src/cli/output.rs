@@ -5,6 +5,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use roomd_proto::paths;
+use rustix::termios::{QueueSelector, tcflush};
 use serde::Serialize;
 use serde_json::json;
 
@@ -66,13 +67,18 @@ pub fn columns() -> usize {
     size.map(|size| usize::from(size.ws_col)).filter(|columns| *columns > 0).unwrap_or(usize::MAX)
 }
 
-/// Asks the person at the terminal. Anything but a typed yes is a no.
-pub fn confirm(question: &str) -> bool {
+pub fn has_terminal() -> bool {
+    io::stdin().is_terminal() && io::stderr().is_terminal()
+}
+
+/// Asks on the terminal. Anything but a typed yes is a no, and the end of input is `None`.
+pub fn ask(question: &str) -> io::Result<Option<bool>> {
+    // What was typed before the question appeared is no answer to it.
+    tcflush(io::stdin(), QueueSelector::IFlush)?;
+    write!(io::stderr(), "\n{}? [y/N] ", inert::line(question))?;
     let mut answer = String::new();
-    io::stdin().is_terminal()
-        && write!(io::stderr(), "{} [y/N] ", inert::line(question)).is_ok()
-        && io::stdin().read_line(&mut answer).is_ok()
-        && matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")
+    let answered = io::stdin().read_line(&mut answer)? > 0;
+    Ok(answered.then(|| matches!(answer.trim().to_ascii_lowercase().as_str(), "y" | "yes")))
 }
 
 /// A path as the person would type it.

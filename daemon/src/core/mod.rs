@@ -63,6 +63,8 @@ pub trait Shared: Any + Send + Sync {
 
 impl Core {
     pub fn start(paths: Paths, toolsets: &'static [&'static dyn Toolset]) -> &'static Self {
+        #[expect(deprecated, reason = "ring builds with a C compiler alone")]
+        let _ = rustls::crypto::ring::default_provider().install_default();
         Box::leak(Box::new(Self {
             journal: journal::Journal::open(paths.journal()),
             paths,

@@ -42,8 +42,13 @@ pub trait Toolset: Send + Sync {
         None
     }
 
-    /// What `roomd doctor` shows. `thorough` is its `--contract`.
-    async fn checks(&self, _caller: &Arc<Caller>, _thorough: bool) -> Vec<Check> {
+    /// What `roomd doctor` shows.
+    async fn checks(&self, _caller: &Arc<Caller>) -> Vec<Check> {
+        Vec::new()
+    }
+
+    /// What `roomd doctor --contract` shows. It goes into bug reports, so it holds nothing private.
+    async fn contract(&self, _caller: &Arc<Caller>) -> Vec<Check> {
         Vec::new()
     }
 

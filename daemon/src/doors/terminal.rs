@@ -34,9 +34,9 @@ pub enum Order {
     },
     Status,
     /// Gives a list of [`Check`]s.
-    Checks {
-        thorough: bool,
-    },
+    Checks,
+    /// Gives a list of [`Check`]s that hold nothing private.
+    Contract,
     /// Gives a list of [`Pending`](crate::core::consent::Pending) questions.
     Questions,
     /// Gives false if the question is no longer open.
@@ -124,7 +124,8 @@ impl Door {
                 self.call(call, &tool, arguments, writer).await
             }
             Order::Status => Answer::new(Status::of(core)).map(Done::from),
-            Order::Checks { thorough } => Ok(Done::data(self.checks(thorough).await)),
+            Order::Checks => Ok(Done::data(self.checks().await)),
+            Order::Contract => self.contract().await.map(Done::data),
             Order::Questions => core.journal.pending_questions().await.map(Done::data),
             Order::Decide { digest, verdict } => {
                 core.journal.answer_question(digest, verdict).await.map(Done::data)
@@ -167,7 +168,7 @@ impl Door {
         }
     }
 
-    async fn checks(&self, thorough: bool) -> Vec<Check> {
+    async fn checks(&self) -> Vec<Check> {
         let mut checks = vec![match self.caller.core.journal.list(Default::default()).await {
             Ok(_) => Check::ok("journal", self.caller.core.paths.journal().display()),
             Err(error) => Check::failed("journal", &error, error.guidance().unwrap_or_default()),
@@ -181,9 +182,15 @@ impl Door {
             return checks;
         }
         let toolsets = self.caller.toolsets().unwrap_or_default();
-        let found =
-            join_all(toolsets.iter().map(|toolset| toolset.checks(&self.caller, thorough))).await;
+        let found = join_all(toolsets.iter().map(|toolset| toolset.checks(&self.caller))).await;
         checks.extend(found.into_iter().flatten());
         checks
+    }
+
+    async fn contract(&self) -> Result<Vec<Check>> {
+        self.desk.as_ref().map_err(|bad| Error::new(Code::InvalidSettings, bad))?;
+        let toolsets = self.caller.toolsets().unwrap_or_default();
+        let found = join_all(toolsets.iter().map(|toolset| toolset.contract(&self.caller))).await;
+        Ok(found.into_iter().flatten().collect())
     }
 }

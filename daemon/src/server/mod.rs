@@ -64,8 +64,6 @@ impl Serve {
         let most = getrlimit(Resource::Nofile).maximum;
         let current = Some(most.map_or(DESCRIPTORS, |most| most.min(DESCRIPTORS)));
         let _ = setrlimit(Resource::Nofile, Rlimit { current, maximum: most });
-        #[expect(deprecated, reason = "ring builds with a C compiler alone")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
 
         // One thread: the work is waiting, and a hand-over between threads costs more than most calls.
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;

@@ -11,7 +11,6 @@ use serde::Serialize;
 use self::settings::Setting;
 use super::link::Daemon;
 use super::{Options, service};
-use crate::core::desk::TOOLSETS;
 use crate::core::toolset::{Check, Health};
 use crate::core::view::{self, Line, Tone, View};
 use crate::doors::terminal::Order;
@@ -81,15 +80,13 @@ fn examine(mut daemon: Daemon) -> Report {
 
 /// The checks that run inside the daemon: its stores, and each toolset's.
 fn ask(daemon: &mut Daemon) -> Vec<Check> {
-    let answer = daemon.order(&Order::Checks { thorough: false });
+    let answer = daemon.order(&Order::Checks);
     let checks = answer.and_then(|done| Ok(serde_json::from_value(done.data)?));
     checks.unwrap_or_else(|error| vec![installation::silent_daemon(&error)])
 }
 
 fn compare(mut daemon: Daemon) -> anyhow::Result<Report> {
-    // What other toolsets would say is not about Cloudroom, and may be private.
-    daemon.client.hello.environment.set(TOOLSETS.name, "threads");
-    let answer = daemon.order(&Order::Checks { thorough: true })?;
+    let answer = daemon.order(&Order::Contract)?;
     let (os, arch) = (std::env::consts::OS, std::env::consts::ARCH);
     let mut checks = vec![Check::ok("roomd", format!("{}, {os} {arch}", roomd_proto::version()))];
     checks.extend(serde_json::from_value::<Vec<Check>>(answer.data)?);

@@ -22,7 +22,8 @@ use self::clients::{CLIENTS, Client, Scope};
 use self::entry::{Launch, Owner, Wanted};
 use self::registration::Found;
 use self::report::{Done, Outcome, Report};
-use super::{Options, output};
+use super::Options;
+use super::output::{ask, has_terminal};
 use crate::core::desk::TOOLSETS;
 
 #[derive(clap::Args)]
@@ -136,7 +137,7 @@ impl Args {
         }
         if outcome == Outcome::Replaced && !self.yes {
             let taken = format!("`room` in {} is another server", found.place);
-            if !output::confirm(&format!("{taken}. Replace it?")) {
+            if !has_terminal() || ask(&format!("{taken}. Replace it"))? != Some(true) {
                 bail!("{taken}, and was left alone. Rename it, or replace it with --yes");
             }
         }

@@ -91,7 +91,7 @@ impl Toolset for Cloudron {
         Some(Skill { name: "cloudron", text: include_str!("SKILL.md") })
     }
 
-    async fn checks(&self, caller: &Arc<Caller>, _thorough: bool) -> Vec<Check> {
+    async fn checks(&self, caller: &Arc<Caller>) -> Vec<Check> {
         doctor::checks(caller).await
     }
 }

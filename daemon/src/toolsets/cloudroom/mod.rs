@@ -6,6 +6,7 @@
 
 pub mod client;
 mod codes;
+pub mod doctor;
 pub mod message;
 pub mod mirror;
 pub mod model;

@@ -265,18 +265,22 @@ pub enum Delivery {
 #[derive(Deserialize)]
 pub struct Catalog {
     pub harnesses: Option<Vec<Harness>>,
+    /// Why there are none.
+    #[serde(default)]
+    pub error: Value,
 }
 
 #[derive(Deserialize)]
 pub struct Harness {
     id: String,
     model: Option<String>,
-    models: Option<Vec<CatalogModel>>,
+    pub models: Option<Vec<CatalogModel>>,
 }
 
 #[derive(Deserialize)]
-struct CatalogModel {
-    model: String,
+pub struct CatalogModel {
+    pub model: String,
+    pub reasoning_levels: Option<Vec<String>>,
 }
 
 impl Harness {

@@ -79,7 +79,7 @@ impl Toolset for Tasks {
         Some(Board::of(core))
     }
 
-    async fn checks(&self, caller: &Arc<Caller>, _thorough: bool) -> Vec<Check> {
+    async fn checks(&self, caller: &Arc<Caller>) -> Vec<Check> {
         doctor::checks(caller).await
     }
 

@@ -13,9 +13,9 @@ use std::sync::{Arc, LazyLock};
 use async_trait::async_trait;
 
 use super::cloudroom::message::{SPAWN, TELL};
-use super::cloudroom::{Room, settings};
+use super::cloudroom::{Room, doctor, settings};
 use crate::core::settings::{BadSetting, Variable};
-use crate::core::toolset::Offer;
+use crate::core::toolset::{Check, Offer};
 use crate::core::{Caller, Core, Effect, Tool, Toolset};
 
 pub struct Threads;
@@ -51,6 +51,14 @@ impl Toolset for Threads {
         }
         let instructions = instructions(&room.settings);
         Ok(Offer::new(room, &*TOOLS, instructions))
+    }
+
+    async fn checks(&self, caller: &Arc<Caller>) -> Vec<Check> {
+        doctor::checks(caller).await
+    }
+
+    async fn contract(&self, caller: &Arc<Caller>) -> Vec<Check> {
+        doctor::compare(caller).await
     }
 
     async fn recover(&self, core: &'static Core) {

@@ -154,9 +154,7 @@ impl Server {
     async fn listen(&self, orders: &mut mpsc::UnboundedReceiver<Order>) -> anyhow::Result<()> {
         let mut socket = timeout(GIVE_UP_AFTER, self.open_socket()).await??;
         let mut pings = VecDeque::new();
-        for list in ["thread-list", "project-list"] {
-            socket.feed(frame("subscribe", json!({ "kind": list }))).await?;
-        }
+        subscribe_to_lists(&mut socket).await?;
         while orders.try_recv().is_ok() {}
         pings.push_back(
             ping(&mut socket, self.pushed().iter().map(Arc::downgrade).collect()).await?,
@@ -192,6 +190,22 @@ impl Server {
                 }
             }
         }
+    }
+
+    /// Whether a socket of its own gets a pong. Cloudroom hangs up on a subscription it dislikes.
+    pub async fn probe_push(&self) -> anyhow::Result<()> {
+        let exchange = async {
+            let mut socket = self.open_socket().await?;
+            subscribe_to_lists(&mut socket).await?;
+            ping(&mut socket, Vec::new()).await?;
+            loop {
+                let Message::Text(text) = socket.next().await.context("closed")?? else { continue };
+                if serde_json::from_str(&text).is_ok_and(|frame: Frame| frame.kind == "pong") {
+                    return Ok(());
+                }
+            }
+        };
+        timeout(GIVE_UP_AFTER, exchange).await.context("no pong")?
     }
 
     async fn open_socket(&self) -> anyhow::Result<Socket> {
@@ -259,6 +273,13 @@ impl Server {
             _ => {}
         }
     }
+}
+
+async fn subscribe_to_lists(socket: &mut Socket) -> anyhow::Result<()> {
+    for list in ["thread-list", "project-list"] {
+        socket.feed(frame("subscribe", json!({ "kind": list }))).await?;
+    }
+    Ok(())
 }
 
 /// Subscribes to these threads, and asks for the pong that will confirm it.

@@ -1,0 +1,137 @@
+//! What `roomd doctor` says of Cloudroom. It only reads.
+
+mod contract;
+mod expected;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::Value;
+
+pub use self::contract::compare;
+use super::model::{Catalog, Harness};
+use super::settings::RoomSettings;
+use super::{Code, Room};
+use crate::core::toolset::Check;
+use crate::core::{self, Caller, Error, Result};
+
+const PATIENCE: Duration = Duration::from_secs(20);
+
+/// How many of a provider's models a fix lists.
+const CHOICES: usize = 30;
+
+pub async fn checks(caller: &Arc<Caller>) -> Vec<Check> {
+    let Ok(room) = Room::connect(caller) else { return Vec::new() };
+    let mut checks = vec![cache(&room).await];
+    let version = match in_time(room.server.client.get::<Value>("/system/version")).await {
+        Ok(answer) => answer["currentVersion"].as_str().map(str::to_owned),
+        // Something answers. The checks that follow say whether it will do.
+        Err(error) if error.is(Code::CloudroomRejected) => None,
+        Err(error) => {
+            checks.push(failed("cloudroom", &error));
+            return checks;
+        }
+    };
+    let version = version.unwrap_or_else(|| "an unknown version".to_owned());
+    checks.push(Check::ok("cloudroom", format!("{version} at {}", room.settings.origin.url)));
+    checks.push(caller_proof(&room).await);
+    checks.push(push_channel(&room).await);
+
+    match in_time(room.transport.catalog()).await {
+        Ok(catalog) => {
+            let cli = room.settings.cli.as_ref().map(|path| format!("cli: {}", path.display()));
+            checks.push(Check::ok("transport", cli.unwrap_or_else(|| "http".to_owned())));
+            checks.push(default_model(&room.settings, &catalog));
+        }
+        Err(error) => checks.push(failed("transport", &error)),
+    }
+    checks
+}
+
+async fn cache(room: &Room) -> Check {
+    let file = room.server.core.paths.cache();
+    match room.server.cache().repos(room.server.name()).await {
+        Ok(_) => Check::ok("cache", file.display()),
+        Err(error) => failed("cache", &error),
+    }
+}
+
+async fn caller_proof(room: &Room) -> Check {
+    let client = &room.server.client;
+    match in_time(client.prove(client.token().as_ref())).await {
+        Ok(_) => Check::ok("caller proof", "accepted"),
+        Err(error) if error.field("http_status").is_some_and(|status| status == 404) => {
+            Check::ok("caller proof", "this Cloudroom asks for none")
+        }
+        Err(error) => {
+            let fix = "The daemon must run as Cloudroom's user and outside any sandbox. In a plain \
+                terminal, run `roomd shutdown` and then `roomd doctor`.";
+            Check::failed("caller proof", error, fix)
+        }
+    }
+}
+
+async fn push_channel(room: &Room) -> Check {
+    if !room.is_http() {
+        return Check::ok("push channel", "not used by the cli transport, so waits poll");
+    }
+    match room.server.probe_push().await {
+        Ok(()) => Check::ok("push channel", "answers"),
+        Err(why) => {
+            let found = format!("does not work ({why}), so waits poll and are slower");
+            Check::warning("push channel", found, "Restart the Cloudroom app.")
+        }
+    }
+}
+
+/// Whether a spawn that names no provider, model or reasoning level would be accepted.
+fn default_model(settings: &RoomSettings, catalog: &Catalog) -> Check {
+    const NAME: &str = "default model";
+    let RoomSettings { provider, model, reasoning_level, .. } = settings;
+    let level: &str = reasoning_level.into();
+    let lacks = |what: String, variable: &str, mut choices: Vec<String>| {
+        choices.truncate(CHOICES);
+        let choices = choices.join(", ");
+        let fix = format!("In ~/.config/roomd/env, set {variable} to one of: {choices}.");
+        Check::failed(NAME, format!("Cloud's catalog has no {what}"), fix)
+    };
+
+    let harnesses = catalog.harnesses.as_deref().unwrap_or_default();
+    if harnesses.is_empty() {
+        let why = catalog.error.as_str().unwrap_or("Cloudroom gives no reason");
+        let fix = "Sign in to Cloud in the Cloudroom app, and let it connect.";
+        return Check::warning(NAME, format!("Cloud has no catalog yet: {why}"), fix);
+    }
+    let Some(harness) = harnesses.iter().find(|harness| harness.provider() == **provider) else {
+        let providers = harnesses.iter().map(Harness::provider).collect();
+        return lacks(format!("provider {provider}"), "CLOUDROOM_DEFAULT_PROVIDER", providers);
+    };
+    let Some(models) = harness.models.as_ref().filter(|models| !models.is_empty()) else {
+        return Check::ok(
+            NAME,
+            format!("{provider}, which lists no models to check {model} against"),
+        );
+    };
+    let Some(entry) = models.iter().find(|entry| entry.model == **model) else {
+        let models = models.iter().map(|entry| entry.model.clone()).collect();
+        return lacks(format!("model {model} for {provider}"), "CLOUDROOM_DEFAULT_MODEL", models);
+    };
+    // For a model without levels, Cloudroom picks its own.
+    let levels = entry.reasoning_levels.clone().unwrap_or_default();
+    if !levels.is_empty() && !levels.iter().any(|offered| offered == level) {
+        let what = format!("reasoning level {level} for {model}");
+        return lacks(what, "CLOUDROOM_DEFAULT_REASONING_LEVEL", levels);
+    }
+    Check::ok(NAME, format!("{provider}, {model}, reasoning {level}"))
+}
+
+fn failed(name: &str, error: &Error) -> Check {
+    let fallback =
+        "Restart the Cloudroom app. If that does not help, run `roomd doctor --contract`.";
+    Check::failed(name, error, error.guidance().unwrap_or(fallback))
+}
+
+async fn in_time<T>(read: impl Future<Output = Result<T>>) -> Result<T> {
+    let late = |_| Error::new(core::Code::Timeout, "Cloudroom did not answer in time.");
+    tokio::time::timeout(PATIENCE, read).await.map_err(late)?
+}
