@@ -59,7 +59,8 @@ impl Client {
         let daemon = program.with_file_name("roomd");
         let directory = env::current_dir().map_err(Error::NoDirectory)?;
         // A service manager would only start its own program again.
-        let may_succeed = Service::find(&paths).is_none_or(|service| service.daemon == daemon);
+        let is_unrivalled = Service::find(&paths).is_none_or(|service| service.daemon == daemon);
+        let may_succeed = is_unrivalled && daemon.is_file();
         let hello = Hello {
             version: roomd_proto::version(),
             role,
