@@ -2,10 +2,12 @@
 
 mod cloudron;
 pub mod cloudroom;
+mod follow;
 mod tasks;
 pub mod threads;
 
 use crate::core::Toolset;
 
 /// In the order in which their tools are listed.
-pub static ALL: &[&dyn Toolset] = &[&threads::Threads, &tasks::Tasks, &cloudron::Cloudron];
+pub static ALL: &[&dyn Toolset] =
+    &[&threads::Threads, &follow::Follow, &tasks::Tasks, &cloudron::Cloudron];

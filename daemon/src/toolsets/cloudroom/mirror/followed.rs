@@ -104,6 +104,11 @@ impl Followed {
         is_read && self.is_covered()
     }
 
+    /// Whether the last reading failed, so that the picture is only what was seen before.
+    pub fn is_unreadable(&self) -> bool {
+        matches!(self.signs.lock().read, Some((_, Some(_))))
+    }
+
     pub(super) fn is_covered(&self) -> bool {
         *self.coverage.borrow() == Coverage::Covered && self.server.push.is_live()
     }

@@ -20,6 +20,6 @@ pub use self::cursors::Cursors;
 pub use self::followed::Followed;
 pub use self::listing::Listing;
 pub use self::picture::{Picture, Subject};
-pub use self::projects::Projects;
+pub use self::projects::{Projects, Repos};
 pub use self::push::Push;
 pub use self::threads::{Start, Threads};

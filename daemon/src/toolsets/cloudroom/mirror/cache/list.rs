@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fmt;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::str::FromStr;
 
 use rusqlite::{Connection, OptionalExtension, Row, params};
@@ -260,9 +261,10 @@ impl Place {
         Self { urgency, age: updated_at.saturating_neg(), key: key.saturating_neg() }
     }
 
-    /// Where work that is not in the cache belongs. `number` keeps apart those of the same moment.
-    pub fn of(state: State, updated_at: Millis, number: usize) -> Self {
-        Self::new(urgency(state), updated_at, -(number as i64))
+    /// Where work that is not in the cache belongs. Its id keeps apart those of one moment.
+    pub fn of(state: State, updated_at: Millis, id: &str) -> Self {
+        let number = BuildHasherDefault::<DefaultHasher>::new().hash_one(id) as u32;
+        Self::new(urgency(state), updated_at, -i64::from(number))
     }
 }
 

@@ -1,0 +1,251 @@
+//! What a wait answers with: a card for one job or a table for many, small enough that no client
+//! cuts it.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use crate::core::clock::Millis;
+use crate::core::jobs::{Standing, State};
+use crate::core::journal::RequestId;
+use crate::core::view::{self, Line, RESULT_BYTES, Render, Span, View, inert};
+use crate::core::{Error, Result};
+use crate::toolsets::cloudroom::names::ThreadId;
+use crate::words;
+
+/// Fifty bare results are a little over the usual budget.
+const LIMIT_BYTES: usize = 9900;
+
+/// What is known of one id.
+#[derive(Clone, Default, PartialEq)]
+pub struct Seen {
+    pub thread_id: Option<ThreadId>,
+    pub request_id: Option<RequestId>,
+    pub task_id: Option<String>,
+    pub standing: Standing,
+    pub answer: Option<Arc<str>>,
+    /// Set if Cloudroom cannot be read, to when it last was.
+    pub stale_since: Option<Millis>,
+    /// Set if the id itself is at fault: the id as it was given, and the error's code.
+    pub fault: Option<(String, String)>,
+}
+
+#[derive(Serialize)]
+pub struct Waited {
+    timed_out: bool,
+    results: Vec<Outcome>,
+}
+
+#[derive(Serialize)]
+struct Outcome {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    task_id: Option<String>,
+    thread_id: Option<ThreadId>,
+    request_id: Option<RequestId>,
+    completion_verified: bool,
+    #[serde(flatten)]
+    standing: Standing,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error_code: Option<String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    stale: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    as_of: Option<Millis>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    answer: Option<Answer>,
+}
+
+#[derive(Serialize)]
+struct Answer {
+    truncated: bool,
+    next_offset: Option<usize>,
+    text: String,
+}
+
+impl Seen {
+    pub fn failure(id: &str, error: &Error) -> Self {
+        Self {
+            thread_id: id.parse().ok(),
+            request_id: id.parse().ok(),
+            standing: Standing { error: Some(error.to_string()), ..Standing::default() },
+            fault: Some((inert::excerpt(id, 40), error.code().to_owned())),
+            ..Self::default()
+        }
+    }
+}
+
+impl Waited {
+    /// Short answers are given whole, and the long ones share what room is left.
+    pub fn new(seen: Vec<Seen>, timed_out: bool, offset: usize) -> Result<Self> {
+        let answers: Vec<&str> = seen.iter().filter_map(|seen| seen.answer.as_deref()).collect();
+        if answers.iter().any(|answer| !answer.is_char_boundary(offset)) {
+            return Err(Error::invalid("offset", "must be a next_offset of this answer"));
+        }
+        let with = |answer_bytes: usize, error_chars: usize| {
+            let results = seen
+                .iter()
+                .map(|seen| Outcome::new(seen, offset, answer_bytes, error_chars))
+                .collect();
+            Self { timed_out, results }
+        };
+        let mut budgets =
+            std::iter::successors(Some(RESULT_BYTES), |bytes| (*bytes > 0).then(|| bytes * 7 / 8));
+        let fitting =
+            budgets.find_map(|bytes| Some(with(bytes, bytes.clamp(80, 500))).filter(Self::fits));
+        Ok(fitting
+            .or_else(|| Some(with(0, 30).bare()).filter(Self::fits))
+            .unwrap_or_else(|| with(0, 0).bare()))
+    }
+
+    /// Without answers, for a report of progress.
+    pub fn so_far<'a>(seen: impl Iterator<Item = &'a Seen>) -> Self {
+        let outcome = |seen| Outcome { answer: None, ..Outcome::new(seen, 0, 0, 160) };
+        Self { timed_out: false, results: seen.map(outcome).collect() }
+    }
+
+    fn bare(mut self) -> Self {
+        for Outcome { standing, as_of, .. } in &mut self.results {
+            (standing.activity, standing.tokens, standing.duration_ms, *as_of) =
+                (None, None, None, None);
+        }
+        self
+    }
+
+    fn fits(&self) -> bool {
+        serde_json::to_vec(self).is_ok_and(|json| json.len() <= LIMIT_BYTES)
+            && self.view().markdown().len() <= LIMIT_BYTES
+    }
+}
+
+impl Outcome {
+    fn new(seen: &Seen, offset: usize, answer_bytes: usize, error_chars: usize) -> Self {
+        let page =
+            seen.answer.as_deref().and_then(|answer| view::page(answer, offset, answer_bytes));
+        let error = seen.standing.error.as_deref().filter(|_| error_chars > 0);
+        let (given_id, error_code) = seen.fault.clone().unzip();
+        Self {
+            id: given_id.filter(|_| seen.thread_id.is_none() && seen.request_id.is_none()),
+            task_id: seen.task_id.clone(),
+            thread_id: seen.thread_id.clone(),
+            request_id: seen.request_id.clone(),
+            completion_verified: seen.standing.state == State::Completed,
+            standing: Standing {
+                error: error.map(|error| inert::excerpt(error, error_chars)),
+                ..seen.standing.clone()
+            },
+            error_code,
+            stale: seen.stale_since.is_some(),
+            as_of: seen.stale_since,
+            answer: page.map(|(text, next_offset)| Answer {
+                truncated: next_offset.is_some(),
+                next_offset,
+                text: text.to_owned(),
+            }),
+        }
+    }
+
+    fn name(&self) -> Span {
+        let name = self.thread_id.as_deref().or(self.task_id.as_deref()).or(self.id.as_deref());
+        view::name(name.or(self.request_id.as_deref()).unwrap_or_default())
+    }
+
+    fn state(&self) -> Line {
+        match self.stale {
+            true => words![self.standing.state.span(), " (stale)"],
+            false => self.standing.state.span().into(),
+        }
+    }
+
+    fn card(&self) -> View {
+        let Standing { error, duration_ms, tokens, activity, .. } = &self.standing;
+        let mut heading = words![self.name(), " "];
+        heading.0.extend(self.state().0);
+        let view = View::new()
+            .heading(heading)
+            .field_if("Request", self.request_id.as_deref().map(view::name))
+            .field_if(
+                "Proof",
+                self.completion_verified.then_some("its own turn was seen to complete"),
+            )
+            .field_if("Why", error.as_deref().map(view::prose))
+            .field_if("Now", activity.as_deref().map(view::text))
+            .field_if("Took", duration_ms.map(view::duration))
+            .field_if(
+                "Tokens",
+                tokens.map(|tokens| {
+                    words![view::number(tokens.input), " in, ", view::number(tokens.output), " out"]
+                }),
+            )
+            .field_if("Last read", self.as_of.map(view::time));
+        self.with_answer(view, "Answer:".into())
+    }
+
+    fn row(&self, number: usize) -> [Line; 5] {
+        let Standing { error, duration_ms, activity, .. } = &self.standing;
+        let remark = error
+            .as_deref()
+            .or(activity.as_deref())
+            .map(view::text)
+            .or(duration_ms.map(view::duration));
+        let request =
+            self.request_id.as_deref().map(view::text).map(Line::from).unwrap_or_default();
+        [
+            view::number(number).into(),
+            self.name().into(),
+            self.state(),
+            request,
+            remark.map(Line::from).unwrap_or_default(),
+        ]
+    }
+
+    fn with_answer(&self, view: View, label: Line) -> View {
+        let Some(Answer { text, next_offset, .. }) =
+            self.answer.as_ref().filter(|answer| !answer.text.is_empty())
+        else {
+            return view;
+        };
+        let rest = next_offset.map(|offset| {
+            words![
+                "Cut. For the rest, wait on this id alone with offset ",
+                view::number(offset),
+                "."
+            ]
+        });
+        view.line(label).fence(text).line_if(rest)
+    }
+}
+
+impl Render for Waited {
+    fn view(&self) -> View {
+        let under_way =
+            self.results.iter().filter(|outcome| outcome.standing.state.is_under_way()).count();
+        let ending = self.timed_out.then(|| {
+            words!["Timed out with ", view::number(under_way), " under way. Wait again to go on."]
+        });
+        if let [only] = &self.results[..] {
+            return only.card().line_if(ending);
+        }
+        let numbered = || (1..).zip(&self.results);
+        let table = View::new().table(
+            ["#", "Job", "State", "Request", "Note"],
+            numbered().map(|(number, outcome)| outcome.row(number)),
+        );
+        let with_answers = numbered().fold(table, |view, (number, outcome)| {
+            outcome.with_answer(
+                view,
+                words!["Answer ", view::number(number), ", from ", outcome.name(), ":"],
+            )
+        });
+        let is_left_out = |outcome: &Outcome| {
+            outcome.answer.as_ref().is_some_and(|answer| answer.truncated && answer.text.is_empty())
+        };
+        let left_out = self
+            .results
+            .iter()
+            .any(is_left_out)
+            .then_some("The answers do not fit. Wait on fewer ids to read them.");
+        with_answers.line_if(left_out).line_if(ending)
+    }
+}

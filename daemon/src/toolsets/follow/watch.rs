@@ -1,0 +1,239 @@
+//! Watching one id of a wait: a request, a thread, or another toolset's job. It makes no reads of its
+//! own while hints arrive, so any number of waiters cost Cloudroom the same as one.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::report::Seen;
+use super::wait::Board;
+use crate::core::jobs::{Jobs, Standing, State};
+use crate::core::journal::{Entry, RequestId, Stage, Text};
+use crate::core::{self, Call, Error, Result};
+use crate::toolsets::cloudroom::message::{Note, SPAWN, TELL};
+use crate::toolsets::cloudroom::mirror::Subject;
+use crate::toolsets::cloudroom::names::{ProjectId, ThreadId};
+use crate::toolsets::cloudroom::proof::Finding;
+use crate::toolsets::cloudroom::{Code, Opened, Room, is_gone};
+
+/// How often a request that is being sent, or a thread that cannot be read yet, is looked at again.
+const LOOK_AGAIN: Duration = Duration::from_millis(250);
+
+pub struct Watcher<'a> {
+    pub room: &'a Room,
+    pub call: &'a Call,
+    pub board: &'a Board,
+    pub place: usize,
+    pub id: &'a str,
+}
+
+impl Watcher<'_> {
+    /// Keeps its place on the board current, until nothing can change any more.
+    pub async fn run(self) {
+        let id = self.id.trim();
+        let id = id.strip_prefix("@thread:").unwrap_or(id);
+        let outcome = if let Ok(thread) = id.parse() {
+            self.thread(&thread, None).await
+        } else if let Some(jobs) = self.call.caller.jobs().into_iter().find(|jobs| jobs.owns(id)) {
+            self.job(jobs, id).await
+        } else if let Ok(request) = id.parse() {
+            self.request(&request).await
+        } else {
+            Err(Error::new(
+                core::Code::InvalidInput,
+                "This is neither a request_id nor a thread id.",
+            ))
+        };
+        if let Err(error) = outcome {
+            self.post(Seen::failure(id, &error));
+        }
+    }
+
+    fn post(&self, seen: Seen) {
+        self.board.send_if_modified(|board| {
+            let is_news = board[self.place].as_ref() != Some(&seen);
+            board[self.place] = Some(seen);
+            is_news
+        });
+    }
+
+    async fn job(&self, jobs: &dyn Jobs, id: &str) -> Result<()> {
+        let mut changes = jobs.watch(id).await?;
+        loop {
+            let standing = changes.borrow_and_update().standing.clone();
+            let has_ended = !standing.state.is_under_way();
+            let answer = if has_ended { jobs.answer(id).await?.map(Arc::from) } else { None };
+            self.post(Seen { task_id: Some(id.to_owned()), standing, answer, ..Seen::default() });
+            if has_ended || changes.changed().await.is_err() {
+                return Ok(());
+            }
+        }
+    }
+
+    async fn request(&self, id: &RequestId) -> Result<()> {
+        loop {
+            let entry = self.entry(id).await?;
+            let (state, why) = match entry.stage {
+                Stage::Preparing | Stage::Sending => (State::Queued, None),
+                Stage::Waiting => (
+                    State::NeedsInput,
+                    Some(format!("It waits for the person to run `roomd approve {}`.", entry.id)),
+                ),
+                Stage::Failed => (
+                    State::Failed,
+                    Some(format!(
+                        "It was never delivered: {}",
+                        entry.reason.as_deref().unwrap_or_default()
+                    )),
+                ),
+                Stage::Unknown | Stage::Done => match self.room.track(&entry).await {
+                    Some((thread, subject)) => {
+                        return self.thread(&thread, Some((subject, &entry))).await;
+                    }
+                    None => (
+                        State::Unknown,
+                        Some(
+                            "Its thread is not known. Repeat the thread_spawn to learn it.".into(),
+                        ),
+                    ),
+                },
+            };
+            let standing = Standing { state, error: why, ..Standing::default() };
+            let thread_id = entry.target.as_ref().and_then(|target| target.parse().ok());
+            self.post(Seen { thread_id, request_id: Some(entry.id), standing, ..Seen::default() });
+            if state != State::Queued {
+                return Ok(());
+            }
+            tokio::time::sleep(LOOK_AGAIN).await;
+        }
+    }
+
+    /// The spawn or tell under this id, if the caller may know of it.
+    async fn entry(&self, id: &RequestId) -> Result<Entry> {
+        let server = self.room.server;
+        let entry = server.core.journal.find(Some(server.name()), id).await?;
+        let entry = entry.filter(|entry| [SPAWN, TELL].contains(&&*entry.tool));
+        let entry = entry.ok_or_else(|| {
+            Error::new(
+                core::Code::UnknownId,
+                "roomd has sent no spawn or tell under this request_id.",
+            )
+        })?;
+        self.room.allow(Note::of(&entry).and_then(|note| note.github_repo).as_ref())?;
+        Ok(entry)
+    }
+
+    async fn thread(&self, thread: &ThreadId, request: Option<(Subject, &Entry)>) -> Result<()> {
+        let (mut subject, entry) = request.unzip();
+        let transport = &*self.room.transport;
+        let Some(Opened { followed, mut is_stale, .. }) = self.open(thread, entry).await? else {
+            return Ok(());
+        };
+        let (mut changes, mut project) = (followed.changes(), followed.project());
+        loop {
+            changes.mark_unchanged();
+            let found =
+                if is_stale { None } else { followed.find(transport, subject.clone()).await.ok() };
+            let finding;
+            (subject, finding) = found.unwrap_or_else(|| followed.glance(subject));
+            subject.iter().for_each(|subject| followed.pin(subject));
+
+            let request_id = subject.as_ref().and_then(|subject| subject.request_id.clone());
+            let Finding { standing, answer, .. } = finding;
+            let has_ended = !standing.state.is_under_way();
+            let answer = match (answer.filter(|_| has_ended), &request_id) {
+                (Some(seq), _) => followed.answer(transport, seq).await?,
+                (None, Some(request)) if standing.state.is_final() => {
+                    self.recorded_answer(request).await?
+                }
+                _ => None,
+            };
+            if has_ended || followed.project() != project {
+                // The thread or its project may have left the allowlist while the wait went on.
+                project = followed.project();
+                self.check_allowed(project.as_ref()).await?;
+            }
+            let is_over = standing.state == State::Completed;
+            let stale_since = followed
+                .picture()
+                .situation
+                .as_ref()
+                .map(|known| known.as_of)
+                .filter(|_| is_stale && !is_over);
+            self.post(Seen {
+                thread_id: Some(thread.clone()),
+                request_id,
+                standing,
+                answer,
+                stale_since,
+                ..Seen::default()
+            });
+            if is_over {
+                return Ok(());
+            }
+            // An outage does not end the wait: the work goes on in the cloud meanwhile.
+            let _ = followed.changed(&mut changes, transport).await;
+            is_stale = followed.is_unreadable();
+        }
+    }
+
+    async fn check_allowed(&self, project: Option<&ProjectId>) -> Result<()> {
+        let Some(project) = project else { return Ok(()) };
+        match self.room.verdict(project).await {
+            Err(refusal)
+                if refusal.is(Code::RepositoryNotAllowed)
+                    || refusal.is(Code::RepositoryMismatch) =>
+            {
+                Err(refusal)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// `None` if the thread cannot be read, and what the journal knows has been posted instead.
+    async fn open(&self, thread: &ThreadId, entry: Option<&Entry>) -> Result<Option<Opened>> {
+        loop {
+            let error = match self.room.open(thread).await {
+                Ok(opened) => return Ok(Some(opened)),
+                Err(error) => error,
+            };
+            let is_passing = error.is(Code::CloudroomUnreachable)
+                || error
+                    .field("http_status")
+                    .and_then(|status| status.as_u64())
+                    .is_some_and(|status| status >= 500);
+            let Some(entry) = entry.filter(|_| is_passing || is_gone(&error)) else {
+                return Err(error);
+            };
+
+            let mut seen = Seen {
+                thread_id: Some(thread.clone()),
+                request_id: Some(entry.id.clone()),
+                ..Seen::default()
+            };
+            if let Some(ending) =
+                entry.ending.clone().and_then(|ending| serde_json::from_value(ending).ok())
+            {
+                (seen.standing, seen.answer) = (ending, self.recorded_answer(&entry.id).await?);
+            } else if is_passing && entry.stage == Stage::Done {
+                (seen.standing.state, seen.stale_since) = (State::Queued, Some(entry.updated_at));
+                seen.standing.error = Some(error.to_string());
+            } else {
+                seen.standing.error = Some(error.to_string());
+            }
+            let goes_on = seen.standing.state.is_under_way();
+            self.post(seen);
+            if !goes_on {
+                return Ok(None);
+            }
+            tokio::time::sleep(LOOK_AGAIN * 4).await;
+        }
+    }
+
+    async fn recorded_answer(&self, request: &RequestId) -> Result<Option<Arc<str>>> {
+        let journal = &self.room.server.core.journal;
+        let Some(entry) = journal.find(Some(self.room.server.name()), request).await? else {
+            return Ok(None);
+        };
+        Ok(journal.text(&entry, Text::Answer).await?.map(Arc::from))
+    }
+}
