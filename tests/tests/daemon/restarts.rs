@@ -1,10 +1,11 @@
 //! What an agent sees when the daemon dies: nothing, unless no daemon can run.
 
 use std::fs;
+use std::time::Duration;
 
 use roomd_tests::cloud::Cloud;
-use roomd_tests::cloudroom::{PERSONAL, Route};
-use roomd_tests::{Era, World, eventually};
+use roomd_tests::cloudroom::{Fault, PERSONAL, Route};
+use roomd_tests::{DEADLINE, Era, World, eventually, eventually_some};
 use rustix::process::Signal;
 use serde_json::json;
 
@@ -117,5 +118,21 @@ fn a_daemons_reason_for_not_starting_reaches_the_agent() {
     fs::remove_dir(world.paths().lifetime_lock()).unwrap();
     eventually("the shim connects, unasked", || clients(&world) == Some(1));
     agent.handshake().result();
+    assert_serves(&mut agent);
+}
+
+#[test]
+fn a_call_under_which_the_daemon_keeps_dying_fails_in_the_end() {
+    let cloud = Cloud::new();
+    let mut agent = cloud.agent();
+    let thread = cloud.cloudroom.add_thread(PERSONAL);
+    cloud.cloudroom.inject_always(Route::GetThread, Fault::DelayRequest(DEADLINE));
+    let call = agent.start("thread_get", json!({"thread_id": thread.id}));
+
+    let reply = eventually_some("the shim gives the call up", || {
+        cloud.world.signal_daemon(Signal::KILL);
+        agent.try_finish(call, Duration::from_millis(200)).ok()
+    });
+    assert_eq!(reply.error()["code"], "daemon_unavailable");
     assert_serves(&mut agent);
 }
