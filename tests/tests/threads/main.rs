@@ -1,0 +1,19 @@
+//! The four thread tools, from an agent through the shim and daemon to a simulated Cloudroom.
+
+mod allowlist;
+mod challenge;
+mod cli_transport;
+mod concurrency;
+mod configuration;
+mod failures;
+mod get;
+mod http_transport;
+mod input;
+mod listing;
+mod registration;
+mod replay;
+mod settings_change;
+mod spawn;
+mod stop;
+mod support;
+mod tell;
