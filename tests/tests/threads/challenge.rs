@@ -4,6 +4,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::os::unix::net::UnixStream;
 use std::{fs, iter};
 
+use roomd_proto::environment::Environment;
 use roomd_proto::handshake::{Greeting, UPGRADE_REQUEST};
 use roomd_tests::DEADLINE;
 
@@ -20,12 +21,14 @@ fn spawn_by_hand(cloud: &Cloud, prepare: impl FnOnce(&Greeting)) -> Vec<Value> {
         serde_json::from_str(&lines.find(|line| line.starts_with('{')).unwrap()).unwrap();
     prepare(&greeting);
 
+    let mut environment = Environment::default();
+    environment.set("CLOUDROOM_SERVER_URL", &cloud.cloudroom.url());
     let hello = json!({
         "version": greeting.version,
         "role": "agent",
         "session": new_request_id(),
         "directory": cloud.world.home(),
-        "environment": {"HOME": cloud.world.home(), "CLOUDROOM_SERVER_URL": cloud.cloudroom.url()},
+        "environment": environment,
     });
     let call = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {
         "name": "thread_spawn",
@@ -51,6 +54,7 @@ fn only_a_client_that_answers_its_own_challenge_can_call_a_tool() {
     let borrowed = spawn_by_hand(&cloud, |_| prove(earlier.unwrap()));
     for lines in [skipped, borrowed] {
         assert!(lines.len() == 1 && lines[0]["welcome"] == "refused", "{lines:#?}");
+        assert!(lines[0]["reason"].as_str().unwrap().contains("challenge"), "{lines:#?}");
     }
     assert_eq!(cloud.cloudroom.count_all(), 0);
 

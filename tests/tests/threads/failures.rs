@@ -210,3 +210,60 @@ fn the_log_holds_no_prompt_token_or_environment() {
         }
     });
 }
+
+#[test]
+fn a_lost_steer_that_cloudroom_queued_under_another_key_is_found() {
+    for (transport, variant) in [
+        (Transport::Http, Variant::Older),
+        (Transport::Http, Variant::Newer),
+        (Transport::Cli, Variant::Newer),
+    ] {
+        let cloud = Cloud::with(transport, variant);
+        let (thread, mut agent) = (busy(idle_thread(&cloud)), cloud.agent());
+        cloud.cloudroom.set_steers(Steers::Refuse);
+        cloud.cloudroom.inject(Route::Send, Fault::DropReply);
+        let steer = json!({"mode": "steer", "request_id": new_request_id()});
+        agent.tell(&thread, steer.clone());
+        assert_eq!(agent.tell(&thread, steer).ok()["replayed"], true);
+        assert_eq!(thread.waiting(), ["Go on"]);
+    }
+}
+
+#[test]
+fn a_lost_spawn_is_not_sent_again_once_a_switch_has_voided_its_key() {
+    Cloud::each(|cloud| {
+        let (mut agent, id) = (cloud.agent(), json!({"request_id": new_request_id()}));
+        cloud.cloudroom.inject(Route::Spawn, Fault::FailAfter(503, "cloudroom_unavailable"));
+        in_doubt(agent.spawn(id.clone()));
+        agent.tell(&cloud.cloudroom.threads()[0], json!({"model": "gpt-7"})).ok();
+        assert_honest(cloud, agent.spawn(id), "Begin");
+        assert_eq!(cloud.cloudroom.threads().len(), 1);
+    });
+}
+
+#[test]
+fn a_lost_spawn_is_not_denied_once_its_model_was_changed_in_place() {
+    let cloud = Cloud::new();
+    let mut agent = cloud.agent();
+    let arguments =
+        json!({"provider": "claude-code", "model": "a", "request_id": new_request_id()});
+    cloud.cloudroom.inject(Route::Spawn, Fault::DropReply);
+    in_doubt(agent.spawn(arguments.clone()));
+    agent.tell(&cloud.cloudroom.threads()[0], json!({"model": "b"})).ok();
+    assert_honest(&cloud, agent.spawn(arguments), "Begin");
+    assert_eq!(cloud.cloudroom.threads().len(), 1);
+}
+
+#[test]
+fn a_lost_spawn_is_not_sent_again_after_its_thread_was_switched_and_archived() {
+    Cloud::each(|cloud| {
+        let (mut agent, id) = (cloud.agent(), json!({"request_id": new_request_id()}));
+        cloud.cloudroom.inject(Route::Spawn, Fault::FailAfter(503, "cloudroom_unavailable"));
+        in_doubt(agent.spawn(id.clone()));
+        let thread = cloud.cloudroom.threads().remove(0);
+        agent.tell(&thread, json!({"model": "gpt-7"})).ok();
+        thread.archive();
+        agent.spawn(id);
+        assert_eq!(cloud.cloudroom.threads().len(), 1);
+    });
+}

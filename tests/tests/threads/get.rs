@@ -225,7 +225,7 @@ fn missing_optional_fields_are_no_error() {
 fn a_thread_that_moves_during_the_read_is_flagged() {
     let cloud = Cloud::with(Transport::Cli, Variant::Newer);
     let (thread, mut agent) = (busy(idle_thread(&cloud)), cloud.agent());
-    let gate = cloud.cloudroom.hold_reply(Route::Timeline);
+    let gate = cloud.cloudroom.hold_reply(Route::Output);
     let call = agent.start("thread_get", json!({"thread_id": thread.id}));
     gate.wait_for_request();
     thread.finish();

@@ -141,3 +141,33 @@ fn an_answer_over_a_mebibyte_is_clipped_and_does_not_fail_the_get() {
     let result = cloud.agent().get(&thread, json!({})).ok();
     assert_eq!(result["latest_available_output"]["original_chars"], 1_200_000);
 }
+
+#[test]
+fn an_unreadable_answer_to_a_write_suggests_it_too() {
+    let cloud = Cloud::new();
+    cloud.cloudroom.inject(Route::Spawn, Fault::Garbage);
+    let error = in_doubt(cloud.agent().spawn(json!({})));
+    assert!(error["guidance"].as_str().unwrap().contains("ROOMD_TRANSPORT=cli"), "{error:#}");
+}
+
+#[test]
+fn a_tell_to_a_thread_that_failed_to_start_says_how_to_start_it() {
+    let cloud = Cloud::new();
+    cloud.cloudroom.set_starts(Starts::Fail);
+    let mut agent = cloud.agent();
+    let thread = spawned(&cloud, &agent.spawn(json!({})).ok());
+    let error = rejected_write(&cloud, agent.tell(&thread, json!({})));
+    assert!(error["guidance"].as_str().unwrap().contains("thread_spawn"), "{error:#}");
+}
+
+#[test]
+fn a_registration_that_cannot_be_proved_asks_for_the_app() {
+    let cloud = Cloud::new();
+    cloud.cloudroom.inject_always(Route::Register, Fault::FailBefore(401, "caller_proof_required"));
+    let error = cloud.agent_allowing(REPO).spawn(json!({"github_repo": REPO})).error();
+    assert_has(
+        &error,
+        json!({"code": "github_registration_requires_approval", "http_status": 401}),
+    );
+    assert!(error["guidance"].as_str().unwrap().contains("Cloudroom"), "{error:#}");
+}

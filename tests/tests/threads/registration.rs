@@ -9,12 +9,14 @@ fn spawn_on_repo(cloud: &Cloud) -> Reply {
 #[test]
 fn an_unknown_repository_is_registered_once() {
     Cloud::each(|cloud| {
-        let first = spawn_on_repo(cloud).ok();
+        let mut agent = cloud.agent_allowing(REPO);
+        let first = agent.spawn(json!({"github_repo": REPO})).ok();
         let project = cloud.cloudroom.projects().remove(0).id;
         assert_eq!(first["repository_registration_used"], true);
         assert_eq!(spawned(cloud, &first).json()["projectId"], project);
 
-        assert_eq!(spawn_on_repo(cloud).ok()["repository_registration_used"], false);
+        let second = agent.spawn(json!({"github_repo": REPO})).ok();
+        assert_eq!(second["repository_registration_used"], false);
         assert_eq!(cloud.cloudroom.registrations(), [REPO]);
     });
 }

@@ -149,11 +149,25 @@ fn identical_writes_that_were_each_answered_are_separate_requests() {
 fn a_request_that_had_no_effect_can_be_tried_again_under_its_id() {
     Cloud::each(|cloud| {
         let (thread, mut agent, id) = (idle_thread(cloud), cloud.agent(), fresh_id());
-        cloud.cloudroom.inject(Route::Send, Fault::FailBefore(409, "thread_busy"));
-        assert_has(&refused(agent.tell(&thread, id.clone()), rejection(cloud)), id.clone());
+        thread.archive();
+        assert_has(&refused(agent.tell(&thread, id.clone()), "thread_not_writable"), id.clone());
+        thread.unarchive();
         assert_eq!(agent.tell(&thread, id).ok()["replayed"], false);
         assert_eq!(cloud.cloudroom.times_ran("Go on"), 1);
     });
+}
+
+#[test]
+fn a_tell_that_cloudroom_refused_can_be_tried_again_under_its_id() {
+    for transport in [Transport::Http, Transport::Cli] {
+        let cloud = Cloud::with(transport, Variant::Newer);
+        let (thread, mut agent, id) = (idle_thread(&cloud), cloud.agent(), fresh_id());
+        thread.set_switching(true);
+        rejected_write(&cloud, agent.tell(&thread, id.clone()));
+        thread.set_switching(false);
+        assert_eq!(agent.tell(&thread, id).ok()["replayed"], false);
+        assert_eq!(cloud.cloudroom.times_ran("Go on"), 1);
+    }
 }
 
 #[test]

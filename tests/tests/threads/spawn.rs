@@ -112,9 +112,11 @@ fn a_model_that_cloudroom_refuses_is_reported_and_the_id_stays_usable() {
     Cloud::each(|cloud| {
         cloud.cloudroom.set_models("acp-devin", &[("other", &["high"])]);
         let (mut agent, id) = (cloud.agent(), json!({"request_id": new_request_id()}));
-        let error = refused(agent.spawn(id.clone()), rejection(cloud));
+        let error = rejected_write(cloud, agent.spawn(id.clone()));
         assert_has(&error, overlay(id.clone(), json!({"phase": "thread_creation"})));
         assert_mentions(&error, "gpt-6-1-sol-high is not available");
+        assert_eq!(error["choices"]["acp-devin"], json!(["other"]));
+        assert!(error["guidance"].as_str().unwrap().contains("choices"), "{error:#}");
         if cloud.is_http() {
             assert_has(&error, json!({"upstream_code": "invalid_model", "http_status": 400}));
         }

@@ -115,3 +115,12 @@ pub fn rejection(cloud: &Cloud) -> &'static str {
 pub fn assert_mentions(error: &Value, words: &str) {
     assert!(error["message"].as_str().unwrap().contains(words), "no {words:?} in {error:#}");
 }
+
+/// Checks for a write that Cloudroom refused, and returns the error. `room-cli` prints no error
+/// code and retries by itself, so its failure never proves that nothing happened.
+#[track_caller]
+pub fn rejected_write(cloud: &Cloud, reply: Reply) -> Value {
+    let error = reply.error();
+    assert_has(&error, json!({"code": rejection(cloud), "outcome_unknown": !cloud.is_http()}));
+    error
+}

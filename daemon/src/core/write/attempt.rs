@@ -262,8 +262,8 @@ impl Attempt {
         let result = result.map_err(|error| {
             let error = error.unknown_if(state.in_doubt).with("request_id", &state.draft.id);
             let error = error.in_context(&state.context);
-            let lacks_guidance = error.outcome_unknown() && !error.is(Code::OutcomeUnknown);
-            if lacks_guidance { error.guide(REPEAT_TO_LEARN) } else { error }
+            let may_yet_learn = error.outcome_unknown() && !error.is(Code::OutcomeUnknown);
+            if may_yet_learn { advise_repeating(error) } else { error }
         });
         let is_definite = result
             .as_ref()
@@ -318,6 +318,15 @@ impl Attempt {
     fn has_left(&self) -> bool {
         self.state.lock().left.is_some()
     }
+}
+
+/// The error's own guidance stays, since a repeat may well meet the same cause.
+fn advise_repeating(error: Error) -> Error {
+    let guidance = match error.guidance() {
+        Some(own) => format!("{REPEAT_TO_LEARN} If it fails the same way: {own}"),
+        None => REPEAT_TO_LEARN.to_owned(),
+    };
+    error.guide(guidance)
 }
 
 fn withdrawn() -> Error {

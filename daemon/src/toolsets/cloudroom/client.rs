@@ -201,6 +201,9 @@ impl Response {
         Err(match refusal["code"].as_str() {
             Some("not_found") => error
                 .guide("This Cloudroom lacks a route that roomd uses. Try ROOMD_TRANSPORT=cli."),
+            Some("cloudroom_start_failed") => error.guide(
+                "Repeat the thread_spawn that made this thread, unchanged, to retry its start.",
+            ),
             _ => error,
         })
     }
