@@ -134,7 +134,9 @@ impl Transport for Cli {
     }
 
     async fn threads(&self) -> Result<Vec<Thread>> {
-        self.run(Run::LongRead, &["thread", "list", "--machine", "cloud", "--all", "--json"]).await
+        let argv =
+            ["thread", "list", "--machine", "cloud", "--include-archived", "--all", "--json"];
+        self.run(Run::LongRead, &argv).await
     }
 
     async fn project(&self, project: &ProjectId) -> Result<Project> {

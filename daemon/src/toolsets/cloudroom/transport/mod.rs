@@ -76,7 +76,7 @@ pub trait Transport: Send + Sync {
     /// As many as is convenient, unless there is a `limit`.
     async fn events_after(&self, thread: &ThreadId, seq: u64, limit: Option<usize>)
     -> Result<Page>;
-    /// Every thread that is not archived. Older servers include the local ones.
+    /// Every thread, archived ones too. Older servers include the local ones.
     async fn threads(&self) -> Result<Vec<Thread>>;
     async fn project(&self, project: &ProjectId) -> Result<Project>;
     async fn projects(&self) -> Result<Vec<Project>>;
