@@ -231,7 +231,9 @@ impl Event {
     /// The text of a message, if this event records one being sent.
     pub fn prompt(&self) -> Option<String> {
         let parts = self.data["input"].as_array().filter(|_| self.is("client/turn/requested"))?;
-        Some(parts.iter().filter_map(|part| part["text"].as_str()).collect::<Vec<_>>().join("\n"))
+        // After a switch, Cloudroom puts the conversation so far in front, for the agent alone.
+        let written = parts.iter().filter(|part| part["visibility"] != "agent-only");
+        Some(written.filter_map(|part| part["text"].as_str()).collect::<Vec<_>>().join("\n"))
     }
 
     /// A finished message of the remote agent's. Deltas are pruned, so only this counts.
