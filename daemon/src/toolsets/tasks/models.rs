@@ -10,6 +10,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::error::Code;
 use super::settings::Config;
+use super::task::clip;
 use crate::checked_text;
 use crate::core::input::keep_if;
 use crate::core::{Error, Result};
@@ -118,7 +119,7 @@ impl Policy {
 
     fn permit(&self, model: &str, catalog: &[String]) -> Result<()> {
         let refuse = |list: &str, entries: String| {
-            let message = format!("{model} is outside {list}, which has: {entries}.");
+            let message = format!("{model} is outside {list}, which has: {}.", clip(&entries, 600));
             Err(Error::new(Code::ModelNotAllowed, message).guide("Name one of those as `model`."))
         };
         let (provider, _) = split(model);

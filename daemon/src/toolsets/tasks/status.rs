@@ -71,13 +71,7 @@ pub async fn run(_: Arc<Config>, call: Call, input: Input) -> Result<Status> {
 impl Status {
     pub fn of(Task { summary, output }: &Task) -> Self {
         let brief = Brief::of(summary);
-        let mut text = &output.text
-            [output.text.ceil_char_boundary(output.text.len().saturating_sub(TEXT_BYTES))..];
-        // Text that is mostly escapes takes several times its length.
-        while weight(&text) > 2 * TEXT_BYTES {
-            text = &text[text.ceil_char_boundary(text.len() / 2)..];
-        }
-
+        let text = end_of(&output.text);
         let mut spent = brief.weight() + weight(&text);
         let fits = |step: &&Step| {
             spent += weight(step);
@@ -118,6 +112,15 @@ impl Brief {
     pub fn weight(&self) -> usize {
         2 * weight(self)
     }
+}
+
+fn end_of(text: &str) -> &str {
+    let mut end = &text[text.ceil_char_boundary(text.len().saturating_sub(TEXT_BYTES))..];
+    // Text that is mostly escapes takes several times its length.
+    while weight(&end) > 2 * TEXT_BYTES {
+        end = &end[end.ceil_char_boundary(end.len() / 2)..];
+    }
+    end
 }
 
 /// The bytes that a value takes in either form of a result. Backticks lengthen a fence at both ends.
