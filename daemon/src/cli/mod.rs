@@ -8,6 +8,7 @@ mod output;
 mod program;
 mod service;
 mod setup;
+mod statusline;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -54,6 +55,8 @@ enum Command {
     Service(service::Args),
     /// Say whether the daemon runs, and how busy it is
     Status,
+    /// Print the threads and tasks under way on one line, for a status bar
+    Statusline,
     /// Print the path of the daemon's socket
     Socket,
     /// Stop the daemon, once the writes that have left are answered
@@ -70,6 +73,7 @@ pub fn main() -> ExitCode {
         Command::Doctor(args) => args.run(&options),
         Command::Service(args) => args.run(&options),
         Command::Status => daemon::status(&options),
+        Command::Statusline => statusline::run(&options),
         Command::Socket => daemon::socket(&options),
         Command::Shutdown => daemon::shutdown(&options),
         Command::Serve(serve) => serve.run().map(|()| ExitCode::SUCCESS),

@@ -1,6 +1,7 @@
 //! The `tasks` toolset, through the built programs. Most of it runs the real Pi.
 
 mod client;
+mod following;
 mod guard;
 mod lifetime;
 mod limits;

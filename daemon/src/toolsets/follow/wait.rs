@@ -26,7 +26,7 @@ const HEARTBEAT: Duration = Duration::from_secs(5);
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Input {
-    /// request_ids, or thread ids, which stand for their newest message.
+    /// request_ids, task ids, or thread ids, which stand for their newest message.
     #[schemars(length(min = 1, max = 50))]
     ids: Vec<String>,
     /// Default all.

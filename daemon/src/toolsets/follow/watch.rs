@@ -33,10 +33,13 @@ impl Watcher<'_> {
         let id = id.strip_prefix("@thread:").unwrap_or(id);
         let outcome = if let Ok(thread) = id.parse() {
             self.thread(&thread, None).await
-        } else if let Some(jobs) = self.call.caller.jobs().into_iter().find(|jobs| jobs.owns(id)) {
+        } else if let Some(jobs) = self.owner_of(id) {
             self.job(jobs, id).await
         } else if let Ok(request) = id.parse() {
-            self.request(&request).await
+            match self.job_started_by(&request).await {
+                Some((jobs, id)) => self.job(jobs, &id).await,
+                None => self.request(&request).await,
+            }
         } else {
             Err(Error::new(
                 core::Code::InvalidInput,
@@ -54,6 +57,20 @@ impl Watcher<'_> {
             board[self.place] = Some(seen);
             is_news
         });
+    }
+
+    fn owner_of(&self, id: &str) -> Option<&'static dyn Jobs> {
+        self.call.caller.jobs().into_iter().find(|jobs| jobs.owns(id))
+    }
+
+    /// Agents are told to wait on request ids, and a dispatch has one too.
+    async fn job_started_by(&self, request: &RequestId) -> Option<(&'static dyn Jobs, String)> {
+        let caller = &self.call.caller;
+        if caller.jobs().is_empty() {
+            return None;
+        }
+        let target = caller.core.journal.find(None, request).await.ok()??.target?;
+        Some((self.owner_of(&target)?, target))
     }
 
     async fn job(&self, jobs: &dyn Jobs, id: &str) -> Result<()> {

@@ -1,0 +1,96 @@
+//! `roomd statusline`: the threads and tasks that are under way, on one line, for a prompt or an
+//! agent's status bar. It starts no daemon, and prints nothing when there is nothing to say.
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+use std::sync::mpsc;
+use std::thread;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Map;
+
+use super::Options;
+use super::link::Daemon;
+use crate::core::Error;
+use crate::core::jobs::State;
+use crate::core::view::{View, inert};
+use crate::doors::terminal::Order;
+use crate::toolsets::cloudroom::Code;
+
+/// A status bar must not hang on a Cloudroom that does.
+const PATIENCE: Duration = Duration::from_secs(5);
+const NAMED: usize = 3;
+const TITLE_CHARS: usize = 24;
+
+/// The part of `thread_list`'s answer that is shown.
+#[derive(Default, Serialize, Deserialize)]
+struct Work {
+    stale: bool,
+    #[serde(alias = "threads")]
+    work: Vec<Item>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Item {
+    #[serde(alias = "thread_id", alias = "task_id")]
+    id: String,
+    state: State,
+    title: Option<String>,
+}
+
+pub fn run(options: &Options) -> anyhow::Result<ExitCode> {
+    let daemon = options.daemon()?;
+    let (sender, answer) = mpsc::channel();
+    thread::spawn(move || sender.send(look(daemon)));
+    let work = answer.recv_timeout(PATIENCE).unwrap_or(Ok(Work { stale: true, work: vec![] }))?;
+    if options.json {
+        options.output().show(&work, &View::new())?;
+    } else if !work.work.is_empty() {
+        writeln!(io::stdout(), "{}", work.line())?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn look(mut daemon: Daemon) -> anyhow::Result<Work> {
+    // Looking is no reason to replace the daemon.
+    daemon.client.hello.successor = None;
+    if !daemon.is_running()? {
+        return Ok(Work::default());
+    }
+    // The list has what needs the person first, then what runs, so one page is enough.
+    let arguments = Map::from_iter([("limit".to_owned(), 100.into())]);
+    let list = Order::Call { tag: 0, tool: "thread_list".into(), arguments, patience: None };
+    let is_down = |error: &Error| error.is(Code::CloudroomUnreachable);
+    let mut work: Work = match daemon.order(&list) {
+        Err(error) if error.downcast_ref().is_some_and(is_down) => return Ok(Work::default()),
+        listed => serde_json::from_value(listed?.data)?,
+    };
+    work.work.retain(|item| item.state.is_under_way() || item.state == State::NeedsInput);
+    Ok(work)
+}
+
+impl Work {
+    fn line(&self) -> String {
+        let mut parts: Vec<String> = self.work.iter().take(NAMED).map(Item::words).collect();
+        if self.work.len() > NAMED {
+            parts.push(format!("{} more", self.work.len() - NAMED));
+        }
+        if self.stale && self.work.iter().any(|item| !item.is_task()) {
+            parts.push("Cloudroom is not answering".into());
+        }
+        parts.join(" · ")
+    }
+}
+
+impl Item {
+    fn is_task(&self) -> bool {
+        self.id.starts_with("task_")
+    }
+
+    fn words(&self) -> String {
+        let kind = if self.is_task() { "task" } else { "thread" };
+        let title = inert::excerpt(self.title.as_deref().unwrap_or(&self.id), TITLE_CHARS);
+        format!("{kind} {title}: {}", <&str>::from(self.state).replace('_', " "))
+    }
+}

@@ -1,0 +1,84 @@
+//! Tasks beside threads: in waits, lists and the terminal.
+
+use roomd_tests::cloudroom::{Cloudroom, Turns, Variant};
+use roomd_tests::model::{Gate, Reply};
+use roomd_tests::pi::{Lab, await_end, dispatch};
+use roomd_tests::{Agent, World, eventually, new_request_id};
+use serde_json::{Value, json};
+
+use crate::{await_text, stalled, with};
+
+/// A lab whose agents have threads too, which run until the test ends them.
+fn lab_with_cloud(cloudroom: &Cloudroom) -> Lab {
+    cloudroom.set_turns(Turns::Hold);
+    let lab = Lab::new();
+    lab.world.set("CLOUDROOM_SERVER_URL", cloudroom.url());
+    lab.world.set("ROOMD_TOOLSETS", "threads,follow,tasks");
+    lab
+}
+
+fn spawn(agent: &mut Agent, title: &str) -> Value {
+    let spawn = json!({"prompt": "Go.", "title": title, "request_id": new_request_id()});
+    agent.call("thread_spawn", spawn).ok()
+}
+
+#[test]
+#[ignore = "needs Pi"]
+fn one_wait_takes_tasks_and_threads_together() {
+    let cloudroom = Cloudroom::start(Variant::Newer);
+    let lab = lab_with_cloud(&cloudroom);
+    let mut agent = lab.world.agent();
+    let gate = Gate::default();
+    let thread = spawn(&mut agent, "remote");
+    let by_id = dispatch(&mut agent, lab.task([Reply::say("Local answer.").after(&gate)]));
+    let by_request = agent.call("dispatch_task", lab.task([Reply::failure(401, "bad key")])).ok();
+
+    let ids = json!([thread["request_id"], by_id, by_request["request_id"]]);
+    let wait = agent.start("thread_wait", json!({"ids": ids}));
+    cloudroom.thread(thread["thread_id"].as_str().unwrap()).complete("Remote answer.");
+    gate.open();
+    let waited = agent.finish(wait).ok();
+    let jobs = waited["results"].as_array().unwrap();
+    let states = Vec::from_iter(jobs.iter().map(|job| &job["state"]));
+    assert_eq!(states, ["completed", "completed", "failed"], "{waited:#}");
+    assert_eq!(
+        (&jobs[1]["task_id"], &jobs[1]["answer"]["text"]),
+        (&json!(by_id), &json!("Local answer."))
+    );
+    assert_eq!(jobs[2]["task_id"], by_request["taskId"]);
+
+    let lists_it = |agent: &mut Agent| agent.call("thread_list", json!({})).text().contains(&by_id);
+    assert!(lists_it(&mut agent));
+    assert!(!lists_it(&mut lab.world.launch().env_remove("ROOMD_TOOLSETS").start()));
+}
+
+#[test]
+#[ignore = "needs Pi"]
+fn the_status_line_has_the_threads_and_tasks_under_way() {
+    let cloudroom = Cloudroom::start(Variant::Newer);
+    let lab = lab_with_cloud(&cloudroom);
+    let mut agent = lab.world.agent();
+    let line = || lab.world.roomd(&["statusline"]).ok();
+    assert_eq!(line(), "");
+
+    let thread = cloudroom.thread(spawn(&mut agent, "login")["thread_id"].as_str().unwrap());
+    thread.ask("user_question");
+    let label = json!({"label": "au\u{1b}dit\nnow"});
+    let id = dispatch(&mut agent, with(lab.task([stalled("So far")]), label));
+    await_text(&mut agent, &id, "So far");
+    eventually("both show", || line() == "thread login: needs input · task audit now: running\n");
+
+    agent.call("cancel_task", json!({"taskId": id})).ok();
+    await_end(&mut agent, &id);
+    thread.stop();
+    eventually("neither shows", || line().is_empty());
+}
+
+#[test]
+fn the_status_line_is_silent_without_a_daemon_or_a_cloudroom() {
+    let world = World::new();
+    assert_eq!(world.roomd(&["statusline"]).ok(), "");
+    assert_eq!(world.daemon(), None);
+    let _agent = world.agent();
+    assert_eq!(world.roomd(&["statusline"]).ok(), "");
+}
