@@ -4,6 +4,7 @@ use std::fs;
 use std::time::Duration;
 
 use roomd_tests::cloud::Cloud;
+use roomd_tests::cloudron::Cloudron;
 use roomd_tests::cloudroom::{Fault, PERSONAL, Route};
 use roomd_tests::{DEADLINE, Era, World, eventually, eventually_some};
 use rustix::process::Signal;
@@ -135,4 +136,30 @@ fn a_call_under_which_the_daemon_keeps_dying_fails_in_the_end() {
     });
     assert_eq!(reply.error()["code"], "daemon_unavailable");
     assert_serves(&mut agent);
+}
+
+#[test]
+fn a_form_open_at_a_crash_is_asked_again_and_the_old_answer_does_not_count() {
+    for era in Era::BOTH {
+        let (cloudron, world) = (Cloudron::start(), World::new());
+        for (name, value) in cloudron.env() {
+            world.set(name, value);
+        }
+        let mut agent = world.launch().era(era).forms().start();
+        let admin = json!({"email": "new@example.com", "role": "admin"});
+        let call = agent.start("cloudron_create_user", admin);
+        let old = agent.form(call);
+        world.kill_daemon();
+        if era == Era::Legacy {
+            let withdrawal =
+                agent.receive(|message| message["method"] == "notifications/cancelled");
+            assert_eq!(withdrawal["params"]["requestId"], old.id);
+        }
+
+        agent.accept(&old, json!({"confirm": true}));
+        let new = agent.form(call);
+        assert!(cloudron.writes().is_empty());
+        agent.accept(&new, json!({"confirm": true}));
+        agent.finish(call).ok();
+    }
 }
