@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::connect::{Stream, receive, send};
 use crate::core::consent::Verdict;
-use crate::core::desk::Desk;
+use crate::core::desk::{self, Desk};
 use crate::core::lifetime::Exit;
 use crate::core::settings::BadSetting;
 use crate::core::status::Status;
@@ -181,7 +181,9 @@ impl Door {
             ));
             return checks;
         }
-        let toolsets = self.caller.toolsets().unwrap_or_default();
+        // Not the terminal's own toolsets: someone who turned Cloudroom off need not have it.
+        let toolsets =
+            desk::chosen(self.caller.settings(), self.caller.core.toolsets).unwrap_or_default();
         let found = join_all(toolsets.iter().map(|toolset| toolset.checks(&self.caller))).await;
         checks.extend(found.into_iter().flatten());
         checks

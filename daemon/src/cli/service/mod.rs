@@ -123,8 +123,7 @@ fn uninstall(daemon: &mut Daemon, units: &Units) -> anyhow::Result<bool> {
         return delete(units, &paths).map(|()| false);
     }
     let _lock = StartLock::take(&paths)?;
-    // Without its manager the service is not running, and its files are all that keeps shims from
-    // starting a daemon.
+    // Where the manager cannot be reached, removing the files is what frees the shims.
     if units.manager.reach().is_ok() {
         // A service that keeps failing has to be removable too.
         let _ = retire(daemon);

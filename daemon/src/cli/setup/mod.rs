@@ -96,8 +96,8 @@ impl Args {
 
     fn wanted(&self, env_file: Option<&Path>) -> anyhow::Result<Wanted> {
         // An agent that does not see this shell's variables would start a second daemon.
-        let state = env::var(STATE_DIR_VARIABLE).map(|path| (STATE_DIR_VARIABLE.to_owned(), path));
-        let mut variables = Vec::from_iter(state);
+        let state = env::var(STATE_DIR_VARIABLE).ok().filter(|path| !path.trim().is_empty());
+        let mut variables = Vec::from_iter(state.map(|path| (STATE_DIR_VARIABLE.to_owned(), path)));
         for text in &self.env {
             variables.push(settings::assignment(text)?);
         }

@@ -13,7 +13,8 @@ use crate::core::settings::Settings;
 use crate::core::toolset::Skill;
 use crate::toolsets;
 
-const HAND_OFF: Skill = Skill { name: "roomd", text: include_str!("SKILL.md") };
+/// Codex may show the model nothing of a skill but its name.
+const HAND_OFF: Skill = Skill { name: "cloudroom-handoff", text: include_str!("SKILL.md") };
 
 /// Tells our copy of a skill from one that the person has made their own.
 const STAMP: &str =
