@@ -38,6 +38,12 @@ CREATE TABLE situations (
     rewinds   TEXT NOT NULL
 ) STRICT;
 
+-- A thread's branch and diffstat, as they were read when a turn last ended.
+CREATE TABLE turn_ends (
+    key     INTEGER PRIMARY KEY REFERENCES threads ON DELETE CASCADE,
+    reading TEXT NOT NULL
+) STRICT;
+
 -- In the three tables below a row's id is (thread key << 32) + seq, so a thread is one range.
 CREATE TABLE events (
     row        INTEGER PRIMARY KEY,

@@ -13,7 +13,7 @@ use super::output::{ask, columns, has_terminal};
 use crate::core::consent::{Checkbox, Pending, Question, Verdict};
 use crate::core::view::{self, Tone, View};
 use crate::core::{Code, Error};
-use crate::doors::terminal::Order;
+use crate::doors::terminal::{Done, Order};
 use crate::words;
 
 #[derive(clap::Args)]
@@ -56,6 +56,23 @@ impl Args {
         let idle = waiting.is_empty().then_some("Nothing is waiting for your consent.");
         options.output().show(&json!({ "answers": answers }), &View::new().line_if(idle))?;
         Ok(ExitCode::SUCCESS)
+    }
+}
+
+impl Daemon {
+    /// Like [`Daemon::order`], for a command that the person typed: if it needs consent and there
+    /// is a terminal, it asks there and goes on.
+    pub fn order_asking(&mut self, order: &Order) -> anyhow::Result<Done> {
+        loop {
+            let result = self.order(order);
+            let error = result.as_ref().err().and_then(|error| error.downcast_ref::<Error>());
+            let error = error.filter(|error| error.is(Code::NeedsConfirmation) && has_terminal());
+            let Some(id) = error.and_then(|error| error.field("request_id")?.as_str()) else {
+                return result;
+            };
+            let Some(pending) = waiting(self, id)?.pop() else { return result };
+            decide(self, &pending, View::new())?;
+        }
     }
 }
 

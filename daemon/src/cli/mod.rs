@@ -9,6 +9,7 @@ mod program;
 mod service;
 mod setup;
 mod statusline;
+mod work;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -45,6 +46,10 @@ struct Options {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Show a thread's changed files and patches
+    Diff(work::Diff),
+    /// Bring a thread's branch into a worktree beside this repository
+    Checkout(work::Checkout),
     /// Answer a request that waits for your consent
     Approve(approve::Args),
     /// Register roomd with your coding agents
@@ -68,6 +73,8 @@ enum Command {
 pub fn main() -> ExitCode {
     let Cli { command, options } = Cli::parse();
     let outcome = match command {
+        Command::Diff(args) => args.run(&options),
+        Command::Checkout(args) => args.run(&options),
         Command::Approve(args) => args.run(&options),
         Command::Setup(args) => args.run(&options),
         Command::Doctor(args) => args.run(&options),

@@ -92,6 +92,19 @@ impl Call {
         std::mem::take(&mut self.leftovers.lock())
     }
 
+    /// Runs a write that follows on this call's first. The first counts as answered only if this
+    /// one succeeds, so that a careless retry continues it, and a form resumes under its id.
+    pub async fn second_step<T>(&self, step: impl Future<Output = Result<T>>) -> Result<T> {
+        let first = self.take_leftovers().awaited;
+        let result = step.await;
+        let mut leftovers = self.leftovers.lock();
+        if let (Some(question), Some(first)) = (&mut leftovers.question, &first) {
+            question.request_id = first.id.clone();
+        }
+        leftovers.awaited = first.filter(|_| result.is_ok());
+        result
+    }
+
     /// Drops `work` when the call is cancelled or its deadline passes.
     pub async fn bounded<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         tokio::select! {

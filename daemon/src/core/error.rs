@@ -76,6 +76,18 @@ impl Error {
         self
     }
 
+    /// For the failure of a read that travelled the way that writes do.
+    pub fn without_doubt(mut self) -> Self {
+        self.0.outcome_unknown = false;
+        self
+    }
+
+    /// Puts a sentence before the message.
+    pub fn preface(mut self, sentence: &str) -> Self {
+        self.0.message = format!("{sentence} {}", self.0.message);
+        self
+    }
+
     pub fn guide(self, guidance: impl Into<String>) -> Self {
         self.with("guidance", guidance.into())
     }

@@ -23,6 +23,11 @@ pub fn visible(text: &str) -> Cow<'_, str> {
     without(&ALL_HIDDEN, text)
 }
 
+/// How many characters [`visible`] takes out, besides carriage returns.
+pub fn hidden_count(text: &str) -> usize {
+    text.chars().filter(|character| *character != '\r').count() - visible(text).chars().count()
+}
+
 /// One line, with single spaces.
 pub fn line(text: &str) -> String {
     let words = text.split_whitespace().map(visible).filter(|word| !word.is_empty());

@@ -195,6 +195,16 @@ impl View {
         self.push(Block::Fence(inert::block(text)))
     }
 
+    /// Warns a reader who has to judge `text` that a fence does not show all of it.
+    pub fn hidden_in(self, text: &str) -> Self {
+        let hidden = inert::hidden_count(text) - inert::hidden_count(&inert::block(text));
+        let warning = || {
+            let characters = count(hidden, "hidden character");
+            words![toned(Tone::Attention, "Not shown:"), " ", characters, " in this text."]
+        };
+        self.line_if((hidden > 0).then(warning))
+    }
+
     pub fn then(mut self, more: Self) -> Self {
         self.0.extend(more.0);
         self

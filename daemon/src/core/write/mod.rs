@@ -28,6 +28,8 @@ use super::{Call, Code, Error, Result};
 pub trait Write: Send + Sync + 'static {
     const TOOL: &'static str;
     const RETRY: Retry = Retry::WithoutId;
+    /// False for a write that is harmless to perform again, and whose old result may be untrue by now.
+    const REPLAYS: bool = true;
     /// JSON pointers to the parts of the output that quote a prompt. They read as `null` once the
     /// journal has forgotten its texts.
     const QUOTES: &'static [&'static str] = &[];

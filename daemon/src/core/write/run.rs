@@ -30,7 +30,7 @@ async fn see_through<W: Write>(write: &W, attempt: &Attempt) -> Result<(W::Outpu
     let journal = &attempt.core().journal;
 
     let recorded = match attempt.earlier() {
-        Some(entry) if entry.stage == Stage::Done => {
+        Some(entry) if entry.stage == Stage::Done && W::REPLAYS => {
             Some(journal.result(&entry).await.map_err(|error| error.unknown_if(true))?)
         }
         Some(entry) if entry.stage.is_in_doubt() => settle(write, attempt, &entry).await?,

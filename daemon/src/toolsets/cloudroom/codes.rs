@@ -41,6 +41,7 @@ pub enum Code {
     InvalidCloudroomResponse,
     #[strum(message = "It needs ROOMD_TRANSPORT=http.")]
     UnsupportedByTransport,
+    GitUnavailable,
     OutputLimit,
     #[strum(message = "Check CLOUDROOM_CLI_PATH.")]
     CliStartFailed,

@@ -16,6 +16,7 @@ mod room;
 mod server;
 pub mod settings;
 pub mod transport;
+pub mod work;
 
 pub use self::codes::{Code, is_gone};
 pub use self::room::{Opened, Room};

@@ -22,6 +22,7 @@ pub struct Thread {
     pub updated_at: Option<Millis>,
     archived_at: Option<Value>,
     deleted_at: Option<Value>,
+    asleep_since: Option<Value>,
     pub queued_message_count: Option<usize>,
     pub has_pending_interaction: Option<bool>,
 }
@@ -115,6 +116,11 @@ impl Shown {
     /// Whether a stop holds the queue. Without the flag, a queue that stands still is taken for it.
     pub fn is_paused(&self) -> bool {
         self.cloud.paused.unwrap_or(self.thread.is_at_rest())
+    }
+
+    /// Whether a read of its sandbox reaches the sandbox, and not just Cloudroom's memory of it.
+    pub fn is_awake(&self) -> bool {
+        self.thread.asleep_since.is_none() && self.cloud.reconnecting != Some(true)
     }
 
     pub fn has_undelivered(&self) -> bool {

@@ -1,5 +1,7 @@
-//! The `follow` toolset: waiting for work, and finding it again.
+//! The `follow` toolset: waiting for work, finding it again, and bringing it back.
 
+mod checkout;
+mod diff;
 mod list;
 mod report;
 mod wait;
@@ -20,6 +22,8 @@ static TOOLS: LazyLock<Vec<Tool<Room>>> = LazyLock::new(|| {
     vec![
         Tool::new("thread_wait", Effect::Wait, wait::ABOUT, wait::wait),
         Tool::new("thread_list", Effect::Read, list::ABOUT, list::list),
+        Tool::new("thread_diff", Effect::Read, diff::ABOUT, diff::diff),
+        Tool::new(checkout::CHECKOUT, Effect::Write, checkout::ABOUT, checkout::checkout),
     ]
 });
 

@@ -10,11 +10,15 @@ use crate::core::jobs::{Standing, State};
 use crate::core::journal::RequestId;
 use crate::core::view::{self, Line, RESULT_BYTES, Render, Span, View, inert};
 use crate::core::{Error, Result};
+use crate::toolsets::cloudroom::mirror::turn_end::Sighting;
 use crate::toolsets::cloudroom::names::ThreadId;
 use crate::words;
 
 /// Fifty bare results are a little over the usual budget.
 const LIMIT_BYTES: usize = 9900;
+
+/// In a longer table, branches and diffstats would crowd out the answers.
+const RESULTS_WITH_WORK: usize = 8;
 
 /// What is known of one id.
 #[derive(Clone, Default, PartialEq)]
@@ -24,6 +28,7 @@ pub struct Seen {
     pub task_id: Option<String>,
     pub standing: Standing,
     pub answer: Option<Arc<str>>,
+    pub work: Option<Sighting>,
     /// Set if Cloudroom cannot be read, to when it last was.
     pub stale_since: Option<Millis>,
     /// Set if the id itself is at fault: the id as it was given, and the error's code.
@@ -54,6 +59,8 @@ struct Outcome {
     #[serde(skip_serializing_if = "Option::is_none")]
     as_of: Option<Millis>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    work: Option<Sighting>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     answer: Option<Answer>,
 }
 
@@ -78,7 +85,10 @@ impl Seen {
 
 impl Waited {
     /// Short answers are given whole, and the long ones share what room is left.
-    pub fn new(seen: Vec<Seen>, timed_out: bool, offset: usize) -> Result<Self> {
+    pub fn new(mut seen: Vec<Seen>, timed_out: bool, offset: usize) -> Result<Self> {
+        if seen.len() > RESULTS_WITH_WORK {
+            seen.iter_mut().for_each(|seen| seen.work = None);
+        }
         let answers: Vec<&str> = seen.iter().filter_map(|seen| seen.answer.as_deref()).collect();
         if answers.iter().any(|answer| !answer.is_char_boundary(offset)) {
             return Err(Error::invalid("offset", "must be a next_offset of this answer"));
@@ -101,7 +111,7 @@ impl Waited {
 
     /// Without answers, for a report of progress.
     pub fn so_far<'a>(seen: impl Iterator<Item = &'a Seen>) -> Self {
-        let outcome = |seen| Outcome { answer: None, ..Outcome::new(seen, 0, 0, 160) };
+        let outcome = |seen| Outcome { answer: None, work: None, ..Outcome::new(seen, 0, 0, 160) };
         Self { timed_out: false, results: seen.map(outcome).collect() }
     }
 
@@ -138,6 +148,7 @@ impl Outcome {
             error_code,
             stale: seen.stale_since.is_some(),
             as_of: seen.stale_since,
+            work: seen.work.clone(),
             answer: page.map(|(text, next_offset)| Answer {
                 truncated: next_offset.is_some(),
                 next_offset,
@@ -179,7 +190,7 @@ impl Outcome {
                 }),
             )
             .field_if("Last read", self.as_of.map(view::time));
-        self.with_answer(view, "Answer:".into())
+        self.with_answer(self.with_work(view), "Answer:".into())
     }
 
     fn row(&self, number: usize) -> [Line; 5] {
@@ -198,6 +209,10 @@ impl Outcome {
             request,
             remark.map(Line::from).unwrap_or_default(),
         ]
+    }
+
+    fn with_work(&self, view: View) -> View {
+        self.work.iter().fold(view, |view, work| work.describe(view))
     }
 
     fn with_answer(&self, view: View, label: Line) -> View {
@@ -233,8 +248,9 @@ impl Render for Waited {
             numbered().map(|(number, outcome)| outcome.row(number)),
         );
         let with_answers = numbered().fold(table, |view, (number, outcome)| {
+            let label = outcome.work.as_ref().map(|_| words!["Work ", view::number(number), ":"]);
             outcome.with_answer(
-                view,
+                outcome.with_work(view.line_if(label)),
                 words!["Answer ", view::number(number), ", from ", outcome.name(), ":"],
             )
         });

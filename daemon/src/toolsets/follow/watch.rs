@@ -169,6 +169,8 @@ impl Watcher<'_> {
                 project = followed.project();
                 self.check_allowed(project.as_ref()).await?;
             }
+            let has_work = standing.state.is_final() && self.room.is_http();
+            let work = if has_work { followed.sighting().await } else { None };
             let is_over = standing.state == State::Completed;
             let stale_since = followed
                 .picture()
@@ -182,6 +184,7 @@ impl Watcher<'_> {
                 standing,
                 answer,
                 stale_since,
+                work,
                 ..Seen::default()
             });
             if is_over {

@@ -96,8 +96,7 @@ pub struct Spawn {
     room: Arc<Room>,
     id: RequestId,
     job: Job,
-    /// Set where the person has agreed to this spawn as part of something else.
-    is_agreed: bool,
+    needs_consent: bool,
     /// Held until the new thread counts as running.
     place: Mutex<Option<Start>>,
 }
@@ -130,12 +129,13 @@ impl Spawn {
     }
 
     pub(super) fn of(room: Arc<Room>, id: RequestId, job: Job) -> Self {
-        Self { room, id, job, is_agreed: false, place: Mutex::default() }
+        let needs_consent = room.settings.spawn_needs_consent(job.execution.github_repo.as_ref());
+        Self { room, id, job, needs_consent, place: Mutex::default() }
     }
 
-    /// For a spawn that a question already covered.
-    pub fn agreed(self) -> Self {
-        Self { is_agreed: true, ..self }
+    /// Overrules `ROOMD_CONFIRM_SPAWN`, for a spawn that is part of something else that was asked.
+    pub fn needing_consent(self, needs_consent: bool) -> Self {
+        Self { needs_consent, ..self }
     }
 
     fn question(&self) -> Question {
@@ -143,7 +143,7 @@ impl Spawn {
         let view = execution.describe(View::new().heading("Start a Cloud thread?"));
         let view =
             view.field_if("Title", title.as_deref().map(view::prose)).line("Prompt:").fence(prompt);
-        Question::new(view, "Start this thread")
+        Question::new(view.hidden_in(prompt), "Start this thread")
     }
 
     /// Cloudroom's answer has to be the thread that was asked for.
@@ -235,7 +235,7 @@ impl Write for Spawn {
             .filter(|entry| entry.stage.is_in_doubt())
             .and_then(|entry| Note::of(&entry));
         if earlier.is_none() {
-            if !self.is_agreed && room.settings.spawn_needs_consent(repo) {
+            if self.needs_consent {
                 attempt.consent(self.question()).await?;
             }
             let place = room.server.start(transport, None, room.settings.max_running).await?;

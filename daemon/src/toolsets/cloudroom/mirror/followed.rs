@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until, timeout};
 
+use super::turn_end::Reading;
 use super::{Picture, Subject};
 use crate::core::journal::Entry;
 use crate::core::{Error, Result};
@@ -33,6 +34,7 @@ pub struct Followed {
     pub(super) restored: tokio::sync::OnceCell<()>,
     /// The thread's output, and when the reading began that it goes with.
     pub(super) output: tokio::sync::Mutex<Option<(Instant, Arc<ClippedOutput>)>>,
+    pub(super) turn_end: Mutex<Option<Reading>>,
 }
 
 /// Whether the push socket tells of this thread's changes.
@@ -82,6 +84,7 @@ impl Followed {
             turn: Default::default(),
             restored: Default::default(),
             output: Default::default(),
+            turn_end: Default::default(),
         }
     }
 

@@ -15,6 +15,7 @@ mod push;
 mod reading;
 mod sync;
 mod threads;
+pub mod turn_end;
 
 pub use self::cursors::Cursors;
 pub use self::followed::Followed;

@@ -13,6 +13,7 @@ use crate::core::{Result, clock};
 use crate::toolsets::cloudroom::message::Message;
 use crate::toolsets::cloudroom::model::{Delivery, Event, Interaction};
 use crate::toolsets::cloudroom::proof::{Basis, Situation};
+use crate::toolsets::cloudroom::settings::TransportKind;
 use crate::toolsets::cloudroom::transport::Transport;
 use crate::toolsets::cloudroom::{Code, is_gone, room};
 
@@ -311,7 +312,7 @@ impl Followed {
     }
 
     /// Puts proved endings in the journal, where they outlast the cache and the thread.
-    async fn record_endings(&self, transport: &dyn Transport) {
+    async fn record_endings(self: &Arc<Self>, transport: &dyn Transport) {
         let proved: Vec<_> = {
             let picture = self.picture();
             let open = picture.requests.iter().filter(|request| request.ending.is_none());
@@ -320,6 +321,9 @@ impl Followed {
             });
             judged.filter(|(_, finding)| finding.basis == Basis::Proved).collect()
         };
+        if !proved.is_empty() && transport.kind() == TransportKind::Http {
+            self.read_turn_end();
+        }
         for (seq, finding) in proved {
             let answer = match finding.answer {
                 Some(row) => match self.answer(transport, row).await {

@@ -10,13 +10,16 @@ use serde_json::{Value, json};
 use super::{NewMessage, NewSettings, NewThread, Page, Transport};
 use crate::core::{Error, Result};
 use crate::toolsets::cloudroom::Code;
-use crate::toolsets::cloudroom::client::Client;
+use crate::toolsets::cloudroom::client::{BODY_BYTES, Client};
 use crate::toolsets::cloudroom::model::{
     Catalog, Cloud, Delivery, Event, Interaction, Output, Project, Queued, Shown, Thread,
     WholeThread,
 };
 use crate::toolsets::cloudroom::names::{Mode, ProjectId, ThreadId};
 use crate::toolsets::cloudroom::settings::TransportKind;
+use crate::toolsets::cloudroom::work::{
+    ChangedFile, ChangedFiles, Outcome, Patch, Patches, Position, Status,
+};
 
 const EVENTS_PER_PAGE: usize = 100;
 const THREADS_PER_PAGE: usize = 200;
@@ -162,13 +165,44 @@ impl Transport for Client {
     }
 
     async fn cancel_queued(&self, thread: &ThreadId, message: &str) -> Result<()> {
-        let message: String = url::form_urlencoded::byte_serialize(message.as_bytes()).collect();
+        let message = escaped(message);
         self.command(
             Method::DELETE,
             &format!("/threads/{thread}/queued-messages/{message}"),
             json!({}),
         )
         .await
+    }
+
+    async fn git_status(&self, thread: &ThreadId) -> Result<Status> {
+        self.get::<Outcome<_>>(&format!("/environments/cloudgit_{thread}/status"))
+            .await?
+            .available()
+    }
+
+    async fn position(&self, thread: &ThreadId) -> Result<Option<Position>> {
+        self.get(&format!("/cloudroom/threads/{thread}/workspace")).await
+    }
+
+    async fn changed_files(&self, thread: &ThreadId, base: &str) -> Result<ChangedFiles> {
+        let query = format!("target=all&mergeBaseBranch={}", escaped(base));
+        let path = format!("/environments/cloudgit_{thread}/diff/files?{query}");
+        self.get::<Outcome<_>>(&path).await?.available()
+    }
+
+    async fn patches(
+        &self,
+        thread: &ThreadId,
+        base: &str,
+        files: &[ChangedFile],
+    ) -> Result<Vec<Patch>> {
+        let paths: Vec<&str> = files.iter().map(|file| file.path.as_str()).collect();
+        let body = json!({ "target": { "type": "all", "mergeBaseBranch": base }, "paths": paths });
+        let path = format!("/environments/cloudgit_{thread}/diff/patch");
+        let response = self.request(Method::POST, &path, Some(&body), BODY_BYTES).await;
+        // It is a POST, but only reads.
+        let response = response.map_err(Error::without_doubt)?;
+        Ok(response.decode::<Outcome<Patches>>(&path)?.available()?.patches)
     }
 }
 
@@ -191,6 +225,10 @@ impl Client {
             }
         }
     }
+}
+
+fn escaped(text: &str) -> String {
+    url::form_urlencoded::byte_serialize(text.as_bytes()).collect()
 }
 
 fn input(prompt: &str) -> Value {

@@ -15,6 +15,7 @@ use super::names::{
     Branch, Mode, Model, ProjectId, Prompt, Provider, ReasoningLevel, ThreadId, Title,
 };
 use super::settings::TransportKind;
+use super::work::{ChangedFile, ChangedFiles, Patch, Position, Status};
 use crate::core::{Error, Result};
 
 pub struct NewThread<'a> {
@@ -99,6 +100,29 @@ pub trait Transport: Send + Sync {
 
     async fn cancel_queued(&self, _thread: &ThreadId, _message: &str) -> Result<()> {
         Err(unsupported("cancel a queued message"))
+    }
+
+    /// Compared with the thread's base branch.
+    async fn git_status(&self, _thread: &ThreadId) -> Result<Status> {
+        Err(unsupported("read a thread's branch"))
+    }
+
+    async fn position(&self, _thread: &ThreadId) -> Result<Option<Position>> {
+        Err(unsupported("read a thread's branch"))
+    }
+
+    /// Committed or not.
+    async fn changed_files(&self, _thread: &ThreadId, _base: &str) -> Result<ChangedFiles> {
+        Err(unsupported("read a thread's changes"))
+    }
+
+    async fn patches(
+        &self,
+        _thread: &ThreadId,
+        _base: &str,
+        _files: &[ChangedFile],
+    ) -> Result<Vec<Patch>> {
+        Err(unsupported("read a thread's changes"))
     }
 }
 

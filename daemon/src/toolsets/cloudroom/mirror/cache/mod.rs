@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 pub use self::list::{Entry, Place, Query};
 use super::history::{History, Rewind};
 use super::projects::Repos;
+use super::turn_end::TurnEnd;
 use crate::core::Result;
 use crate::core::jobs::State;
 use crate::core::store::{Durability, Layout, Store, Worth};
@@ -77,6 +78,25 @@ impl Cache {
     pub async fn forget(&self, thread: ThreadKey) -> Result<()> {
         self.write(move |db| {
             events::extent(db, &thread)?.map_or(Ok(()), |(key, _)| list::delete(db, key))
+        })
+        .await
+    }
+
+    pub async fn turn_end(&self, thread: ThreadKey) -> Result<Option<TurnEnd>> {
+        let query =
+            "SELECT reading FROM turn_ends JOIN threads USING (key) WHERE id = ? AND server = ?";
+        let read = move |db: &Connection| {
+            let key = params![&*thread.id, thread.server];
+            db.prepare_cached(query)?.query_row(key, |row| row.get::<_, Value>(0)).optional()
+        };
+        Ok(self.0.read(read).await?.and_then(|stored| serde_json::from_value(stored).ok()))
+    }
+
+    pub async fn save_turn_end(&self, thread: ThreadKey, reading: &TurnEnd) -> Result<()> {
+        let save = "REPLACE INTO turn_ends SELECT key, ? FROM threads WHERE id = ? AND server = ?";
+        let reading = json!(reading);
+        self.write(move |db| {
+            db.prepare_cached(save)?.execute(params![reading, &*thread.id, thread.server]).map(drop)
         })
         .await
     }

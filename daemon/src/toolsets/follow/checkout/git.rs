@@ -1,0 +1,206 @@
+//! Running git with the caller's credentials, and with nothing that a branch could turn into code.
+
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use regex::Regex;
+use roomd_proto::environment::Environment;
+
+use super::CheckoutCode;
+use crate::core::child::{Output, Program};
+use crate::core::{Error, Result};
+
+/// Enough to fetch or write out a very large repository.
+const TIMEOUT: Duration = Duration::from_mins(10);
+const OUTPUT_BYTES: usize = 64 << 20;
+
+const SAFEGUARDS: [&str; 8] = [
+    "core.hooksPath=/dev/null",
+    "core.fsmonitor=false",
+    "core.protectHFS=true",
+    "core.protectNTFS=true",
+    "submodule.recurse=false",
+    "fetch.recurseSubmodules=false",
+    "maintenance.auto=false",
+    "gc.auto=0",
+];
+
+/// The `GIT_*` variables that carry settings and credentials. Others, such as `GIT_DIR` and
+/// `GIT_INDEX_FILE`, could point git at something else than it is told to work on.
+const INHERITED: [&str; 10] = [
+    "GIT_ALLOW_PROTOCOL",
+    "GIT_ASKPASS",
+    "GIT_CEILING_DIRECTORIES",
+    "GIT_COMMITTER_",
+    "GIT_CONFIG_",
+    "GIT_EXEC_PATH",
+    "GIT_HTTP_",
+    "GIT_PROXY_",
+    "GIT_SSH",
+    "GIT_SSL_",
+];
+
+/// `-c` cannot set a key that holds `=`, as a filter's name may. `--config-env` can, from these.
+const EMPTY: &str = "ROOMD_GIT_EMPTY";
+const FALSE: &str = "ROOMD_GIT_FALSE";
+
+/// Git, as configured for one working tree.
+pub struct Git {
+    pub config: Config,
+    environment: Vec<(String, String)>,
+    /// Where processes start. Never a tree that a branch has filled.
+    directory: PathBuf,
+    /// Which tree git works on, if not the one around `directory`.
+    location: Vec<OsString>,
+    overrides: Vec<String>,
+}
+
+/// The person's configuration, in order of rising precedence.
+#[derive(Default)]
+pub struct Config(Vec<(String, String)>);
+
+impl Git {
+    pub fn in_directory(environment: &Environment, directory: &Path) -> Self {
+        let is_inherited = |name: &str| {
+            !name.starts_with("GIT_") || INHERITED.iter().any(|prefix| name.starts_with(prefix))
+        };
+        let own = |(name, value): (&str, &str)| match name {
+            "PATH" => (name.to_owned(), absolute_entries(value)),
+            _ => (name.to_owned(), value.to_owned()),
+        };
+        let environment = environment.iter().filter(|(name, _)| is_inherited(name)).map(own);
+        Self::new(environment.collect(), directory, Vec::new())
+    }
+
+    /// Git for a linked worktree, where conditional includes may give it other filters.
+    pub async fn enter(&self, worktree: &Path) -> Result<Self> {
+        // Named outright, so that a damaged worktree is never taken for a repository around it.
+        let location = [OsStr::new("-C"), worktree.as_os_str()].into_iter();
+        let location = location.chain(["--git-dir=.git", "--work-tree=."].map(OsStr::new));
+        let location = location.map(OsStr::to_owned).collect();
+        let mut git = Self::new(self.environment.clone(), &self.directory, location);
+        git.read_config().await.map(|()| git)
+    }
+
+    fn new(environment: Vec<(String, String)>, directory: &Path, location: Vec<OsString>) -> Self {
+        let (config, directory) = (Config::default(), directory.to_owned());
+        Self { overrides: config.overrides(), config, environment, directory, location }
+    }
+
+    /// Has to come before any command that changes something.
+    pub async fn read_config(&mut self) -> Result<()> {
+        self.overrides.clear();
+        self.config = Config::parse(&self.text(["config", "--list", "-z"]).await?);
+        self.overrides = self.config.overrides();
+        Ok(())
+    }
+
+    /// The output of a command that has to succeed.
+    pub async fn run(&self, args: impl IntoIterator<Item: AsRef<OsStr>>) -> Result<Vec<u8>> {
+        let output = self.attempt(args).await?;
+        if output.status.success() { Ok(output.stdout) } else { Err(failure(&output)) }
+    }
+
+    pub async fn text(&self, args: impl IntoIterator<Item: AsRef<OsStr>>) -> Result<String> {
+        self.run(args).await.map(|stdout| trimmed(&stdout))
+    }
+
+    /// For a command that exits with 1 to say "no" or "none".
+    pub async fn query(
+        &self,
+        args: impl IntoIterator<Item: AsRef<OsStr>>,
+    ) -> Result<Option<String>> {
+        let output = self.attempt(args).await?;
+        match output.status.code() {
+            Some(0) => Ok(Some(trimmed(&output.stdout))),
+            Some(1) => Ok(None),
+            _ => Err(failure(&output)),
+        }
+    }
+
+    pub async fn attempt(&self, args: impl IntoIterator<Item: AsRef<OsStr>>) -> Result<Output> {
+        let git = self.program("git").args(&self.location).args(&self.overrides).args(args);
+        let git = git.env(EMPTY, "").env(FALSE, "false").env("GIT_TERMINAL_PROMPT", "0");
+        // Some of its messages are read, so they must not be translated.
+        let running = git.env("LC_ALL", "C").output_limit(OUTPUT_BYTES).run(TIMEOUT);
+        running.await.map_err(|why| Error::new(CheckoutCode::GitFailed, format!("git {why}")))
+    }
+
+    pub fn program(&self, name: &str) -> Program {
+        let environment = self.environment.iter().map(|(name, value)| (&**name, &**value));
+        Program::new(name, environment, &self.directory)
+    }
+
+    /// The id of the commit that `name` stands for, if it is here.
+    pub async fn commit(&self, name: &str) -> Result<Option<String>> {
+        self.query(["rev-parse", "--verify", "--quiet", &format!("{name}^{{commit}}")]).await
+    }
+
+    /// Whether `commit` is `earlier` or descends from it.
+    pub async fn contains(&self, commit: &str, earlier: &str) -> Result<bool> {
+        if commit == earlier {
+            return Ok(true);
+        }
+        let is_here = self.commit(earlier).await?.is_some();
+        Ok(is_here && self.query(["merge-base", "--is-ancestor", earlier, commit]).await?.is_some())
+    }
+}
+
+impl Config {
+    fn parse(listing: &str) -> Self {
+        let entry = |entry: &str| {
+            let (key, value) = entry.split_once('\n').unwrap_or((entry, ""));
+            (key.to_owned(), value.to_owned())
+        };
+        Self(listing.split_terminator('\0').map(entry).collect())
+    }
+
+    /// Git lists sections and variables in lower case, so `key` has to be written that way.
+    pub fn values(&self, key: &str) -> impl Iterator<Item = &str> {
+        self.0.iter().filter(move |(other, _)| other == key).map(|(_, value)| value.as_str())
+    }
+
+    /// The name and value of each `section.<name>.variable`.
+    pub fn named(&self, section: &str, variable: &str) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().filter_map(move |(key, value)| {
+            let name = key.strip_prefix(section)?.strip_prefix('.')?;
+            Some((name.strip_suffix(variable)?.strip_suffix('.')?, value.as_str()))
+        })
+    }
+
+    /// A branch's `.gitattributes` can select any filter that the person has, and hooks that are
+    /// defined in the configuration ignore `core.hooksPath`.
+    fn overrides(&self) -> Vec<String> {
+        let fixed = SAFEGUARDS.iter().flat_map(|setting| ["-c", setting]).map(str::to_owned);
+        let mut overrides: Vec<String> = fixed.collect();
+        let filters =
+            [("smudge", EMPTY), ("clean", EMPTY), ("process", EMPTY), ("required", FALSE)];
+        for (variable, value) in filters {
+            let off = |(name, _)| format!("--config-env=filter.{name}.{variable}={value}");
+            overrides.extend(self.named("filter", variable).map(off));
+        }
+        let off = |(name, _)| format!("--config-env=hook.{name}.enabled={FALSE}");
+        overrides.extend(self.named("hook", "event").map(off));
+        overrides
+    }
+}
+
+/// Git's own words, less any credentials in a URL.
+pub fn failure(output: &Output) -> Error {
+    static CREDENTIALS: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"://[^/\s]*@").expect("the pattern is valid"));
+    let said = CREDENTIALS.replace_all(output.stderr.trim(), "://");
+    let said = &said[..said.floor_char_boundary(1000)];
+    Error::new(CheckoutCode::GitFailed, format!("git failed ({}): {said}", output.status))
+}
+
+/// A relative entry would find programs in the branch's own tree.
+fn absolute_entries(path: &str) -> String {
+    path.split(':').filter(|entry| entry.starts_with('/')).collect::<Vec<_>>().join(":")
+}
+
+fn trimmed(stdout: &[u8]) -> String {
+    String::from_utf8_lossy(stdout).trim_end_matches('\n').to_owned()
+}
