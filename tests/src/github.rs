@@ -57,6 +57,8 @@ struct Hub {
     /// Whether the person can write to each repository.
     repos: HashMap<String, bool>,
     issues: Vec<Issue>,
+    /// Each label that was ever added, with its issue's number.
+    labelled: Vec<(usize, String)>,
     mishaps: HashMap<Write, Mishap>,
 }
 
@@ -75,6 +77,8 @@ impl Github {
             .route("/repos/{owner}/{name}", get(repository))
             .route("/repos/{owner}/{name}/issues", get(list).post(create))
             .route("/repos/{owner}/{name}/issues/{number}/labels", post(label))
+            .route("/repos/{owner}/{name}/issues/{number}/events", get(events))
+            .route("/user", get(async || Json(json!({"login": "person"}))))
             .with_state(state.clone());
         let listener = runtime.block_on(async { UnixListener::bind(&socket) }).expect("a socket");
         runtime.spawn(axum::serve(listener, router).into_future());
@@ -92,6 +96,11 @@ impl Github {
     /// In order of filing. The first has the number 1.
     pub fn issues(&self) -> Vec<Issue> {
         self.state.lock().issues.clone()
+    }
+
+    /// As a factory does when it picks an issue up.
+    pub fn remove_labels(&self, number: usize) {
+        self.state.lock().issues[number - 1].labels.clear();
     }
 
     /// Makes the next such write go wrong.
@@ -177,11 +186,24 @@ async fn label(
         }
         let issue = hub.issues.get_mut(number.wrapping_sub(1)).ok_or(Refusal(404, "Not Found"))?;
         labels.retain(|label| !issue.labels.contains(label));
+        hub.labelled.extend(labels.iter().map(|label| (number, label.clone())));
         issue.labels.extend(labels);
         let all: Value = issue.labels.iter().map(|name| json!({"name": name})).collect();
         Ok(Json(all).into_response())
     })
     .await
+}
+
+async fn events(
+    State(hub): State<Shared>,
+    Path((owner, name, number)): Path<(String, String, usize)>,
+    headers: HeaderMap,
+) -> Reply {
+    let hub = hub.lock();
+    hub.admit(&headers, &owner, &name)?;
+    let labels = hub.labelled.iter().filter(|(issue, _)| *issue == number);
+    let events = labels.map(|(_, name)| json!({"event": "labeled", "label": {"name": name}}));
+    Ok(Json(events.collect::<Value>()).into_response())
 }
 
 async fn write(hub: &Shared, kind: Write, act: impl FnOnce(&mut Hub) -> Reply) -> Reply {

@@ -3,6 +3,7 @@
 mod cloudron;
 pub mod cloudroom;
 mod follow;
+mod issues;
 mod tasks;
 pub mod threads;
 
@@ -10,4 +11,4 @@ use crate::core::Toolset;
 
 /// In the order in which their tools are listed.
 pub static ALL: &[&dyn Toolset] =
-    &[&threads::Threads, &follow::Follow, &tasks::Tasks, &cloudron::Cloudron];
+    &[&threads::Threads, &follow::Follow, &issues::Issues, &tasks::Tasks, &cloudron::Cloudron];
