@@ -64,9 +64,7 @@ struct Ping {
 }
 
 #[derive(Deserialize)]
-struct Frame {
-    #[serde(rename = "type")]
-    kind: String,
+struct Hint {
     entity: Option<String>,
     id: Option<String>,
     #[serde(default)]
@@ -168,12 +166,12 @@ impl Server {
                 biased;
                 message = socket.next() => {
                     let Message::Text(text) = message.context("closed")?? else { continue };
-                    let frame: Frame = serde_json::from_str(&text).ok().context("a frame that cannot be read")?;
-                    if frame.kind == "pong" {
+                    let frame: Value = serde_json::from_str(&text).ok().context("a frame that cannot be read")?;
+                    if frame["type"] == "pong" {
                         silent_beats = 0;
                         self.confirm(pings.pop_front().context("a pong without a ping")?);
-                    } else if frame.kind == "changed" {
-                        self.hint(&frame);
+                    } else if frame["type"] == "changed" {
+                        self.hint(&Hint::deserialize(frame).ok().context("a hint that cannot be read")?);
                     }
                 }
                 Some(order) = orders.recv() => match order {
@@ -200,7 +198,7 @@ impl Server {
             ping(&mut socket, Vec::new()).await?;
             loop {
                 let Message::Text(text) = socket.next().await.context("closed")?? else { continue };
-                if serde_json::from_str(&text).is_ok_and(|frame: Frame| frame.kind == "pong") {
+                if serde_json::from_str(&text).is_ok_and(|frame: Value| frame["type"] == "pong") {
                     return Ok(());
                 }
             }
@@ -249,7 +247,7 @@ impl Server {
             .for_each(|followed| followed.cover(Coverage::Covered));
     }
 
-    fn hint(&self, Frame { entity, id, changes, .. }: &Frame) {
+    fn hint(&self, Hint { entity, id, changes }: &Hint) {
         let has = |kind: &str| changes.iter().any(|change| change == kind);
         match (entity.as_deref(), id.as_deref().and_then(|id| id.parse::<ThreadId>().ok())) {
             (Some("thread"), Some(id)) => {

@@ -1,0 +1,186 @@
+//! When the cache is served, and when it must not be.
+
+use roomd_tests::cloudroom::{Fault, PERSONAL, Route, SEEDED_EVENTS_PER_TURN, Turns, answer_to, seeded_answer};
+use roomd_tests::{Agent, Cloud, eventually, eventually_some};
+use serde_json::{Value, json};
+
+use crate::support::{Follows, held_thread, rows};
+
+/// Repeats a read until it costs Cloudroom nothing.
+fn cached(cloud: &Cloud, agent: &mut Agent, read: impl Fn(&mut Agent) -> Value) -> Value {
+    eventually_some("a read is served from the cache", || {
+        cloud.cloudroom.forget_requests();
+        Some(read(agent)).filter(|_| cloud.cloudroom.count_all() == 0)
+    })
+}
+
+#[test]
+fn a_caller_sees_its_own_write_even_if_no_hint_comes() {
+    let cloud = Cloud::new();
+    let (thread, mut agent) = (cloud.cloudroom.add_thread(PERSONAL), cloud.agent());
+    cached(&cloud, &mut agent, |agent| agent.get(&thread, 0));
+    cloud.cloudroom.freeze_sockets();
+    agent.tell(&thread, "mine");
+    assert_eq!(agent.get(&thread, 0)["latest_available_output"]["text"], answer_to("mine"));
+}
+
+#[test]
+fn a_silent_or_dropped_socket_ends_the_trust_in_the_cache() {
+    let cloud = Cloud::new();
+    let (thread, mut agent) = (cloud.cloudroom.add_thread(PERSONAL), cloud.agent());
+    for (prompt, is_frozen) in [("frozen", true), ("dropped", false)] {
+        cloud.cloudroom.clear_faults();
+        cached(&cloud, &mut agent, |agent| agent.get(&thread, 0));
+        cloud.cloudroom.inject_always(Route::Socket, Fault::DropRequest);
+        if is_frozen { cloud.cloudroom.freeze_sockets() } else { cloud.cloudroom.drop_sockets() }
+        thread.send(prompt);
+        eventually("the change is seen", || agent.get(&thread, 0)["latest_available_output"]["text"] == answer_to(prompt));
+        thread.send("at once");
+        assert_eq!(agent.get(&thread, 0)["latest_available_output"]["text"], answer_to("at once"));
+    }
+}
+
+#[test]
+fn a_changed_remote_voids_cached_reads_lists_and_open_waits() {
+    let cloud = Cloud::new();
+    let project = cloud.cloudroom.add_project("acme/w");
+    let (thread, mut agent) = (cloud.cloudroom.add_thread(&project), cloud.agent_allowing("acme/w"));
+    thread.set_turns(Turns::Hold);
+    let id = agent.tell(&thread, "work");
+    let waiting = agent.start("thread_wait", json!({ "ids": [id] }));
+    cached(&cloud, &mut agent, |agent| agent.get(&thread, 0));
+    let get = json!({ "thread_id": thread.id });
+    assert_eq!(cloud.agent().call("thread_get", get.clone()).error()["code"], "repository_not_allowed");
+
+    cloud.cloudroom.set_remote(&project, Some("https://github.com/acme/other.git"));
+    eventually("the read is refused", || agent.call("thread_get", get.clone()).is_error());
+    assert_eq!(agent.call("thread_list", json!({})).ok()["threads"], json!([]));
+    thread.complete("not for this agent");
+    let result = &agent.finish(waiting).ok()["results"][0];
+    assert_eq!((&result["error_code"], &result["answer"]), (&json!("repository_not_allowed"), &Value::Null));
+}
+
+#[test]
+fn a_cursor_overtaken_by_a_rewind_is_told_once() {
+    for is_seen_live in [true, false] {
+        Cloud::each(|cloud| {
+            let (thread, mut agent) = (cloud.cloudroom.add_thread(PERSONAL), cloud.agent());
+            let before = thread.last_seq();
+            let edited = thread.send("to be edited");
+            let cursor = agent.get(&thread, 0)["next_after_seq"].as_u64().unwrap();
+            if !is_seen_live {
+                cloud.world.roomd(&["shutdown"]).ok();
+            }
+            thread.rewind(&edited, "the edit").unwrap();
+            thread.send("so that the old cursor names a row again");
+
+            let mut other = cloud.agent();
+            eventually("the rewind is read", || other.get(&thread, before)["next_after_seq"] == thread.last_seq());
+            assert_eq!(other.get(&thread, before)["history_rewritten"], false);
+            let page = agent.get(&thread, cursor);
+            assert_eq!(page["history_rewritten"], true);
+            assert_eq!(rows(page["events"].as_array().unwrap()), rows(&thread.events())[..].iter().filter(|(seq, _)| seq.as_u64() > Some(before)).cloned().collect::<Vec<_>>());
+            assert_eq!(agent.get(&thread, cursor)["history_rewritten"], false);
+        });
+    }
+}
+
+#[test]
+fn pruned_deltas_are_not_taken_for_a_rewind() {
+    let cloud = Cloud::new();
+    let (thread, mut agent) = (held_thread(&cloud), cloud.agent());
+    let id = agent.tell(&thread, "stream");
+    (0..5).for_each(|_| thread.stream("word "));
+    eventually("the deltas are read", || agent.get(&thread, 0)["next_after_seq"] == thread.last_seq());
+    let cursor = thread.last_seq();
+    thread.complete("the whole text");
+
+    assert_eq!(agent.wait(&id)["answer"]["text"], "the whole text");
+    let page = agent.get(&thread, cursor);
+    assert_eq!((&page["history_rewritten"], &page["next_after_seq"]), (&json!(false), &json!(thread.last_seq())));
+}
+
+#[test]
+fn with_cloudroom_down_reads_are_marked_stale_and_keep_the_allowlist() {
+    Cloud::each(|cloud| {
+        let thread = cloud.cloudroom.add_thread(&cloud.cloudroom.add_project("acme/w"));
+        let mut agent = cloud.agent_allowing("acme/w");
+        let live = agent.get(&thread, 0);
+        assert_eq!(live["stale"], false);
+        cloud.world.roomd(&["shutdown"]).ok();
+        cloud.cloudroom.down();
+
+        let stale = agent.get(&thread, 0);
+        assert!(stale["stale"] == true && stale["as_of"].as_i64() >= live["as_of"].as_i64());
+        assert_eq!((&stale["events"], &stale["latest_available_output"]), (&live["events"], &live["latest_available_output"]));
+        let listed = agent.call("thread_list", json!({ "query": "around" })).ok();
+        assert_eq!((&listed["stale"], &listed["threads"][0]["thread_id"]), (&json!(true), &json!(thread.id)));
+
+        let mut other = cloud.agent();
+        assert_eq!(other.call("thread_get", json!({ "thread_id": thread.id })).error()["code"], "repository_not_allowed");
+        assert_eq!(other.call("thread_list", json!({})).ok()["threads"], json!([]));
+        assert_eq!(other.call("thread_get", json!({ "thread_id": "thr_unseen" })).error()["code"], "cloudroom_unreachable");
+    });
+}
+
+#[test]
+fn a_deleted_thread_is_forgotten() {
+    let cloud = Cloud::new();
+    let (thread, mut agent) = (cloud.cloudroom.add_thread(PERSONAL), cloud.agent());
+    cached(&cloud, &mut agent, |agent| agent.get(&thread, 0));
+    thread.delete();
+    let get = json!({ "thread_id": thread.id });
+    eventually("it is gone", || agent.call("thread_get", get.clone()).is_error());
+    eventually("it is no longer watched", || cloud.cloudroom.watcher_count(&thread.id) == 0);
+
+    cloud.cloudroom.down();
+    assert_eq!(agent.call("thread_get", get).error()["code"], "cloudroom_unreachable");
+    let cache = rusqlite::Connection::open(cloud.world.paths().cache()).unwrap();
+    let left = "SELECT (SELECT count(*) FROM threads) + (SELECT count(*) FROM events) + (SELECT count(*) FROM search)";
+    assert_eq!(cache.query_row(left, [], |row| row.get::<_, i64>(0)).unwrap(), 0);
+}
+
+#[test]
+fn a_first_read_of_a_long_thread_does_not_wait_for_its_history() {
+    let cloud = Cloud::new();
+    let turns = 3000 / SEEDED_EVENTS_PER_TURN;
+    let thread = cloud.cloudroom.thread(&cloud.cloudroom.seed_threads(PERSONAL, 1, turns)[0]);
+    // Whatever asks for a sixth page waits until the end of this block.
+    (0..5).for_each(|_| cloud.cloudroom.inject(Route::Events, Fault::Pass));
+    let gate = cloud.cloudroom.hold_request(Route::Events);
+    let mut agent = cloud.agent();
+    assert_eq!(agent.look(&thread.id)["answer"]["text"], seeded_answer(&thread.id, turns - 1));
+    gate.wait_for_request();
+    assert_eq!(agent.get(&thread, 0)["events"][0]["seq"], 1);
+    gate.release();
+
+    cached(&cloud, &mut agent, |agent| agent.get(&thread, 0));
+    assert_eq!(agent.all_events(&thread), rows(&thread.events()));
+}
+
+#[test]
+fn unknown_events_hints_and_cursors_pass_through() {
+    let cloud = Cloud::new();
+    let (thread, mut agent) = (cloud.cloudroom.add_thread(PERSONAL), cloud.agent());
+    let cursor = cached(&cloud, &mut agent, |agent| agent.get(&thread, 0))["next_after_seq"].as_u64().unwrap();
+    cloud.cloudroom.broadcast(&json!({ "type": "plugin-signal", "id": 7, "changes": "none" }));
+    cloud.cloudroom.broadcast(&json!({ "type": "changed", "entity": "weather", "changes": ["rain"] }));
+    thread.emit("future/kind", json!({ "x": [1] }));
+
+    let page = eventually_some("the event is read", || Some(agent.get(&thread, cursor)).filter(|page| page["events"] != json!([])));
+    assert_eq!((&page["events"][0]["type"], &page["events"][0]["data"]), (&json!("future/kind"), &json!({ "x": [1] })));
+    assert_eq!(cloud.cloudroom.count(Route::Socket), 0, "the socket was opened again");
+    assert_eq!(agent.get(&thread, 1 << 52)["next_after_seq"], 1u64 << 52);
+}
+
+#[test]
+fn events_too_large_for_one_page_are_still_read() {
+    Cloud::each(|cloud| {
+        let (thread, mut agent) = (held_thread(cloud), cloud.agent());
+        thread.send("print");
+        agent.get(&thread, 0);
+        (0..3).for_each(|_| thread.call_tool("cat", json!({}), &"x".repeat(5 << 20)));
+        thread.complete("printed");
+        assert_eq!(agent.sees(&thread.id, "completed")["answer"]["text"], "printed");
+    });
+}

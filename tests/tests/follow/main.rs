@@ -1,0 +1,8 @@
+//! Following work: proofs, waits, the cache and lists.
+
+mod cache;
+mod endings;
+mod list;
+mod random;
+mod support;
+mod wait;

@@ -1,0 +1,89 @@
+use roomd_tests::cloudroom::{CloudThread, PERSONAL, Turns};
+use roomd_tests::{Agent, Cloud, eventually_some, new_request_id};
+use serde_json::{Value, json};
+
+/// The calls that these tests make over and over.
+pub trait Follows {
+    /// Gives the request id and the thread id.
+    fn spawn(&mut self, prompt: &str) -> (String, String);
+    /// Gives the request id.
+    fn tell(&mut self, thread: &CloudThread, prompt: &str) -> String;
+    fn look(&mut self, id: &str) -> Value;
+    fn wait(&mut self, id: &str) -> Value;
+    fn get(&mut self, thread: &CloudThread, after_seq: u64) -> Value;
+    /// Looks until the state is this one.
+    fn sees(&mut self, id: &str, state: &str) -> Value;
+    /// Every event that `thread_get` gives, as `(seq, id)`.
+    fn all_events(&mut self, thread: &CloudThread) -> Vec<(Value, Value)>;
+}
+
+impl Follows for Agent {
+    fn spawn(&mut self, prompt: &str) -> (String, String) {
+        let id = new_request_id();
+        let spawned = self.call("thread_spawn", json!({ "request_id": id, "prompt": prompt })).ok();
+        (id, text(&spawned["thread_id"]))
+    }
+
+    fn tell(&mut self, thread: &CloudThread, prompt: &str) -> String {
+        text(&self.call("thread_tell", json!({ "thread_id": thread.id, "prompt": prompt })).ok()["request_id"])
+    }
+
+    fn look(&mut self, id: &str) -> Value {
+        self.call("thread_wait", json!({ "ids": [id], "wait_ms": 0 })).ok()["results"][0].take()
+    }
+
+    fn wait(&mut self, id: &str) -> Value {
+        let mut waited = self.call("thread_wait", json!({ "ids": [id] })).ok();
+        assert_eq!(waited["timed_out"], false, "{waited}");
+        waited["results"][0].take()
+    }
+
+    fn get(&mut self, thread: &CloudThread, after_seq: u64) -> Value {
+        self.call("thread_get", json!({ "thread_id": thread.id, "after_seq": after_seq, "event_limit": 100 })).ok()
+    }
+
+    fn sees(&mut self, id: &str, state: &str) -> Value {
+        let mut last = Value::Null;
+        eventually_some(&format!("{id} is {state}"), || {
+            let seen = self.look(id);
+            if seen != last {
+                println!("{seen}");
+                last = seen.clone();
+            }
+            assert_eq!(seen["completion_verified"], seen["state"] == "completed");
+            (seen["state"] == state).then_some(seen)
+        })
+    }
+
+    fn all_events(&mut self, thread: &CloudThread) -> Vec<(Value, Value)> {
+        let (mut events, mut cursor) = (Vec::new(), 0);
+        loop {
+            let page = self.get(thread, cursor);
+            if page["history_rewritten"] == true {
+                events.clear();
+                cursor = 0;
+                continue;
+            }
+            events.extend(rows(page["events"].as_array().unwrap()));
+            cursor = page["next_after_seq"].as_u64().unwrap();
+            if page["possibly_more_events"] == false {
+                return events;
+            }
+        }
+    }
+}
+
+pub fn rows(events: &[Value]) -> Vec<(Value, Value)> {
+    events.iter().map(|event| (event["seq"].clone(), event["id"].clone())).collect()
+}
+
+pub fn text(value: &Value) -> String {
+    value.as_str().unwrap_or_else(|| panic!("{value} is not text")).to_owned()
+}
+
+/// An idle thread with one old answer, whose next turns run until the test ends them.
+pub fn held_thread(cloud: &Cloud) -> CloudThread {
+    let thread = cloud.cloudroom.add_thread(PERSONAL);
+    thread.set_turns(Turns::Hold);
+    thread
+}
