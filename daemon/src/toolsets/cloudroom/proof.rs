@@ -188,6 +188,9 @@ fn without_turn(message: &Message, aliases: &Aliases, evidence: Evidence) -> Fin
     let is_in_transit = shown.has_undelivered()
         || (shown.cloud.pending_delivery.is_none()
             && sent_at.is_some_and(|sent| situation.as_of < sent + TRANSIT));
+    // Beside another's turn it would have to be in the queue, unless it is a steer meant for that turn.
+    let is_passed_over = since_request.is_none()
+        && open_turn(history).is_some_and(|turn| !message.is_steer() || Some(turn.at) > sent_at);
 
     match delivery {
         _ if !is_steady => Finding::new(under_way, Basis::Absent),
@@ -208,7 +211,7 @@ fn without_turn(message: &Message, aliases: &Aliases, evidence: Evidence) -> Fin
         _ if shown.thread.is_archived() => {
             unknown("The thread was archived before its turn began.")
         }
-        _ if !shown.thread.is_at_rest() || is_in_transit => {
+        _ if (!shown.thread.is_at_rest() && !is_passed_over) || is_in_transit => {
             match cloud_error(shown).filter(|_| is_next) {
                 Some(error) => Finding::new(State::Paused, Basis::Absent)
                     .because(format!("It may run later. {error}")),
@@ -239,6 +242,12 @@ pub fn has_failed_start(situation: &Situation, history: &History) -> bool {
     let shows_failure = situation.shown.thread.status == Status::Error
         && last_step.is_some_and(|mark| mark.what == What::Provisioning { failed: true });
     situation.shown.cloud.failed_start.unwrap_or(shows_failure)
+}
+
+/// The start of the turn that is running.
+fn open_turn(history: &History) -> Option<&Mark> {
+    let is_edge = |mark: &&Mark| matches!(mark.what, What::Started | What::Ended { .. });
+    history.marks.iter().rfind(is_edge).filter(|mark| mark.what == What::Started)
 }
 
 fn waiting(state: State, basis: Basis, situation: &Situation) -> Finding {

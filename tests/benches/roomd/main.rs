@@ -1,0 +1,29 @@
+//! `cargo bench [-- SECTION...]`: times the built programs against the simulators, and prints
+//! Markdown. `BENCH_SEED` changes the inputs.
+
+mod calls;
+mod floors;
+mod following;
+mod footprint;
+mod inputs;
+mod measure;
+mod scale;
+
+const SECTIONS: &[(&str, fn())] = &[
+    ("floors", floors::run),
+    ("footprint", footprint::run),
+    ("calls", calls::run),
+    ("following", following::run),
+    ("scale", scale::run),
+];
+
+fn main() {
+    let chosen: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    println!("Seed {}. Times are in ms: the median, and in brackets the 99th percentile.", inputs::seed());
+    for (name, run) in SECTIONS {
+        if chosen.is_empty() || chosen.iter().any(|word| word == name) {
+            println!("\n## {name}\n");
+            run();
+        }
+    }
+}
