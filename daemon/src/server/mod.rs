@@ -10,7 +10,7 @@ use std::time::Duration;
 use anyhow::Context;
 use futures::future::join_all;
 use roomd_proto::environment::Environment;
-use roomd_proto::paths::Paths;
+use roomd_proto::paths::{Paths, STATE_DIR_VARIABLE};
 use roomd_shim::launch::StartLock;
 use roomd_shim::service::Service;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -49,7 +49,11 @@ impl Serve {
         if self.detach {
             return detach::fork().context("cannot start the daemon");
         }
-        let paths = Paths::prepare(&Environment::load(None)?)?;
+        // Told where to serve, it starts even while the person's settings file is half edited.
+        let paths = match std::env::var_os(STATE_DIR_VARIABLE).map(PathBuf::from) {
+            Some(state) if state.is_absolute() => Paths::prepare_at(&state)?,
+            _ => Paths::prepare(&Environment::load(None)?)?,
+        };
         anyhow::ensure!(
             self.managed || Service::find(&paths).is_none(),
             "a service manager runs the daemon here; run `roomd service uninstall` first"

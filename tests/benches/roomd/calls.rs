@@ -55,12 +55,21 @@ pub fn run() {
     let (trip, commit) = (floors::round_trip(&cloud.cloudroom), floors::commit(&cloud.world));
     println!("Beside a bare round trip of {trip} and a synced commit of {commit}.\n");
 
-    table(&["Call", "Size", "MCP legacy", "MCP modern", "`roomd call`", "MCP, `room-cli`", "`roomd call`, `room-cli`"]);
+    table(&[
+        "Call",
+        "Size",
+        "MCP legacy",
+        "MCP modern",
+        "`roomd call`",
+        "MCP, `room-cli`",
+        "`roomd call`, `room-cli`",
+    ]);
     for size in [1, 10] {
         let timings = columns.map(|(transport, interface)| {
             let mut bench = Bench::new(transport, interface, size);
             // Reads go first, while the store is of a known size.
-            let mut timings: Vec<Timing> = CASES.iter().rev().map(|(case, _)| bench.case(case)).collect();
+            let mut timings: Vec<Timing> =
+                CASES.iter().rev().map(|(case, _)| bench.case(case)).collect();
             timings.reverse();
             timings
         });
@@ -78,12 +87,22 @@ fn routes() {
     for size in [1, 10] {
         let bench = Bench::new(Transport::Http, Interface::Mcp(Era::Legacy), size);
         let (world, limit) = (&bench.cloud.world, 10 * size);
-        for route in ["/v1/status", "/v1/requests?limit=N", "/v1/threads?limit=N", "/v1/threads/ID", "/v1/threads/ID/events?limit=N"] {
+        for route in [
+            "/v1/status",
+            "/v1/requests?limit=N",
+            "/v1/threads?limit=N",
+            "/v1/threads/ID",
+            "/v1/threads/ID/events?limit=N",
+        ] {
             let path = route.replace('N', &limit.to_string()).replace("ID", &bench.threads[0]);
-            let direct = sample(RUNS, || time(|| assert_eq!(world.get(&path).status, 200, "{path}")));
+            let direct =
+                sample(RUNS, || time(|| assert_eq!(world.get(&path).status, 200, "{path}")));
             let mut curl = std::process::Command::new("curl");
-            curl.args(["-sf", "--unix-socket"]).arg(world.paths().socket()).arg(format!("http://localhost{path}"));
-            let by_curl = sample(RUNS / 4, || time(|| assert!(curl.output().unwrap().status.success())));
+            curl.args(["-sf", "--unix-socket"])
+                .arg(world.paths().socket())
+                .arg(format!("http://localhost{path}"));
+            let by_curl =
+                sample(RUNS / 4, || time(|| assert!(curl.output().unwrap().status.success())));
             println!("| `{route}` | {size}× | {direct} | {by_curl} |");
         }
     }
@@ -95,11 +114,20 @@ impl Bench {
         cloud.cloudroom.stop_logging_requests();
         cloud.cloudroom.set_turns(Turns::Hold);
         cloud.world.set("CLOUDROOM_GITHUB_REPO", REPO).set("ROOMD_MAX_RUNNING", "10000");
-        let threads = cloud.cloudroom.seed_threads(&cloud.cloudroom.add_project(REPO), 10 * size, size as u64);
+        let threads = cloud.cloudroom.seed_threads(
+            &cloud.cloudroom.add_project(REPO),
+            10 * size,
+            size as u64,
+        );
         let era = if let Interface::Mcp(era) = interface { era } else { Era::Legacy };
         let mut agent = cloud.world.launch().era(era).start();
         for thread in &threads {
-            let told = agent.call("thread_tell", json!({ "thread_id": thread, "prompt": inputs.text(1000 * size) })).ok();
+            let told = agent
+                .call(
+                    "thread_tell",
+                    json!({ "thread_id": thread, "prompt": inputs.text(1000 * size) }),
+                )
+                .ok();
             cloud.cloudroom.thread(thread).complete(&inputs.text(4000 * size));
             agent.call("thread_wait", json!({ "ids": [told["request_id"]] })).ok();
         }
@@ -110,13 +138,18 @@ impl Bench {
         let replayed = json!({ "thread_id": self.threads[0], "request_id": new_request_id(), "prompt": self.inputs.text(1000 * self.size) });
         sample(RUNS, || {
             let (size, id) = (self.size, self.inputs.0.choice(&self.threads).unwrap().clone());
-            let (thread, prompt) = (self.cloud.cloudroom.thread(&id), self.inputs.text(1000 * size));
+            let (thread, prompt) =
+                (self.cloud.cloudroom.thread(&id), self.inputs.text(1000 * size));
             let (tool, arguments) = match case {
-                "thread_spawn" => (case, json!({ "request_id": new_request_id(), "prompt": prompt })),
+                "thread_spawn" => {
+                    (case, json!({ "request_id": new_request_id(), "prompt": prompt }))
+                }
                 "thread_tell" => (case, json!({ "thread_id": id, "prompt": prompt })),
                 "replay" => ("thread_tell", replayed.clone()),
                 "thread_stop" => (case, json!({ "thread_id": id })),
-                "nothing new" => ("thread_get", json!({ "thread_id": id, "after_seq": thread.last_seq() })),
+                "nothing new" => {
+                    ("thread_get", json!({ "thread_id": id, "after_seq": thread.last_seq() }))
+                }
                 "thread_get" => (case, json!({ "thread_id": id, "event_limit": 10 * size })),
                 "thread_wait" => (case, json!({ "ids": self.threads[..5 * size] })),
                 "thread_list" => (case, json!({ "limit": 10 * size })),
@@ -138,7 +171,9 @@ impl Bench {
 
     fn call(&mut self, tool: &str, arguments: Value) -> Duration {
         match self.interface {
-            Interface::Mcp(_) => time(|| assert!(!self.agent.call(tool, arguments).is_error(), "{tool}")),
+            Interface::Mcp(_) => {
+                time(|| assert!(!self.agent.call(tool, arguments).is_error(), "{tool}"))
+            }
             Interface::Command => {
                 let arguments = arguments.to_string();
                 time(|| self.cloud.world.roomd(&["call", tool, &arguments, "--json"]).ok())

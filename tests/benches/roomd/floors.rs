@@ -17,7 +17,10 @@ pub fn run() {
     println!("| A socket echo through forwarding processes | {} |", echo());
     println!("| A bare HTTP round trip to the simulator | {} |", round_trip(&cloud.cloudroom));
     println!("| One synced SQLite commit | {} |", commit(&cloud.world));
-    println!("| Starting a process that does nothing | {} |", sample(200, || time(|| Command::new("true").status().unwrap())));
+    println!(
+        "| Starting a process that does nothing | {} |",
+        sample(200, || time(|| Command::new("true").status().unwrap()))
+    );
 }
 
 /// Pipe, socket and back, as through the shim.
@@ -26,9 +29,15 @@ fn echo() -> Timing {
     let end = || Stdio::from(OwnedFd::from(near.try_clone().unwrap()));
     let mut there = Command::new("cat").stdin(Stdio::piped()).stdout(end()).spawn().unwrap();
     let mut back = Command::new("cat").stdin(end()).stdout(Stdio::piped()).spawn().unwrap();
-    std::thread::spawn(move || BufReader::new(&far).lines().map_while(Result::ok).try_for_each(|line| (&far).write_all((line + "\n").as_bytes())));
+    std::thread::spawn(move || {
+        BufReader::new(&far)
+            .lines()
+            .map_while(Result::ok)
+            .try_for_each(|line| (&far).write_all((line + "\n").as_bytes()))
+    });
 
-    let (mut input, mut output) = (there.stdin.take().unwrap(), BufReader::new(back.stdout.take().unwrap()));
+    let (mut input, mut output) =
+        (there.stdin.take().unwrap(), BufReader::new(back.stdout.take().unwrap()));
     let timing = sample(2000, || {
         time(|| {
             input.write_all(b"a line\n").unwrap();

@@ -18,11 +18,17 @@ pub fn run() {
     let (thread, mut agent) = (cloud.cloudroom.add_thread(&project), cloud.agent());
 
     table(&["Measure", "Figure", "Target"]);
-    for (label, bytes, target) in [("4 kB", 4000, "5"), ("40 kB", 40_000, ""), ("1 MiB", 1 << 20, "")] {
+    for (label, bytes, target) in
+        [("4 kB", 4000, "5"), ("40 kB", 40_000, ""), ("1 MiB", 1 << 20, "")]
+    {
         let wake = sample(200, || wake_up(&mut agent, &thread, &inputs.text(bytes)));
         row(&format!("From a turn's end to the waiting agent, {label} answer"), wake, target);
     }
-    row("Bytes read to follow a ten-minute turn with a 4 kB answer", bytes_read(&mut agent, &thread, &mut inputs), "8000");
+    row(
+        "Bytes read to follow a ten-minute turn with a 4 kB answer",
+        bytes_read(&mut agent, &thread, &mut inputs),
+        "8000",
+    );
     let long_tell = sample(100, || {
         let prompt = inputs.text(48_000);
         let took = time(|| tell(&mut agent, &thread, &prompt));
@@ -31,7 +37,11 @@ pub fn run() {
         took
     });
     row("`thread_tell`, 48 kB prompt", long_tell, "");
-    row("`thread_tell`, 16 agents at once on their own threads, per second", crowd(&cloud, &project).round(), "");
+    row(
+        "`thread_tell`, 16 agents at once on their own threads, per second",
+        crowd(&cloud, &project).round(),
+        "",
+    );
     long_thread();
 }
 
@@ -69,12 +79,15 @@ fn bytes_read(agent: &mut Agent, thread: &CloudThread, inputs: &mut Inputs) -> u
 
 fn crowd(cloud: &Cloud, project: &str) -> f64 {
     const EACH: usize = 50;
-    let mut pairs: Vec<_> = (0..16).map(|_| (cloud.agent(), cloud.cloudroom.add_thread(project))).collect();
+    let mut pairs: Vec<_> =
+        (0..16).map(|_| (cloud.agent(), cloud.cloudroom.add_thread(project))).collect();
     let took = time(|| {
         std::thread::scope(|scope| {
             for (agent, thread) in &mut pairs {
                 thread.set_turns(Turns::Instant);
-                scope.spawn(|| (0..EACH).for_each(|number| drop(tell(agent, thread, &format!("job {number}")))));
+                scope.spawn(|| {
+                    (0..EACH).for_each(|number| drop(tell(agent, thread, &format!("job {number}"))))
+                });
             }
         });
     });
@@ -86,15 +99,36 @@ fn long_thread() {
     cloud.cloudroom.stop_logging_requests();
     let ids = cloud.cloudroom.seed_threads(PERSONAL, 1, 100_000 / SEEDED_EVENTS_PER_TURN);
     let (thread, mut agent) = (cloud.cloudroom.thread(&ids[0]), cloud.agent());
-    let get = |agent: &mut Agent, after: u64| agent.call("thread_get", json!({ "thread_id": thread.id, "after_seq": after })).ok();
+    let get = |agent: &mut Agent, after: u64| {
+        agent.call("thread_get", json!({ "thread_id": thread.id, "after_seq": after })).ok()
+    };
 
-    row("A thread of 100,000 events: the first `thread_get`", format!("{:.1}", millis(time(|| get(&mut agent, 0)))), "");
-    let is_whole = || cloud.world.get(&format!("/v1/threads/{}/events?limit=1", thread.id)).json()["events"][0]["seq"] == 1;
-    row("… its whole history, in the background", millis(time(|| eventually("it is cached", is_whole))).round(), "");
+    row(
+        "A thread of 100,000 events: the first `thread_get`",
+        format!("{:.1}", millis(time(|| get(&mut agent, 0)))),
+        "",
+    );
+    let is_whole = || {
+        cloud.world.get(&format!("/v1/threads/{}/events?limit=1", thread.id)).json()["events"][0]["seq"]
+            == 1
+    };
+    row(
+        "… its whole history, in the background",
+        millis(time(|| eventually("it is cached", is_whole))).round(),
+        "",
+    );
     let mut random = Inputs::new().0;
-    row("… a page anywhere in it", sample(500, || time(|| get(&mut agent, random.u64(..100_000)))), "");
+    row(
+        "… a page anywhere in it",
+        sample(500, || time(|| get(&mut agent, random.u64(..100_000)))),
+        "",
+    );
     thread.set_turns(Turns::Hold);
     let wake: Timing = sample(100, || wake_up(&mut agent, &thread, "done"));
     row("… from a turn's end to the waiting agent", wake, "5");
-    row("… the daemon, MiB RSS", format!("{:.0}", memory("Rss", &[cloud.world.daemon_pid().unwrap()])), "");
+    row(
+        "… the daemon, MiB RSS",
+        format!("{:.0}", memory("Rss", &[cloud.world.daemon_pid().unwrap()])),
+        "",
+    );
 }

@@ -16,7 +16,8 @@ impl Inputs {
         let mut text = String::from("Do");
         while text.len() + 20 < bytes {
             let letters = if self.0.u8(..20) == 0 { '가'..='갛' } else { 'a'..='m' };
-            let word: String = (0..self.0.usize(2..6)).map(|_| self.0.char(letters.clone())).collect();
+            let word: String =
+                (0..self.0.usize(2..6)).map(|_| self.0.char(letters.clone())).collect();
             match self.0.u8(..24) {
                 0 => text += &format!(" \"{word}\""),
                 1 | 2 => text += &format!("\n{word}"),

@@ -18,8 +18,12 @@ const SECTIONS: &[(&str, fn())] = &[
 ];
 
 fn main() {
-    let chosen: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    println!("Seed {}. Times are in ms: the median, and in brackets the 99th percentile.", inputs::seed());
+    let chosen: Vec<String> =
+        std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    println!(
+        "Seed {}. Times are in ms: the median, and in brackets the 99th percentile.",
+        inputs::seed()
+    );
     for (name, run) in SECTIONS {
         if chosen.is_empty() || chosen.iter().any(|word| word == name) {
             println!("\n## {name}\n");

@@ -23,7 +23,13 @@ impl Timing {
 
 impl fmt::Display for Timing {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let digits = if self.median < 0.1 { 3 } else if self.median < 10.0 { 2 } else { 0 };
+        let digits = if self.median < 0.1 {
+            3
+        } else if self.median < 10.0 {
+            2
+        } else {
+            0
+        };
         write!(out, "{:.digits$} ({:.digits$})", self.median, self.p99)
     }
 }

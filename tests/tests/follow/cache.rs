@@ -1,6 +1,8 @@
 //! When the cache is served, and when it must not be.
 
-use roomd_tests::cloudroom::{Fault, PERSONAL, Route, SEEDED_EVENTS_PER_TURN, Turns, answer_to, seeded_answer};
+use roomd_tests::cloudroom::{
+    Fault, PERSONAL, Route, SEEDED_EVENTS_PER_TURN, Turns, answer_to, seeded_answer,
+};
 use roomd_tests::{Agent, Cloud, eventually, eventually_some};
 use serde_json::{Value, json};
 
@@ -32,9 +34,15 @@ fn a_silent_or_dropped_socket_ends_the_trust_in_the_cache() {
         cloud.cloudroom.clear_faults();
         cached(&cloud, &mut agent, |agent| agent.get(&thread, 0));
         cloud.cloudroom.inject_always(Route::Socket, Fault::DropRequest);
-        if is_frozen { cloud.cloudroom.freeze_sockets() } else { cloud.cloudroom.drop_sockets() }
+        if is_frozen {
+            cloud.cloudroom.freeze_sockets()
+        } else {
+            cloud.cloudroom.drop_sockets()
+        }
         thread.send(prompt);
-        eventually("the change is seen", || agent.get(&thread, 0)["latest_available_output"]["text"] == answer_to(prompt));
+        eventually("the change is seen", || {
+            agent.get(&thread, 0)["latest_available_output"]["text"] == answer_to(prompt)
+        });
         thread.send("at once");
         assert_eq!(agent.get(&thread, 0)["latest_available_output"]["text"], answer_to("at once"));
     }
@@ -44,20 +52,27 @@ fn a_silent_or_dropped_socket_ends_the_trust_in_the_cache() {
 fn a_changed_remote_voids_cached_reads_lists_and_open_waits() {
     let cloud = Cloud::new();
     let project = cloud.cloudroom.add_project("acme/w");
-    let (thread, mut agent) = (cloud.cloudroom.add_thread(&project), cloud.agent_allowing("acme/w"));
+    let (thread, mut agent) =
+        (cloud.cloudroom.add_thread(&project), cloud.agent_allowing("acme/w"));
     thread.set_turns(Turns::Hold);
     let id = agent.tell(&thread, "work");
     let waiting = agent.start("thread_wait", json!({ "ids": [id] }));
     cached(&cloud, &mut agent, |agent| agent.get(&thread, 0));
     let get = json!({ "thread_id": thread.id });
-    assert_eq!(cloud.agent().call("thread_get", get.clone()).error()["code"], "repository_not_allowed");
+    assert_eq!(
+        cloud.agent().call("thread_get", get.clone()).error()["code"],
+        "repository_not_allowed"
+    );
 
     cloud.cloudroom.set_remote(&project, Some("https://github.com/acme/other.git"));
     eventually("the read is refused", || agent.call("thread_get", get.clone()).is_error());
     assert_eq!(agent.call("thread_list", json!({})).ok()["threads"], json!([]));
     thread.complete("not for this agent");
     let result = &agent.finish(waiting).ok()["results"][0];
-    assert_eq!((&result["error_code"], &result["answer"]), (&json!("repository_not_allowed"), &Value::Null));
+    assert_eq!(
+        (&result["error_code"], &result["answer"]),
+        (&json!("repository_not_allowed"), &Value::Null)
+    );
 }
 
 #[test]
@@ -75,11 +90,20 @@ fn a_cursor_overtaken_by_a_rewind_is_told_once() {
             thread.send("so that the old cursor names a row again");
 
             let mut other = cloud.agent();
-            eventually("the rewind is read", || other.get(&thread, before)["next_after_seq"] == thread.last_seq());
+            eventually("the rewind is read", || {
+                other.get(&thread, before)["next_after_seq"] == thread.last_seq()
+            });
             assert_eq!(other.get(&thread, before)["history_rewritten"], false);
             let page = agent.get(&thread, cursor);
             assert_eq!(page["history_rewritten"], true);
-            assert_eq!(rows(page["events"].as_array().unwrap()), rows(&thread.events())[..].iter().filter(|(seq, _)| seq.as_u64() > Some(before)).cloned().collect::<Vec<_>>());
+            assert_eq!(
+                rows(page["events"].as_array().unwrap()),
+                rows(&thread.events())[..]
+                    .iter()
+                    .filter(|(seq, _)| seq.as_u64() > Some(before))
+                    .cloned()
+                    .collect::<Vec<_>>()
+            );
             assert_eq!(agent.get(&thread, cursor)["history_rewritten"], false);
         });
     }
@@ -91,13 +115,18 @@ fn pruned_deltas_are_not_taken_for_a_rewind() {
     let (thread, mut agent) = (held_thread(&cloud), cloud.agent());
     let id = agent.tell(&thread, "stream");
     (0..5).for_each(|_| thread.stream("word "));
-    eventually("the deltas are read", || agent.get(&thread, 0)["next_after_seq"] == thread.last_seq());
+    eventually("the deltas are read", || {
+        agent.get(&thread, 0)["next_after_seq"] == thread.last_seq()
+    });
     let cursor = thread.last_seq();
     thread.complete("the whole text");
 
     assert_eq!(agent.wait(&id)["answer"]["text"], "the whole text");
     let page = agent.get(&thread, cursor);
-    assert_eq!((&page["history_rewritten"], &page["next_after_seq"]), (&json!(false), &json!(thread.last_seq())));
+    assert_eq!(
+        (&page["history_rewritten"], &page["next_after_seq"]),
+        (&json!(false), &json!(thread.last_seq()))
+    );
 }
 
 #[test]
@@ -112,14 +141,26 @@ fn with_cloudroom_down_reads_are_marked_stale_and_keep_the_allowlist() {
 
         let stale = agent.get(&thread, 0);
         assert!(stale["stale"] == true && stale["as_of"].as_i64() >= live["as_of"].as_i64());
-        assert_eq!((&stale["events"], &stale["latest_available_output"]), (&live["events"], &live["latest_available_output"]));
+        assert_eq!(
+            (&stale["events"], &stale["latest_available_output"]),
+            (&live["events"], &live["latest_available_output"])
+        );
         let listed = agent.call("thread_list", json!({ "query": "around" })).ok();
-        assert_eq!((&listed["stale"], &listed["threads"][0]["thread_id"]), (&json!(true), &json!(thread.id)));
+        assert_eq!(
+            (&listed["stale"], &listed["threads"][0]["thread_id"]),
+            (&json!(true), &json!(thread.id))
+        );
 
         let mut other = cloud.agent();
-        assert_eq!(other.call("thread_get", json!({ "thread_id": thread.id })).error()["code"], "repository_not_allowed");
+        assert_eq!(
+            other.call("thread_get", json!({ "thread_id": thread.id })).error()["code"],
+            "repository_not_allowed"
+        );
         assert_eq!(other.call("thread_list", json!({})).ok()["threads"], json!([]));
-        assert_eq!(other.call("thread_get", json!({ "thread_id": "thr_unseen" })).error()["code"], "cloudroom_unreachable");
+        assert_eq!(
+            other.call("thread_get", json!({ "thread_id": "thr_unseen" })).error()["code"],
+            "cloudroom_unreachable"
+        );
     });
 }
 
@@ -162,13 +203,22 @@ fn a_first_read_of_a_long_thread_does_not_wait_for_its_history() {
 fn unknown_events_hints_and_cursors_pass_through() {
     let cloud = Cloud::new();
     let (thread, mut agent) = (cloud.cloudroom.add_thread(PERSONAL), cloud.agent());
-    let cursor = cached(&cloud, &mut agent, |agent| agent.get(&thread, 0))["next_after_seq"].as_u64().unwrap();
+    let cursor = cached(&cloud, &mut agent, |agent| agent.get(&thread, 0))["next_after_seq"]
+        .as_u64()
+        .unwrap();
     cloud.cloudroom.broadcast(&json!({ "type": "plugin-signal", "id": 7, "changes": "none" }));
-    cloud.cloudroom.broadcast(&json!({ "type": "changed", "entity": "weather", "changes": ["rain"] }));
+    cloud
+        .cloudroom
+        .broadcast(&json!({ "type": "changed", "entity": "weather", "changes": ["rain"] }));
     thread.emit("future/kind", json!({ "x": [1] }));
 
-    let page = eventually_some("the event is read", || Some(agent.get(&thread, cursor)).filter(|page| page["events"] != json!([])));
-    assert_eq!((&page["events"][0]["type"], &page["events"][0]["data"]), (&json!("future/kind"), &json!({ "x": [1] })));
+    let page = eventually_some("the event is read", || {
+        Some(agent.get(&thread, cursor)).filter(|page| page["events"] != json!([]))
+    });
+    assert_eq!(
+        (&page["events"][0]["type"], &page["events"][0]["data"]),
+        (&json!("future/kind"), &json!({ "x": [1] }))
+    );
     assert_eq!(cloud.cloudroom.count(Route::Socket), 0, "the socket was opened again");
     assert_eq!(agent.get(&thread, 1 << 52)["next_after_seq"], 1u64 << 52);
 }

@@ -8,7 +8,11 @@ use crate::support::{Follows, held_thread, text};
 
 /// Everywhere but on the older `room-cli`, which cannot mark a message.
 fn each_keyed(test: impl Fn(&Cloud, &CloudThread, &mut Agent)) {
-    for (transport, variant) in [(Transport::Http, Variant::Newer), (Transport::Http, Variant::Older), (Transport::Cli, Variant::Newer)] {
+    for (transport, variant) in [
+        (Transport::Http, Variant::Newer),
+        (Transport::Http, Variant::Older),
+        (Transport::Cli, Variant::Newer),
+    ] {
         println!("{transport:?} {variant:?}");
         let cloud = Cloud::with(transport, variant);
         test(&cloud, &held_thread(&cloud), &mut cloud.agent());
@@ -27,7 +31,11 @@ fn wait_through(agent: &mut Agent, id: &str, mishap: impl FnOnce()) -> Value {
 
 #[track_caller]
 fn assert_ended(result: &Value, state: &str, reason: &str) {
-    assert_eq!((&result["state"], &result["completion_verified"]), (&json!(state), &json!(false)), "{result}");
+    assert_eq!(
+        (&result["state"], &result["completion_verified"]),
+        (&json!(state), &json!(false)),
+        "{result}"
+    );
     assert!(result["error"].as_str().unwrap_or_default().contains(reason), "{result}");
 }
 
@@ -40,7 +48,11 @@ fn steer(agent: &mut Agent, thread: &CloudThread) -> String {
 fn a_failed_turn_gives_its_reason_and_a_stopped_one_is_interrupted() {
     each_keyed(|_, thread, agent| {
         let id = agent.tell(thread, "one");
-        assert_ended(&wait_through(agent, &id, || thread.fail("out of credit")), "failed", "out of credit");
+        assert_ended(
+            &wait_through(agent, &id, || thread.fail("out of credit")),
+            "failed",
+            "out of credit",
+        );
         let id = agent.tell(thread, "two");
         assert_ended(&wait_through(agent, &id, || thread.stop()), "interrupted", "");
     });
@@ -52,7 +64,11 @@ fn a_failed_start_is_failed_until_it_is_retried() {
         cloud.cloudroom.set_starts(Starts::Hold);
         let mut agent = cloud.agent();
         let (id, _) = agent.spawn("begin");
-        assert_ended(&wait_through(&mut agent, &id, || cloud.cloudroom.set_starts(Starts::Fail)), "failed", "");
+        assert_ended(
+            &wait_through(&mut agent, &id, || cloud.cloudroom.set_starts(Starts::Fail)),
+            "failed",
+            "",
+        );
 
         cloud.cloudroom.set_starts(Starts::Succeed);
         agent.call("thread_spawn", json!({ "request_id": id, "prompt": "begin" })).ok();
@@ -78,7 +94,11 @@ fn a_message_that_fails_before_its_turn_is_failed() {
         each_keyed(|_, thread, agent| {
             thread.set_sandbox(Sandbox::Stalled);
             let id = agent.tell(thread, "work");
-            assert_ended(&wait_through(agent, &id, || thread.fail_next_message(reason)), "failed", reason.unwrap_or(""));
+            assert_ended(
+                &wait_through(agent, &id, || thread.fail_next_message(reason)),
+                "failed",
+                reason.unwrap_or(""),
+            );
         });
     }
 }
@@ -92,7 +112,11 @@ fn a_message_cancelled_elsewhere_is_cancelled_where_cloudroom_can_say_so() {
             thread.cancel_waiting("never mind");
             thread.finish();
         });
-        assert_ended(&result, if cloud.is_http() && cloud.is_newer() { "cancelled" } else { "unknown" }, "");
+        assert_ended(
+            &result,
+            if cloud.is_http() && cloud.is_newer() { "cancelled" } else { "unknown" },
+            "",
+        );
     });
 }
 
@@ -103,7 +127,11 @@ fn a_message_that_roomd_cancelled_is_cancelled_on_any_server() {
         thread.send("busy");
         let id = agent.tell(&thread, "never mind");
         let stop = json!({ "thread_id": thread.id, "cancel_request": id });
-        assert_ended(&wait_through(&mut agent, &id, || drop(cloud.agent().call("thread_stop", stop).ok())), "cancelled", "");
+        assert_ended(
+            &wait_through(&mut agent, &id, || drop(cloud.agent().call("thread_stop", stop).ok())),
+            "cancelled",
+            "",
+        );
     });
 }
 
@@ -122,12 +150,17 @@ fn a_message_stopped_before_its_turn_is_paused_until_the_queue_resumes() {
 
 #[test]
 fn a_turn_left_open_is_unknown() {
-    let mishaps: [fn(&CloudThread); 2] = [|thread| thread.set_sandbox(Sandbox::Asleep), CloudThread::archive];
+    let mishaps: [fn(&CloudThread); 2] =
+        [|thread| thread.set_sandbox(Sandbox::Asleep), CloudThread::archive];
     for mishap in mishaps {
         each_keyed(|_, thread, agent| {
             let id = agent.tell(thread, "work");
             thread.say("halfway");
-            assert_ended(&wait_through(agent, &id, || mishap(thread)), "unknown", "never reported an end");
+            assert_ended(
+                &wait_through(agent, &id, || mishap(thread)),
+                "unknown",
+                "never reported an end",
+            );
         });
     }
 }
@@ -136,7 +169,11 @@ fn a_turn_left_open_is_unknown() {
 fn a_lost_process_is_failed() {
     each_keyed(|_, thread, agent| {
         let id = agent.tell(thread, "work");
-        assert_ended(&wait_through(agent, &id, || thread.lose_process("killed")), "failed", "killed");
+        assert_ended(
+            &wait_through(agent, &id, || thread.lose_process("killed")),
+            "failed",
+            "killed",
+        );
     });
 }
 
@@ -209,5 +246,8 @@ fn a_compact_and_an_unmarked_message_are_unknown() {
     let (thread, mut agent) = (held_thread(&cloud), cloud.agent());
     let id = agent.tell(&thread, "work");
     assert_ended(&agent.wait(&id), "unknown", "Wait on the thread id");
-    assert_eq!(wait_through(&mut agent, &thread.id, || thread.complete("found"))["answer"]["text"], "found");
+    assert_eq!(
+        wait_through(&mut agent, &thread.id, || thread.complete("found"))["answer"]["text"],
+        "found"
+    );
 }

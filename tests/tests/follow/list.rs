@@ -26,7 +26,9 @@ fn those_that_need_the_person_come_first() {
         let mut agent = cloud.agent();
         let listed = ids(&mut agent, json!({}));
         assert_eq!((&listed[..2], listed.len()), (&[asking.id.clone(), running.id.clone()][..], 4));
-        for (state, thread) in [("needs_input", asking), ("running", running), ("failed", failed), ("completed", done)] {
+        for (state, thread) in
+            [("needs_input", asking), ("running", running), ("failed", failed), ("completed", done)]
+        {
             assert_eq!(ids(&mut agent, json!({ "state": state })), [thread.id]);
         }
     });
@@ -47,10 +49,16 @@ fn search_finds_titles_prompts_and_answers_as_plain_text() {
         }
         let mut agent = cloud.agent();
         for (query, thread) in [
-            ("cafe", &english), ("BILLING migration", &english), ("parse_date AND (", &english), ("\"ready\"* -", &english),
-            ("오류", &korean), ("결제 통과", &korean), ("登录", &chinese), ("部署 bug", &chinese),
+            ("cafe", &english),
+            ("BILLING migration", &english),
+            ("parse_date AND (", &english),
+            ("\"ready\"* -", &english),
+            ("오류", &korean),
+            ("결제 통과", &korean),
+            ("登录", &chinese),
+            ("部署 bug", &chinese),
         ] {
-            assert_eq!(ids(&mut agent, json!({ "query": query })), [thread.id.clone()], "{query}");
+            assert_eq!(ids(&mut agent, json!({ "query": query })), [&*thread.id], "{query}");
         }
         for query in ["billing OR 오류", "录登", "NEAR(a b)", "words:cafe", "\"", "*"] {
             assert_eq!(ids(&mut agent, json!({ "query": query })), [""; 0], "{query}");
@@ -81,8 +89,14 @@ fn pages_cover_every_thread_once_and_stay_small() {
     let (mut agent, mut seen, mut cursor) = (cloud.agent(), Vec::new(), Value::Null);
     loop {
         let reply = agent.call("thread_list", json!({ "limit": 100, "cursor": cursor }));
-        assert!(reply.text().len() < 10_000 && reply.ok().to_string().len() < 10_000, "{}", reply.text().len());
-        seen.extend(reply.ok()["threads"].as_array().unwrap().iter().map(|row| text(&row["thread_id"])));
+        assert!(
+            reply.text().len() < 10_000 && reply.ok().to_string().len() < 10_000,
+            "{}",
+            reply.text().len()
+        );
+        seen.extend(
+            reply.ok()["threads"].as_array().unwrap().iter().map(|row| text(&row["thread_id"])),
+        );
         cursor = reply.ok()["next_cursor"].take();
         if cursor.is_null() {
             break;
@@ -98,12 +112,14 @@ fn pages_cover_every_thread_once_and_stay_small() {
 fn a_list_follows_changes_and_costs_nothing_between_them() {
     let cloud = Cloud::new();
     let (old, mut agent) = (held_thread(&cloud), cloud.agent());
-    assert_eq!(ids(&mut agent, json!({})), [old.id.clone()]);
+    assert_eq!(ids(&mut agent, json!({})), [&*old.id]);
 
     let (_, own) = agent.spawn("find the needle");
-    assert_eq!(ids(&mut agent, json!({ "query": "needle" })), [own.clone()]);
+    assert_eq!(ids(&mut agent, json!({ "query": "needle" })), [&*own]);
     old.send("a needle here too");
-    eventually("the other prompt is found", || ids(&mut agent, json!({ "query": "needle" })) == [old.id.clone(), own.clone()]);
+    eventually("the other prompt is found", || {
+        ids(&mut agent, json!({ "query": "needle" })) == [old.id.clone(), own.clone()]
+    });
     old.delete();
     eventually("the deleted thread is gone, at no cost", || {
         cloud.cloudroom.forget_requests();

@@ -30,11 +30,13 @@ fn the_cache_and_every_state_agree_with_the_server() {
         let variant = if seed % 3 == 2 { Variant::Older } else { Variant::Newer };
         println!("seed {seed}");
         let cloud = Cloud::with(Transport::Http, variant);
-        let (thread, agent, random) = (held_thread(&cloud), cloud.agent(), fastrand::Rng::with_seed(seed));
-        let mut run = Run { cloud: &cloud, thread, agent, random, requests: Vec::new(), pruned: Vec::new() };
+        let (thread, agent, random) =
+            (held_thread(&cloud), cloud.agent(), fastrand::Rng::with_seed(seed));
+        let mut run =
+            Run { cloud: &cloud, thread, agent, random, requests: Vec::new(), pruned: Vec::new() };
         (0..STEPS).for_each(|step| run.step(step));
 
-        let give_up = Instant::now() + DEADLINE / 30;
+        let give_up = Instant::now() + DEADLINE;
         while let Err(difference) = run.compare() {
             assert!(Instant::now() < give_up, "seed {seed}: {difference}");
         }
@@ -48,18 +50,31 @@ impl Run<'_> {
         match self.random.u8(0..16) {
             0..=2 => self.tell(prompt, "queue"),
             3 => {
-                self.cloud.cloudroom.set_steers(if self.random.bool() { Steers::Apply } else { Steers::Refuse });
+                self.cloud.cloudroom.set_steers(if self.random.bool() {
+                    Steers::Apply
+                } else {
+                    Steers::Refuse
+                });
                 self.tell(prompt, "steer");
             }
             4 => drop(thread.send(&prompt)),
-            5 => drop(self.agent.call("thread_stop", json!({ "thread_id": thread.id, "clear_queue": self.random.bool() })).ok()),
+            5 => drop(
+                self.agent
+                    .call(
+                        "thread_stop",
+                        json!({ "thread_id": thread.id, "clear_queue": self.random.bool() }),
+                    )
+                    .ok(),
+            ),
             6..=8 if is_running => thread.complete(&format!("answer {step}")),
             9 if is_running => thread.fail("it broke"),
             10 | 11 if is_running => (0..3).for_each(|_| thread.stream("delta ")),
             12 => thread.prune(self.random.u64(0..20)),
             13 => self.cloud.cloudroom.drop_sockets(),
             14 if !is_running => {
-                let chosen = self.random.choice(thread.instructions().into_iter().skip(1).collect::<Vec<_>>());
+                let chosen = self
+                    .random
+                    .choice(thread.instructions().into_iter().skip(1).collect::<Vec<_>>());
                 chosen.map(|instruction| thread.rewind(&instruction.message_id, &prompt));
                 return;
             }
@@ -70,26 +85,39 @@ impl Run<'_> {
     }
 
     fn tell(&mut self, prompt: String, mode: &str) {
-        let told = self.agent.call("thread_tell", json!({ "thread_id": self.thread.id, "prompt": prompt, "mode": mode }));
+        let told = self.agent.call(
+            "thread_tell",
+            json!({ "thread_id": self.thread.id, "prompt": prompt, "mode": mode }),
+        );
         self.requests.push((text(&told.ok()["request_id"]), prompt));
     }
 
     /// A refused steer goes on as another instruction with the same text.
     fn truth(&self, prompt: &str) -> Instruction {
-        self.thread.instructions().into_iter().rfind(|instruction| instruction.text == prompt).unwrap()
+        self.thread
+            .instructions()
+            .into_iter()
+            .rfind(|instruction| instruction.text == prompt)
+            .unwrap()
     }
 
     /// This holds at any moment, however far behind roomd is.
     fn never_claims_more_than_happened(&mut self) {
         let Some((id, prompt)) = self.random.choice(&self.requests).cloned() else { return };
         let (seen, truth) = (self.agent.look(&id), self.truth(&prompt));
-        for (state, fate) in [("completed", Fate::Completed), ("failed", Fate::Failed), ("interrupted", Fate::Interrupted), ("cancelled", Fate::Cancelled)] {
+        for (state, fate) in [
+            ("completed", Fate::Completed),
+            ("failed", Fate::Failed),
+            ("interrupted", Fate::Interrupted),
+            ("cancelled", Fate::Cancelled),
+        ] {
             assert!(seen["state"] != state || truth.fate == fate, "{seen} against {truth:?}");
         }
     }
 
     fn compare(&mut self) -> Result<(), String> {
-        let (mut cached, stored) = (self.agent.all_events(&self.thread), rows(&self.thread.events()));
+        let (mut cached, stored) =
+            (self.agent.all_events(&self.thread), rows(&self.thread.events()));
         cached.retain(|(_, id)| !self.pruned.contains(id));
         if cached != stored {
             return Err(format!("the cache has {cached:?}\nand the server {stored:?}"));

@@ -25,7 +25,9 @@ impl Follows for Agent {
     }
 
     fn tell(&mut self, thread: &CloudThread, prompt: &str) -> String {
-        text(&self.call("thread_tell", json!({ "thread_id": thread.id, "prompt": prompt })).ok()["request_id"])
+        text(
+            &self.call("thread_tell", json!({ "thread_id": thread.id, "prompt": prompt })).ok()["request_id"],
+        )
     }
 
     fn look(&mut self, id: &str) -> Value {
@@ -39,7 +41,11 @@ impl Follows for Agent {
     }
 
     fn get(&mut self, thread: &CloudThread, after_seq: u64) -> Value {
-        self.call("thread_get", json!({ "thread_id": thread.id, "after_seq": after_seq, "event_limit": 100 })).ok()
+        self.call(
+            "thread_get",
+            json!({ "thread_id": thread.id, "after_seq": after_seq, "event_limit": 100 }),
+        )
+        .ok()
     }
 
     fn sees(&mut self, id: &str, state: &str) -> Value {

@@ -25,9 +25,15 @@ fn each_of_three_queued_messages_gets_its_own_answer() {
         let answers = [answer_to("one"), "second answer".into(), "third answer".into()];
         for (place, answer) in answers.iter().enumerate() {
             let result = &waited["results"][place];
-            assert_eq!((&result["request_id"], &result["thread_id"]), (&json!(ids[place]), &json!(thread.id)));
+            assert_eq!(
+                (&result["request_id"], &result["thread_id"]),
+                (&json!(ids[place]), &json!(thread.id))
+            );
             assert_eq!(result["completion_verified"], true, "{waited}");
-            assert_eq!(result["answer"], json!({ "text": answer, "truncated": false, "next_offset": null }));
+            assert_eq!(
+                result["answer"],
+                json!({ "text": answer, "truncated": false, "next_offset": null })
+            );
         }
     });
 }
@@ -44,9 +50,14 @@ fn an_idle_thread_with_old_output_is_not_taken_for_completed() {
 
         for asked in [&id, &thread.id] {
             let seen = agent.look(asked);
-            assert_eq!((&seen["completion_verified"], &seen["answer"]), (&json!(false), &Value::Null), "{seen}");
+            assert_eq!(
+                (&seen["completion_verified"], &seen["answer"]),
+                (&json!(false), &Value::Null),
+                "{seen}"
+            );
         }
-        let got = agent.call("thread_get", json!({ "thread_id": thread.id, "request_id": id })).ok();
+        let got =
+            agent.call("thread_get", json!({ "thread_id": thread.id, "request_id": id })).ok();
         assert_eq!(got["completion_verified"], false);
         assert!(got["latest_available_output"]["text"].is_string());
 
@@ -54,8 +65,12 @@ fn an_idle_thread_with_old_output_is_not_taken_for_completed() {
         thread.complete("at last");
         if cloud.is_http() || cloud.is_newer() {
             assert_eq!(agent.sees(&id, "completed")["answer"]["text"], "at last");
-            let got = agent.call("thread_get", json!({ "thread_id": thread.id, "request_id": id })).ok();
-            assert_eq!((&got["state"], &got["completion_verified"]), (&json!("completed"), &json!(true)));
+            let got =
+                agent.call("thread_get", json!({ "thread_id": thread.id, "request_id": id })).ok();
+            assert_eq!(
+                (&got["state"], &got["completion_verified"]),
+                (&json!("completed"), &json!(true))
+            );
         }
     });
 }
@@ -73,7 +88,10 @@ fn a_thread_id_stands_for_the_message_that_was_newest_when_the_wait_began() {
         thread.complete("the one waited for");
 
         let result = &agent.finish(waiting).ok()["results"][0];
-        assert_eq!((&result["answer"]["text"], &result["request_id"]), (&json!("the one waited for"), &Value::Null));
+        assert_eq!(
+            (&result["answer"]["text"], &result["request_id"]),
+            (&json!("the one waited for"), &Value::Null)
+        );
     });
 }
 
@@ -85,8 +103,14 @@ fn a_spawn_is_proved_with_its_duration_and_tokens() {
         let spawned = agent.call("thread_spawn", arguments).ok();
         for id in [&spawned["request_id"], &spawned["thread_id"]] {
             let result = agent.wait(&text(id));
-            assert_eq!((&result["request_id"], &result["answer"]["text"]), (&spawned["request_id"], &json!(answer_to("Go"))));
-            assert!(result["duration_ms"].is_u64() && result["tokens"]["total"].as_u64() > Some(0), "{result}");
+            assert_eq!(
+                (&result["request_id"], &result["answer"]["text"]),
+                (&spawned["request_id"], &json!(answer_to("Go")))
+            );
+            assert!(
+                result["duration_ms"].is_u64() && result["tokens"]["total"].as_u64() > Some(0),
+                "{result}"
+            );
         }
     });
 }
@@ -96,7 +120,8 @@ fn any_ends_at_the_first_and_a_timeout_is_a_small_normal_result() {
     let cloud = Cloud::new();
     cloud.cloudroom.set_turns(Turns::Hold);
     let mut agent = cloud.agent();
-    let (ids, threads): (Vec<_>, Vec<_>) = (0..50).map(|job| agent.spawn(&format!("job {job}"))).unzip();
+    let (ids, threads): (Vec<_>, Vec<_>) =
+        (0..50).map(|job| agent.spawn(&format!("job {job}"))).unzip();
     cloud.cloudroom.thread(&threads[0]).call_tool("bash", json!({}), "ok");
 
     let reply = agent.call("thread_wait", json!({ "ids": ids, "wait_ms": 50 }));
@@ -108,13 +133,22 @@ fn any_ends_at_the_first_and_a_timeout_is_a_small_normal_result() {
     assert_eq!(agent.progress(waiting)["message"], "50 of 50 still under way");
     cloud.cloudroom.thread(&threads[7]).complete("seventh");
     let waited = agent.finish(waiting).ok();
-    assert_eq!((&waited["timed_out"], &waited["results"][8]["state"]), (&json!(false), &json!("running")));
+    assert_eq!(
+        (&waited["timed_out"], &waited["results"][8]["state"]),
+        (&json!(false), &json!("running"))
+    );
     assert_eq!(waited["results"][7]["answer"]["text"], "seventh");
 
-    threads.iter().filter(|id| **id != threads[7]).for_each(|id| cloud.cloudroom.thread(id).complete(&"\"`é\n".repeat(5000)));
+    threads
+        .iter()
+        .filter(|id| **id != threads[7])
+        .for_each(|id| cloud.cloudroom.thread(id).complete(&"\"`é\n".repeat(5000)));
     for count in [2, 10, 50] {
         let reply = agent.call("thread_wait", json!({ "ids": ids[..count] }));
-        assert!(reply.ok().to_string().len() < 10_000 && reply.text().len() < 10_000, "{count} ids");
+        assert!(
+            reply.ok().to_string().len() < 10_000 && reply.text().len() < 10_000,
+            "{count} ids"
+        );
         assert_eq!(reply.ok()["results"][1]["answer"]["truncated"], true);
     }
 }
@@ -123,7 +157,8 @@ fn any_ends_at_the_first_and_a_timeout_is_a_small_normal_result() {
 fn a_long_answer_is_paged_whole() {
     let cloud = Cloud::new();
     let (thread, mut agent) = (held_thread(&cloud), cloud.agent());
-    let (id, answer) = (agent.tell(&thread, "write a lot"), "줄 하나\t\"quoted\" ```\n".repeat(2000));
+    let (id, answer) =
+        (agent.tell(&thread, "write a lot"), "줄 하나\t\"quoted\" ```\n".repeat(2000));
     thread.complete(&answer);
     thread.send("and another turn follows");
     thread.complete("not this");
@@ -137,7 +172,11 @@ fn a_long_answer_is_paged_whole() {
         offset = page["next_offset"].clone();
     }
     assert_eq!(read, answer);
-    for arguments in [json!({ "ids": [id], "offset": 1 }), json!({ "ids": [id, id], "offset": 3 }), json!({ "ids": [id], "offset": 9_999_999 })] {
+    for arguments in [
+        json!({ "ids": [id], "offset": 1 }),
+        json!({ "ids": [id, id], "offset": 3 }),
+        json!({ "ids": [id], "offset": 9_999_999 }),
+    ] {
         assert_eq!(agent.call("thread_wait", arguments).error()["field"], "offset");
     }
 }
@@ -149,14 +188,25 @@ fn a_bad_id_fails_alone() {
         let private = cloud.cloudroom.add_thread(&cloud.cloudroom.add_project("acme/private"));
         let theirs = cloud.agent_allowing("acme/private").tell(&private, "secret");
         let (good, _) = agent.spawn("fine");
-        let ids = json!(["nonsense\n# x", new_request_id(), "thr_nosuch", private.id, theirs, good]);
+        let ids =
+            json!(["nonsense\n# x", new_request_id(), "thr_nosuch", private.id, theirs, good]);
 
         let reply = agent.call("thread_wait", json!({ "ids": ids }));
         let results = reply.ok()["results"].as_array().unwrap().clone();
         let missing = if cloud.is_http() { "cloudroom_rejected" } else { "cli_failed" };
-        let codes = ["invalid_input", "unknown_id", missing, "repository_not_allowed", "repository_not_allowed"];
+        let codes = [
+            "invalid_input",
+            "unknown_id",
+            missing,
+            "repository_not_allowed",
+            "repository_not_allowed",
+        ];
         for (result, code) in results.iter().zip(codes) {
-            assert_eq!((&result["state"], &result["error_code"]), (&json!("unknown"), &json!(code)), "{result}");
+            assert_eq!(
+                (&result["state"], &result["error_code"]),
+                (&json!("unknown"), &json!(code)),
+                "{result}"
+            );
         }
         assert_eq!(results[5]["state"], "completed");
         assert!(!reply.text().contains("secret") && !reply.text().contains("\n# x"));
@@ -190,7 +240,10 @@ fn fifty_waiters_cost_no_more_reads_than_one() {
             agents[0].look(&id)["state"] == "running" && cloud.cloudroom.count_all() == 0
         });
 
-        let waits: Vec<_> = agents.iter_mut().map(|agent| agent.start("thread_wait", json!({ "ids": [id] }))).collect();
+        let waits: Vec<_> = agents
+            .iter_mut()
+            .map(|agent| agent.start("thread_wait", json!({ "ids": [id] })))
+            .collect();
         agents.iter_mut().zip(&waits).for_each(|(agent, wait)| drop(agent.progress(*wait)));
         assert_eq!(cloud.cloudroom.count_all(), 0);
         thread.complete("done");
@@ -211,7 +264,8 @@ fn without_the_socket_only_what_is_awaited_is_polled() {
     for transport in [Transport::Http, Transport::Cli] {
         let cloud = Cloud::with(transport, Variant::Newer);
         cloud.cloudroom.inject_always(Route::Socket, Fault::FailBefore(500, "internal_error"));
-        let (awaited, ignored, mut agent) = (held_thread(&cloud), held_thread(&cloud), cloud.agent());
+        let (awaited, ignored, mut agent) =
+            (held_thread(&cloud), held_thread(&cloud), cloud.agent());
         agent.tell(&ignored, "nobody waits");
         let id = agent.tell(&awaited, "work");
         cloud.cloudroom.forget_requests();
@@ -220,7 +274,9 @@ fn without_the_socket_only_what_is_awaited_is_polled() {
         eventually("it has polled", || cloud.cloudroom.count(Route::Events) > 4);
         awaited.complete("polled");
         assert_eq!(agent.finish(waiting).ok()["results"][0]["answer"]["text"], "polled");
-        assert!(cloud.cloudroom.requests().iter().all(|request| !request.uri.contains(&ignored.id)));
+        assert!(
+            cloud.cloudroom.requests().iter().all(|request| !request.uri.contains(&ignored.id))
+        );
     }
 }
 
@@ -255,5 +311,8 @@ fn a_proved_ending_outlasts_the_cache_and_the_thread() {
     thread.delete();
 
     let result = cloud.agent().look(&id);
-    assert_eq!((&result["state"], &result["answer"]["text"]), (&json!("completed"), &json!(answer_to("remember"))));
+    assert_eq!(
+        (&result["state"], &result["answer"]["text"]),
+        (&json!("completed"), &json!(answer_to("remember")))
+    );
 }

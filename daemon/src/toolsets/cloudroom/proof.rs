@@ -203,6 +203,9 @@ fn without_turn(message: &Message, aliases: &Aliases, evidence: Evidence) -> Fin
         }
         Delivery::Failed if since_request.is_some() => failed(Basis::Proved),
         Delivery::Failed if is_in_error => failed(Basis::Absent),
+        Delivery::Failed if was_rewound_since(history, sent_at) => {
+            unknown("It was cancelled, or it failed and was then rewound.")
+        }
         Delivery::Failed => Finding::new(State::Cancelled, Basis::Proved),
         Delivery::NeverSaved if !is_first => {
             unknown("Cloudroom has no turn for it: it never arrived, or it was /compact.")
@@ -242,6 +245,10 @@ pub fn has_failed_start(situation: &Situation, history: &History) -> bool {
     let shows_failure = situation.shown.thread.status == Status::Error
         && last_step.is_some_and(|mark| mark.what == What::Provisioning { failed: true });
     situation.shown.cloud.failed_start.unwrap_or(shows_failure)
+}
+
+fn was_rewound_since(history: &History, sent_at: Option<Millis>) -> bool {
+    history.marks.iter().any(|mark| mark.what == What::Rewound && Some(mark.at) >= sent_at)
 }
 
 /// The start of the turn that is running.

@@ -58,6 +58,7 @@ pub enum What {
     },
     /// The provider or model changed, so Cloudroom has forgotten the spawn's key.
     Switched,
+    Rewound,
 }
 
 /// The rows with `floor < seq <= head.seq` are known. A head of 0 means that none is.
@@ -125,6 +126,7 @@ impl Mark {
                 What::Provisioning { failed: data["status"] == "failed" }
             }
             "system/operation" if data["operation"] == "harness_switch" => What::Switched,
+            "system/operation" if data["operation"] == "edit_message" => What::Rewound,
             _ => return None,
         };
         let (at, turn) = (event.created_at.unwrap_or_default(), event.scope.turn_id.clone());
