@@ -174,7 +174,7 @@ async fn catch_up(room: &Room, entries: &[Entry]) -> bool {
         .filter_map(|entry| entry.thread_id.parse().ok())
         .collect();
     let has_work = !behind.is_empty();
-    let read = async |id| drop(room.server.follow(&id, false).refresh(&*room.transport).await);
+    let read = async |id| drop(room.server.follow(&id, false).mend_entry(&*room.transport).await);
     let _ = tokio::time::timeout(
         CATCH_UP_TIME,
         stream::iter(behind).for_each_concurrent(CATCH_UP_AT_ONCE, read),

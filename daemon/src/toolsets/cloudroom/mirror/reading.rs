@@ -57,6 +57,16 @@ impl Followed {
         let _ = self.server.cache().save(self.key(), situation, state, is_behind, rewinds).await;
     }
 
+    /// Brings its entry in the cached list up to date. A guess from Cloudroom's list may have
+    /// replaced that entry since the last reading, so even a fresh picture is saved again.
+    pub async fn mend_entry(self: &Arc<Self>, transport: &dyn Transport) -> Result<()> {
+        if !self.is_fresh() {
+            return self.refresh(transport).await;
+        }
+        self.save().await;
+        Ok(())
+    }
+
     /// Up to `limit` events after `seq`, and whether there may be more.
     pub async fn events(
         &self,
