@@ -4,6 +4,7 @@
 //! [`text`], [`prose`] or [`View::fence`], and can never become a link, a heading, a table cell's
 //! edge or a terminal escape.
 
+mod fit;
 pub mod inert;
 mod markdown;
 mod terminal;
@@ -48,8 +49,10 @@ pub struct Span(Kind, Cow<'static, str>);
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 enum Kind {
     Own(Option<Tone>),
-    /// Foreign text that is shown whole.
+    /// Foreign text that is shown whole, and on one line.
     Whole,
+    /// Foreign text that is shown whole, and may be wrapped.
+    Prose,
     /// Foreign text that may be cut further to fit a terminal.
     Excerpt,
 }
@@ -83,7 +86,7 @@ pub fn text(text: &str) -> Span {
 
 /// A message that has to be read to its end.
 pub fn prose(text: &str) -> Span {
-    name(text)
+    Span(Kind::Prose, inert::line(text).into())
 }
 
 pub fn toned(tone: Tone, words: &'static str) -> Span {
@@ -110,11 +113,11 @@ pub fn duration(millis: i64) -> Span {
     })
 }
 
-/// How long ago, in the one largest unit.
+/// How long ago, in the one largest unit. It leaves out seconds, so a live table can stand still.
 pub fn age(then: Millis) -> Span {
     let seconds = clock::now().saturating_sub(then).max(0) / 1000;
     own(match seconds {
-        0..60 => format!("{seconds}s"),
+        0..60 => "<1m".to_owned(),
         60..3600 => format!("{}m", seconds / 60),
         3600..86400 => format!("{}h", seconds / 3600),
         _ => format!("{}d", seconds / 86400),

@@ -3,30 +3,28 @@
 use std::borrow::Cow;
 
 use anstyle::{AnsiColor, Style};
-use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
+use super::fit::{Overlong, cut, width, wrap};
 use super::{Block, Kind, Line, Span, Tone, View};
 
 const GAP: &str = "  ";
 const NARROWEST_COLUMN: usize = 12;
+const PLAIN: Style = Style::new();
 const BOLD: Style = Style::new().bold();
 const DIM: Style = Style::new().dimmed();
 
 impl View {
-    /// Tables are fitted to `columns`; everything else is left for the terminal to wrap.
+    /// Tables are cut to `columns`, and all else is wrapped. Names stay whole, so they can be copied.
     pub fn terminal(&self, columns: usize) -> String {
+        self.terminal_after(&Self::new(), columns)
+    }
+
+    /// Spaced as if `earlier`, which has been printed, were the first part of this view.
+    pub fn terminal_after(&self, earlier: &Self, columns: usize) -> String {
         let mut out = String::new();
-        let mut previous = None;
+        let mut previous = earlier.0.last();
         for current in &self.0 {
-            let belongs_to_previous = matches!(
-                (previous, current),
-                (None | Some(&Block::Heading(_)), _)
-                    | (
-                        Some(&Block::Paragraph(_)),
-                        Block::Fields(_) | Block::List(_) | Block::Fence(_)
-                    )
-            );
-            if !belongs_to_previous {
+            if previous.is_some_and(|previous| !belong_together(previous, current)) {
                 out.push('\n');
             }
             for line in block(current, columns) {
@@ -38,24 +36,48 @@ impl View {
     }
 }
 
+fn belong_together(first: &Block, second: &Block) -> bool {
+    matches!(
+        (first, second),
+        (Block::Heading(_), _)
+            | (Block::Paragraph(_), Block::Fields(_) | Block::List(_) | Block::Fence(_))
+            | (Block::List(_), Block::List(_) | Block::Fence(_))
+    )
+}
+
 fn block(block: &Block, columns: usize) -> Vec<String> {
     match block {
-        Block::Heading(heading) => vec![paint(heading, BOLD)],
-        Block::Paragraph(paragraph) => vec![paint(paragraph, Style::new())],
+        Block::Heading(heading) => hanging(&Line::default(), heading, BOLD, columns),
+        Block::Paragraph(paragraph) => hanging(&Line::default(), paragraph, PLAIN, columns),
         Block::Fields(fields) => {
-            let width = fields.iter().map(|(label, _)| label.width()).max().unwrap_or(0);
+            let widest = fields.iter().map(|(label, _)| label.chars().count()).max().unwrap_or(0);
             let row = |(label, value): &(Cow<str>, Line)| {
-                format!("{GAP}{DIM}{label:width$}{DIM:#}{GAP}{}", paint(value, Style::new()))
+                let label = super::own(format!("{GAP}{label:widest$}{GAP}"));
+                hanging(&label.into(), value, PLAIN, columns)
             };
-            fields.iter().map(row).collect()
+            fields.iter().flat_map(row).collect()
         }
         Block::List(items) => {
-            items.iter().map(|item| format!("{GAP}- {}", paint(item, Style::new()))).collect()
+            items.iter().flat_map(|item| hanging(&"  - ".into(), item, PLAIN, columns)).collect()
         }
         Block::Table { head, rows } => table(head, rows, columns),
-        // The gutter keeps foreign lines from passing for ours.
-        Block::Fence(text) => text.lines().map(|line| format!("{DIM}│{DIM:#} {line}")).collect(),
+        Block::Fence(text) => text.lines().flat_map(|line| fenced(line, columns)).collect(),
     }
+}
+
+/// `line` after `label`, and wrapped so that it stays clear of it.
+fn hanging(label: &Line, line: &Line, style: Style, columns: usize) -> Vec<String> {
+    let indent = width(label);
+    let rows = wrap(line, columns.saturating_sub(indent), Overlong::Keep);
+    let margins = std::iter::once(paint(label, DIM)).chain(std::iter::repeat(" ".repeat(indent)));
+    margins.zip(&rows).map(|(margin, row)| margin + &paint(row, style)).collect()
+}
+
+/// The gutter keeps foreign lines from passing for ours, so every row of the screen gets one.
+fn fenced(line: &str, columns: usize) -> Vec<String> {
+    let line = Span(Kind::Prose, line.to_owned().into()).into();
+    let rows = wrap(&line, columns.saturating_sub(2), Overlong::Break);
+    rows.iter().map(|row| format!("{DIM}│{DIM:#} {}", paint(row, PLAIN))).collect()
 }
 
 fn table(head: &[Cow<'static, str>], rows: &[Vec<Line>], columns: usize) -> Vec<String> {
@@ -70,12 +92,18 @@ fn table(head: &[Cow<'static, str>], rows: &[Vec<Line>], columns: usize) -> Vec<
     };
     let flexible: Vec<usize> = (0..head.len()).filter(can_be_cut).collect();
 
+    // The last column is the title or the remark, so it gets twice the room of another.
+    let excess = |column: usize, width: usize| match column + 1 == head.len() {
+        true => width,
+        false => 2 * width,
+    };
     let needed = widths.iter().sum::<usize>() + GAP.len() * head.len().saturating_sub(1);
     for _ in columns..needed {
-        match flexible.iter().copied().max_by_key(|column| widths[*column]) {
-            Some(widest) if widths[widest] > NARROWEST_COLUMN => widths[widest] -= 1,
-            _ => break,
-        }
+        let roomy = flexible.iter().copied().filter(|column| widths[*column] > NARROWEST_COLUMN);
+        let Some(widest) = roomy.max_by_key(|column| excess(*column, widths[*column])) else {
+            break;
+        };
+        widths[widest] -= 1;
     }
     let row = |cells: &[Line], style: Style| {
         let fit = |(cell, room): (&Line, &usize)| {
@@ -84,27 +112,7 @@ fn table(head: &[Cow<'static, str>], rows: &[Vec<Line>], columns: usize) -> Vec<
         };
         cells.iter().zip(&widths).map(fit).collect::<Vec<_>>().join(GAP)
     };
-    [row(&head, DIM)].into_iter().chain(rows.iter().map(|cells| row(cells, Style::new()))).collect()
-}
-
-fn width(line: &Line) -> usize {
-    line.0.iter().map(|span| span.1.width()).sum()
-}
-
-fn cut(line: &Line, room: usize) -> Line {
-    if width(line) <= room {
-        return line.clone();
-    }
-    let mut used = 1;
-    let mut fits = |character: &char| {
-        used += character.width().unwrap_or(0);
-        used <= room
-    };
-    let kept = line
-        .0
-        .iter()
-        .map(|Span(kind, text)| Span(*kind, text.chars().take_while(&mut fits).collect()));
-    Line(kept.chain(["…".into()]).collect())
+    [row(&head, DIM)].into_iter().chain(rows.iter().map(|cells| row(cells, PLAIN))).collect()
 }
 
 fn paint(line: &Line, plain: Style) -> String {
@@ -115,7 +123,7 @@ fn paint(line: &Line, plain: Style) -> String {
             Kind::Own(Some(Tone::Attention)) => AnsiColor::Yellow.on_default().bold(),
             Kind::Own(Some(Tone::Busy)) => AnsiColor::Cyan.on_default(),
             Kind::Own(Some(Tone::Quiet)) => DIM,
-            Kind::Own(None) | Kind::Whole | Kind::Excerpt => plain,
+            Kind::Own(None) | Kind::Whole | Kind::Prose | Kind::Excerpt => plain,
         };
         format!("{style}{text}{style:#}")
     };
