@@ -7,6 +7,8 @@ use std::time::{Duration, Instant};
 use roomd_proto::environment::Environment;
 use roomd_proto::handshake::Role;
 use roomd_shim::{Client, Link};
+use serde::Serialize;
+use serde_json::json;
 
 use crate::core::view::View;
 use crate::doors::terminal::{Done, Order, Report};
@@ -17,11 +19,12 @@ const RESENDS: u32 = 3;
 pub struct Daemon {
     pub client: Client,
     link: Option<Link>,
+    calls: u64,
 }
 
 impl Daemon {
     pub fn locate(env_file: Option<&Path>) -> anyhow::Result<Self> {
-        Ok(Self { client: Client::new(Role::Terminal, env_file)?, link: None })
+        Ok(Self { client: Client::new(Role::Terminal, env_file)?, link: None, calls: 0 })
     }
 
     /// Goes on with other settings. The daemon reads them once per connection.
@@ -39,6 +42,23 @@ impl Daemon {
         Ok(self.link.is_some())
     }
 
+    pub fn call(&mut self, tool: &str, arguments: impl Serialize) -> anyhow::Result<Done> {
+        let order = self.call_order(tool, arguments, None);
+        self.order(&order)
+    }
+
+    /// `arguments` is a struct or an object.
+    pub fn call_order(
+        &mut self,
+        tool: &str,
+        arguments: impl Serialize,
+        patience: Option<Duration>,
+    ) -> Order {
+        let arguments = json!(arguments).as_object().cloned().unwrap_or_default();
+        self.calls += 1;
+        Order::Call { tag: self.calls, tool: tool.to_owned(), arguments, patience }
+    }
+
     /// Starts a daemon if there is none. A tool's failure is a [`core::Error`](crate::core::Error).
     pub fn order(&mut self, order: &Order) -> anyhow::Result<Done> {
         self.follow(order, |_| {})
@@ -49,11 +69,11 @@ impl Daemon {
         order: &Order,
         mut progress: impl FnMut(View),
     ) -> anyhow::Result<Done> {
-        let mut resends = 0;
+        let (mut order, mut resends) = (order.clone(), 0);
         loop {
             let began = Instant::now();
             let mut link = self.link.take().map_or_else(|| self.client.connect(), Ok)?;
-            match exchange(&mut link, order, &mut progress) {
+            match exchange(&mut link, &order, &mut progress) {
                 Ok(result) => {
                     self.link = Some(link);
                     return Ok(result?);
@@ -67,6 +87,9 @@ impl Daemon {
                         log.display()
                     )
                 }
+            }
+            if let Order::Call { patience: Some(left), .. } = &mut order {
+                *left = left.saturating_sub(began.elapsed());
             }
         }
     }

@@ -1,14 +1,26 @@
 //! The `roomd` command. It blocks, and talks to the daemon through its terminal door.
 
 mod approve;
+mod call;
+mod completions;
 mod daemon;
 mod doctor;
+mod ids;
 mod link;
+mod live;
+mod logs;
+mod ls;
 mod output;
 mod program;
+mod requests;
+mod send;
 mod service;
 mod setup;
+mod show;
 mod statusline;
+mod stop;
+mod wait;
+mod watch;
 mod work;
 
 use std::path::PathBuf;
@@ -20,9 +32,17 @@ use self::link::Daemon;
 use self::output::Output;
 use crate::server::Serve;
 
+const EXAMPLES: &str = "\
+Examples:
+  roomd spawn --repo acme/shop --wait 'Fix the flaky checkout test'
+  git diff | roomd tell k7m2
+  roomd logs -f k7m2
+
+Any id may be shortened to a unique start, with or without its thr_.";
+
 /// Hands coding agents' work to Cloudroom, once, and proves that it finished.
 #[derive(Parser)]
-#[command(name = "roomd", version = roomd_proto::version().to_string())]
+#[command(name = "roomd", version = roomd_proto::version().to_string(), after_help = EXAMPLES)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -46,18 +66,41 @@ struct Options {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Start a Cloud thread
+    Spawn(send::Spawn),
+    /// Send a thread another message
+    Tell(send::Tell),
+    /// Wait for work to end, and print its answer
+    Wait(wait::Wait),
+    /// Stop a thread or a task
+    Stop(stop::Args),
+    /// List or search threads and tasks, those that need you first
+    #[command(alias = "list")]
+    Ls(ls::Args),
+    /// Keep that list on the screen, with the requests that need your consent
+    Watch(watch::Args),
+    /// Show one thread, task or request
+    Show(show::Args),
+    /// Print the transcript of a thread or a task
+    Logs(logs::Args),
     /// Show a thread's changed files and patches
     Diff(work::Diff),
     /// Bring a thread's branch into a worktree beside this repository
     Checkout(work::Checkout),
     /// Answer a request that waits for your consent
     Approve(approve::Args),
+    /// List the writes that roomd has made, and any whose outcome is unknown
+    Requests(requests::Args),
+    /// Call any tool
+    Call(call::Args),
     /// Register roomd with your coding agents
     Setup(setup::Args),
     /// Check everything between your agents and Cloudroom
     Doctor(doctor::Args),
     /// Have systemd or launchd look after the daemon
     Service(service::Args),
+    /// Print a completion script for your shell
+    Completions(completions::Args),
     /// Say whether the daemon runs, and how busy it is
     Status,
     /// Print the threads and tasks under way on one line, for a status bar
@@ -73,12 +116,23 @@ enum Command {
 pub fn main() -> ExitCode {
     let Cli { command, options } = Cli::parse();
     let outcome = match command {
+        Command::Spawn(args) => args.run(&options),
+        Command::Tell(args) => args.run(&options),
+        Command::Wait(args) => args.run(&options),
+        Command::Stop(args) => args.run(&options),
+        Command::Ls(args) => args.run(&options),
+        Command::Watch(args) => args.run(&options),
+        Command::Show(args) => args.run(&options),
+        Command::Logs(args) => args.run(&options),
         Command::Diff(args) => args.run(&options),
         Command::Checkout(args) => args.run(&options),
         Command::Approve(args) => args.run(&options),
+        Command::Requests(args) => args.run(&options),
+        Command::Call(args) => args.run(&options),
         Command::Setup(args) => args.run(&options),
         Command::Doctor(args) => args.run(&options),
         Command::Service(args) => args.run(&options),
+        Command::Completions(args) => args.run(&options),
         Command::Status => daemon::status(&options),
         Command::Statusline => statusline::run(&options),
         Command::Socket => daemon::socket(&options),

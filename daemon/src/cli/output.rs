@@ -1,6 +1,7 @@
 //! Printing: a view or its JSON, colour only where it is wanted, and silence on a closed pipe.
 
 use std::io::{self, IsTerminal, Write};
+use std::os::fd::AsFd;
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -11,6 +12,7 @@ use serde_json::json;
 
 use crate::core::view::{self, Render, Tone, View, inert};
 use crate::core::{Code, Error};
+use crate::doors::terminal::Done;
 use crate::words;
 
 pub struct Output {
@@ -23,6 +25,16 @@ impl Output {
             true => writeln!(io::stdout(), "{:#}", json!(data)),
             false => anstream::stdout().write_all(view.terminal(columns()).as_bytes()),
         }
+    }
+
+    pub fn done(&self, done: &Done) -> anyhow::Result<ExitCode> {
+        self.show(&done.data, &done.view)?;
+        Ok(ExitCode::SUCCESS)
+    }
+
+    /// For the person, and not for whatever reads the output.
+    pub fn aside(&self, view: &View) -> io::Result<()> {
+        anstream::stderr().write_all(view.terminal(Size::of(io::stderr()).columns).as_bytes())
     }
 
     /// Texts that are meant to be copied, each under the name of its file.
@@ -55,16 +67,32 @@ impl Output {
         // There is nowhere left to report a failure to print.
         let _ = match self.json {
             true => self.show(&error.envelope(), &view),
-            false => anstream::stderr().write_all(view.terminal(columns()).as_bytes()),
+            false => self.aside(&view),
         };
         ExitCode::FAILURE
     }
 }
 
-/// Output to a pipe is not cut.
+pub struct Size {
+    pub columns: usize,
+    pub rows: usize,
+}
+
+impl Size {
+    /// A pipe has no edges, so nothing that goes to it is cut or wrapped.
+    pub fn of(stream: impl AsFd) -> Self {
+        let size = rustix::termios::tcgetwinsize(stream).ok();
+        let extent =
+            |cells: Option<u16>| cells.filter(|cells| *cells > 0).map_or(usize::MAX, usize::from);
+        Self {
+            columns: extent(size.map(|size| size.ws_col)),
+            rows: extent(size.map(|size| size.ws_row)),
+        }
+    }
+}
+
 pub fn columns() -> usize {
-    let size = rustix::termios::tcgetwinsize(io::stdout()).ok();
-    size.map(|size| usize::from(size.ws_col)).filter(|columns| *columns > 0).unwrap_or(usize::MAX)
+    Size::of(io::stdout()).columns
 }
 
 pub fn has_terminal() -> bool {

@@ -8,14 +8,13 @@ use std::thread;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Map;
+use serde_json::json;
 
 use super::Options;
 use super::link::Daemon;
 use crate::core::Error;
 use crate::core::jobs::State;
 use crate::core::view::{View, inert};
-use crate::doors::terminal::Order;
 use crate::toolsets::cloudroom::Code;
 
 /// A status bar must not hang on a Cloudroom that does.
@@ -59,10 +58,8 @@ fn look(mut daemon: Daemon) -> anyhow::Result<Work> {
         return Ok(Work::default());
     }
     // The list has what needs the person first, then what runs, so one page is enough.
-    let arguments = Map::from_iter([("limit".to_owned(), 100.into())]);
-    let list = Order::Call { tag: 0, tool: "thread_list".into(), arguments, patience: None };
     let is_down = |error: &Error| error.is(Code::CloudroomUnreachable);
-    let mut work: Work = match daemon.order(&list) {
+    let mut work: Work = match daemon.call("thread_list", json!({ "limit": 100 })) {
         Err(error) if error.downcast_ref().is_some_and(is_down) => return Ok(Work::default()),
         listed => serde_json::from_value(listed?.data)?,
     };

@@ -9,6 +9,7 @@ use tokio::sync::watch;
 use super::Result;
 use super::clock::Millis;
 use super::view::{self, Span, Tone, View};
+use crate::words;
 
 #[derive(
     Clone,
@@ -22,7 +23,9 @@ use super::view::{self, Span, Tone, View};
     JsonSchema,
     EnumString,
     IntoStaticStr,
+    clap::ValueEnum,
 )]
+#[value(rename_all = "snake_case")]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum State {
@@ -75,6 +78,19 @@ pub struct Standing {
     /// A line on what it did last.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub activity: Option<String>,
+}
+
+impl Standing {
+    /// Adds a row for each thing that is known, other than the state.
+    pub fn describe(&self, view: View) -> View {
+        let tokens = |Tokens { input, output, .. }| {
+            words![view::number(input), " in, ", view::number(output), " out"]
+        };
+        view.field_if("Why", self.error.as_deref().map(view::prose))
+            .field_if("Now", self.activity.as_deref().map(view::text))
+            .field_if("Took", self.duration_ms.map(view::duration))
+            .field_if("Tokens", self.tokens.map(tokens))
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -66,7 +66,9 @@ impl Lanes {
             request_id: queue.holder.clone(),
             waiting: queue.members - 1,
         };
-        self.0.lock().iter().map(describe).collect()
+        let mut held: Vec<HeldLane> = self.0.lock().iter().map(describe).collect();
+        held.sort_by_cached_key(|lane| (lane.name.kind, lane.name.key.clone()));
+        held
     }
 
     fn join(&self, name: &LaneName) -> Result<Arc<tokio::sync::Mutex<()>>> {

@@ -17,6 +17,7 @@ pub mod jobs;
 pub mod journal;
 pub mod lanes;
 pub mod lifetime;
+pub mod route;
 mod schema;
 pub mod settings;
 pub mod status;

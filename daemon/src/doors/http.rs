@@ -28,6 +28,7 @@ pub async fn serve(core: &'static Core, listener: UnixListener) -> std::io::Resu
         .route("/", get(index))
         .route(UPGRADE_PATH, get(connect::upgrade))
         .fallback(async || Error::new(Code::UnknownId, "No such route. GET / lists them."))
+        .method_not_allowed_fallback(only_get)
         .layer(middleware::from_fn(same_user_only))
         .with_state(core);
     axum::serve(listener, router.into_make_service_with_connect_info::<Peer>()).await
@@ -37,10 +38,10 @@ fn routes(core: &Core) -> Vec<Route> {
     let route = |path, about, handler| Route { path, about, handler };
     let own = [
         route("/v1/status", "Version, pid and load", get(inspect::status)),
-        route("/v1/clients", "Connected agents", get(inspect::clients)),
+        route("/v1/clients", "Connected agents: limit, cursor", get(inspect::clients)),
         route(
             "/v1/locks",
-            "Lanes that are held, and how many writes wait for each",
+            "Lanes that are held, and how many writes wait for each: limit, cursor",
             get(inspect::locks),
         ),
         route(
@@ -61,6 +62,11 @@ fn routes(core: &Core) -> Vec<Route> {
 async fn index(State(core): State<&'static Core>) -> Json<Value> {
     let describe = |route: Route| json!({ "path": route.path, "about": route.about });
     Json(json!({ "routes": routes(core).into_iter().map(describe).collect::<Value>() }))
+}
+
+async fn only_get() -> impl IntoResponse {
+    let error = Error::new(Code::InvalidInput, "These routes only read, so they take only GET.");
+    (StatusCode::METHOD_NOT_ALLOWED, error.guide("`roomd call` runs a tool."))
 }
 
 async fn same_user_only(

@@ -4,17 +4,18 @@
 use std::convert::Infallible;
 
 use axum::Json;
-use axum::extract::{Path, Query, State};
-use axum::response::sse::{Event, Sse};
-use futures::{Stream, stream};
+use axum::extract::State;
+use axum::response::sse::{Event, KeepAlive, Sse};
+use futures::{Stream, StreamExt, stream};
 use serde_json::{Value, json};
 use tokio::sync::broadcast::Receiver;
 use tokio::sync::broadcast::error::RecvError;
 
 use crate::core::feed::News;
 use crate::core::journal::{Entry, Filter, RequestId};
+use crate::core::route::{self, Id, Paging, Params};
 use crate::core::status::Status;
-use crate::core::{Code, Core, Error, Result};
+use crate::core::{Core, Result};
 
 type Daemon = State<&'static Core>;
 
@@ -22,27 +23,22 @@ pub async fn status(State(core): Daemon) -> Json<Status> {
     Json(Status::of(core))
 }
 
-pub async fn clients(State(core): Daemon) -> Json<Value> {
-    Json(json!({ "clients": core.callers.agents() }))
+pub async fn clients(State(core): Daemon, Params(paging): Params<Paging>) -> Result<Json<Value>> {
+    paging.page("clients", &core.callers.agents())
 }
 
-pub async fn locks(State(core): Daemon) -> Json<Value> {
-    Json(json!({ "locks": core.lanes.held() }))
+pub async fn locks(State(core): Daemon, Params(paging): Params<Paging>) -> Result<Json<Value>> {
+    paging.page("locks", &core.lanes.held())
 }
 
-pub async fn requests(State(core): Daemon, Query(filter): Query<Filter>) -> Result<Json<Value>> {
-    let limit = filter.limit();
-    let entries = core.journal.list(filter).await?;
-    let next_cursor = entries.get(limit - 1).map(|last| last.seq);
+pub async fn requests(State(core): Daemon, Params(filter): Params<Filter>) -> Result<Json<Value>> {
+    route::limit(filter.limit)?;
+    let (entries, next_cursor) = core.journal.page(filter).await?;
     Ok(Json(json!({ "requests": entries, "next_cursor": next_cursor })))
 }
 
-pub async fn request(State(core): Daemon, Path(id): Path<String>) -> Result<Json<Entry>> {
-    let id: RequestId = id.parse().map_err(|rule| Error::invalid("id", rule))?;
-    let entry = core.journal.find(None, &id).await?;
-    entry
-        .map(Json)
-        .ok_or_else(|| Error::new(Code::UnknownId, format!("The journal has no request {id}.")))
+pub async fn request(State(core): Daemon, Id(id): Id<RequestId>) -> Result<Json<Entry>> {
+    core.journal.get(&id).await.map(Json)
 }
 
 pub async fn stream(State(core): Daemon) -> Sse<impl Stream<Item = Result<Event, Infallible>>> {
@@ -56,5 +52,8 @@ pub async fn stream(State(core): Daemon) -> Sse<impl Stream<Item = Result<Event,
         };
         Some((Ok(Event::default().event(news.topic).data(news.data.to_string())), feed))
     };
-    Sse::new(stream::unfold(core.feed.subscribe(), next))
+    // A reader that has seen this comment misses nothing that happens after it.
+    let listening = stream::iter([Ok(Event::default().comment("listening"))]);
+    Sse::new(listening.chain(stream::unfold(core.feed.subscribe(), next)))
+        .keep_alive(KeepAlive::default())
 }

@@ -16,12 +16,12 @@ use crate::core::desk::{self, Desk};
 use crate::core::lifetime::Exit;
 use crate::core::settings::BadSetting;
 use crate::core::status::Status;
-use crate::core::tool::Answer;
+use crate::core::tool::{Answer, Spec};
 use crate::core::toolset::Check;
-use crate::core::view::View;
+use crate::core::view::{self, View};
 use crate::core::{Call, Caller, Code, Error, Result};
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Order {
     Call {
@@ -29,9 +29,11 @@ pub enum Order {
         tag: u64,
         tool: String,
         arguments: Map<String, Value>,
-        /// Lifts the limit on how long a wait may last.
+        /// Lifts the limits on how long a wait may last, and on how much it answers.
         patience: Option<Duration>,
     },
+    /// Lists the tools that an agent with these settings could call.
+    Tools,
     Status,
     /// Gives a list of [`Check`]s.
     Checks,
@@ -123,6 +125,7 @@ impl Door {
                 call.patience = patience;
                 self.call(call, &tool, arguments, writer).await
             }
+            Order::Tools => self.tools(),
             Order::Status => Answer::new(Status::of(core)).map(Done::from),
             Order::Checks => Ok(Done::data(self.checks().await)),
             Order::Contract => self.contract().await.map(Done::data),
@@ -141,6 +144,20 @@ impl Door {
         }
     }
 
+    fn desk(&self) -> Result<&Desk> {
+        self.desk.as_ref().map_err(|bad| Error::new(Code::InvalidSettings, bad))
+    }
+
+    fn tools(&self) -> Result<Done> {
+        let desk = self.desk()?;
+        let describe = |Spec { name, description, schema, .. }: &Spec| json!({ "name": name, "description": description, "input_schema": schema });
+        let row = |spec: &Spec| [spec.name.into(), view::text(spec.description).into()];
+        Ok(Done {
+            data: json!({ "tools": public_tools(desk).map(describe).collect::<Value>() }),
+            view: View::new().table(["Tool", "What it does"], public_tools(desk).map(row)),
+        })
+    }
+
     async fn call(
         &self,
         call: &mut Call,
@@ -148,9 +165,9 @@ impl Door {
         arguments: Map<String, Value>,
         writer: &mut (impl AsyncWrite + Unpin),
     ) -> Result<Done> {
-        let desk = self.desk.as_ref().map_err(|bad| Error::new(Code::InvalidSettings, bad))?;
+        let desk = self.desk()?;
         let tool = desk.tool(tool).ok_or_else(|| {
-            let known: Vec<&str> = desk.tools.iter().map(|tool| tool.spec.name).collect();
+            let known: Vec<&str> = public_tools(desk).map(|spec| spec.name).collect();
             Error::invalid("tool", format!("must be one of: {}", known.join(", ")))
                 .guide("ROOMD_TOOLSETS turns on other toolsets.")
         })?;
@@ -190,9 +207,13 @@ impl Door {
     }
 
     async fn contract(&self) -> Result<Vec<Check>> {
-        self.desk.as_ref().map_err(|bad| Error::new(Code::InvalidSettings, bad))?;
+        self.desk()?;
         let toolsets = self.caller.toolsets().unwrap_or_default();
         let found = join_all(toolsets.iter().map(|toolset| toolset.contract(&self.caller))).await;
         Ok(found.into_iter().flatten().collect())
     }
+}
+
+fn public_tools(desk: &Desk) -> impl Iterator<Item = &'static Spec> {
+    desk.tools.iter().map(|tool| tool.spec).filter(|spec| !spec.person_only)
 }

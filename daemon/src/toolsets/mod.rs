@@ -2,7 +2,7 @@
 
 mod cloudron;
 pub mod cloudroom;
-mod follow;
+pub mod follow;
 mod issues;
 mod tasks;
 pub mod threads;

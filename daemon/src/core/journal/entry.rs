@@ -2,7 +2,7 @@
 
 use rusqlite::Row;
 use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ToSql, ToSqlOutput, ValueRef};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 use strum::{EnumString, IntoStaticStr};
 use uuid::{Uuid, Variant};
@@ -33,11 +33,24 @@ impl From<Uuid> for RequestId {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, EnumString, IntoStaticStr)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    EnumString,
+    IntoStaticStr,
+    schemars::JsonSchema,
+    clap::ValueEnum,
+)]
+#[value(rename_all = "snake_case")]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Stage {
-    /// For the person's consent.
+    /// It waits for the person's consent.
     Waiting,
     /// Only a step that is safe to find done has left, such as a change of settings.
     Preparing,
@@ -78,12 +91,17 @@ pub struct Entry {
     pub updated_at: Millis,
     #[serde(skip)]
     pub note: Value,
-    #[serde(skip)]
+    #[serde(serialize_with = "state_alone")]
     pub ending: Option<Value>,
     #[serde(skip)]
     pub(in crate::core) fingerprint: String,
     #[serde(skip)]
     pub(in crate::core) answered: bool,
+}
+
+/// The rest of an ending may quote the remote agent.
+fn state_alone<S: Serializer>(ending: &Option<Value>, out: S) -> Result<S::Ok, S::Error> {
+    ending.as_ref().map(|ending| &ending["state"]).serialize(out)
 }
 
 impl Entry {

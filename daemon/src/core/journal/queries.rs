@@ -8,15 +8,14 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{Draft, Entry, Journal, RequestId, Stage, Text};
+use crate::core::route::{LONGEST_PAGE, USUAL_PAGE};
 use crate::core::{Code, Error, Result, clock};
 
 /// How long a request without a definite answer can be continued by a call that looks like it.
 const RETRY_WINDOW: Duration = Duration::from_mins(10);
 
-const LONGEST_PAGE: usize = 1000;
-
 /// Which entries to list, newest first.
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Filter {
     pub stage: Option<Stage>,
@@ -29,8 +28,8 @@ pub struct Filter {
 }
 
 impl Filter {
-    pub fn limit(&self) -> usize {
-        self.limit.unwrap_or(100).clamp(1, LONGEST_PAGE)
+    fn limit(&self) -> usize {
+        self.limit.unwrap_or(USUAL_PAGE).clamp(1, LONGEST_PAGE)
     }
 }
 
@@ -39,6 +38,21 @@ impl Journal {
     pub async fn find(&self, server: Option<&str>, id: &RequestId) -> Result<Option<Entry>> {
         let (server, id) = (server.map(str::to_owned), id.clone());
         self.store.read(move |db| find(db, server.as_deref(), &id)).await
+    }
+
+    /// The newest entry under this id or alias, which has to exist.
+    pub async fn get(&self, id: &RequestId) -> Result<Entry> {
+        let unknown = || Error::new(Code::UnknownId, format!("The journal has no request {id}."));
+        self.find(None, id).await?.ok_or_else(unknown)
+    }
+
+    /// Like [`Self::list`], with the cursor of the next page if there is one.
+    pub async fn page(&self, filter: Filter) -> Result<(Vec<Entry>, Option<i64>)> {
+        let entries = self.list(filter.clone()).await?;
+        let cursor = entries.get(filter.limit() - 1).map(|last| last.seq);
+        let next = Filter { cursor, limit: Some(1), ..filter };
+        let has_more = cursor.is_some() && !self.list(next).await?.is_empty();
+        Ok((entries, cursor.filter(|_| has_more)))
     }
 
     pub async fn list(&self, filter: Filter) -> Result<Vec<Entry>> {

@@ -9,7 +9,7 @@ use crate::core::input::keep_if;
 
 pub const PERSONAL_PROJECT: &str = "proj_personal";
 
-const PROMPT_BYTES: usize = 48_000;
+pub const PROMPT_BYTES: usize = 48_000;
 
 /// Not empty, at most `limit` long, and only ASCII letters, digits and `others`.
 fn is_made_of(text: &str, others: &str, limit: usize) -> bool {
@@ -147,7 +147,17 @@ fn not_a_level(_: &str) -> Rule {
 }
 
 #[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, IntoStaticStr,
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    IntoStaticStr,
+    clap::ValueEnum,
 )]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]

@@ -21,6 +21,7 @@ use crate::words;
 pub const ABOUT: &str =
     "List or search Cloud threads, those that need the person first, then running, then newest.";
 
+pub const LONGEST_PAGE: usize = 100;
 const QUERY_BYTES: usize = 500;
 const TITLE_CHARS: usize = 100;
 
@@ -37,28 +38,28 @@ pub struct Input {
     /// owner/name.
     github_repo: Option<GithubRepo>,
     /// Default 20.
-    #[schemars(range(min = 1, max = 100))]
+    #[schemars(range(min = 1, max = LONGEST_PAGE))]
     limit: Option<usize>,
     /// The next_cursor of the last page.
     cursor: Option<String>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Listed {
-    next_cursor: Option<String>,
+    pub next_cursor: Option<String>,
     stale: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     as_of: Option<Millis>,
-    threads: Vec<Row>,
+    pub threads: Vec<Row>,
 }
 
-#[derive(Serialize)]
-struct Row {
+#[derive(Serialize, Deserialize)]
+pub struct Row {
     #[serde(skip_serializing_if = "Option::is_none")]
     thread_id: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     task_id: Option<String>,
-    state: State,
+    pub state: State,
     title: Option<String>,
     github_repo: Option<GithubRepo>,
     updated_at: Millis,
@@ -67,16 +68,8 @@ struct Row {
 }
 
 pub async fn list(room: Arc<Room>, call: Call, input: Input) -> Result<Listed> {
-    let words = input.query.filter(|query| !query.trim().is_empty());
-    if words.as_ref().is_some_and(|words| words.len() > QUERY_BYTES) {
-        return Err(Error::invalid("query", format!("must be at most {QUERY_BYTES} bytes")));
-    }
-    let after = input
-        .cursor
-        .as_deref()
-        .map(str::parse)
-        .transpose()
-        .map_err(|rule| Error::invalid("cursor", rule))?;
+    let words = search_words(input.query)?;
+    let after = parse_cursor(input.cursor.as_deref())?;
     room.allow(input.github_repo.as_ref())?;
 
     let (repos, outage) = refresh(&room).await?;
@@ -120,6 +113,20 @@ pub async fn list(room: Arc<Room>, call: Call, input: Input) -> Result<Listed> {
         rows[..shown].last().filter(|_| shown < rows.len()).map(|last| last.place.to_string());
     rows.truncate(shown);
     Ok(Listed { next_cursor, stale: outage.is_some(), as_of, threads: rows })
+}
+
+/// `None` if there is nothing to search for.
+pub(super) fn search_words(query: Option<String>) -> Result<Option<String>> {
+    match query.filter(|query| !query.trim().is_empty()) {
+        Some(words) if words.len() > QUERY_BYTES => {
+            Err(Error::invalid("query", format!("must be at most {QUERY_BYTES} bytes")))
+        }
+        words => Ok(words),
+    }
+}
+
+pub(super) fn parse_cursor(cursor: Option<&str>) -> Result<Option<Place>> {
+    cursor.map(str::parse).transpose().map_err(|rule| Error::invalid("cursor", rule))
 }
 
 /// The projects, and the error if Cloudroom is down and the cache has to do.

@@ -1,9 +1,15 @@
 //! The `follow` toolset: waiting for work, finding it again, and bringing it back.
 
+mod card;
 mod checkout;
 mod diff;
-mod list;
+mod happening;
+pub mod ids;
+pub mod list;
 mod report;
+mod requests;
+mod routes;
+mod transcript;
 mod wait;
 mod watch;
 
@@ -13,7 +19,7 @@ use async_trait::async_trait;
 
 use super::cloudroom::Room;
 use crate::core::settings::{BadSetting, Variable};
-use crate::core::toolset::Offer;
+use crate::core::toolset::{Offer, Route};
 use crate::core::{Caller, Effect, Tool, Toolset};
 
 pub struct Follow;
@@ -25,6 +31,18 @@ static TOOLS: LazyLock<Vec<Tool<Room>>> = LazyLock::new(|| {
         Tool::new("thread_diff", Effect::Read, diff::ABOUT, diff::diff),
         Tool::new(checkout::CHECKOUT, Effect::Write, checkout::ABOUT, checkout::checkout),
     ]
+});
+
+/// What the `roomd` command needs, and no agent does.
+static PERSON_TOOLS: LazyLock<[Tool<Room>; 5]> = LazyLock::new(|| {
+    [
+        Tool::new("id_complete", Effect::Read, ids::ABOUT, ids::complete),
+        Tool::new("thread_card", Effect::Read, card::ABOUT, card::card),
+        Tool::new("thread_transcript", Effect::Wait, transcript::ABOUT, transcript::transcript),
+        Tool::new("request_list", Effect::Read, requests::ABOUT_LIST, requests::list),
+        Tool::new("request_show", Effect::Read, requests::ABOUT_SHOW, requests::show),
+    ]
+    .map(Tool::person_only)
 });
 
 #[async_trait]
@@ -45,6 +63,10 @@ impl Toolset for Follow {
     fn connect(&self, caller: &Arc<Caller>) -> Result<Offer, BadSetting> {
         let instructions = "Follow jobs with one thread_wait on all their request_ids, not by polling. \
             Only completion_verified proves that one finished. thread_list finds earlier work.";
-        Ok(Offer::new(Room::connect(caller)?, &*TOOLS, instructions))
+        Ok(Offer::new(Room::connect(caller)?, TOOLS.iter().chain(&*PERSON_TOOLS), instructions))
+    }
+
+    fn routes(&self) -> Vec<Route> {
+        routes::routes()
     }
 }

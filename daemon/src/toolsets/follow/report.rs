@@ -14,6 +14,8 @@ use crate::toolsets::cloudroom::mirror::turn_end::Sighting;
 use crate::toolsets::cloudroom::names::ThreadId;
 use crate::words;
 
+const ERROR_CHARS: usize = 500;
+
 /// Fifty bare results are a little over the usual budget.
 const LIMIT_BYTES: usize = 9900;
 
@@ -102,11 +104,18 @@ impl Waited {
         };
         let mut budgets =
             std::iter::successors(Some(RESULT_BYTES), |bytes| (*bytes > 0).then(|| bytes * 7 / 8));
-        let fitting =
-            budgets.find_map(|bytes| Some(with(bytes, bytes.clamp(80, 500))).filter(Self::fits));
+        let fitting = budgets
+            .find_map(|bytes| Some(with(bytes, bytes.clamp(80, ERROR_CHARS))).filter(Self::fits));
         Ok(fitting
             .or_else(|| Some(with(0, 30).bare()).filter(Self::fits))
             .unwrap_or_else(|| with(0, 0).bare()))
+    }
+
+    /// For a terminal, which cuts nothing. Between two pages, a thread's id could come to stand
+    /// for another message.
+    pub fn whole(seen: &[Seen], timed_out: bool) -> Self {
+        let outcome = |seen| Outcome::new(seen, 0, usize::MAX, ERROR_CHARS);
+        Self { timed_out, results: seen.iter().map(outcome).collect() }
     }
 
     /// Without answers, for a report of progress.
@@ -170,7 +179,6 @@ impl Outcome {
     }
 
     fn card(&self) -> View {
-        let Standing { error, duration_ms, tokens, activity, .. } = &self.standing;
         let mut heading = words![self.name(), " "];
         heading.0.extend(self.state().0);
         let view = View::new()
@@ -179,17 +187,8 @@ impl Outcome {
             .field_if(
                 "Proof",
                 self.completion_verified.then_some("its own turn was seen to complete"),
-            )
-            .field_if("Why", error.as_deref().map(view::prose))
-            .field_if("Now", activity.as_deref().map(view::text))
-            .field_if("Took", duration_ms.map(view::duration))
-            .field_if(
-                "Tokens",
-                tokens.map(|tokens| {
-                    words![view::number(tokens.input), " in, ", view::number(tokens.output), " out"]
-                }),
-            )
-            .field_if("Last read", self.as_of.map(view::time));
+            );
+        let view = self.standing.describe(view).field_if("Last read", self.as_of.map(view::time));
         self.with_answer(self.with_work(view), "Answer:".into())
     }
 

@@ -79,7 +79,10 @@ pub async fn wait(room: Arc<Room>, call: Call, input: Input) -> Result<Waited> {
     let seen: Vec<Seen> =
         seen.map(|(seen, id)| seen.unwrap_or_else(|| Seen::failure(id, &too_slow))).collect();
     let timed_out = !until.is_met(seen.iter());
-    Waited::new(seen, timed_out, offset)
+    match call.patience {
+        Some(_) => Ok(Waited::whole(&seen, timed_out)),
+        None => Waited::new(seen, timed_out, offset),
+    }
 }
 
 /// Returns when the wait is over, and reports progress until then. Even a wait of no length looks at

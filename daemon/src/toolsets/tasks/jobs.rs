@@ -9,6 +9,7 @@ use super::board::Board;
 use super::status::{Brief, trace_view};
 use super::task::{State, Summary, Task, TaskId};
 use crate::core::jobs::{self, Job, Jobs, Standing};
+use crate::core::route::{Paging, Params};
 use crate::core::view::{self, Render, View};
 use crate::core::{Core, Error, Result};
 
@@ -75,7 +76,10 @@ fn parse(id: &str) -> Result<TaskId> {
 }
 
 /// Needs no challenge, so it shows nothing that a model, a tool or a provider said.
-pub async fn route(extract::State(core): extract::State<&'static Core>) -> Result<Json<Value>> {
+pub async fn route(
+    extract::State(core): extract::State<&'static Core>,
+    Params(paging): Params<Paging>,
+) -> Result<Json<Value>> {
     let describe = |task: &Summary| {
         json!({
             "taskId": task.id,
@@ -95,5 +99,5 @@ pub async fn route(extract::State(core): extract::State<&'static Core>) -> Resul
         })
     };
     let tasks = Board::of(core).list().await?;
-    Ok(Json(json!({ "tasks": tasks.iter().map(describe).collect::<Value>() })))
+    paging.page("tasks", &Vec::from_iter(tasks.iter().map(describe)))
 }

@@ -71,7 +71,7 @@ impl Toolset for Tasks {
     }
 
     fn routes(&self) -> Vec<Route> {
-        let about = "Local tasks, newest first, without their text";
+        let about = "Local tasks, newest first, without their text: limit, cursor";
         vec![Route { path: "/v1/tasks", about, handler: get(jobs::route) }]
     }
 

@@ -164,7 +164,7 @@ impl Followed {
 
     /// Reads one more page backwards. `None` at the start of the history, else whether the cache has
     /// room for more.
-    async fn read_older(&self, transport: &dyn Transport) -> Result<Option<bool>> {
+    pub async fn read_older(&self, transport: &dyn Transport) -> Result<Option<bool>> {
         let _turn = self.turn.lock().await;
         let floor = self.picture().history.extent.floor;
         if floor == 0 {

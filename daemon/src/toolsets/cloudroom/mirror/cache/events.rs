@@ -37,6 +37,12 @@ impl Cache {
         .await
     }
 
+    /// Empty if the thread is not cached.
+    pub async fn extent(&self, thread: ThreadKey) -> Result<Extent> {
+        let found = self.0.read(move |db| extent(db, &thread)).await?;
+        Ok(found.map(|(_, extent)| extent).unwrap_or_default())
+    }
+
     /// Up to `limit` events after `seq`, and the cached head. `None` if the range begins later.
     pub async fn events(
         &self,

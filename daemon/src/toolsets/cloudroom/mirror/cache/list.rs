@@ -28,7 +28,7 @@ pub struct Query {
 }
 
 /// A place in the order of a list. As text, it is the cursor.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Place {
     urgency: i64,
     /// Negated, like the key, so that the newest comes first.

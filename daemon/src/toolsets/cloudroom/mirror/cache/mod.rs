@@ -28,6 +28,7 @@ const LAYOUT: Layout = Layout {
 
 pub struct Cache(Store);
 
+#[derive(Clone)]
 pub struct ThreadKey {
     pub server: String,
     pub id: ThreadId,

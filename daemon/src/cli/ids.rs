@@ -1,0 +1,23 @@
+//! Any id on the command line may be shortened to a unique start.
+
+use anyhow::Context;
+use serde_json::json;
+
+use super::link::Daemon;
+use crate::toolsets::follow::ids::Completed;
+pub use crate::toolsets::follow::ids::{Kind, WholeId};
+
+impl Daemon {
+    pub fn complete(&mut self, typed: &str, kinds: &[Kind]) -> anyhow::Result<WholeId> {
+        self.complete_all(&[typed.to_owned()], kinds)?.pop().context("the daemon gave no id")
+    }
+
+    pub fn complete_all(
+        &mut self,
+        typed: &[String],
+        kinds: &[Kind],
+    ) -> anyhow::Result<Vec<WholeId>> {
+        let done = self.call("id_complete", json!({ "ids": typed, "kinds": kinds }))?;
+        Ok(serde_json::from_value::<Completed>(done.data)?.ids)
+    }
+}

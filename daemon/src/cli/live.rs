@@ -1,0 +1,101 @@
+//! A view that is drawn over itself as it changes. No mode of the terminal is left changed between
+//! two drawings, so Ctrl-C needs no cleaning up.
+
+use std::env;
+use std::io::{self, IsTerminal};
+use std::os::fd::AsFd;
+
+use anstream::stream::RawStream;
+use anstream::{AutoStream, ColorChoice};
+
+use super::output::Size;
+use crate::core::view::{self, Tone, View};
+
+const TO_TOP: &str = "\x1b[H";
+const ERASE_BELOW: &str = "\x1b[J";
+/// Without wrapping a line takes one row, whatever the terminal makes of its characters.
+const NO_WRAP: &str = "\x1b[?7l";
+const WRAP: &str = "\x1b[?7h";
+
+/// Where the view goes.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Place {
+    Screen,
+    /// Under what has been printed, until it is dropped. Of a long view, the end is shown.
+    Below,
+}
+
+pub struct Live<S: RawStream + AsFd> {
+    stream: S,
+    place: Place,
+    drawn: String,
+}
+
+impl<S: RawStream + AsFd> Live<S> {
+    /// `None` unless the stream is a terminal that can move its cursor.
+    pub fn on(stream: S, place: Place) -> Option<Self> {
+        let is_dumb = env::var_os("TERM").is_some_and(|name| name == "dumb");
+        (stream.as_fd().is_terminal() && !is_dumb).then(|| Self {
+            stream,
+            place,
+            drawn: String::new(),
+        })
+    }
+
+    /// Writes nothing if the terminal shows this already.
+    pub fn draw(&mut self, view: &View) -> io::Result<()> {
+        let frame = self.frame(view);
+        if frame != self.drawn {
+            let update = format!("{}{NO_WRAP}{frame}{WRAP}", self.eraser());
+            self.stream.write_all(update.as_bytes())?;
+            self.drawn = frame;
+        }
+        self.stream.flush()
+    }
+
+    fn frame(&self, view: &View) -> String {
+        let Size { columns, rows } = Size::of(&self.stream);
+        let text = view.terminal(columns);
+        let mut lines: Vec<&str> = text.split_inclusive('\n').collect();
+        // The cursor takes the last row, and the note the one before it.
+        let note = View::new().line(view::toned(Tone::Quiet, "…")).terminal(columns);
+        if lines.len() >= rows {
+            let kept = rows.saturating_sub(2);
+            let left_out = match self.place {
+                Place::Screen => kept..lines.len(),
+                Place::Below => 0..lines.len() - kept,
+            };
+            lines.splice(left_out, [note.as_str()]);
+        }
+        match AutoStream::choice(&self.stream) {
+            ColorChoice::Never => anstream::adapter::strip_str(&lines.concat()).to_string(),
+            _ => lines.concat(),
+        }
+    }
+
+    fn eraser(&self) -> String {
+        match (self.place, self.drawn.lines().count()) {
+            (Place::Screen, _) => format!("{TO_TOP}{ERASE_BELOW}"),
+            (Place::Below, 0) => String::new(),
+            (Place::Below, rows) => format!("\r\x1b[{rows}A{ERASE_BELOW}"),
+        }
+    }
+}
+
+impl<S: RawStream + AsFd> Drop for Live<S> {
+    fn drop(&mut self) {
+        if self.place == Place::Below {
+            let eraser = self.eraser();
+            let _ = self.stream.write_all(eraser.as_bytes());
+        }
+    }
+}
+
+/// Shows a call's progress on standard error, if that is a terminal, and erases it at the end.
+pub fn progress() -> impl FnMut(View) {
+    let mut live = Live::on(io::stderr(), Place::Below);
+    move |view| {
+        // A terminal that has gone away is no reason to give up the call.
+        let _ = live.as_mut().map(|live| live.draw(&view));
+    }
+}

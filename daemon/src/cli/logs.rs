@@ -1,0 +1,73 @@
+//! `roomd logs`.
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::ids::Kind;
+use super::output::columns;
+use super::{Options, live};
+use crate::core::view::View;
+use crate::doors::terminal::Done;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A thread or a task
+    id: String,
+    /// Go on printing what happens. With --json, print an entry on each line
+    #[arg(short, long)]
+    follow: bool,
+    /// Begin this many prompts before the end
+    #[arg(short = 'n', long, value_name = "COUNT")]
+    last: Option<usize>,
+    /// Add reasoning, whole tool results and every other event
+    #[arg(short, long)]
+    verbose: bool,
+}
+
+#[derive(Deserialize)]
+struct Page {
+    next_cursor: Option<u64>,
+    stale: bool,
+    entries: Vec<Value>,
+}
+
+impl Args {
+    pub fn run(self, options: &Options) -> anyhow::Result<ExitCode> {
+        let Self { id, follow, last, verbose } = self;
+        let mut daemon = options.daemon()?;
+        let id = daemon.complete(&id, &[Kind::Thread, Kind::Task])?.id;
+        let (mut cursor, mut entries, mut printed) = (None, Vec::new(), View::new());
+        let stale = loop {
+            let arguments = json!({
+                "id": id, "cursor": cursor, "last": last, "follow": follow, "verbose": verbose,
+            });
+            let order = daemon.call_order("thread_transcript", arguments, None);
+            let Done { data, view } = daemon.follow(&order, live::progress())?;
+            let page: Page = serde_json::from_value(data)?;
+            match (options.json, follow) {
+                (true, true) => {
+                    page.entries.iter().try_for_each(|entry| writeln!(io::stdout(), "{entry}"))?
+                }
+                (true, false) => entries.extend(page.entries),
+                (false, _) if view == View::new() => {}
+                (false, _) => {
+                    let text = view.terminal_after(&printed, columns());
+                    anstream::stdout().write_all(text.as_bytes())?;
+                    printed = view;
+                }
+            }
+            cursor = page.next_cursor;
+            if cursor.is_none() {
+                break page.stale;
+            }
+        };
+        if options.json && !follow {
+            let whole = json!({ "id": id, "stale": stale, "entries": entries });
+            options.output().show(&whole, &View::new())?;
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}

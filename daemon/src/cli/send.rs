@@ -1,0 +1,138 @@
+//! `roomd spawn` and `roomd tell`.
+
+use std::io::{self, IsTerminal, Read, Write};
+use std::process::ExitCode;
+
+use serde::Serialize;
+use serde_json::Value;
+use uuid::Uuid;
+
+use super::Options;
+use super::ids::Kind;
+use super::link::Daemon;
+use super::wait::{Patience, Wait};
+use crate::core::Error;
+use crate::core::view;
+use crate::toolsets::cloudroom::message::{SPAWN, TELL};
+use crate::toolsets::cloudroom::names::{Mode, PROMPT_BYTES};
+
+#[derive(clap::Args, Serialize)]
+pub struct Spawn {
+    /// The thread's title
+    #[arg(short, long)]
+    title: Option<String>,
+    /// The GitHub repository to work in [default: CLOUDROOM_GITHUB_REPO, else Personal]
+    #[arg(short = 'r', long = "repo", alias = "github-repo", value_name = "OWNER/NAME")]
+    github_repo: Option<String>,
+    /// The branch on GitHub to start from
+    #[arg(short, long, value_name = "BRANCH")]
+    base_branch: Option<String>,
+    #[command(flatten)]
+    #[serde(flatten)]
+    message: Message,
+}
+
+#[derive(clap::Args, Serialize)]
+pub struct Tell {
+    /// The thread
+    #[arg(value_name = "THREAD")]
+    thread_id: String,
+    /// queue and auto run after the current turn; steer joins it [default: queue]
+    #[arg(long)]
+    mode: Option<Mode>,
+    #[command(flatten)]
+    #[serde(flatten)]
+    message: Message,
+}
+
+/// What a spawn and a tell have in common.
+#[derive(clap::Args, Serialize)]
+struct Message {
+    /// What to do. Without it, or with -, it is read from standard input
+    prompt: Option<String>,
+    /// The remote agent, such as codex, claude-code or pi. Give a model with it
+    #[arg(short, long)]
+    provider: Option<String>,
+    /// Its model
+    #[arg(short, long)]
+    model: Option<String>,
+    /// none, minimal, low, medium, high, xhigh, max, ultra or ultracode
+    #[arg(long, alias = "reasoning", value_name = "LEVEL")]
+    reasoning_level: Option<String>,
+    /// Repeating the command with the same id delivers it only once
+    #[arg(long, value_name = "UUID")]
+    request_id: Option<String>,
+    /// Then wait for the answer, as `roomd wait` does
+    #[arg(short, long)]
+    #[serde(skip)]
+    wait: bool,
+    /// With --wait, give up after this long, such as 90s or 1h30m
+    #[arg(long, requires = "wait", value_name = "TIME")]
+    #[serde(skip)]
+    timeout: Option<Patience>,
+    /// Print only an id to wait on: a spawn's thread, or a tell's request
+    #[arg(short, long, conflicts_with = "wait")]
+    #[serde(skip)]
+    quiet: bool,
+}
+
+impl Spawn {
+    pub fn run(mut self, options: &Options) -> anyhow::Result<ExitCode> {
+        self.message.read_prompt()?;
+        self.message.request_id.get_or_insert_with(|| Uuid::new_v4().to_string());
+        self.message.send(options, &mut options.daemon()?, SPAWN, &self)
+    }
+}
+
+impl Tell {
+    pub fn run(mut self, options: &Options) -> anyhow::Result<ExitCode> {
+        let mut daemon = options.daemon()?;
+        self.thread_id = daemon.complete(&self.thread_id, &[Kind::Thread])?.id;
+        self.message.read_prompt()?;
+        self.message.send(options, &mut daemon, TELL, &self)
+    }
+}
+
+impl Message {
+    fn read_prompt(&mut self) -> anyhow::Result<()> {
+        if self.prompt.as_deref().is_some_and(|prompt| prompt != "-") {
+            return Ok(());
+        }
+        if io::stdin().is_terminal() {
+            writeln!(io::stderr(), "Type the prompt, then Ctrl-D on a line of its own.")?;
+        }
+        // One byte too many is enough for the tool to refuse it, wherever that cuts a character.
+        let mut bytes = Vec::new();
+        io::stdin().take(PROMPT_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+        if bytes.len() <= PROMPT_BYTES && str::from_utf8(&bytes).is_err() {
+            return Err(Error::invalid("prompt", "must be UTF-8 text").into());
+        }
+        self.prompt = Some(String::from_utf8_lossy(&bytes).into_owned());
+        Ok(())
+    }
+
+    fn send(
+        &self,
+        options: &Options,
+        daemon: &mut Daemon,
+        tool: &str,
+        arguments: impl Serialize,
+    ) -> anyhow::Result<ExitCode> {
+        let order = daemon.call_order(tool, arguments, None);
+        let sent = daemon.order_asking(&order)?;
+        let field = |name| sent.data.get(name).and_then(Value::as_str).unwrap_or_default();
+        let request = field("request_id");
+        if self.wait {
+            options.output().aside(&sent.view)?;
+            let wait = Wait { ids: vec![request.to_owned()], any: false, timeout: self.timeout };
+            return wait.run_on(options, daemon);
+        }
+        if self.quiet && !options.json {
+            writeln!(io::stdout(), "{}", if tool == SPAWN { field("thread_id") } else { request })?;
+            return Ok(ExitCode::SUCCESS);
+        }
+        let next = view::name(&format!("roomd wait {}", request.get(..8).unwrap_or(request)));
+        options.output().show(&sent.data, &sent.view.clone().field("Next", next))?;
+        Ok(ExitCode::SUCCESS)
+    }
+}

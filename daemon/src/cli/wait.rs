@@ -1,0 +1,157 @@
+//! `roomd wait`.
+
+use std::io::{self, IsTerminal, Write};
+use std::process::ExitCode;
+use std::str::FromStr;
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde_json::json;
+
+use super::ids::Kind;
+use super::link::Daemon;
+use super::{Options, live};
+use crate::core::jobs::State;
+use crate::core::view::{self, Tone, inert};
+use crate::doors::terminal::Done;
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Exit status:
+    0  completed
+    1  an id is unknown, or roomd could not look
+    3  failed, interrupted or cancelled
+    4  needs you, is paused, or its end cannot be proved
+  124  still under way after --timeout")]
+pub struct Wait {
+    /// Requests, tasks or threads. A thread stands for its newest message
+    #[arg(required = true, value_name = "ID")]
+    pub ids: Vec<String>,
+    /// Return as soon as one of them has ended
+    #[arg(long)]
+    pub any: bool,
+    /// Give up after this long, such as 90s or 1h30m. 0 only looks [default: never]
+    #[arg(long, value_name = "TIME")]
+    pub timeout: Option<Patience>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Patience(Duration);
+
+#[derive(Deserialize)]
+struct Waited {
+    timed_out: bool,
+    results: Vec<Outcome>,
+}
+
+#[derive(Deserialize)]
+struct Outcome {
+    request_id: Option<String>,
+    state: State,
+    error_code: Option<String>,
+    answer: Option<Answer>,
+}
+
+#[derive(Deserialize)]
+struct Answer {
+    text: String,
+}
+
+/// Of several, the last in this order is the exit status.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Verdict {
+    Completed,
+    HeldUp,
+    Failed,
+    TimedOut,
+    Fault,
+}
+
+impl Wait {
+    pub fn run(self, options: &Options) -> anyhow::Result<ExitCode> {
+        self.run_on(options, &mut options.daemon()?)
+    }
+
+    pub fn run_on(&self, options: &Options, daemon: &mut Daemon) -> anyhow::Result<ExitCode> {
+        let whole = daemon.complete_all(&self.ids, &[Kind::Thread, Kind::Request, Kind::Task])?;
+        let ids: Vec<String> = whole.into_iter().map(|whole| whole.id).collect();
+        let (mut done, mut waited) = self.ask(daemon, &ids, Duration::ZERO)?;
+        let patience = self.timeout.map_or(Duration::MAX, |Patience(patience)| patience);
+        if waited.timed_out && !patience.is_zero() {
+            // To a daemon that starts meanwhile, a thread's id could stand for a newer message.
+            let pin = |(id, seen): (String, Outcome)| seen.request_id.unwrap_or(id);
+            let ids: Vec<String> = ids.into_iter().zip(waited.results).map(pin).collect();
+            (done, waited) = self.ask(daemon, &ids, patience)?;
+        }
+        print(options, &done, &waited)?;
+        Ok(waited.verdict().into())
+    }
+
+    fn ask(
+        &self,
+        daemon: &mut Daemon,
+        ids: &[String],
+        patience: Duration,
+    ) -> anyhow::Result<(Done, Waited)> {
+        let arguments = json!({ "ids": ids, "until": if self.any { "any" } else { "all" } });
+        let order = daemon.call_order("thread_wait", arguments, Some(patience));
+        let mut show = live::progress();
+        let hint = view::toned(Tone::Quiet, "Waiting. Ctrl-C leaves the work running.");
+        let done = daemon.follow(&order, move |view| show(view.line(hint.clone())))?;
+        let waited = Waited::deserialize(&done.data)?;
+        Ok((done, waited))
+    }
+}
+
+/// A pipe gets a single job's answer and nothing else, so that `$(roomd wait ID)` is that answer.
+fn print(options: &Options, done: &Done, waited: &Waited) -> io::Result<()> {
+    let output = options.output();
+    match &waited.results[..] {
+        [only] if !options.json && !io::stdout().is_terminal() => match &only.answer {
+            Some(Answer { text }) if only.state == State::Completed => {
+                let text = inert::block(text);
+                writeln!(io::stdout(), "{}", text.strip_suffix('\n').unwrap_or(&text))
+            }
+            _ => output.aside(&done.view),
+        },
+        _ => output.show(&done.data, &done.view),
+    }
+}
+
+impl Waited {
+    fn verdict(&self) -> Verdict {
+        let of = |outcome: &Outcome| match outcome.state {
+            _ if outcome.error_code.is_some() => Verdict::Fault,
+            State::Queued | State::Running if self.timed_out => Verdict::TimedOut,
+            // With --any, those that go on do not count.
+            State::Completed | State::Queued | State::Running => Verdict::Completed,
+            State::Failed | State::Interrupted | State::Cancelled => Verdict::Failed,
+            State::NeedsInput | State::Paused | State::Unknown => Verdict::HeldUp,
+        };
+        self.results.iter().map(of).max().unwrap_or(Verdict::Fault)
+    }
+}
+
+impl From<Verdict> for ExitCode {
+    fn from(verdict: Verdict) -> Self {
+        Self::from(match verdict {
+            Verdict::Completed => 0,
+            Verdict::Fault => 1,
+            Verdict::Failed => 3,
+            Verdict::HeldUp => 4,
+            // As timeout(1) has it.
+            Verdict::TimedOut => 124,
+        })
+    }
+}
+
+impl FromStr for Patience {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let unit = if text.ends_with(|last: char| last.is_ascii_digit()) { "s" } else { "" };
+        let time = format!("{text}{unit}").parse::<jiff::SignedDuration>().ok();
+        let time = time.and_then(|time| Duration::try_from(time).ok());
+        time.map(Self).ok_or("must be seconds, or a time such as 500ms, 90s, 5m or 1h30m")
+    }
+}

@@ -1,0 +1,121 @@
+//! `roomd watch`. It asks the daemon again and again, which answers from its cache for as long as
+//! Cloudroom's push channel tells of no change.
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+use std::thread;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::Options;
+use super::link::Daemon;
+use super::live::{Live, Place};
+use super::ls::Filter;
+use super::output::Size;
+use crate::core::consent::Pending;
+use crate::core::jobs::State;
+use crate::core::view::{self, Line, Render, Tone, View};
+use crate::core::{Code, Error};
+use crate::doors::terminal::Order;
+use crate::toolsets::follow::list::{LONGEST_PAGE, Listed};
+use crate::words;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    filter: Filter,
+    /// How often to look, in milliseconds
+    #[arg(long, default_value_t = 1000, value_name = "MS")]
+    #[arg(value_parser = clap::value_parser!(u64).range(50..))]
+    interval: u64,
+}
+
+/// What one look found.
+struct Scene {
+    consents: Vec<Pending>,
+    /// An outage is shown, and the watch goes on.
+    listed: Result<Listed, Error>,
+}
+
+impl Args {
+    pub fn run(self, options: &Options) -> anyhow::Result<ExitCode> {
+        let mut daemon = options.daemon()?;
+        let mut screen = Live::on(io::stdout(), Place::Screen).filter(|_| !options.json);
+        let mut printed = Value::Null;
+        loop {
+            let scene = self.look(&mut daemon)?;
+            match &mut screen {
+                Some(screen) => screen.draw(&scene.view())?,
+                None if scene.data() == printed => {}
+                None => {
+                    printed = scene.data();
+                    if options.json {
+                        write!(io::stdout(), "{printed}")?;
+                    } else {
+                        options.output().show(&printed, &scene.view())?;
+                    }
+                    writeln!(io::stdout())?;
+                }
+            }
+            thread::sleep(Duration::from_millis(self.interval));
+        }
+    }
+
+    fn look(&self, daemon: &mut Daemon) -> anyhow::Result<Scene> {
+        let consents = serde_json::from_value(daemon.order(&Order::Questions)?.data)?;
+        let rows = Size::of(io::stdout()).rows.min(LONGEST_PAGE);
+        let listed = match self.filter.list(daemon, rows).map_err(anyhow::Error::downcast::<Error>)
+        {
+            Ok(mut listed) => {
+                listed.next_cursor = None;
+                Ok(listed)
+            }
+            Err(Ok(ours)) if ours.is(Code::InvalidInput) || ours.is(Code::InvalidSettings) => {
+                return Err(ours.into());
+            }
+            Err(outage) => Err(outage?),
+        };
+        Ok(Scene { consents, listed })
+    }
+}
+
+impl Scene {
+    fn data(&self) -> Value {
+        let mut data = self.listed.as_ref().map_or_else(Error::envelope, |listed| json!(listed));
+        let describe = |Pending { request_id, tool, client, expires_at, .. }: &Pending| json!({ "request_id": request_id, "tool": tool, "client": client, "expires_at": expires_at });
+        data["consents"] = self.consents.iter().map(describe).collect();
+        data
+    }
+
+    fn summary(&self) -> Line {
+        let rows = self.listed.iter().flat_map(|listed| &listed.threads);
+        let count =
+            |is_meant: fn(State) -> bool| rows.clone().filter(|row| is_meant(row.state)).count();
+        let held_up = count(|state| matches!(state, State::NeedsInput | State::Paused));
+        let waiting = held_up + self.consents.len();
+        let label = " waiting for you";
+        let label = if waiting > 0 { view::toned(Tone::Attention, label) } else { label.into() };
+        words![
+            view::number(count(State::is_under_way)),
+            " under way, ",
+            view::number(waiting),
+            label
+        ]
+    }
+}
+
+impl Render for Scene {
+    fn view(&self) -> View {
+        let consent = |pending: &Pending| {
+            let command =
+                format!("roomd approve {}", pending.request_id.get(..8).unwrap_or_default());
+            [view::name(&command), view::name(&pending.tool), view::text(&pending.client)]
+                .map(Line::from)
+        };
+        View::new()
+            .line(self.summary())
+            .table(["Needs your consent", "Tool", "From"], self.consents.iter().map(consent))
+            .then(self.listed.as_ref().map_or_else(Error::view, Listed::view))
+    }
+}

@@ -1,0 +1,137 @@
+//! `thread_transcript`: what was said and done in a thread or a task, a page at a time.
+
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::happening::{Detail, Happening};
+use crate::core::jobs::Jobs;
+use crate::core::view::{self, Render, Tone, View};
+use crate::core::{Call, Error, Result};
+use crate::toolsets::cloudroom::mirror::Followed;
+use crate::toolsets::cloudroom::mirror::history::What;
+use crate::toolsets::cloudroom::names::ThreadId;
+use crate::toolsets::cloudroom::{Opened, Room, is_gone};
+
+pub const ABOUT: &str = "Read a page of the transcript of a thread or a task.";
+
+/// The most that Cloudroom gives at once.
+const PAGE_EVENTS: usize = 100;
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Input {
+    /// A thread id or a task id.
+    id: String,
+    /// The next_cursor of the page before.
+    cursor: Option<u64>,
+    /// Without a cursor, begin this many prompts before the end.
+    #[schemars(range(min = 1))]
+    last: Option<usize>,
+    /// Wait until the thread has news, or the task has ended.
+    #[serde(default)]
+    follow: bool,
+    /// Add reasoning, whole tool results and every other event.
+    #[serde(default)]
+    verbose: bool,
+}
+
+#[derive(Serialize)]
+pub struct Page {
+    /// Null at the end, which a thread that is followed does not have.
+    next_cursor: Option<u64>,
+    stale: bool,
+    entries: Vec<Value>,
+    #[serde(skip)]
+    view: View,
+}
+
+pub async fn transcript(room: Arc<Room>, call: Call, input: Input) -> Result<Page> {
+    if let Some(jobs) = call.caller.jobs().into_iter().find(|jobs| jobs.owns(&input.id)) {
+        return of_task(&call, jobs, &input).await;
+    }
+    let id: ThreadId = input.id.parse().map_err(|rule| Error::invalid("id", rule))?;
+    let Opened { followed, is_stale, .. } = call.bounded(room.open(&id)).await?;
+    let mut cursor = match input.cursor {
+        Some(cursor) => cursor,
+        None => call.bounded(start(&room, &followed, input.last, is_stale)).await?,
+    };
+    let detail = if input.verbose { Detail::All } else { Detail::Brief };
+    let (mut changes, mut stale) = (followed.changes(), is_stale);
+    loop {
+        changes.mark_unchanged();
+        let rewinds = followed.picture().history.rewinds.clone();
+        let restart = room.cursors.overtaken(&id, &rewinds, cursor);
+        cursor = restart.unwrap_or(cursor);
+        let (events, has_more) = followed.events(&*room.transport, cursor, PAGE_EVENTS).await?;
+        cursor = events.last().map_or(cursor, |last| last.seq.into());
+        room.cursors.give(&id, &rewinds, cursor);
+
+        let news = events.iter().filter_map(|event| Happening::of(event, detail));
+        let news: Vec<Happening> = restart.map(Happening::rewind).into_iter().chain(news).collect();
+        if has_more || !news.is_empty() || !input.follow {
+            return Ok(Page {
+                next_cursor: (has_more || input.follow).then_some(cursor),
+                stale,
+                entries: news.iter().map(|one| json!(one)).collect(),
+                view: news.iter().fold(View::new(), |view, one| view.then(one.view(detail))),
+            });
+        }
+        // An outage does not end the wait: the work goes on in the cloud meanwhile.
+        match followed.changed(&mut changes, &*room.transport).await {
+            Err(error) if is_gone(&error) => return Err(error),
+            _ => stale = followed.is_unreadable(),
+        }
+    }
+}
+
+/// The cursor of the first page. With Cloudroom down, it is no earlier than the cache reaches.
+async fn start(
+    room: &Room,
+    followed: &Followed,
+    last: Option<usize>,
+    is_stale: bool,
+) -> Result<u64> {
+    let before_prompt = |count: usize| {
+        let picture = followed.picture();
+        let marks = picture.history.marks.iter();
+        let prompts = marks.filter(|mark| matches!(mark.what, What::Requested { .. }));
+        prompts.rev().nth(count - 1).map(|prompt| prompt.row.seq.saturating_sub(1))
+    };
+    if let Some(count) = last.filter(|_| !is_stale) {
+        while before_prompt(count).is_none()
+            && followed.read_older(&*room.transport).await?.is_some()
+        {}
+    }
+    let found = last.and_then(before_prompt);
+    let history = &followed.picture().history;
+    let cursor = found.unwrap_or(if is_stale { history.extent.floor } else { 0 }).into();
+    room.cursors.give(&followed.id, &history.rewinds, cursor);
+    Ok(cursor)
+}
+
+/// A task's transcript is rewritten as it goes, so until its end it is only reported as progress.
+async fn of_task(call: &Call, jobs: &dyn Jobs, Input { id, follow, .. }: &Input) -> Result<Page> {
+    let mut changes = jobs.watch(id).await?;
+    loop {
+        let state = changes.borrow_and_update().standing.state;
+        let view = jobs.transcript(id).await?;
+        if *follow && state.is_under_way() {
+            call.report("The task goes on".into(), view.clone());
+            if changes.changed().await.is_ok() {
+                continue;
+            }
+        }
+        let entry = json!({ "kind": "task", "state": state, "text": view.markdown() });
+        return Ok(Page { next_cursor: None, stale: false, entries: vec![entry], view });
+    }
+}
+
+impl Render for Page {
+    fn view(&self) -> View {
+        let stale = "Cloudroom is not answering. This is what was cached.";
+        let is_last = self.stale && self.next_cursor.is_none();
+        self.view.clone().line_if(is_last.then(|| view::toned(Tone::Attention, stale)))
+    }
+}
