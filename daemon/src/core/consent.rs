@@ -24,7 +24,7 @@ pub const LIFETIME: Duration = Duration::from_mins(10);
 pub const FORM_TIMEOUT: Variable = Variable::new(
     "ROOMD_FORM_TIMEOUT_MS",
     "600000",
-    "How long a form waits for the person, before `roomd approve` takes over",
+    "How long a form waits for the person, at most the default, before `roomd approve` takes over",
 );
 
 pub fn form_timeout(settings: Settings) -> Result<Duration, BadSetting> {

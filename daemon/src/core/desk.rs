@@ -10,9 +10,12 @@ use super::tool::Bound;
 use super::{Caller, Toolset, consent};
 
 pub const TOOLSETS: Variable =
-    Variable::new("ROOMD_TOOLSETS", "", "The toolsets to offer, between commas");
-const STATE_DIR: Variable =
-    Variable::new(STATE_DIR_VARIABLE, "", "Where the socket, the stores and the log live");
+    Variable::new("ROOMD_TOOLSETS", "", "The toolsets to offer. Without it, `threads,follow`");
+const STATE_DIR: Variable = Variable::new(
+    STATE_DIR_VARIABLE,
+    "",
+    "An absolute path in place of `~/.local/state/roomd`. Each such folder has its own daemon",
+);
 
 pub struct Desk {
     pub caller: Arc<Caller>,

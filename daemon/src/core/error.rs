@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
-use strum::{EnumMessage, IntoStaticStr, VariantNames};
+use strum::{EnumMessage, IntoStaticStr, VariantArray};
 
 use super::view::{self, Render, Tone, View};
 use crate::words;
@@ -15,26 +15,56 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 const MESSAGE_CHARS: usize = 8000;
 
 /// The core's codes. Each toolset has an enum like it, where a variant's `message` is its guidance.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumMessage, IntoStaticStr, VariantNames)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumMessage, IntoStaticStr, VariantArray)]
 #[strum(serialize_all = "snake_case")]
 pub enum Code {
+    /// An input broke a rule. `field` names it.
     InvalidInput,
+    /// A terminal command met a bad setting.
     InvalidSettings,
+    /// Nothing is known under this id.
     UnknownId,
+    /// The call's deadline passed.
     Timeout,
+    /// The client cancelled the call, or a stop withdrew it.
     Cancelled,
+    /// The `request_id` was used with other arguments.
     #[strum(message = "Use a new request_id for a new request, or repeat the first one unchanged.")]
     RequestConflict,
+    /// The deadline passed while the write waited its turn.
     #[strum(message = "Try again. `roomd requests` shows what is under way.")]
     OperationLocked,
+    /// Too many calls are open on this connection, or wait for one lane.
     #[strum(message = "Wait for some calls to finish, then try again.")]
     Overloaded,
+    /// An earlier attempt got no answer, and it is not safe to send it again.
     OutcomeUnknown,
+    /// The person has to agree first, by running `command`.
     NeedsConfirmation,
+    /// The person said no.
     #[strum(message = "Do not ask again unless the person tells you to.")]
     ConsentDeclined,
+    /// The journal or the cache cannot be used.
     StorageUnavailable,
+    /// A fault inside roomd.
     OperationFailed,
+}
+
+/// One code, as the manual lists it.
+pub struct CodeRow {
+    pub name: &'static str,
+    /// The variant's doc comment.
+    pub meaning: Option<&'static str>,
+    pub guidance: Option<&'static str>,
+}
+
+pub fn codes<C: VariantArray + EnumMessage + Into<&'static str> + Copy>() -> Vec<CodeRow> {
+    let row = |&code: &C| CodeRow {
+        name: code.into(),
+        meaning: code.get_documentation(),
+        guidance: code.get_message(),
+    };
+    C::VARIANTS.iter().map(row).collect()
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

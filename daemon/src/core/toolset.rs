@@ -6,6 +6,7 @@ use async_trait::async_trait;
 use axum::routing::MethodRouter;
 use serde::{Deserialize, Serialize};
 
+use super::error::CodeRow;
 use super::jobs::Jobs;
 use super::settings::{BadSetting, Variable};
 use super::tool::{Bound, Session};
@@ -22,6 +23,9 @@ pub trait Toolset: Send + Sync {
 
     /// Every variable that it reads. A `ROOMD_*` variable that no toolset lists is refused.
     fn variables(&self) -> &'static [Variable];
+
+    /// The error codes that it adds to the core's. A test holds the manual to them.
+    fn codes(&self) -> Vec<CodeRow>;
 
     /// Reads one connection's settings and gives it its tools. Runs on the async thread while the
     /// agent waits, so anything slow is spawned.

@@ -1,11 +1,11 @@
 //! The ways in which Cloudron fails, each with what to do about it.
 
 use reqwest::StatusCode;
-use strum::{EnumMessage, IntoStaticStr, VariantNames};
+use strum::{EnumMessage, IntoStaticStr, VariantArray};
 
 use crate::core::Error;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumMessage, IntoStaticStr, VariantNames)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumMessage, IntoStaticStr, VariantArray)]
 #[strum(serialize_all = "snake_case", prefix = "cloudron_")]
 pub enum Failure {
     #[strum(message = "Check CLOUDRON_API_TOKEN: it may be mistyped, expired, or tied to other \

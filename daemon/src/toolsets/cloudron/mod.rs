@@ -26,6 +26,7 @@ use async_trait::async_trait;
 use self::client::Client;
 use self::settings::Config;
 use crate::core::Effect::{Destructive, Read, Wait, Write};
+use crate::core::error::{CodeRow, codes};
 use crate::core::settings::{BadSetting, Variable};
 use crate::core::toolset::{Check, Offer, Skill};
 use crate::core::{Caller, Tool, Toolset};
@@ -74,6 +75,10 @@ impl Toolset for Cloudron {
 
     fn variables(&self) -> &'static [Variable] {
         settings::VARIABLES
+    }
+
+    fn codes(&self) -> Vec<CodeRow> {
+        codes::<error::Failure>()
     }
 
     fn connect(&self, caller: &Arc<Caller>) -> Result<Offer, BadSetting> {

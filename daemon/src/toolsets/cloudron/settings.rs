@@ -11,17 +11,32 @@ use url::{Host, Url};
 
 use crate::core::settings::{BadSetting, Settings, Variable};
 
-const BASE_URL: Variable =
-    Variable::new("CLOUDRON_BASE_URL", "", "The dashboard's address: https://my.example.com");
-const TOKEN: Variable = Variable::secret("CLOUDRON_API_TOKEN", "An API token");
-const TIMEOUT: Variable =
-    Variable::new("CLOUDRON_TIMEOUT", "30000", "Milliseconds that one request may take");
-const RETRIES: Variable =
-    Variable::new("CLOUDRON_RETRY_ATTEMPTS", "3", "How often a failed read is tried again");
-const RATE_LIMIT: Variable =
-    Variable::new("ROOMD_CLOUDRON_RATE_LIMIT", "500", "Requests a second to one server");
+const BASE_URL: Variable = Variable::new(
+    "CLOUDRON_BASE_URL",
+    "",
+    "Required. The dashboard's address. Plain `http` only on loopback",
+);
+const TOKEN: Variable = Variable::secret(
+    "CLOUDRON_API_TOKEN",
+    "Required. An admin's token. A read-only one serves the reading tools",
+);
+const TIMEOUT: Variable = Variable::new(
+    "CLOUDRON_TIMEOUT",
+    "30000",
+    "Milliseconds for one request, from 100 to 600000. A whole call gets 20 s more",
+);
+const RETRIES: Variable = Variable::new(
+    "CLOUDRON_RETRY_ATTEMPTS",
+    "3",
+    "How often a failed read is tried again, from 0 to 10",
+);
+const RATE_LIMIT: Variable = Variable::new(
+    "ROOMD_CLOUDRON_RATE_LIMIT",
+    "500",
+    "Requests a second to one server, over all agents",
+);
 const READ_ONLY: Variable =
-    Variable::new("ROOMD_CLOUDRON_READ_ONLY", "0", "1 offers only the tools that read");
+    Variable::new("ROOMD_CLOUDRON_READ_ONLY", "0", "`1` offers only the tools that read");
 const DNS: Variable =
     Variable::secret("ROOMD_CLOUDRON_DNS_*", "A DNS provider's token, or its settings as JSON");
 

@@ -1,56 +1,81 @@
 //! The error codes of the thread tools.
 
-use strum::{EnumMessage, IntoStaticStr, VariantNames};
+use strum::{EnumMessage, IntoStaticStr, VariantArray};
 
 use crate::core::Error;
 
-#[derive(Clone, Copy, Debug, EnumMessage, IntoStaticStr, VariantNames)]
+#[derive(Clone, Copy, Debug, EnumMessage, IntoStaticStr, VariantArray)]
 #[strum(serialize_all = "snake_case")]
 pub enum Code {
+    /// A spawn in Personal named a branch.
     #[strum(message = "Leave base_branch out, or name a github_repo.")]
     BranchNotApplicable,
+    /// The repository is not on this agent's allowlist.
     #[strum(
         message = "The person can add it to CLOUDROOM_ALLOWED_GITHUB_REPOS and restart this agent."
     )]
     RepositoryNotAllowed,
+    /// Several projects have this repository as their remote.
     #[strum(message = "Hide or delete the extra projects in Cloudroom.")]
     AmbiguousRepository,
+    /// The project's remote is another repository, or is not on GitHub.
     RepositoryMismatch,
+    /// The thread runs on the person's machine.
     CloudOnly,
+    /// The thread is archived or deleted.
     ThreadNotWritable,
+    /// Cloudroom does not say which model the thread has.
     ExecutionUnknown,
+    /// The thread is busy, has queued messages or waits for the person.
     #[strum(
         message = "Leave provider, model and reasoning_level out, or wait until the thread is idle."
     )]
     SettingsChangeBlocked,
+    /// The new settings did not take, so the message was not sent.
     SettingsMismatch,
+    /// As many threads are running as roomd may have.
     #[strum(
         message = "Wait for one to finish, or stop one. The person can raise ROOMD_MAX_RUNNING."
     )]
     TooManyRunning,
+    /// The message to cancel is not in the queue.
     #[strum(
         message = "thread_wait says what became of it. A plain thread_stop interrupts its turn."
     )]
     NotQueued,
+    /// Cloudroom does not answer, or hung up.
     #[strum(message = "Start the Cloudroom app, or check CLOUDROOM_SERVER_URL.")]
     CloudroomUnreachable,
+    /// Cloudroom answered with an error: see `http_status` and `upstream_code`.
     CloudroomRejected,
+    /// Cloudroom's answer cannot be read.
     #[strum(
         message = "Cloudroom's routes may have changed. Set ROOMD_TRANSPORT=cli to go through room-cli."
     )]
     InvalidCloudroomResponse,
+    /// `room-cli` cannot do this.
     #[strum(message = "It needs ROOMD_TRANSPORT=http.")]
     UnsupportedByTransport,
+    /// The thread has no repository, or its sandbox cannot show it now.
     GitUnavailable,
+    /// Cloudroom's answer is too long.
     OutputLimit,
+    /// `room-cli` could not be started.
     #[strum(message = "Check CLOUDROOM_CLI_PATH.")]
     CliStartFailed,
+    /// `room-cli` failed. The message quotes it.
     CliFailed,
+    /// `room-cli` printed something other than JSON.
     InvalidCliJson,
+    /// `room-cli` printed JSON of another shape.
     InvalidCliResponse,
+    /// Cloudroom refused to register the repository, or did not answer.
     GithubRegistrationFailed,
+    /// Cloudroom did not accept the caller proof for a registration.
     GithubRegistrationRequiresApproval,
+    /// The answer to a registration is too long.
     GithubResponseLimit,
+    /// The answer to a registration names no project.
     InvalidGithubResponse,
 }
 

@@ -24,7 +24,7 @@ const GITHUB_REPO: Variable = Variable::new(
 const ALLOWED_REPOS: Variable = Variable::new(
     "CLOUDROOM_ALLOWED_GITHUB_REPOS",
     "",
-    "More repositories that agents may use, between commas",
+    "More repositories that the agent may use, as `owner/name`",
 );
 const BASE_BRANCH: Variable = Variable::new(
     "CLOUDROOM_DEFAULT_BASE_BRANCH",
@@ -52,10 +52,13 @@ const TRANSPORT: Variable =
 const CONFIRM_SPAWN: Variable = Variable::new(
     "ROOMD_CONFIRM_SPAWN",
     "",
-    "Where a spawn needs consent: repositories, `personal` or `*`, between commas",
+    "Where a spawn needs consent: a list of repositories, `personal` or `*`",
 );
-const MAX_RUNNING: Variable =
-    Variable::new("ROOMD_MAX_RUNNING", "50", "How many threads roomd may have running at once");
+const MAX_RUNNING: Variable = Variable::new(
+    "ROOMD_MAX_RUNNING",
+    "50",
+    "A write that would set more of roomd's threads running than this, over all agents, is refused",
+);
 
 pub const VARIABLES: &[Variable] = &[
     SERVER_URL,

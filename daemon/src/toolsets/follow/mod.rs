@@ -18,6 +18,7 @@ use std::sync::{Arc, LazyLock};
 use async_trait::async_trait;
 
 use super::cloudroom::Room;
+use crate::core::error::{CodeRow, codes};
 use crate::core::settings::{BadSetting, Variable};
 use crate::core::toolset::{Offer, Route};
 use crate::core::{Caller, Effect, Tool, Toolset};
@@ -58,6 +59,10 @@ impl Toolset for Follow {
     /// It reads those of `threads`.
     fn variables(&self) -> &'static [Variable] {
         &[]
+    }
+
+    fn codes(&self) -> Vec<CodeRow> {
+        codes::<checkout::CheckoutCode>()
     }
 
     fn connect(&self, caller: &Arc<Caller>) -> Result<Offer, BadSetting> {

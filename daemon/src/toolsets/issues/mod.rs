@@ -11,11 +11,12 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use strum::{EnumMessage, IntoStaticStr, VariantNames};
+use strum::{EnumMessage, IntoStaticStr, VariantArray};
 
 use super::cloudroom::Room;
 use super::cloudroom::names::GithubRepo;
 use crate::checked_text;
+use crate::core::error::{CodeRow, codes};
 use crate::core::input::keep_if;
 use crate::core::settings::{BadSetting, Variable};
 use crate::core::tool::Session;
@@ -25,12 +26,12 @@ use crate::core::{Caller, Effect, Tool, Toolset};
 const START_REPOS: Variable = Variable::new(
     "ROOMD_START_REPOS",
     "",
-    "Repositories, between commas, where filing an issue may also start work on it",
+    "The repositories where filing an issue may also start work on it",
 );
 const START_LABEL: Variable = Variable::new(
     "ROOMD_START_LABEL",
     "",
-    "Start work by adding this label, for an outside factory, and spawn no thread",
+    "Start work by adding this label, such as `factory/ready`, and spawn no thread",
 );
 
 static TOOLS: LazyLock<[Tool<Tracker>; 2]> = LazyLock::new(|| {
@@ -40,7 +41,7 @@ static TOOLS: LazyLock<[Tool<Tracker>; 2]> = LazyLock::new(|| {
     ]
 });
 
-#[derive(Clone, Copy, Debug, EnumMessage, IntoStaticStr, VariantNames)]
+#[derive(Clone, Copy, Debug, EnumMessage, IntoStaticStr, VariantArray)]
 #[strum(serialize_all = "snake_case")]
 pub enum IssueCode {
     #[strum(message = "Take it out, and tell the person: a real one has to be revoked.")]
@@ -77,6 +78,10 @@ impl Toolset for Issues {
 
     fn variables(&self) -> &'static [Variable] {
         &[START_REPOS, START_LABEL]
+    }
+
+    fn codes(&self) -> Vec<CodeRow> {
+        codes::<IssueCode>()
     }
 
     fn connect(&self, caller: &Arc<Caller>) -> Result<Offer, BadSetting> {

@@ -1,8 +1,8 @@
 //! Why a task is refused, or ends as `error`.
 
-use strum::{EnumMessage, IntoStaticStr, VariantNames};
+use strum::{EnumMessage, IntoStaticStr, VariantArray};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumMessage, IntoStaticStr, VariantNames)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumMessage, IntoStaticStr, VariantArray)]
 #[strum(serialize_all = "snake_case")]
 pub enum Code {
     #[strum(message = "Install @earendil-works/pi-coding-agent with npm, or set ROOMD_PI_PATH.")]

@@ -30,6 +30,7 @@ use axum::routing::get;
 
 use self::board::Board;
 use self::settings::Config;
+use crate::core::error::{CodeRow, codes};
 use crate::core::jobs::Jobs;
 use crate::core::settings::{BadSetting, Variable};
 use crate::core::tool::Session;
@@ -60,6 +61,10 @@ impl Toolset for Tasks {
 
     fn variables(&self) -> &'static [Variable] {
         settings::VARIABLES
+    }
+
+    fn codes(&self) -> Vec<CodeRow> {
+        codes::<error::Code>()
     }
 
     fn connect(&self, caller: &Arc<Caller>) -> Result<Offer, BadSetting> {

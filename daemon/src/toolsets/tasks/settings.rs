@@ -11,27 +11,47 @@ use crate::core::Caller;
 use crate::core::settings::{BadSetting, Variable};
 
 const PI_PATH: Variable = Variable::new("ROOMD_PI_PATH", "pi", "The Pi program");
-const EXTENSIONS: Variable =
-    Variable::new("ROOMD_PI_EXTENSIONS", "", "Pi extensions that tasks load, between commas");
+const EXTENSIONS: Variable = Variable::new(
+    "ROOMD_PI_EXTENSIONS",
+    "",
+    "Pi extensions to load, such as a provider's: paths, or `builtin:NAME`",
+);
 const ALLOWED_MODELS: Variable = Variable::new(
     "PI_EXEC_ALLOWED_MODELS",
     "",
-    "The only models for tasks: provider/id or provider/*",
+    "The only models for tasks: a list of `provider/id` or `provider/*`",
 );
-const MODEL: Variable = Variable::new("PI_EXEC_MODEL", "", "The model of a task that names none");
+const MODEL: Variable = Variable::new(
+    "PI_EXEC_MODEL",
+    "",
+    "The model of a task that names none. Without it, Pi's default",
+);
 const IGNORE_SCOPE: Variable =
-    Variable::new("PI_EXEC_IGNORE_SCOPE", "0", "1 ignores Pi's enabledModels");
-const STRICT_SCOPE: Variable =
-    Variable::new("PI_EXEC_STRICT_SCOPE", "0", "1 holds custom providers to enabledModels too");
-const ALLOW_TOOLS: Variable =
-    Variable::new("PI_EXEC_ALLOW_TOOLS", "", "Tools that a task may ask for, besides reading ones");
+    Variable::new("PI_EXEC_IGNORE_SCOPE", "0", "`1` ignores Pi's `enabledModels`");
+const STRICT_SCOPE: Variable = Variable::new(
+    "PI_EXEC_STRICT_SCOPE",
+    "0",
+    "`1` holds the providers in `models.json` to `enabledModels` too",
+);
+const ALLOW_TOOLS: Variable = Variable::new(
+    "PI_EXEC_ALLOW_TOOLS",
+    "",
+    "Which of `edit`, `write`, `bash` and `powershell` a task may ask for",
+);
 const ALLOW_WRITE: Variable =
-    Variable::new("PI_EXEC_ALLOW_WRITE", "0", "1 lets a task ask for any tool, bash included");
-const MIN_FREE_MB: Variable =
-    Variable::new("PI_EXEC_MIN_FREE_MB", "0", "The free memory below which no task starts");
+    Variable::new("PI_EXEC_ALLOW_WRITE", "0", "`1` lets a task ask for any of them");
+const MIN_FREE_MB: Variable = Variable::new(
+    "PI_EXEC_MIN_FREE_MB",
+    "0",
+    "The `MemAvailable` below which no task starts. Linux only",
+);
 const MAX_CONCURRENCY: Variable =
     Variable::new("PI_EXEC_MAX_CONCURRENCY", "2", "Tasks that may run at once, over all agents");
-const HISTORY: Variable = Variable::new("PI_EXEC_HISTORY", "50", "Finished tasks that are kept");
+const HISTORY: Variable = Variable::new(
+    "PI_EXEC_HISTORY",
+    "50",
+    "Finished tasks that are kept, at least one, for up to 30 days",
+);
 const TRACE_ARGS: Variable =
     Variable::new("PI_EXEC_TRACE_ARGS", "400", "Characters of a tool's arguments in the trace");
 const TRACE_RESULT: Variable =
@@ -39,7 +59,7 @@ const TRACE_RESULT: Variable =
 const STATE_DIR: Variable = Variable::new(
     "PI_EXEC_STATE_DIR",
     "~/.local/state/pi-exec-mcp",
-    "Where running tasks are listed for a status line",
+    "Holds a JSON file for each running task, for status lines",
 );
 pub const AGENT_DIR: Variable =
     Variable::new("PI_CODING_AGENT_DIR", "~/.pi/agent", "Pi's own configuration");

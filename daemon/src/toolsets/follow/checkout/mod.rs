@@ -16,7 +16,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
-use strum::{EnumMessage, IntoStaticStr, VariantNames};
+use strum::{EnumMessage, IntoStaticStr, VariantArray};
 
 use self::report::{Output, PATHS_IN_RESULT};
 use self::sandbox::{Sandbox, Tell};
@@ -30,7 +30,7 @@ pub const CHECKOUT: &str = "thread_checkout";
 pub const ABOUT: &str = "Fetch a thread's pushed branch into a worktree beside this repository, \
     and return its path. Your own tree does not change. Call again for new commits.";
 
-#[derive(Clone, Copy, Debug, EnumMessage, IntoStaticStr, VariantNames)]
+#[derive(Clone, Copy, Debug, EnumMessage, IntoStaticStr, VariantArray)]
 #[strum(serialize_all = "snake_case")]
 pub enum CheckoutCode {
     BranchNotPushed,
