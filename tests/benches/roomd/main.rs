@@ -2,6 +2,7 @@
 //! Markdown. `BENCH_SEED` changes the inputs.
 
 mod calls;
+mod cloudron;
 mod floors;
 mod following;
 mod footprint;
@@ -15,6 +16,7 @@ const SECTIONS: &[(&str, fn())] = &[
     ("calls", calls::run),
     ("following", following::run),
     ("scale", scale::run),
+    ("cloudron", cloudron::run),
 ];
 
 fn main() {
