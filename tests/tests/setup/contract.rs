@@ -118,10 +118,13 @@ fn a_route_that_is_gone_or_garbled_is_a_difference() {
     let cloud = lived_in(Variant::Newer);
     cloud.cloudroom.inject_always(Route::Output, Fault::FailBefore(404, "not_found"));
     cloud.cloudroom.inject_always(Route::ListQueue, Fault::Garbage);
+    let hollow = Fault::Rewrite(|answer| *answer = json!({"outcome": "available"}));
+    cloud.cloudroom.inject_always(Route::GitStatus, hollow);
 
     let report = contract(&cloud);
     report.expect("GET /threads/:id/output", "failed", &["HTTP 404 not_found"]);
     report.expect("GET /threads/:id/queued-messages", "failed", &["not JSON"]);
+    report.expect("GET /environments/cloudgit_:id/status", "failed", &["cannot be read"]);
 }
 
 #[test]

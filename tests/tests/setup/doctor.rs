@@ -8,7 +8,7 @@ use roomd_tests::cloudroom::{Fault, Route, Variant};
 use roomd_tests::{Cloud, Run, Transport, World, programs};
 use serde_json::{Value, json};
 
-use crate::machine::{assert_says, bare, isolate_cloud, shim};
+use crate::machine::{assert_says, bare, isolate_cloud, shim, stand_in};
 
 pub struct Report(Value);
 
@@ -219,4 +219,14 @@ fn someone_who_uses_only_another_toolset_is_not_failed_for_lacking_cloudroom() {
     }
     let report = Report::of(&world, &[]);
     assert!(report.with("failed").is_empty() && was_contacted(&cloudron), "{}", report.text());
+}
+
+#[test]
+fn a_git_that_is_missing_or_too_old_for_checkouts_is_a_warning() {
+    let Cloud { world, .. } = &cloud();
+    Report::of(world, &[]).expect("git", "warning", &["could not be started", "2.36"]);
+    for (version, health) in [("2.9.5", "warning"), ("2.39.5 (Apple Git-154)", "ok")] {
+        stand_in(world, "git", &format!("echo 'git version {version}'"));
+        Report::of(world, &[]).expect("git", health, &[version]);
+    }
 }

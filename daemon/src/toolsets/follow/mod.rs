@@ -3,6 +3,7 @@
 mod card;
 mod checkout;
 mod diff;
+mod doctor;
 mod happening;
 pub mod ids;
 pub mod list;
@@ -20,7 +21,7 @@ use async_trait::async_trait;
 use super::cloudroom::Room;
 use crate::core::error::{CodeRow, codes};
 use crate::core::settings::{BadSetting, Variable};
-use crate::core::toolset::{Offer, Route};
+use crate::core::toolset::{Check, Offer, Route};
 use crate::core::{Caller, Effect, Tool, Toolset};
 
 pub struct Follow;
@@ -73,5 +74,9 @@ impl Toolset for Follow {
 
     fn routes(&self) -> Vec<Route> {
         routes::routes()
+    }
+
+    async fn checks(&self, caller: &Arc<Caller>) -> Vec<Check> {
+        vec![doctor::git(caller).await]
     }
 }

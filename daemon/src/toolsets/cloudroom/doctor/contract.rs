@@ -16,6 +16,7 @@ use crate::toolsets::cloudroom::message::creq;
 use crate::toolsets::cloudroom::model::{
     Catalog, Cloud, Event, Interaction, Output, Project, Queued, Thread,
 };
+use crate::toolsets::cloudroom::work::{ChangedFiles, Outcome, Position, Status};
 use crate::toolsets::cloudroom::{Code, Room};
 
 /// How many of the most recent Cloud threads are read.
@@ -26,6 +27,8 @@ const REPORT_IT: &str = "Put this output in a bug report. Meanwhile, try ROOMD_T
 const EVENTS: &str = "/threads/:id/events?limit=100";
 const DELIVERY: &str = "/cloudroom/threads/:id/delivery/first_:id";
 const WORKSPACE: &str = "/cloudroom/threads/:id/workspace";
+const GIT_STATUS: &str = "/environments/cloudgit_:id/status";
+const GIT_FILES: &str = "/environments/cloudgit_:id/diff/files?target=uncommitted";
 
 pub async fn compare(caller: &Arc<Caller>) -> Vec<Check> {
     let Ok(room) = Room::connect(caller) else { return Vec::new() };
@@ -83,7 +86,9 @@ impl Survey<'_> {
         self.each::<Queued>("/threads/:id/queued-messages", id, expected::QUEUED).await;
         self.each::<Interaction>("/threads/:id/interactions", id, expected::INTERACTION).await;
         self.one::<IgnoredAny>(DELIVERY, id, expected::DELIVERY).await;
-        self.one::<IgnoredAny>(WORKSPACE, id, expected::WORKSPACE).await;
+        self.one::<Position>(WORKSPACE, id, expected::WORKSPACE).await;
+        self.one::<Outcome<Status>>(GIT_STATUS, id, expected::GIT_READ).await;
+        self.one::<Outcome<ChangedFiles>>(GIT_FILES, id, expected::GIT_READ).await;
 
         let events = self.each::<Event>(EVENTS, id, expected::EVENT).await;
         let differences = &mut self.route(EVENTS).differences;
@@ -153,7 +158,10 @@ impl Route {
             && let Err(error) = serde_path_to_error::deserialize::<_, T>(object)
         {
             // The error's own message would quote the value.
-            self.differences.insert(format!("`{}` cannot be read", error.path()));
+            self.differences.insert(match error.path().iter().next() {
+                Some(_) => format!("`{}` cannot be read", error.path()),
+                None => "the answer cannot be read".to_owned(),
+            });
         }
         self.differences.extend(differences);
     }

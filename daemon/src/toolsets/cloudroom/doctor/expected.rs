@@ -63,6 +63,8 @@ pub const DELIVERY: Fields = &[("delivery", "=sent|=queued")];
 
 pub const WORKSPACE: Fields = &[("branch", "string|null"), ("head", "string|null")];
 
+pub const GIT_READ: Fields = &[("outcome", "=available|=not_applicable|=unavailable")];
+
 pub const EVENT: Fields =
     &[("id", "string"), ("seq", "number"), ("type", "string"), ("createdAt", "number")];
 
