@@ -155,6 +155,11 @@ impl Error {
         self.field("guidance").and_then(Value::as_str)
     }
 
+    /// The status with which an outside server answered, if one did.
+    pub fn http_status(&self) -> Option<u64> {
+        self.field("http_status").and_then(Value::as_u64)
+    }
+
     pub fn field(&self, name: &str) -> Option<&Value> {
         self.0.fields.get(name)
     }

@@ -81,6 +81,6 @@ pub enum Code {
 
 /// Whether Cloudroom said that the thing asked for does not exist, as opposed to the route.
 pub fn is_gone(error: &Error) -> bool {
-    error.field("http_status").is_some_and(|status| status == 404)
+    error.http_status() == Some(404)
         && error.field("upstream_code").is_none_or(|code| code != "not_found")
 }

@@ -198,7 +198,7 @@ impl On<Input> {
             Ok(task) if task.task_id.is_some() => Effect::Started,
             Ok(_) => Effect::Applied,
             Err(error) if error.outcome_unknown() => Effect::Unknown,
-            Err(error) if error.field("http_status").is_some() => Effect::Failed,
+            Err(error) if error.http_status().is_some() => Effect::Failed,
             Err(_) => Effect::NotSent,
         };
         if let task @ Task { task_id: Some(_), .. } = sent? {

@@ -60,7 +60,7 @@ async fn caller_proof(room: &Room) -> Check {
     let client = &room.server.client;
     match in_time(client.prove(client.token().as_ref())).await {
         Ok(_) => Check::ok("caller proof", "accepted"),
-        Err(error) if error.field("http_status").is_some_and(|status| status == 404) => {
+        Err(error) if error.http_status() == Some(404) => {
             Check::ok("caller proof", "this Cloudroom asks for none")
         }
         Err(error) => {

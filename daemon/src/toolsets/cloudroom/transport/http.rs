@@ -215,12 +215,7 @@ impl Client {
     async fn events(&self, query: &str, mut limit: usize) -> Result<(Vec<Event>, usize)> {
         loop {
             match self.get(&format!("{query}&limit={limit}")).await {
-                Err(error)
-                    if limit > 1
-                        && error.field("http_status").is_some_and(|status| status == 413) =>
-                {
-                    limit /= 2
-                }
+                Err(error) if limit > 1 && error.http_status() == Some(413) => limit /= 2,
                 page => return Ok((page?, limit)),
             }
         }
