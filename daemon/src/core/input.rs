@@ -78,15 +78,15 @@ pub(super) fn parse<I: DeserializeOwned>(
         check(field, value).map_err(|rule| Error::invalid(name, rule))?;
     }
     let required = schema.get("required").and_then(Value::as_array).into_iter().flatten();
-    if let Some(name) =
-        required.filter_map(Value::as_str).find(|name| !arguments.contains_key(*name))
-    {
+    let missing = required.filter_map(Value::as_str).find(|name| !arguments.contains_key(*name));
+    if let Some(name) = missing {
         return Err(Error::invalid(name, "is required"));
     }
     serde_path_to_error::deserialize(Value::Object(arguments))
         .map_err(|error| Error::invalid(&error.path().to_string(), error.inner()))
 }
 
+/// Reads `"20"` and `20.0` as 20, and a lone item as a list of one, where the field wants that.
 fn coerce(field: &Value, value: &mut Value) {
     let kind = field["type"].as_str().unwrap_or("string");
     if let Value::String(text) = value
@@ -107,6 +107,7 @@ fn coerce(field: &Value, value: &mut Value) {
     }
 }
 
+/// The error states the rule that the value breaks.
 fn check(field: &Value, value: &Value) -> Result<(), String> {
     let within = |size: f64, least: &str, most: &str, unit: &str| {
         let (least, most) = (&field[least], &field[most]);

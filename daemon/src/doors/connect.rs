@@ -52,14 +52,11 @@ pub(super) async fn upgrade(
 }
 
 async fn converse(core: &'static Core, upgrade: OnUpgrade, pid: Option<i32>) -> io::Result<()> {
-    let mut stream =
-        BufReader::with_capacity(1024, TokioIo::new(upgrade.await.map_err(io::Error::other)?));
+    let upgraded = upgrade.await.map_err(io::Error::other)?;
+    let mut stream = BufReader::with_capacity(1024, TokioIo::new(upgraded));
     let challenge = Uuid::new_v4();
-    send(
-        &mut stream,
-        &Greeting { version: roomd_proto::version(), pid: std::process::id(), challenge },
-    )
-    .await?;
+    let greeting = Greeting { version: roomd_proto::version(), pid: std::process::id(), challenge };
+    send(&mut stream, &greeting).await?;
 
     let hello = tokio::time::timeout(HELLO_TIMEOUT, receive::<Hello>(&mut stream)).await?;
     let proof = core.paths.proof(challenge);
@@ -70,20 +67,16 @@ async fn converse(core: &'static Core, upgrade: OnUpgrade, pid: Option<i32>) -> 
         return refuse(stream, "the file that the challenge names was not created").await;
     }
 
-    if let Some(theirs) = &hello.successor {
-        let is_newer = hello.version > roomd_proto::version();
-        if is_newer || replaced {
-            let successor = if is_newer { theirs.clone() } else { core.program.path.clone() };
-            core.lifetime.ask(Exit::WhenIdle { successor: Some(successor) });
-        }
+    if let Some(successor) = successor(core, &hello, replaced) {
+        core.lifetime.ask(Exit::WhenIdle { successor: Some(successor) });
     }
     if core.lifetime.is_closing() {
         return send(&mut stream, &Welcome::Leaving).await;
     }
     let role = hello.role;
     if role == Role::Agent && core.callers.count() >= limits::CONNECTIONS {
-        return refuse(stream, &format!("{} agents are connected already", limits::CONNECTIONS))
-            .await;
+        let reason = format!("{} agents are connected already", limits::CONNECTIONS);
+        return refuse(stream, &reason).await;
     }
 
     let caller = Caller::join(core, hello, pid);
@@ -100,6 +93,16 @@ async fn converse(core: &'static Core, upgrade: OnUpgrade, pid: Option<i32>) -> 
             terminal::serve(caller, desk, stream).await
         }
     }
+}
+
+/// The program to hand over to: the client's if it is of a newer release, or this daemon's own if
+/// an install has replaced it.
+fn successor(core: &Core, hello: &Hello, was_replaced: bool) -> Option<PathBuf> {
+    let offered = hello.successor.as_ref()?;
+    if hello.version > roomd_proto::version() {
+        return Some(offered.clone());
+    }
+    was_replaced.then(|| core.program.path.clone())
 }
 
 /// A second name for an older file would not show that the peer can create one here.

@@ -63,11 +63,9 @@ impl Serve {
             return Ok(());
         };
         // systemd, which passes the socket, keeps what goes to stderr. launchd does not.
-        let is_unheard = self.detached || self.managed && instance.owns_socket();
+        let is_unheard = self.detached || (self.managed && instance.owns_socket());
         let _flush_log = logging::start(is_unheard.then(|| paths.log()))?;
-        let most = getrlimit(Resource::Nofile).maximum;
-        let current = Some(most.map_or(DESCRIPTORS, |most| most.min(DESCRIPTORS)));
-        let _ = setrlimit(Resource::Nofile, Rlimit { current, maximum: most });
+        raise_descriptor_limit();
 
         // One thread: the work is waiting, and a hand-over between threads costs more than most calls.
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
@@ -79,7 +77,9 @@ impl Serve {
         instance.unbind();
         runtime.shutdown_timeout(Duration::from_secs(1));
         drop(instance);
-        if let Some(Err(error)) = handover.map(|(lock, program)| lock.start(&program)) {
+        if let Some((lock, program)) = handover
+            && let Err(error) = lock.start(&program)
+        {
             tracing::error!(%error, "the successor did not start");
         }
         Ok(())
@@ -120,6 +120,12 @@ impl Serve {
             Exit::Now => None,
         })
     }
+}
+
+fn raise_descriptor_limit() {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    let current = Some(maximum.map_or(DESCRIPTORS, |most| most.min(DESCRIPTORS)));
+    let _ = setrlimit(Resource::Nofile, Rlimit { current, maximum });
 }
 
 /// Storage faults are logged by the store, and reported to whoever next needs it.

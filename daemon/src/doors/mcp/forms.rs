@@ -68,7 +68,7 @@ impl Forms {
     /// Takes in the answer that a repeated call carries. Also says whether a form may be shown,
     /// which it may not right after the client dismissed one.
     pub async fn resume(&self, call: Call, request: &CallToolRequestParams) -> (Call, bool) {
-        let Some(state) = &request.request_state else { return (call, true) };
+        let state = request.request_state.as_deref().unwrap_or_default();
         let Some(Ok(request_id)) = state.split('/').next().map(str::parse) else {
             return (call, true);
         };

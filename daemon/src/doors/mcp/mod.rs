@@ -3,6 +3,7 @@
 mod forms;
 mod wire;
 
+use std::convert::Infallible;
 use std::sync::Arc;
 
 use rmcp::model::{
@@ -108,6 +109,7 @@ impl Door {
         self.desk.caller.introduce(|| context.client_info().map(|client| client.name));
     }
 
+    /// Runs the tool, and runs it again after each form that the person answers.
     async fn answer(
         &self,
         tool: &Bound,
@@ -135,10 +137,8 @@ impl Door {
             }
             let mut reply = render(tool.spec, result);
             if let Some(awaited) = leftovers.awaited.filter(|_| !context.ct.is_cancelled()) {
-                reply.meta = Some(MetaObject(Map::from_iter([(
-                    RECEIPT_KEY.into(),
-                    awaited.id.to_string().into(),
-                )])));
+                let receipt = (RECEIPT_KEY.to_owned(), awaited.id.to_string().into());
+                reply.meta = Some(MetaObject(Map::from_iter([receipt])));
                 self.receipts.expect(context.id.clone(), awaited);
             }
             return reply.into();
@@ -169,11 +169,10 @@ fn render(spec: &Spec, result: Result<Answer>) -> CallToolResult {
     }
 }
 
-async fn relay(
-    mut progress: watch::Receiver<Progress>,
-    context: &Context,
-) -> std::convert::Infallible {
-    while let (Ok(()), Some(token)) = (progress.changed().await, context.meta.get_progress_token())
+/// Passes a call's progress on if the client asked for it. It ends by being dropped.
+async fn relay(mut progress: watch::Receiver<Progress>, context: &Context) -> Infallible {
+    while progress.changed().await.is_ok()
+        && let Some(token) = context.meta.get_progress_token()
     {
         let Progress { summary, step, .. } = progress.borrow_and_update().clone();
         let note = ProgressNotificationParam::new(token, step as f64).with_message(summary);

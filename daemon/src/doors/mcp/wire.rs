@@ -69,10 +69,9 @@ impl Wire {
                 true
             }
             ClientNotification::CancelledNotification(note) => {
-                note.params
-                    .request_id
-                    .as_ref()
-                    .and_then(|call| self.receipts.0.lock().remove(call));
+                if let Some(call) = &note.params.request_id {
+                    self.receipts.0.lock().remove(call);
+                }
                 false
             }
             _ => false,
