@@ -8,6 +8,8 @@ CREATE TABLE requests (
     client      TEXT NOT NULL,
     directory   TEXT NOT NULL,
     target      TEXT,
+    -- Its order among the writes to its target. A request that is tried again moves to the end.
+    place       INTEGER NOT NULL,
     stage       TEXT NOT NULL,
     -- What the tool needs in order to look for the outcome.
     note        TEXT NOT NULL DEFAULT 'null',
@@ -25,7 +27,7 @@ CREATE TABLE requests (
 ) STRICT;
 
 CREATE INDEX requests_unanswered ON requests (fingerprint) WHERE NOT answered;
-CREATE INDEX requests_by_target ON requests (target, server);
+CREATE INDEX requests_by_target ON requests (target, server, place);
 CREATE INDEX requests_unended ON requests (updated_at) WHERE ending IS NULL;
 
 -- Ids under which a careless retry continued an earlier request.

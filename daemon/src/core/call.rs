@@ -25,7 +25,7 @@ pub struct Call {
     pub(super) default_id: RequestId,
     started: Instant,
     deadline: Instant,
-    cancellation: CancellationToken,
+    pub(super) cancellation: CancellationToken,
     progress: Option<watch::Sender<Progress>>,
     pub(super) leftovers: Arc<Mutex<Leftovers>>,
 }

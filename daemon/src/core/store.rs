@@ -13,6 +13,7 @@ use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode};
 use rusqlite_migration::{M, Migrations};
 use tokio::sync::oneshot;
+use tokio::time::Instant;
 
 use super::{Code, Error, Result};
 
@@ -66,16 +67,19 @@ struct File {
     opening: Mutex<()>,
     writer: Mutex<Option<Connection>>,
     reader: Mutex<Option<Connection>>,
+    rebuilt_at: Mutex<Option<Instant>>,
 }
 
 impl Store {
     pub fn open(path: PathBuf, layout: Layout) -> Self {
-        let (opening, writer, reader) = Default::default();
-        let file = Arc::new(File { path, layout, opening, writer, reader });
+        let (opening, writer, reader, rebuilt_at) = Default::default();
+        let file = Arc::new(File { path, layout, opening, writer, reader, rebuilt_at });
         let (reads, read_queue) = mpsc::channel();
         let (writes, write_queue) = mpsc::channel();
         let (for_reads, for_writes) = (file.clone(), file.clone());
-        std::thread::spawn(move || read_queue.iter().for_each(|job| for_reads.read(job)));
+        std::thread::spawn(move || {
+            read_queue.iter().for_each(|job| for_reads.run(&for_reads.reader, job))
+        });
         std::thread::spawn(move || {
             while let Ok(first) = write_queue.recv() {
                 for_writes
@@ -115,6 +119,19 @@ impl Store {
         self.file.explain(result.await)
     }
 
+    /// Folds the write-ahead log into the file. Until then, both still hold what was deleted.
+    pub async fn empty_log(&self) -> Result<()> {
+        let (job, result) = job(|db| db.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)"));
+        let file = self.file.clone();
+        tokio::task::spawn_blocking(move || file.run(&file.writer, job));
+        self.file.explain(result.await)
+    }
+
+    /// When a disposable file was last thrown away. Nothing written before then is in it.
+    pub fn rebuilt_at(&self) -> Option<Instant> {
+        *self.file.rebuilt_at.lock()
+    }
+
     /// Finishes the queued writes, and folds the write-ahead log into the file.
     pub async fn close(&self) {
         let _ = self.write(Durability::Written, |_| Ok(())).await;
@@ -141,8 +158,9 @@ fn job<T: Send + 'static>(
 }
 
 impl File {
-    fn read(&self, job: Job) {
-        let (fault, reply) = job(self.connect(&mut self.reader.lock()));
+    /// Runs a job outside any transaction.
+    fn run(&self, slot: &Mutex<Option<Connection>>, job: Job) {
+        let (fault, reply) = job(self.connect(&mut slot.lock()));
         if fault.is_some() {
             self.close(fault.as_ref());
         }
@@ -221,6 +239,7 @@ impl File {
                 path.push(suffix);
                 let _ = fs::remove_file(path);
             }
+            *self.rebuilt_at.lock() = Some(Instant::now());
         }
     }
 

@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Context;
+use backon::{ExponentialBuilder, Retryable};
 use futures::future::join_all;
 use roomd_proto::environment::Environment;
 use roomd_proto::paths::{Paths, STATE_DIR_VARIABLE};
@@ -130,7 +131,9 @@ fn raise_descriptor_limit() {
 
 /// Storage faults are logged by the store, and reported to whoever next needs it.
 async fn keep_house(core: &'static Core) {
-    let _ = core.journal.close_interrupted(core.started_at).await;
+    // The fault that ended the last daemon, a full disk say, may take a while to clear.
+    let patiently = ExponentialBuilder::new().with_max_times(20);
+    let _ = (|| core.journal.close_interrupted(core.started_at)).retry(patiently).await;
     for toolset in core.toolsets {
         tokio::spawn(toolset.recover(core));
     }

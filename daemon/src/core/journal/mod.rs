@@ -75,10 +75,11 @@ impl Draft {
     pub fn save(&self, db: &Connection, stage: Stage, note: &Value) -> rusqlite::Result<i64> {
         let mut upsert = db.prepare_cached(
             "INSERT INTO requests
-                 (id, server, tool, fingerprint, client, directory, target, stage, note, created_at, updated_at)
-             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?10)
+                 (id, server, tool, fingerprint, client, directory, target, stage, note, created_at, updated_at, place)
+             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?10,
+                 (SELECT coalesce(max(place), 0) + 1 FROM requests WHERE target = ?7 AND server = ?2))
              ON CONFLICT DO UPDATE SET tool = ?3, fingerprint = ?4, client = ?5, directory = ?6, target = ?7,
-                 stage = ?8, note = ?9, reason = NULL, answered = 0, updated_at = ?10
+                 stage = ?8, note = ?9, reason = NULL, answered = 0, updated_at = ?10, place = excluded.place
              RETURNING seq",
         )?;
         let Self { id, server, tool, fingerprint, client, directory, target, arguments } = self;
@@ -171,11 +172,14 @@ impl Journal {
     }
 
     pub async fn forget_old_text(&self) -> Result<()> {
-        self.change(|db| {
+        let forget = |db: &Connection| {
             db.execute("DELETE FROM consents WHERE expires_at < ?", [clock::now()])?;
             db.execute("DELETE FROM texts WHERE written_at < ?", [clock::ago(TEXT_LIFETIME)])
-        })
-        .await
+        };
+        match self.store.write(Durability::Written, forget).await? {
+            0 => Ok(()),
+            _ => self.store.empty_log().await,
+        }
     }
 
     async fn change(

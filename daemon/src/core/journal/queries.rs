@@ -77,7 +77,7 @@ impl Journal {
     pub async fn reaching(&self, server: &str, target: &str) -> Result<Vec<Entry>> {
         let key = [server.to_owned(), target.to_owned()];
         let rest = "WHERE server = ? AND target = ? AND stage IN ('sending', 'unknown', 'done')
-            ORDER BY seq DESC LIMIT 256";
+            ORDER BY place DESC LIMIT 256";
         self.store.read(move |db| select(db, rest, key)).await
     }
 
@@ -125,7 +125,7 @@ impl Draft {
             AND updated_at > ? AND NOT EXISTS (
                 SELECT 1 FROM requests AS later
                 WHERE later.target = earlier.target AND later.server = earlier.server
-                    AND later.seq > earlier.seq AND later.stage IN ('sending', 'unknown', 'done'))
+                    AND later.place > earlier.place AND later.stage IN ('sending', 'unknown', 'done'))
             ORDER BY seq";
         select(
             db,

@@ -8,6 +8,7 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 use tokio_util::sync::CancellationToken;
 
+use super::identity::REQUEST_LANE;
 use super::{Awaited, Recorded, Request, Withdrawal, digest};
 use crate::core::consent::{self, Pending, Question, Verdict};
 use crate::core::journal::{Draft, Entry, RequestId, Stage};
@@ -68,7 +69,7 @@ impl Attempt {
             arguments,
         };
         let state = Mutex::new(State {
-            awaited: Some(call.caller.core.writes.awaited.hold(&draft.id)),
+            awaited: Some(call.caller.core.writes.awaited.hold(&draft.id, call)),
             draft: Arc::new(draft),
             earlier: None,
             seq: None,
@@ -184,12 +185,21 @@ impl Attempt {
     /// Like [`Self::send`], for a step that the next attempt can simply find done, such as a change
     /// of settings. Whatever comes of it, the request may be tried again.
     pub async fn prepare<T>(&self, step: impl Future<Output = Result<T>>) -> Result<T> {
+        self.prepare_noting((), step).await
+    }
+
+    /// Like [`Self::prepare`], with a note for whoever comes after a crash.
+    pub async fn prepare_noting<T>(
+        &self,
+        note: impl Serialize,
+        step: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
         if self.in_doubt() || self.earlier().is_some_and(|entry| entry.stage == Stage::Done) {
             // The entry already says more than this step could, and must go on saying it.
             self.keep_daemon_up().await;
             self.check()?;
         } else {
-            self.intend(Stage::Preparing, Value::Null).await?;
+            self.intend(Stage::Preparing, json!(note)).await?;
         }
         step.await
     }
@@ -270,7 +280,8 @@ impl Attempt {
             .err()
             .is_none_or(|error| !error.outcome_unknown() && !error.is(Code::NeedsConfirmation));
         let awaited = state.awaited.take().filter(|_| is_definite && state.seq.is_some());
-        self.call.leftovers.lock().awaited = awaited;
+        let ids = &self.core().writes.awaited;
+        self.call.leftovers.lock().awaited = awaited.map(|own| ids.hold_for_delivery(&own.id));
         result
     }
 
@@ -288,7 +299,13 @@ impl Attempt {
             withdrawal.in_flight.push(state.draft.id.clone());
         } else if state.earlier.as_ref().is_none_or(|entry| entry.stage != Stage::Done) {
             self.withdrawn.cancel();
-            withdrawal.withdrawn.push(state.draft.id.clone());
+            // This attempt will send nothing, but another at the same request may have.
+            let follows_another =
+                state.queued_for.as_ref().is_some_and(|lane| lane.kind == REQUEST_LANE);
+            match state.in_doubt || follows_another {
+                true => withdrawal.in_flight.push(state.draft.id.clone()),
+                false => withdrawal.withdrawn.push(state.draft.id.clone()),
+            }
         }
     }
 

@@ -5,43 +5,58 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
 
 use super::{Attempt, Retry, Writes};
 use crate::core::journal::{Draft, Entry, Journal, RequestId};
 use crate::core::lanes::Lane;
-use crate::core::{Code, Error, Result};
+use crate::core::{Call, Code, Error, Result};
 
 pub(super) const REQUEST_LANE: &str = "request";
 
-/// The requests that a caller still waits on, each with the number of such callers. A call that
+/// The requests that a caller still waits on, each with a token for every such caller. A call that
 /// looks like one of these is a request of its own, not a retry.
 #[derive(Default)]
-pub(super) struct AwaitedIds(Mutex<HashMap<RequestId, usize>>);
+pub(super) struct AwaitedIds(Mutex<HashMap<RequestId, Vec<CancellationToken>>>);
 
-/// Counts as a caller who waits, until it is dropped.
+/// Counts as a caller who waits, until it is dropped or its call is cancelled. The retry may come
+/// right behind the cancellation, before the cancelled attempt has wound down.
 pub struct Awaited {
     ids: &'static AwaitedIds,
     pub id: RequestId,
+    gone: CancellationToken,
 }
 
 impl AwaitedIds {
-    pub fn hold(&'static self, id: &RequestId) -> Awaited {
-        let id = id.lowercase();
-        *self.0.lock().entry(id.clone()).or_default() += 1;
-        Awaited { ids: self, id }
+    pub fn hold(&'static self, id: &RequestId, call: &Call) -> Awaited {
+        self.hold_until(id, call.cancellation.child_token())
     }
 
-    fn claim(&'static self, id: &RequestId) -> Option<Awaited> {
-        let is_free = !self.0.lock().contains_key(id);
-        is_free.then(|| self.hold(id))
+    /// For an answer on its way, which outlasts its call.
+    pub fn hold_for_delivery(&'static self, id: &RequestId) -> Awaited {
+        self.hold_until(id, CancellationToken::new())
+    }
+
+    fn hold_until(&'static self, id: &RequestId, gone: CancellationToken) -> Awaited {
+        let id = id.lowercase();
+        self.0.lock().entry(id.clone()).or_default().push(gone.clone());
+        Awaited { ids: self, id, gone }
+    }
+
+    fn claim(&'static self, id: &RequestId, call: &Call) -> Option<Awaited> {
+        let is_free = self.0.lock().get(id).into_iter().flatten().all(|gone| gone.is_cancelled());
+        is_free.then(|| self.hold(id, call))
     }
 }
 
 impl Drop for Awaited {
     fn drop(&mut self) {
+        self.gone.cancel();
         let mut ids = self.ids.0.lock();
-        if let Some(callers) = ids.remove(&self.id).filter(|callers| *callers > 1) {
-            ids.insert(self.id.clone(), callers - 1);
+        let mut callers = ids.remove(&self.id).unwrap_or_default();
+        callers.retain(|gone| !gone.is_cancelled());
+        if !callers.is_empty() {
+            ids.insert(self.id.clone(), callers);
         }
     }
 }
@@ -49,7 +64,7 @@ impl Drop for Awaited {
 impl Writes {
     /// The caller has its definite answer, so the same call from now on is a new request.
     pub fn delivered(&'static self, journal: &'static Journal, id: RequestId) {
-        let until_recorded = self.awaited.hold(&id);
+        let until_recorded = self.awaited.hold_for_delivery(&id);
         tokio::spawn(async move {
             // A fault is logged by the store, and errs towards sending nothing twice.
             let _ = journal.mark_answered(id).await;
@@ -109,7 +124,9 @@ impl Attempt {
     async fn continue_one_of(&self, look_alikes: Vec<Entry>) -> Result<Option<Entry>> {
         let core = self.core();
         for candidate in look_alikes {
-            let Some(_claim) = core.writes.awaited.claim(&candidate.id) else { continue };
+            let Some(_claim) = core.writes.awaited.claim(&candidate.id, &self.call) else {
+                continue;
+            };
             // Its answer may have been delivered since the list was read.
             let entry = core.journal.find(Some(&candidate.server), &candidate.id).await?;
             if let Some(entry) = entry.filter(|entry| !entry.answered) {
@@ -125,7 +142,7 @@ impl Attempt {
     fn take_over(&self, earlier: &Entry) {
         let mut state = self.state.lock();
         state.draft = Arc::new(Draft { id: earlier.id.clone(), ..Draft::clone(&state.draft) });
-        state.awaited = Some(self.core().writes.awaited.hold(&earlier.id));
+        state.awaited = Some(self.core().writes.awaited.hold(&earlier.id, &self.call));
         state.in_doubt = earlier.stage.has_left();
     }
 }

@@ -159,7 +159,7 @@ pub struct Writes {
 pub struct Withdrawal {
     /// These will never be sent.
     pub withdrawn: Vec<RequestId>,
-    /// These had already left.
+    /// These had already left, or may have.
     pub in_flight: Vec<RequestId>,
 }
 

@@ -93,7 +93,7 @@ async fn record<W: Write>(write: &W, attempt: &Attempt, outcome: Outcome) {
 }
 
 /// Settles an entry that an earlier daemon left unfinished, by looking only. Returns the output if
-/// the request turns out to have happened.
+/// the request turns out to have happened, and fails if it could not be looked up.
 pub async fn recover<W: Write>(
     core: &'static Core,
     write: &W,
@@ -108,19 +108,22 @@ pub async fn recover<W: Write>(
     };
 
     let (outcome, output) = match write.settle(&entry).await {
-        Ok(Settled::Happened(output)) => (done::<W>(&output), Some(output)),
-        Ok(Settled::NeverHappened) => (Outcome::Failed("It never arrived.".into()), None),
+        Ok(Settled::Happened(output)) => (done::<W>(&output), Ok(Some(output))),
+        Ok(Settled::NeverHappened) => (Outcome::Failed("It never arrived.".into()), Ok(None)),
         Ok(Settled::SafeToRepeat) => (
-            Outcome::Unknown("Nothing shows that it arrived. Repeating the call is safe.".into()),
-            None,
+            Outcome::Unknown(
+                "Nothing shows that it was carried out. Repeating the call is safe.".into(),
+            ),
+            Ok(None),
         ),
-        Ok(Settled::Unknown(what_to_check)) => (Outcome::Unknown(what_to_check), None),
-        Err(error) => {
-            (Outcome::Unknown(format!("It could not be looked up: {}.", reason(&error))), None)
-        }
+        Ok(Settled::Unknown(what_to_check)) => (Outcome::Unknown(what_to_check), Ok(None)),
+        Err(error) => (
+            Outcome::Unknown(format!("It could not be looked up: {}.", reason(&error))),
+            Err(error),
+        ),
     };
     write.recorded(&core.journal.conclude(entry.seq, outcome).await?).await;
-    Ok(output)
+    output
 }
 
 fn done<W: Write>(output: &W::Output) -> Outcome {

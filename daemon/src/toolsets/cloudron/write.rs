@@ -81,7 +81,9 @@ where
     if entry.tool == On::<I>::TOOL
         && let Some(input) = client.core.journal.arguments(entry).await?
     {
-        write::recover(client.core, &On::<I> { client: client.clone(), input }, entry).await?;
+        // One that cannot be looked up says so in the journal, and must not hold up the rest.
+        let _ =
+            write::recover(client.core, &On::<I> { client: client.clone(), input }, entry).await;
     }
     Ok(())
 }

@@ -163,6 +163,12 @@ impl Room {
         Ok(Opened { followed, github_repo, is_stale })
     }
 
+    /// Like [`Self::open`], for a decision that must not rest on what was last seen.
+    pub async fn open_fresh(&self, id: &ThreadId) -> Result<Opened> {
+        let opened = self.open(id).await?;
+        if opened.is_stale { Err(self.server.client.unreachable()) } else { Ok(opened) }
+    }
+
     /// Follows a spawn or a tell that has left, so that its ending is proved and recorded.
     pub async fn track(&self, entry: &Entry) -> Option<(ThreadId, Subject)> {
         let (thread, mut message) = Message::of(entry).filter(|_| entry.stage.has_left())?;

@@ -7,6 +7,7 @@ use std::time::Duration;
 use futures::{StreamExt, TryFutureExt, stream};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
 
 use crate::core::clock::Millis;
 use crate::core::jobs::{Job, State};
@@ -30,7 +31,7 @@ const RECENT: usize = 200;
 const CATCH_UP_TIME: Duration = Duration::from_secs(3);
 const CATCH_UP_AT_ONCE: usize = 8;
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Clone, Deserialize, JsonSchema)]
 pub struct Input {
     /// Plain words, all of which must be in the thread's title, prompts or answers.
     query: Option<String>,
@@ -68,6 +69,13 @@ pub struct Row {
 }
 
 pub async fn list(room: Arc<Room>, call: Call, input: Input) -> Result<Listed> {
+    let began = Instant::now();
+    let listed = read(room.clone(), &call, input.clone()).await;
+    let lost_the_cache = room.server.cache().rebuilt_at() > Some(began);
+    if lost_the_cache { read(room, &call, input).await } else { listed }
+}
+
+async fn read(room: Arc<Room>, call: &Call, input: Input) -> Result<Listed> {
     let words = search_words(input.query)?;
     let after = parse_cursor(input.cursor.as_deref())?;
     room.allow(input.github_repo.as_ref())?;
@@ -76,7 +84,7 @@ pub async fn list(room: Arc<Room>, call: Call, input: Input) -> Result<Listed> {
     let limit = input.limit.unwrap_or(20);
     let query = Query {
         server: Some(room.server.name().to_owned()),
-        projects: visible_projects(&room, &call, &repos, input.github_repo.as_ref()),
+        projects: visible_projects(&room, call, &repos, input.github_repo.as_ref()),
         state: input.state,
         words,
         after,

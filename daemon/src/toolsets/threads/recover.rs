@@ -5,16 +5,16 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use backon::{ExponentialBuilder, Retryable};
+use backon::{BackoffBuilder, ExponentialBuilder};
 use futures::future::join_all;
 
 use super::spawn::Spawn;
 use super::stop::{STOP, Stop};
 use super::tell::Tell;
-use crate::core::journal::{Entry, Stage};
+use crate::core::journal::Entry;
 use crate::core::{Core, Result, write};
-use crate::toolsets::cloudroom::Room;
 use crate::toolsets::cloudroom::message::{Message, SPAWN, TELL};
+use crate::toolsets::cloudroom::{Room, is_gone};
 
 /// Older requests are looked at when somebody asks.
 const SPAN: Duration = Duration::from_hours(24);
@@ -27,22 +27,21 @@ pub async fn after_restart(core: &'static Core) {
     let rooms = by_server
         .into_iter()
         .filter_map(|(server, entries)| Some((Room::unattended(core, &server)?, entries)));
-    join_all(rooms.map(async |(room, entries)| {
+    join_all(rooms.map(async |(room, mut entries)| {
         for entry in &entries {
             if let Some((thread, message)) = Message::of(entry) {
                 room.server.follow(&thread, !went_by_cli(entry)).track(entry, message);
             }
         }
-        let in_doubt: Vec<Entry> = entries
-            .into_iter()
-            .filter(|entry| entry.stage == Stage::Unknown && !went_by_cli(entry))
-            .collect();
+        entries.retain(|entry| entry.stage.is_in_doubt() && !went_by_cli(entry));
         // Cloudroom may come up later than roomd, as after a reboot.
-        let patiently =
-            ExponentialBuilder::new().with_min_delay(Duration::from_millis(200)).with_max_times(20);
-        if !in_doubt.is_empty() && (|| room.server.client.connect()).retry(patiently).await.is_ok()
-        {
-            settle_all(&room, in_doubt).await;
+        let pauses = ExponentialBuilder::new().with_min_delay(Duration::from_millis(200));
+        for pause in pauses.with_max_times(20).build() {
+            entries = settle_all(&room, entries).await;
+            if entries.is_empty() {
+                break;
+            }
+            tokio::time::sleep(pause).await;
         }
     }))
     .await;
@@ -71,11 +70,16 @@ fn went_by_cli(entry: &Entry) -> bool {
     entry.note["transport"] == "cli"
 }
 
-/// An entry that cannot be settled stays in doubt, which `roomd requests` shows.
-async fn settle_all(room: &Arc<Room>, entries: Vec<Entry>) {
+/// Gives back the entries that could not be looked up this time. One that a look does not settle
+/// stays in doubt, which `roomd requests` shows.
+async fn settle_all(room: &Arc<Room>, entries: Vec<Entry>) -> Vec<Entry> {
+    let mut unseen = Vec::new();
     for entry in entries {
-        let _ = settle(room.clone(), &entry).await;
+        if settle(room.clone(), &entry).await.is_err_and(|error| !is_gone(&error)) {
+            unseen.push(entry);
+        }
     }
+    unseen
 }
 
 async fn settle(room: Arc<Room>, entry: &Entry) -> Result<()> {

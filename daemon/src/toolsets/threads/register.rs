@@ -1,10 +1,13 @@
 //! Finding the project of a GitHub repository, and registering the repository if it has none.
 
+use std::time::Duration;
+
 use reqwest::{Method, StatusCode};
 use serde_json::{Value, json};
 
+use crate::core::journal::{Entry, Filter};
 use crate::core::write::Attempt;
-use crate::core::{Error, Result};
+use crate::core::{Error, Result, clock};
 use crate::toolsets::cloudroom::names::{GithubRepo, ProjectId};
 use crate::toolsets::cloudroom::{Code, Room};
 
@@ -13,6 +16,13 @@ pub const RESOLUTION: &str = "repository_resolution";
 const ROUTE: &str = "/cloudroom/account/repo-suggestions/github";
 const ANSWER_BYTES: usize = 64 << 10;
 const QUOTED_CHARS: usize = 2000;
+
+/// In the note of a spawn whose registration has left.
+const REGISTERING: &str = "registering";
+
+/// Cloudroom gives its look-up on GitHub ten seconds.
+const REGISTRATION_TIME: Duration = Duration::from_secs(15);
+const LOOK_EVERY: Duration = Duration::from_millis(250);
 
 /// The project, checked against its current remote, and whether registration was needed.
 pub async fn project_of(
@@ -26,11 +36,12 @@ pub async fn project_of(
         None => {
             // Cloudroom does not lock registration, and two at once make two projects.
             let _lane = attempt.lane("repository", repo).await?;
-            match find(room, repo).await? {
+            match find_once_registered(room, repo).await? {
                 Some(project) => (project, false),
                 None => {
                     attempt.mention("phase", "repository_registration");
-                    (attempt.prepare(register(room, repo)).await?, true)
+                    let note = json!({ REGISTERING: repo });
+                    (attempt.prepare_noting(note, register(room, repo)).await?, true)
                 }
             }
         }
@@ -46,6 +57,25 @@ pub async fn project_of(
     Err(verified
         .with("repository_registration_used", was_registered)
         .with("returned_project_id", project))
+}
+
+/// A registration goes on when the daemon that sent it dies, and its lane does not.
+async fn find_once_registered(room: &Room, repo: &GithubRepo) -> Result<Option<ProjectId>> {
+    let core = room.server.core;
+    let is_orphan = |entry: &&Entry| {
+        entry.server == room.server.name()
+            && entry.note[REGISTERING] == **repo
+            && entry.updated_at < core.started_at
+    };
+    let recent = core.journal.list(Filter::default()).await?;
+    let sent_at = recent.iter().filter(is_orphan).map(|entry| entry.updated_at).max();
+    loop {
+        let is_over = sent_at < Some(clock::ago(REGISTRATION_TIME));
+        match find(room, repo).await? {
+            None if !is_over => tokio::time::sleep(LOOK_EVERY).await,
+            project => return Ok(project),
+        }
+    }
 }
 
 /// Projects match by remote, never by name.

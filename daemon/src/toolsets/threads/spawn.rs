@@ -196,10 +196,13 @@ impl Spawn {
                 .await?
                 .iter()
                 .any(|entry| entry.tool == SPAWN);
-            if is_anothers || room.verdict(&thread.project_id).await.is_err() {
+            if is_anothers {
                 continue;
             }
-            let opened = room.open(&thread.id).await?;
+            let opened = match room.open_fresh(&thread.id).await {
+                Err(refusal) if is_out_of_bounds(&refusal) => continue,
+                opened => opened?,
+            };
             if opened
                 .followed
                 .picture()
@@ -303,7 +306,7 @@ impl Write for Spawn {
             Some(note) if !self.may_have_switched(note.sent_at).await? => Ok(Settled::SafeToRepeat),
             _ => Ok(Settled::Unknown(
                 "Cloudroom may no longer know this spawn's key. Look for its thread with thread_list or in Cloudroom, \
-                 and spawn under a new request_id only if there is none."
+                 and only if there is none, spawn under a new request_id and with another title."
                     .into(),
             )),
         }
@@ -313,12 +316,7 @@ impl Write for Spawn {
     async fn replay(&self, recorded: &Spawned, attempt: &Attempt) -> Result<()> {
         let (room, thread) = (&self.room, &recorded.thread_id);
         let opened = match room.open(thread).await {
-            Err(refusal)
-                if refusal.is(Code::RepositoryNotAllowed)
-                    || refusal.is(Code::RepositoryMismatch) =>
-            {
-                return Err(refusal);
-            }
+            Err(refusal) if is_out_of_bounds(&refusal) => return Err(refusal),
             // The recorded result stands even if the thread is gone or Cloudroom is down.
             Err(_) => return Ok(()),
             Ok(opened) => opened,
@@ -351,6 +349,10 @@ impl Write for Spawn {
     fn created(output: &Spawned) -> Option<String> {
         Some(output.thread_id.to_string())
     }
+}
+
+fn is_out_of_bounds(refusal: &Error) -> bool {
+    refusal.is(Code::RepositoryNotAllowed) || refusal.is(Code::RepositoryMismatch)
 }
 
 impl Execution {

@@ -13,13 +13,14 @@ use crate::core::jobs::State;
 use crate::core::journal::{Entry, RequestId};
 use crate::core::view::{self, Render, View};
 use crate::core::write::{Attempt, Recorded, Request, Retry, Settled, Withdrawal};
-use crate::core::{Call, Error, Result, Write};
+use crate::core::{self, Call, Error, Result, Write};
 use crate::toolsets::cloudroom::message::TELL;
 use crate::toolsets::cloudroom::mirror::history::What;
 use crate::toolsets::cloudroom::names::{GithubRepo, ThreadId};
+use crate::toolsets::cloudroom::proof::Situation;
 use crate::toolsets::cloudroom::settings::TransportKind;
 use crate::toolsets::cloudroom::transport::unsupported;
-use crate::toolsets::cloudroom::{Code, Room};
+use crate::toolsets::cloudroom::{Code, Room, is_gone};
 use crate::words;
 
 pub const STOP: &str = "thread_stop";
@@ -69,6 +70,8 @@ pub struct Stopped {
 struct Note {
     transport: TransportKind,
     sent_at: Millis,
+    /// The queued messages that it set out to cancel.
+    messages: Vec<String>,
 }
 
 pub struct Stop {
@@ -110,9 +113,13 @@ impl Write for Stop {
         let (room, Order { thread_id, scope }) = (&self.room, &self.order);
         let (shown, github_repo) = room.inspect_writable(thread_id).await?;
         let mut stopped = self.stopped(github_repo, shown.thread.queued_message_count.unwrap_or(0));
-        let outcome = match scope {
-            Scope::Request(request) => self.withdraw(attempt, request, &mut stopped).await,
-            Scope::Turn | Scope::TurnAndQueue => self.interrupt(attempt, &mut stopped).await,
+        let earlier = attempt.earlier().filter(|entry| entry.stage.is_in_doubt());
+        let outcome = match (scope, earlier) {
+            (Scope::Request(request), _) => self.withdraw(attempt, request, &mut stopped).await,
+            (_, None) => self.interrupt(attempt, &mut stopped).await,
+            (_, Some(earlier)) => {
+                attempt.prepare(self.finish_clearing(&earlier, &mut stopped)).await
+            }
         };
         room.server.touch(thread_id);
         outcome.map(|()| stopped.with_note(scope))
@@ -120,18 +127,24 @@ impl Write for Stop {
 
     /// A stop has no key, and a late one would hit a later turn, so it is never sent again.
     async fn settle(&self, earlier: &Entry) -> Result<Settled<Stopped>> {
-        let opened = self.room.open(&self.order.thread_id).await?;
-        let sent_at =
-            Note::deserialize(&earlier.note).map_or(earlier.created_at, |note| note.sent_at);
+        let note = Note::of(earlier)?;
+        if let Scope::Request(request) = &self.order.scope {
+            return self.settle_withdrawal(request, &note).await;
+        }
+        let opened = self.room.open_fresh(&self.order.thread_id).await?;
         let picture = opened.followed.picture();
-        let mut recent = picture.history.marks.iter().rev().take_while(|mark| mark.at >= sent_at);
+        let mut recent =
+            picture.history.marks.iter().rev().take_while(|mark| mark.at >= note.sent_at);
         let was_interrupted =
             recent.any(|mark| matches!(mark.what, What::Ended { state: State::Interrupted, .. }));
-        Ok(match &picture.situation {
-            Some(now) if was_interrupted || (now.shown.cloud.paused == Some(true) && !opened.is_stale) => {
+        let is_stopped = |now: &&Situation| was_interrupted || now.shown.cloud.paused == Some(true);
+        Ok(match picture.situation.as_ref().filter(is_stopped) {
+            // Only the cancelling is done again.
+            Some(_) if !note.messages.is_empty() => Settled::SafeToRepeat,
+            Some(now) => {
                 Settled::Happened(self.stopped(opened.github_repo, now.queue.len()).with_note(&self.order.scope))
             }
-            _ => Settled::Unknown(
+            None => Settled::Unknown(
                 "Nothing shows that the stop arrived. If the thread is running what it should not, stop it under a new request_id.".into(),
             ),
         })
@@ -152,7 +165,7 @@ impl Stop {
         }
         stopped.count(room.server.core.writes.withdraw(room.server.name(), TELL, thread_id, None));
         // Once the thread is idle, messages that the sandbox has not taken are no longer listed.
-        let mut queue = if clears_queue { transport.queue(thread_id).await? } else { Vec::new() };
+        let mut queue = if clears_queue { self.queue().await? } else { Vec::new() };
 
         let send = async {
             let answer = transport.stop(thread_id).await?;
@@ -163,18 +176,58 @@ impl Stop {
                 Err(transport.nonsense("no sign that the stop was accepted").unknown_if(true))
             }
         };
-        stopped.result =
-            attempt.send(Note { transport: transport.kind(), sent_at: clock::now() }, send).await?;
+        stopped.result = attempt.send(self.note(queue.clone()), send).await?;
 
         if clears_queue {
-            queue.extend(transport.queue(thread_id).await.unwrap_or_default());
-            queue.sort_by(|one, other| one.id.cmp(&other.id));
-            queue.dedup_by(|one, other| one.id == other.id);
-            let cancelled = join_all(queue.iter().map(|queued| self.cancel(&queued.id))).await;
-            stopped.queued_messages_cancelled = cancelled.iter().flatten().count();
+            queue.extend(self.queue().await.unwrap_or_default());
+            queue.sort();
+            queue.dedup();
+            stopped.queued_messages_cancelled =
+                self.cancel_all(&queue).await.iter().flatten().count();
             stopped.queued_messages_kept = queue.len() - stopped.queued_messages_cancelled;
         }
         Ok(())
+    }
+
+    /// An earlier attempt's stop arrived. Whatever was queued since is not this request's to cancel.
+    async fn finish_clearing(&self, earlier: &Entry, stopped: &mut Stopped) -> Result<()> {
+        for outcome in self.cancel_all(&Note::of(earlier)?.messages).await {
+            match outcome {
+                Ok(()) => stopped.queued_messages_cancelled += 1,
+                Err(error) if is_gone(&error) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        stopped.queued_messages_kept = self.queue().await?.len();
+        Ok(())
+    }
+
+    /// Cancelling twice does no harm, but a message that has left the queue may have run.
+    async fn settle_withdrawal(
+        &self,
+        request: &RequestId,
+        note: &Note,
+    ) -> Result<Settled<Stopped>> {
+        let room = &self.room;
+        let subject = match room.server.core.journal.find(Some(room.server.name()), request).await?
+        {
+            Some(entry) => room.track(&entry).await.map(|(_, subject)| subject),
+            None => None,
+        };
+        let opened = room.open_fresh(&self.order.thread_id).await?;
+        let (_, finding) = opened.followed.find(&*room.transport, subject).await?;
+        let queue = self.queue().await?;
+        Ok(match finding.standing.state {
+            _ if note.messages.iter().any(|message| queue.contains(message)) => Settled::SafeToRepeat,
+            State::Cancelled => {
+                let stopped = self.stopped(opened.github_repo, queue.len());
+                Settled::Happened(Stopped { queued_messages_cancelled: 1, ..stopped }.with_note(&self.order.scope))
+            }
+            state if state.is_final() => Settled::NeverHappened,
+            _ => Settled::Unknown(
+                "The message has left the queue, which does not prove that it was cancelled. thread_wait shows if it runs.".into(),
+            ),
+        })
     }
 
     async fn withdraw(
@@ -217,14 +270,26 @@ impl Stop {
             )
         };
         match id {
-            // Cancelling is safe to repeat, so a lost answer leaves no lasting doubt.
-            Some(id) => attempt.prepare(self.cancel(&id)).await?,
+            Some(id) => attempt.send(self.note(vec![id.clone()]), self.cancel(&id)).await?,
             None if state == State::Cancelled => return attempt.prepare(async { Ok(()) }).await,
             None => return Err(not_queued().with("state", state)),
         }
         stopped.queued_messages_cancelled = 1;
         stopped.queued_messages_kept = stopped.queued_messages_kept.saturating_sub(1);
         Ok(())
+    }
+
+    async fn queue(&self) -> Result<Vec<String>> {
+        let queue = self.room.transport.queue(&self.order.thread_id).await?;
+        Ok(queue.into_iter().map(|queued| queued.id).collect())
+    }
+
+    async fn cancel_all(&self, messages: &[String]) -> Vec<Result<()>> {
+        join_all(messages.iter().map(|message| self.cancel(message))).await
+    }
+
+    fn note(&self, messages: Vec<String>) -> Note {
+        Note { transport: self.room.transport.kind(), sent_at: clock::now(), messages }
     }
 
     async fn cancel(&self, message: &str) -> Result<()> {
@@ -246,6 +311,12 @@ impl Stop {
             tells_in_flight: Vec::new(),
             note: String::new(),
         }
+    }
+}
+
+impl Note {
+    fn of(entry: &Entry) -> Result<Self> {
+        Self::deserialize(&entry.note).map_err(|why| Error::new(core::Code::OperationFailed, why))
     }
 }
 

@@ -30,6 +30,12 @@ pub struct Switch {
     native_session_may_have_changed: bool,
 }
 
+/// The part of a tell's note that is known before the change is made.
+#[derive(Serialize, Deserialize)]
+struct Note {
+    circumstances: Switch,
+}
+
 impl Execution {
     fn of(shown: &Shown) -> Option<Self> {
         Some(Self {
@@ -64,8 +70,11 @@ impl Wish {
                 .to_owned(),
         };
         if wanted == current {
-            Switch::default().mention(attempt);
-            return Ok((wanted, Switch::default()));
+            // An earlier attempt may have made the change without being able to say so.
+            let earlier = attempt.earlier().and_then(|entry| Note::deserialize(entry.note).ok());
+            let switch = earlier.map(|note| note.circumstances).unwrap_or_default();
+            switch.mention(attempt);
+            return Ok((wanted, switch));
         }
         let provider = (wanted.provider != current.provider).then_some(wanted.provider.as_str());
         if provider.is_some() && self.model.is_none() {
@@ -104,11 +113,12 @@ impl Wish {
             model: &wanted.model,
             reasoning_level: &wanted.reasoning_level,
         };
-        let updated = attempt.prepare(room.transport.update(&thread.id, settings)).await;
-        room.server.touch(&thread.id);
-        updated?;
         let native_session_may_have_changed = provider.is_some() || wanted.model != current.model;
         let switch = Switch { settings_updated: true, native_session_may_have_changed };
+        let update = room.transport.update(&thread.id, settings);
+        let updated = attempt.prepare_noting(Note { circumstances: switch }, update).await;
+        room.server.touch(&thread.id);
+        updated?;
         switch.mention(attempt);
 
         attempt.mention("phase", "settings_verification");

@@ -155,7 +155,7 @@ impl Write for Tell {
             return unknown("This room-cli cannot mark a message, so it cannot be looked up.");
         };
 
-        let opened = room.open(thread_id).await?;
+        let opened = room.open_fresh(thread_id).await?;
         let lookup = room.transport.delivery(thread_id, key).await?;
         opened
             .followed

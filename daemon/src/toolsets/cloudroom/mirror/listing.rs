@@ -55,7 +55,8 @@ impl Server {
             let mut changes = self.listing.changes.lock();
             let is_current =
                 *read_at > Some(arrived) || (*read_at > changes.voided_at && self.push.is_live());
-            (is_current, std::mem::take(&mut changes.threads))
+            let is_in_cache = *read_at > self.cache().rebuilt_at();
+            (is_current && is_in_cache, std::mem::take(&mut changes.threads))
         };
         // If this is dropped or fails halfway, the next caller reads the whole list.
         let mut began = read_at.take();

@@ -8,6 +8,7 @@ use std::path::PathBuf;
 
 use rusqlite::{Connection, OptionalExtension, params};
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
 pub use self::list::{Entry, Place, Query};
 use super::history::{History, Rewind};
@@ -37,6 +38,11 @@ pub struct ThreadKey {
 impl Cache {
     pub fn open(path: PathBuf) -> Self {
         Self(Store::open(path, LAYOUT))
+    }
+
+    /// When it was last found corrupt, and emptied.
+    pub fn rebuilt_at(&self) -> Option<Instant> {
+        self.0.rebuilt_at()
     }
 
     pub async fn load(&self, thread: ThreadKey) -> Result<Option<(Situation, History)>> {
