@@ -49,7 +49,20 @@ impl Gate {
         self.arrival.recv_timeout(Duration::from_secs(60)).expect("no request reached the gate");
     }
 
+    /// Whether the request has arrived since this was last asked.
+    pub fn was_reached(&self) -> bool {
+        self.arrival.try_recv().is_ok()
+    }
+
     pub fn release(self) {}
+
+    /// Releases a request that is being held, and blocks until it has been handled.
+    pub fn let_through(self) {
+        let Gate { arrival, _release: release } = self;
+        drop(release);
+        // The server's side goes with the request.
+        while arrival.recv().is_ok() {}
+    }
 }
 
 #[derive(Clone)]

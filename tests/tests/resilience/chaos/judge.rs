@@ -1,0 +1,101 @@
+//! Holding what agents were told against what the simulator ran.
+
+use std::collections::{BTreeMap, HashMap};
+
+use roomd_tests::Reply;
+use roomd_tests::cloudroom::{Instruction, Stop};
+
+use crate::*;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Kind {
+    Spawn,
+    Tell,
+    TellWithoutId,
+    Steer,
+    Compact,
+    Switch,
+    Stop,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Told {
+    Done,
+    /// This error, with `outcome_unknown: false`.
+    NotDone(String),
+    Unknown,
+}
+
+/// One write, and the last that its agent heard of it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Report {
+    pub kind: Kind,
+    /// Its text, or the thread of a stop. No two writes share one.
+    pub mark: String,
+    pub told: Told,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Breach {
+    RanTwice(Report),
+    AcknowledgedButLost(Report),
+    DeniedButRan(Report),
+}
+
+impl Told {
+    pub fn of(reply: &Reply) -> Self {
+        if !reply.is_error() {
+            return Self::Done;
+        }
+        let error = reply.error();
+        match error["outcome_unknown"].as_bool().expect("every error says") {
+            true => Self::Unknown,
+            false => Self::NotDone(error["code"].as_str().unwrap().to_owned()),
+        }
+    }
+}
+
+pub fn judge(reports: &[Report], instructions: &[Instruction], stops: &[Stop]) -> Vec<Breach> {
+    let mut runs: HashMap<&str, usize> = HashMap::new();
+    let texts = instructions.iter().filter(|sent| sent.ran()).map(|sent| &sent.text);
+    for mark in texts.chain(stops.iter().map(|stop| &stop.thread_id)) {
+        *runs.entry(mark).or_default() += 1;
+    }
+    let breach = |report: &Report| match (runs.get(&*report.mark), &report.told) {
+        (Some(2..), _) => Some(Breach::RanTwice(report.clone())),
+        (None, Told::Done) => Some(Breach::AcknowledgedButLost(report.clone())),
+        (Some(_), Told::NotDone(_)) => Some(Breach::DeniedButRan(report.clone())),
+        _ => None,
+    };
+    reports.iter().filter_map(breach).collect()
+}
+
+/// Prints how the writes came out. A daemon that refused or doubted most would pass the judge.
+pub fn summarise(reports: &[Report]) {
+    let mut by_kind: BTreeMap<Kind, BTreeMap<&str, usize>> = BTreeMap::new();
+    for Report { kind, told, .. } in reports {
+        let outcome = match told {
+            Told::Done => "done",
+            Told::NotDone(code) => code,
+            Told::Unknown => "unknown",
+        };
+        *by_kind.entry(*kind).or_default().entry(outcome).or_default() += 1;
+    }
+    by_kind.iter().for_each(|(kind, outcomes)| println!("{kind:?}: {outcomes:?}"));
+    let done = reports.iter().filter(|report| report.told == Told::Done).count();
+    println!("{done} of {} writes acknowledged", reports.len());
+    assert!(done > reports.len() / 2, "too few writes got through for the run to show anything");
+}
+
+#[test]
+fn judge_catches_a_lost_write_and_a_false_denial() {
+    let cloud = Cloud::new();
+    idle_thread(&cloud).send("Ran");
+    let report = |mark: &str, told| Report { kind: Kind::Tell, mark: mark.to_owned(), told };
+    let lost = report("Never ran", Told::Done);
+    let denied = report("Ran", Told::NotDone("timeout".into()));
+    assert_eq!(
+        judge(&[lost.clone(), denied.clone()], &cloud.cloudroom.instructions(), &[]),
+        [Breach::AcknowledgedButLost(lost), Breach::DeniedButRan(denied)]
+    );
+}

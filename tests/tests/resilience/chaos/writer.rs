@@ -1,0 +1,127 @@
+//! One agent of the chaos run. It repeats a call until it has a definite answer, or gives up.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use roomd_tests::cloudroom::Variant;
+use roomd_tests::{DEADLINE, Era, Reply};
+
+use super::Arena;
+use super::judge::{Kind, Report, Told};
+use crate::*;
+
+pub const REPOS: [&str; 3] = ["acme/widgets", "acme/gadgets", "acme/gizmos"];
+
+const TRIES: usize = 6;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Habit {
+    /// Repeats calls in the ways that roomd promises to recognise.
+    Sound,
+    /// Repeats a tell under a new id, which makes it a new request.
+    FreshIds,
+}
+
+pub struct Writer<'a> {
+    arena: &'a Arena,
+    number: usize,
+    rng: fastrand::Rng,
+    agent: Agent,
+    /// Nobody else writes to it, as a tell without an id needs.
+    own: CloudThread,
+}
+
+impl<'a> Writer<'a> {
+    pub fn new(arena: &'a Arena, number: usize, rng: fastrand::Rng) -> Self {
+        Self { arena, number, rng, agent: launch(arena, number), own: idle_thread(&arena.cloud) }
+    }
+
+    pub fn write(mut self, count: usize) -> Vec<Report> {
+        (0..count).map(|place| self.write_one(self.number * count + place)).collect()
+    }
+
+    fn write_one(&mut self, serial: usize) -> Report {
+        let kind = match self.rng.u8(..100) {
+            0..15 => Kind::Spawn,
+            15..45 => Kind::Tell,
+            45..65 => Kind::TellWithoutId,
+            65..80 => Kind::Steer,
+            80..87 => Kind::Compact,
+            87..94 => Kind::Switch,
+            _ => Kind::Stop,
+        };
+        let (tool, mut call, mark) = self.compose(kind, serial);
+        let mut told = Told::Unknown;
+        for _ in 0..TRIES {
+            told = self.try_once(tool, &call).map_or(Told::Unknown, |reply| Told::of(&reply));
+            if told != Told::Unknown {
+                break;
+            }
+            if kind == Kind::Spawn || (self.arena.habit == Habit::FreshIds && tool == TELL) {
+                call["request_id"] = new_request_id().into();
+            }
+        }
+        self.arena.writes_done.fetch_add(1, Relaxed);
+        Report { kind, mark, told }
+    }
+
+    /// The call, and the text or thread by which the simulator's record shows it.
+    fn compose(&mut self, kind: Kind, serial: usize) -> (&'static str, Value, String) {
+        let shared = self.rng.choice(&self.arena.shared).unwrap();
+        let mut text = format!("Instruction {serial}");
+        let call = match kind {
+            Kind::Spawn if self.rng.bool() => spawn(&text),
+            Kind::Spawn => with(spawn(&text), "github_repo", self.rng.choice(REPOS)),
+            Kind::Tell => tell(shared, &text),
+            Kind::TellWithoutId => tell_without_id(&self.own, &text),
+            Kind::Steer => with(tell(shared, &text), "mode", "steer"),
+            Kind::Compact => {
+                // Cloudroom ignores the spaces, and its record keeps them.
+                text = format!("/compact{}", " ".repeat(serial));
+                tell(shared, &text)
+            }
+            Kind::Switch => with(tell(&self.own, &text), "model", format!("model-{serial}")),
+            Kind::Stop => {
+                // A stop has no text, so each gets a thread of its own to be counted by.
+                let thread = busy_thread(&self.arena.cloud);
+                thread.set_turns(Turns::Instant);
+                return (STOP, stop(&thread), thread.id);
+            }
+        };
+        (if kind == Kind::Spawn { SPAWN } else { TELL }, call, text)
+    }
+
+    /// `None` if the agent lost patience, and cancelled the call or killed its shim.
+    fn try_once(&mut self, tool: &str, arguments: &Value) -> Option<Reply> {
+        let call = self.agent.start(tool, arguments.clone());
+        if self.rng.u8(..100) >= 20 {
+            return Some(self.agent.finish(call));
+        }
+        let patience = Duration::from_millis(1 << self.rng.u8(..9));
+        if let Ok(reply) = self.agent.try_finish(call, patience) {
+            return Some(reply);
+        }
+        // Either way, a reply that was already on its way still counts.
+        if self.rng.bool() {
+            self.agent.cancel(call);
+            self.agent.request("tools/list", json!({}));
+            return self.agent.try_finish(call, Duration::ZERO).ok();
+        }
+        self.agent.kill();
+        self.arena.shims_killed.fetch_add(1, Relaxed);
+        let reply = self.agent.try_finish(call, DEADLINE).ok();
+        self.agent = launch(self.arena, self.number);
+        reply
+    }
+}
+
+/// Twelve agents use HTTP, two the newer `room-cli` and two the older.
+fn launch(arena: &Arena, number: usize) -> Agent {
+    let launch = arena.cloud.world.launch().name(&format!("agent-{number}"));
+    let (name, value) = match number {
+        0..2 => Variant::Older.cli_setting(),
+        2..4 => Variant::Newer.cli_setting(),
+        _ => ("ROOMD_TRANSPORT", "http"),
+    };
+    launch.era(Era::BOTH[number % 2]).env(name, value).start()
+}

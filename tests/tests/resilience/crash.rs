@@ -1,0 +1,291 @@
+//! SIGKILL at every step of every kind of write.
+//!
+//! A write is first made undisturbed, to learn which requests it sends. It is then made again from
+//! scratch for each of them, twice: the daemon dies before Cloudroom handles that request, and
+//! after. A request that was held back is handled last of all, when the retry is long done.
+
+use roomd_tests::cloudroom::{Fate, Fault, Route, Variant};
+use roomd_tests::{Call, Reply, Transport};
+
+use crate::*;
+
+const TEXT: &str = "Add a test";
+
+/// One write, ready to be made.
+struct Scene {
+    tool: &'static str,
+    arguments: Value,
+    /// How many times it has had its effect.
+    effects: Box<dyn Fn(&Cloud) -> usize>,
+    /// Whether Cloudroom lets roomd find out, wherever the crash falls.
+    is_knowable: bool,
+    /// What else a successful result has to say.
+    check: fn(&Value),
+}
+
+/// The `nth` request on a route, from zero.
+#[derive(Clone, Copy, Debug)]
+struct Step {
+    route: Route,
+    nth: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Moment {
+    BeforeHandling,
+    AfterHandling,
+}
+
+type Stage = fn(&Cloud, &mut Agent) -> Scene;
+
+const BOTH: &[Transport] = &[Transport::Http, Transport::Cli];
+
+#[test]
+fn spawn_makes_one_thread() {
+    crash_everywhere(BOTH, |_, _| Scene::saying(SPAWN, spawn(TEXT)));
+}
+
+#[test]
+fn spawn_with_registration_makes_one_project_and_one_thread() {
+    crash_everywhere(BOTH, |_, _| Scene {
+        effects: Box::new(|cloud| {
+            assert_eq!(cloud.cloudroom.projects().len(), 1);
+            cloud.cloudroom.times_ran(TEXT)
+        }),
+        ..Scene::saying(SPAWN, with(spawn(TEXT), "github_repo", "acme/widgets"))
+    });
+}
+
+#[test]
+fn tell_runs_once() {
+    crash_everywhere(BOTH, |cloud, _| Scene {
+        is_knowable: has_keys(cloud),
+        ..Scene::saying(TELL, tell(&idle_thread(cloud), TEXT))
+    });
+}
+
+#[test]
+fn tell_without_an_id_is_queued_once() {
+    crash_everywhere(BOTH, |cloud, _| {
+        let thread = busy_thread(cloud);
+        Scene {
+            is_knowable: has_keys(cloud),
+            arguments: tell_without_id(&thread, TEXT),
+            effects: Box::new(move |_| thread.waiting().len()),
+            ..Scene::saying(TELL, Value::Null)
+        }
+    });
+}
+
+#[test]
+fn steer_joins_its_turn_once() {
+    crash_everywhere(BOTH, |cloud, _| Scene {
+        is_knowable: cloud.is_http() && cloud.is_newer(),
+        ..Scene::saying(TELL, with(tell(&busy_thread(cloud), TEXT), "mode", "steer"))
+    });
+}
+
+#[test]
+fn compact_never_runs_twice() {
+    crash_everywhere(BOTH, |cloud, _| Scene {
+        is_knowable: false,
+        ..Scene::saying(TELL, tell(&idle_thread(cloud), "/compact"))
+    });
+}
+
+#[test]
+fn settings_change_is_made_once_and_reported() {
+    crash_everywhere(BOTH, |cloud, _| {
+        let thread = idle_thread(cloud);
+        let scene = Scene::saying(TELL, with(tell(&thread, TEXT), "model", "model-b"));
+        let effects = move |_: &Cloud| {
+            let is_switch = |event: &&Value| event["data"]["operation"] == "harness_switch";
+            assert_eq!(thread.events().iter().filter(is_switch).count(), 1);
+            let told = &thread.instructions()[1..];
+            assert!(told.iter().all(|message| message.execution.model == "model-b"));
+            told.len()
+        };
+        Scene {
+            is_knowable: has_keys(cloud),
+            effects: Box::new(effects),
+            check: |told| assert_eq!(told["native_session_may_have_changed"], true, "{told:#}"),
+            ..scene
+        }
+    });
+}
+
+#[test]
+fn stop_is_never_sent_twice() {
+    crash_everywhere(BOTH, |cloud, _| Scene {
+        effects: Box::new(|cloud| cloud.cloudroom.stops().len()),
+        is_knowable: false,
+        ..Scene::saying(STOP, stop(&busy_thread(cloud)))
+    });
+}
+
+#[test]
+fn stop_that_clears_the_queue_leaves_none_of_it() {
+    crash_everywhere(&[Transport::Http], |cloud, _| {
+        let thread = busy_thread(cloud);
+        thread.send("First in the queue");
+        thread.send("Second in the queue");
+        Scene {
+            arguments: with(stop(&thread), "clear_queue", true),
+            effects: Box::new(move |cloud| {
+                let stops = cloud.cloudroom.stops().len();
+                assert!(stops <= 1, "it was stopped {stops} times");
+                stops * usize::from(thread.waiting().is_empty())
+            }),
+            is_knowable: false,
+            check: |stopped| assert_eq!(stopped["queued_messages_kept"], 0),
+            ..Scene::saying(STOP, Value::Null)
+        }
+    });
+}
+
+#[test]
+fn cancel_request_takes_only_its_own_message() {
+    crash_everywhere(&[Transport::Http], |cloud, agent| {
+        let thread = busy_thread(cloud);
+        let told = agent.call(TELL, tell(&thread, TEXT)).ok();
+        thread.send("Somebody else's");
+        let is_cancelled = |fate: &Fate| *fate == Fate::Cancelled;
+        Scene {
+            arguments: with(stop(&thread), "cancel_request", told["request_id"].clone()),
+            effects: Box::new(move |cloud| {
+                assert_eq!(cloud.cloudroom.stops(), []);
+                thread.instructions().iter().map(|sent| sent.fate).filter(is_cancelled).count()
+            }),
+            is_knowable: cloud.is_newer(),
+            ..Scene::saying(STOP, Value::Null)
+        }
+    });
+}
+
+fn has_keys(cloud: &Cloud) -> bool {
+    cloud.is_http() || cloud.is_newer()
+}
+
+impl Scene {
+    /// A write whose effect is that its prompt runs.
+    fn saying(tool: &'static str, arguments: Value) -> Self {
+        let prompt = arguments["prompt"].as_str().unwrap_or_default().to_owned();
+        let effects = Box::new(move |cloud: &Cloud| cloud.cloudroom.times_ran(&prompt));
+        Self { tool, arguments, effects, is_knowable: true, check: |_| {} }
+    }
+}
+
+fn crash_everywhere(transports: &[Transport], stage: Stage) {
+    for &transport in transports {
+        for variant in Variant::ALL {
+            let fresh = || Take::new(Cloud::with(transport, variant), stage);
+            for step in fresh().steps() {
+                for moment in [Moment::BeforeHandling, Moment::AfterHandling] {
+                    println!("--- {transport:?}, {variant:?}: {step:?}, {moment:?}");
+                    fresh().crash(step, moment);
+                }
+            }
+        }
+    }
+}
+
+/// One making of a write, in a world of its own.
+struct Take {
+    agent: Agent,
+    scene: Scene,
+    cloud: Cloud,
+}
+
+impl Take {
+    fn new(cloud: Cloud, stage: Stage) -> Self {
+        let mut agent = cloud.agent_allowing("acme/widgets");
+        let scene = stage(&cloud, &mut agent);
+        cloud.cloudroom.forget_requests();
+        Self { agent, scene, cloud }
+    }
+
+    /// The requests of an undisturbed write, up to the last that changes something.
+    fn steps(mut self) -> Vec<Step> {
+        let call = self.start();
+        self.agent.finish(call).ok();
+        assert_eq!((self.scene.effects)(&self.cloud), 1);
+        let requests = self.cloud.cloudroom.requests().into_iter();
+        let routes: Vec<Route> =
+            requests.filter(|sent| sent.admitted).map(|sent| sent.route).collect();
+        let last = routes.iter().rposition(|route| Route::WRITES.contains(route)).unwrap();
+        let step = |place: usize| {
+            let route = routes[place];
+            Step { route, nth: routes[..place].iter().filter(|other| **other == route).count() }
+        };
+        (0..=last).map(step).collect()
+    }
+
+    fn crash(mut self, step: Step, moment: Moment) {
+        let gate = self.gate(step, moment);
+        let call = self.start();
+        if !self.reaches(&gate, call) {
+            // Following a thread reads it a varying number of times.
+            return assert!(!Route::WRITES.contains(&step.route), "the write was never sent");
+        }
+        self.cloud.world.kill_daemon();
+        // A registration that may be under way is waited for, so that one cannot come last.
+        let late = Some(gate).filter(|_| step.route != Route::Register);
+
+        let reply = self.agent.finish(call);
+        self.judge(&reply, step);
+        if let Some(gate) = late {
+            gate.let_through();
+        }
+        await_cli_runs(&self.cloud);
+        self.judge(&reply, step);
+
+        let answer = if reply.is_error() { reply.error() } else { reply.ok() };
+        self.scene.arguments["request_id"] = answer["request_id"].clone();
+        self.cloud.world.kill_daemon();
+        let call = self.start();
+        let repeated = self.agent.finish(call);
+        self.judge(&repeated, step);
+        assert!(reply.is_error() || repeated.ok()["replayed"] == true);
+        await_free_lanes(&self.cloud.world);
+    }
+
+    fn gate(&self, Step { route, nth }: Step, moment: Moment) -> Gate {
+        let cloudroom = &self.cloud.cloudroom;
+        (0..nth).for_each(|_| cloudroom.inject(route, Fault::Pass));
+        match moment {
+            Moment::BeforeHandling => cloudroom.hold_request(route),
+            Moment::AfterHandling => cloudroom.hold_reply(route),
+        }
+    }
+
+    fn start(&mut self) -> Call {
+        self.agent.start(self.scene.tool, self.scene.arguments.clone())
+    }
+
+    /// False if the call is answered without meeting the gate.
+    fn reaches(&mut self, gate: &Gate, call: Call) -> bool {
+        eventually_some("the call reaches the gate or ends", || {
+            let has_ended = |agent: &mut Agent| agent.try_finish(call, Default::default()).is_ok();
+            if gate.was_reached() {
+                Some(true)
+            } else {
+                has_ended(&mut self.agent).then_some(false)
+            }
+        })
+    }
+
+    fn judge(&self, reply: &Reply, step: Step) {
+        let effects = (self.scene.effects)(&self.cloud);
+        if !reply.is_error() {
+            assert_eq!(effects, 1, "{:#}", reply.ok());
+            return (self.scene.check)(&reply.ok());
+        }
+        // `room-cli` earns its token after roomd has handed it the write.
+        let is_proof = matches!(step.route, Route::Challenge | Route::Prove | Route::Unknown);
+        let may_have_left = Route::WRITES.contains(&step.route) || is_proof;
+        let error = reply.error();
+        assert!(may_have_left && !self.scene.is_knowable, "it could be known: {error:#}");
+        assert_eq!(error["outcome_unknown"], true, "{error:#}");
+        assert!(effects <= 1, "it took effect {effects} times");
+    }
+}
