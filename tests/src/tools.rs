@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 
 /// The absolute path of a pinned program.
 pub fn program(name: &str) -> PathBuf {
-    folders()
-        .into_iter()
-        .map(|folder| folder.join(name))
-        .find(|path| path.exists())
-        .unwrap_or_else(|| panic!("the pinned `{name}` is not installed: see .ci/tools"))
+    find(name).unwrap_or_else(|| panic!("the pinned `{name}` is not installed: see .ci/tools"))
+}
+
+pub fn find(name: &str) -> Option<PathBuf> {
+    folders().into_iter().map(|folder| folder.join(name)).find(|path| path.exists())
 }
 
 /// A value for `PATH` with the pinned programs ahead of the machine's own.

@@ -9,6 +9,7 @@ mod footprint;
 mod inputs;
 mod measure;
 mod scale;
+mod tasks;
 
 const SECTIONS: &[(&str, fn())] = &[
     ("floors", floors::run),
@@ -17,6 +18,7 @@ const SECTIONS: &[(&str, fn())] = &[
     ("following", following::run),
     ("scale", scale::run),
     ("cloudron", cloudron::run),
+    ("tasks", tasks::run),
 ];
 
 fn main() {

@@ -1,9 +1,11 @@
 //! Tasks beside threads: in waits, lists and the terminal.
 
+use std::fs::{self, File};
+
 use roomd_tests::cloudroom::{Cloudroom, Turns, Variant};
 use roomd_tests::model::{Gate, Reply};
 use roomd_tests::pi::{Lab, await_end, dispatch};
-use roomd_tests::{Agent, World, eventually, new_request_id};
+use roomd_tests::{Agent, World, eventually, new_request_id, programs};
 use serde_json::{Value, json};
 
 use crate::{await_text, stalled, with};
@@ -72,6 +74,33 @@ fn the_status_line_has_the_threads_and_tasks_under_way() {
     await_end(&mut agent, &id);
     thread.stop();
     eventually("neither shows", || line().is_empty());
+}
+
+#[test]
+#[ignore = "needs Pi"]
+fn a_terminal_shows_an_agents_task_even_with_cloudroom_down() {
+    let lab = Lab::new();
+    let mut agent = lab.world.agent();
+    lab.world.unset("ROOMD_TOOLSETS");
+    let replies = [Reply::call("read", json!({"path": "notes.txt"})), stalled("So far")];
+    let id = dispatch(&mut agent, with(lab.task(replies), json!({"label": "audit"})));
+    await_text(&mut agent, &id, "So far");
+
+    let listed = lab.world.roomd(&["ls"]).ok();
+    assert!(listed.contains("audit") && listed.contains("running"), "{listed}");
+    let logs = lab.world.roomd(&["logs", &id]).ok();
+    assert!(logs.contains("the cat is grey") && logs.contains("So far"), "{logs}");
+
+    let screen = lab.world.home().join("screen");
+    let mut watch = lab.world.command(programs::roomd());
+    let _watch = lab.world.spawn(watch.arg("watch").stdout(File::create(&screen).unwrap()));
+    let shows = |state: &str| {
+        let text = fs::read_to_string(&screen).unwrap();
+        text.lines().any(|line| line.contains("audit") && line.contains(state))
+    };
+    eventually("the watch shows the task", || shows("running"));
+    agent.call("cancel_task", json!({"taskId": id})).ok();
+    eventually("the watch shows its end", || shows("cancelled"));
 }
 
 #[test]
