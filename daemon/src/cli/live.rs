@@ -12,6 +12,8 @@ use super::output::Size;
 use crate::core::view::{self, Tone, View};
 
 const TO_TOP: &str = "\x1b[H";
+/// Some terminals add an erased screen to their history, so rows are erased one by one.
+const ERASE_ROW: &str = "\x1b[2K";
 const ERASE_BELOW: &str = "\x1b[J";
 /// Without wrapping a line takes one row, whatever the terminal makes of its characters.
 const NO_WRAP: &str = "\x1b[?7l";
@@ -46,7 +48,9 @@ impl<S: RawStream + AsFd> Live<S> {
     pub fn draw(&mut self, view: &View) -> io::Result<()> {
         let frame = self.frame(view);
         if frame != self.drawn {
-            let update = format!("{}{NO_WRAP}{frame}{WRAP}", self.eraser());
+            let rows: String =
+                frame.split_inclusive('\n').flat_map(|row| [ERASE_ROW, row]).collect();
+            let update = format!("{}{NO_WRAP}{rows}{ERASE_BELOW}{WRAP}", self.to_start());
             self.stream.write_all(update.as_bytes())?;
             self.drawn = frame;
         }
@@ -73,11 +77,13 @@ impl<S: RawStream + AsFd> Live<S> {
         }
     }
 
-    fn eraser(&self) -> String {
+    /// Takes the cursor to where the view begins.
+    fn to_start(&self) -> String {
         match (self.place, self.drawn.lines().count()) {
-            (Place::Screen, _) => format!("{TO_TOP}{ERASE_BELOW}"),
+            (Place::Screen, 0) => format!("{TO_TOP}{ERASE_BELOW}"),
+            (Place::Screen, _) => TO_TOP.to_owned(),
             (Place::Below, 0) => String::new(),
-            (Place::Below, rows) => format!("\r\x1b[{rows}A{ERASE_BELOW}"),
+            (Place::Below, rows) => format!("\r\x1b[{rows}A"),
         }
     }
 }
@@ -85,8 +91,7 @@ impl<S: RawStream + AsFd> Live<S> {
 impl<S: RawStream + AsFd> Drop for Live<S> {
     fn drop(&mut self) {
         if self.place == Place::Below {
-            let eraser = self.eraser();
-            let _ = self.stream.write_all(eraser.as_bytes());
+            let _ = self.draw(&View::new());
         }
     }
 }

@@ -1,5 +1,6 @@
 //! `roomd ls`.
 
+use std::num::NonZeroUsize;
 use std::process::ExitCode;
 
 use serde_json::json;
@@ -15,8 +16,8 @@ pub struct Args {
     #[command(flatten)]
     filter: Filter,
     /// Show at most this many
-    #[arg(short = 'n', long, default_value_t = 20, value_name = "COUNT")]
-    limit: usize,
+    #[arg(short = 'n', long, default_value = "20", value_name = "COUNT")]
+    limit: NonZeroUsize,
     /// Show every one
     #[arg(short, long, conflicts_with = "limit")]
     all: bool,
@@ -37,7 +38,7 @@ pub struct Filter {
 
 impl Args {
     pub fn run(self, options: &Options) -> anyhow::Result<ExitCode> {
-        let limit = if self.all { usize::MAX } else { self.limit };
+        let limit = if self.all { usize::MAX } else { self.limit.get() };
         let mut listed = self.filter.list(&mut options.daemon()?, limit)?;
         let data = json!(listed);
         let more =

@@ -37,8 +37,8 @@ pub struct Tell {
     /// The thread
     #[arg(value_name = "THREAD")]
     thread_id: String,
-    /// queue and auto run after the current turn; steer joins it [default: queue]
-    #[arg(long)]
+    /// queue (the default) and auto run after the current turn; steer joins it
+    #[arg(long, hide_possible_values = true)]
     mode: Option<Mode>,
     #[command(flatten)]
     #[serde(flatten)]
@@ -124,6 +124,7 @@ impl Message {
         let request = field("request_id");
         if self.wait {
             options.output().aside(&sent.view)?;
+            writeln!(io::stderr())?;
             let wait = Wait { ids: vec![request.to_owned()], any: false, timeout: self.timeout };
             return wait.run_on(options, daemon);
         }

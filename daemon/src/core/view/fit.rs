@@ -27,14 +27,25 @@ pub(super) fn cut(line: &Line, room: usize) -> Line {
         return line.clone();
     }
     let mut glyphs = glyphs(line);
+    let loses_start = glyphs.first().is_some_and(|first| first.0 == Kind::Tail);
+    if loses_start {
+        glyphs.reverse();
+    }
     glyphs.truncate(fitting(&glyphs, room.saturating_sub(1)));
+    glyphs.pop_if(|last| last.is_gap());
     glyphs.push(Glyph(Kind::Own(None), '…'));
+    if loses_start {
+        glyphs.reverse();
+    }
     join(&glyphs)
 }
 
 /// Always gives at least one row.
 pub(super) fn wrap(line: &Line, room: usize, overlong: Overlong) -> Vec<Line> {
-    let (glyphs, room) = (glyphs(line), room.max(NARROWEST_ROW));
+    let (mut glyphs, room) = (glyphs(line), room.max(NARROWEST_ROW));
+    if overlong == Overlong::Keep {
+        keep_commands_whole(&mut glyphs);
+    }
     let (mut rest, mut rows) = (&glyphs[..], Vec::new());
     loop {
         let most = fitting(rest, room);
@@ -56,6 +67,12 @@ pub(super) fn wrap(line: &Line, room: usize, overlong: Overlong) -> Vec<Line> {
             return rows;
         }
     }
+}
+
+/// What a message puts between backticks is meant to be copied.
+fn keep_commands_whole(glyphs: &mut [Glyph]) {
+    let quoted = glyphs.split_mut(|glyph| glyph.1 == '`').skip(1).step_by(2).flatten();
+    quoted.filter(|glyph| glyph.0 == Kind::Prose).for_each(|glyph| glyph.0 = Kind::Whole);
 }
 
 /// Chinese and Japanese have no spaces, and may part between any two characters.

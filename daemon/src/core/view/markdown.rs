@@ -41,8 +41,8 @@ fn line(line: &Line) -> String {
         match kind {
             Kind::Own(Some(Tone::Attention)) => out.extend(["**", text, "**"]),
             Kind::Own(_) => out.push_str(text),
-            Kind::Whole | Kind::Prose | Kind::Excerpt if text.is_empty() => {}
-            Kind::Whole | Kind::Prose | Kind::Excerpt => {
+            Kind::Whole | Kind::Prose | Kind::Excerpt | Kind::Tail if text.is_empty() => {}
+            Kind::Whole | Kind::Prose | Kind::Excerpt | Kind::Tail => {
                 let ticks = backticks_around(text, 1);
                 let gap = if out.ends_with('`') { " " } else { "" };
                 let pad = if text.starts_with('`') || text.ends_with('`') { " " } else { "" };

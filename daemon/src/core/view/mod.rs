@@ -55,6 +55,8 @@ enum Kind {
     Prose,
     /// Foreign text that may be cut further to fit a terminal.
     Excerpt,
+    /// Like an excerpt, but it is the start that a terminal may lose.
+    Tail,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -82,6 +84,11 @@ pub fn name(name: &str) -> Span {
 /// A title or a remark: on one line, and cut at 160 characters.
 pub fn text(text: &str) -> Span {
     Span(Kind::Excerpt, inert::excerpt(text, TEXT_CHARS).into())
+}
+
+/// Like [`text`], for something that its end tells apart, such as `owner/name`.
+pub fn tail(tail: &str) -> Span {
+    Span(Kind::Tail, text(tail).1)
 }
 
 /// A message that has to be read to its end.

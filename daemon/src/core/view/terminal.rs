@@ -80,15 +80,26 @@ fn fenced(line: &str, columns: usize) -> Vec<String> {
     rows.iter().map(|row| format!("{DIM}│{DIM:#} {}", paint(row, PLAIN))).collect()
 }
 
+/// A column with nothing in it is left out.
 fn table(head: &[Cow<'static, str>], rows: &[Vec<Line>], columns: usize) -> Vec<String> {
-    let head: Vec<Line> =
-        head.iter().map(|title| super::own(title.to_uppercase()).into()).collect();
+    let is_used = |column: &usize| {
+        rows.iter().any(|row| row.get(*column).is_some_and(|cell| width(cell) > 0))
+    };
+    let used: Vec<usize> = (0..head.len()).filter(is_used).collect();
+    let keep_used =
+        |row: &Vec<Line>| used.iter().filter_map(|column| row.get(*column).cloned()).collect();
+    let head = head.iter().map(|title| super::own(title.to_uppercase()).into()).collect();
+    let (head, rows): (Vec<Line>, Vec<Vec<Line>>) =
+        (keep_used(&head), rows.iter().map(keep_used).collect());
+
     let cells_of =
         |column: usize| rows.iter().chain([&head]).filter_map(move |row| row.get(column));
     let mut widths: Vec<usize> =
         (0..head.len()).map(|column| cells_of(column).map(width).max().unwrap_or(0)).collect();
     let can_be_cut = |column: &usize| {
-        cells_of(*column).flat_map(|cell| &cell.0).any(|span| span.0 == Kind::Excerpt)
+        cells_of(*column)
+            .flat_map(|cell| &cell.0)
+            .any(|span| matches!(span.0, Kind::Excerpt | Kind::Tail))
     };
     let flexible: Vec<usize> = (0..head.len()).filter(can_be_cut).collect();
 
@@ -123,7 +134,7 @@ fn paint(line: &Line, plain: Style) -> String {
             Kind::Own(Some(Tone::Attention)) => AnsiColor::Yellow.on_default().bold(),
             Kind::Own(Some(Tone::Busy)) => AnsiColor::Cyan.on_default(),
             Kind::Own(Some(Tone::Quiet)) => DIM,
-            Kind::Own(None) | Kind::Whole | Kind::Prose | Kind::Excerpt => plain,
+            Kind::Own(None) | Kind::Whole | Kind::Prose | Kind::Excerpt | Kind::Tail => plain,
         };
         format!("{style}{text}{style:#}")
     };

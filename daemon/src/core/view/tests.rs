@@ -1,6 +1,7 @@
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
+use unicode_width::UnicodeWidthStr;
 
 use super::*;
 use crate::words;
@@ -58,6 +59,10 @@ fn everywhere(foreign: &str) -> View {
         .line("End")
 }
 
+fn plain(view: &View, columns: usize) -> String {
+    anstream::adapter::strip_str(&view.terminal(columns)).to_string()
+}
+
 /// What a parser makes of the Markdown, with the inside of code left out.
 fn skeleton(markdown: &str) -> Vec<String> {
     let mut in_fence = false;
@@ -87,6 +92,17 @@ proptest! {
         prop_assert_eq!(ours(&shown), ours(&harmless));
         let unpainted = regex::Regex::new("\u{1b}\\[[0-9]+m").unwrap().replace_all(&shown, "").into_owned();
         prop_assert_eq!(inert::visible(&unpainted), unpainted.as_str());
+    }
+
+    #[test]
+    fn a_fence_is_wrapped_inside_its_gutter_and_loses_no_text(pieces in prop::collection::vec(hostile(), 1..8), columns in 20..60usize) {
+        let foreign = pieces.concat();
+        let shown = plain(&View::new().fence(&foreign), columns);
+        for row in shown.lines() {
+            prop_assert!(row.starts_with('│') && row.replace('\t', "        ").width() <= columns, "{row:?}");
+        }
+        let ink = |text: &str| text.replace(['│', ' ', '\n'], "");
+        prop_assert_eq!(ink(&shown), ink(&inert::block(&foreign)));
     }
 
     #[test]
@@ -120,4 +136,28 @@ fn a_table_is_cut_to_the_terminal_but_its_ids_are_not() {
     let shown = View::new().table(["Id", "Title"], [row]).terminal(40);
     let plain = anstream::adapter::strip_str(&shown).to_string();
     assert_eq!(plain, "ID              TITLE\nthr_0123456789  긴 제목 긴 제목 긴 제목…\n");
+}
+
+#[test]
+fn a_table_drops_an_empty_column_and_keeps_the_end_of_a_repository() {
+    let row =
+        [Line::default(), tail("acme-corporation/shop").into(), text(&"title ".repeat(9)).into()];
+    let view = View::new().table(["Note", "Repo", "Title"], [row]);
+    assert_eq!(plain(&view, 38), "REPO          TITLE\n…ration/shop  title title title title…\n");
+}
+
+#[test]
+fn a_field_wraps_clear_of_its_label_but_not_inside_a_name_or_a_command() {
+    let view = View::new()
+        .field("Next", prose("Ask the person to run `roomd approve 3f2a` now"))
+        .field("In", name("/a folder/with spaces/that is long"))
+        .field("Why", prose("修复结账页面间歇性超时的问题"));
+    let rows = [
+        "  Next  Ask the person to run",
+        "        `roomd approve 3f2a` now",
+        "  In    /a folder/with spaces/that is long",
+        "  Why   修复结账页面间歇性超时的",
+        "        问题",
+    ];
+    assert_eq!(Vec::from_iter(plain(&view, 32).lines()), rows);
 }

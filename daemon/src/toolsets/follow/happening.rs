@@ -168,12 +168,16 @@ impl What {
     }
 }
 
-/// JSON, less the wrapping that says nothing: `{"command": "ls"}` reads as `ls`.
+/// JSON without its punctuation, or a lone field's name: `{"command": "ls"}` reads as `ls`.
 fn readable(value: &Value) -> String {
     match value {
         Value::String(text) => text.clone(),
         Value::Array(items) => items.iter().map(readable).collect::<Vec<_>>().join("\n"),
         Value::Object(fields) if fields.len() <= 1 => fields.values().map(readable).collect(),
+        Value::Object(fields) => {
+            let field = |(name, value)| format!("{name}: {}", readable(value));
+            fields.iter().map(field).collect::<Vec<_>>().join("\n")
+        }
         other => other.to_string(),
     }
 }

@@ -146,8 +146,8 @@ impl Search<'_> {
     /// Cloudroom's list leaves out archived threads, so it is asked for this one by name.
     async fn unlisted_thread(&self, outage: Option<Error>) -> Result<WholeId> {
         let kinds: Vec<&str> = self.kinds.iter().map(<&str>::from).collect();
-        let message =
-            format!("No {} has an id that starts with {}.", kinds.join(" or "), self.shown());
+        let kinds = kinds.join(" or ").replacen(" or ", ", ", kinds.len().saturating_sub(2));
+        let message = format!("No {kinds} has an id that starts with {}.", self.shown());
         let unknown = Error::new(core::Code::UnknownId, message);
         if let Some(outage) = outage {
             return Err(unknown.guide(format!("Only cached threads were searched. {outage}")));

@@ -237,7 +237,7 @@ impl Render for Listed {
     fn view(&self) -> View {
         let row = |row: &Row| -> [Line; 5] {
             let place = match (&row.github_repo, &row.task_id) {
-                (Some(repo), _) => view::text(repo),
+                (Some(repo), _) => view::tail(repo),
                 (None, Some(_)) => "local task".into(),
                 (None, None) => "-".into(),
             };

@@ -78,10 +78,17 @@ pub async fn transcript(room: Arc<Room>, call: Call, input: Input) -> Result<Pag
                 view: news.iter().fold(View::new(), |view, one| view.then(one.view(detail))),
             });
         }
+        if stale {
+            call.report("Cloudroom is not answering".into(), outage());
+        }
         // An outage does not end the wait: the work goes on in the cloud meanwhile.
-        match followed.changed(&mut changes, &*room.transport).await {
-            Err(error) if is_gone(&error) => return Err(error),
-            _ => stale = followed.is_unreadable(),
+        if let Err(error) = followed.changed(&mut changes, &*room.transport).await
+            && is_gone(&error)
+        {
+            return Err(error);
+        }
+        if std::mem::replace(&mut stale, followed.is_unreadable()) && !stale {
+            call.report("Cloudroom is back".into(), View::new());
         }
     }
 }
@@ -128,10 +135,16 @@ async fn of_task(call: &Call, jobs: &dyn Jobs, Input { id, follow, .. }: &Input)
     }
 }
 
+fn outage() -> View {
+    let note = "Cloudroom is not answering. This is what was cached.";
+    View::new().line(view::toned(Tone::Attention, note))
+}
+
 impl Render for Page {
     fn view(&self) -> View {
-        let stale = "Cloudroom is not answering. This is what was cached.";
-        let is_last = self.stale && self.next_cursor.is_none();
-        self.view.clone().line_if(is_last.then(|| view::toned(Tone::Attention, stale)))
+        match self.stale && self.next_cursor.is_none() {
+            true => self.view.clone().then(outage()),
+            false => self.view.clone(),
+        }
     }
 }
