@@ -1,0 +1,99 @@
+//! The `roomd` command and the `curl` routes, against a simulated Cloudroom.
+
+mod call;
+mod ids;
+mod logs;
+mod ls;
+mod manual;
+mod output;
+mod requests;
+mod routes;
+mod send;
+mod tasks;
+mod wait;
+mod watch;
+
+use std::fs::File;
+use std::process::{Command, Stdio};
+
+use roomd_tests::cloudroom::{CloudThread, NewThread, Turns};
+use roomd_tests::process::Spawned;
+use roomd_tests::{Cloud, Run, World, eventually, programs};
+use serde_json::Value;
+
+/// Tries to clear the screen, set the title, forge a line and turn the text around.
+const HOSTILE: &str =
+    "evil\u{1b}[2J\u{1b}]0;owned\u{7}\r\nthr_forged0000  completed\u{202e}\u{9b}31m";
+
+fn roomd(world: &World, arguments: &[&str]) -> Command {
+    let mut command = world.command(programs::roomd());
+    command.args(arguments);
+    command
+}
+
+fn with_input(world: &World, arguments: &[&str], input: impl AsRef<[u8]>) -> Run {
+    Run::of(roomd(world, arguments).stdin(File::open(world.write("input", input)).unwrap()))
+}
+
+#[track_caller]
+fn json(world: &World, arguments: &[&str]) -> Value {
+    Run::of(roomd(world, arguments).arg("--json")).json()
+}
+
+/// The error of a command that must fail.
+#[track_caller]
+fn error(world: &World, arguments: &[&str]) -> Value {
+    let run = Run::of(roomd(world, arguments).arg("--json"));
+    assert_eq!(run.status.code(), Some(1), "{run:#?}");
+    serde_json::from_str::<Value>(&run.stdout).unwrap()["error"].take()
+}
+
+#[track_caller]
+fn text(value: &Value) -> String {
+    value.as_str().unwrap_or_else(|| panic!("{value} is not a string")).to_owned()
+}
+
+#[track_caller]
+fn assert_in_order(shown: &str, parts: &[&str]) {
+    let mut rest = shown;
+    for part in parts {
+        rest =
+            rest.split_once(part).unwrap_or_else(|| panic!("no {part:?} in turn in:\n{shown}")).1;
+    }
+}
+
+/// An idle thread that the person made in the app.
+fn titled(cloud: &Cloud, title: &str) -> CloudThread {
+    cloud.cloudroom.add_thread_with(NewThread { title: Some(title.into()), ..Default::default() })
+}
+
+/// Spawns a thread whose turns go on until the test ends them. Gives it with its request id.
+fn running(cloud: &Cloud, prompt: &str) -> (CloudThread, String) {
+    cloud.cloudroom.set_turns(Turns::Hold);
+    let spawned = json(&cloud.world, &["spawn", prompt]);
+    (cloud.cloudroom.thread(&text(&spawned["thread_id"])), text(&spawned["request_id"]))
+}
+
+/// A command that goes on, with its output in a file.
+struct Background {
+    program: Spawned,
+    output: tempfile::NamedTempFile,
+}
+
+impl Background {
+    fn start(world: &World, arguments: &[&str]) -> Self {
+        let output = tempfile::NamedTempFile::new().unwrap();
+        let mut command = roomd(world, arguments);
+        command.stdout(output.reopen().unwrap()).stderr(Stdio::null());
+        Self { program: world.spawn(&mut command), output }
+    }
+
+    fn printed(&self) -> String {
+        String::from_utf8_lossy(&std::fs::read(self.output.path()).unwrap()).into_owned()
+    }
+
+    #[track_caller]
+    fn expect(&self, text: &str) {
+        eventually(&format!("{text:?} is printed"), || self.printed().contains(text));
+    }
+}
