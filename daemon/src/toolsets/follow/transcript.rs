@@ -1,10 +1,12 @@
 //! `thread_transcript`: what was said and done in a thread or a task, a page at a time.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use tokio::time::timeout;
 
 use super::happening::{Detail, Happening};
 use crate::core::jobs::Jobs;
@@ -19,6 +21,9 @@ pub const ABOUT: &str = "Read a page of the transcript of a thread or a task.";
 
 /// The most that Cloudroom gives at once.
 const PAGE_EVENTS: usize = 100;
+
+/// A task's text grows without any change to its standing.
+const TASK_REFRESH: Duration = Duration::from_millis(500);
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Input {
@@ -126,7 +131,7 @@ async fn of_task(call: &Call, jobs: &dyn Jobs, Input { id, follow, .. }: &Input)
         let view = jobs.transcript(id).await?;
         if *follow && state.is_under_way() {
             call.report("The task goes on".into(), view.clone());
-            if changes.changed().await.is_ok() {
+            if !matches!(timeout(TASK_REFRESH, changes.changed()).await, Ok(Err(_))) {
                 continue;
             }
         }
