@@ -8,22 +8,17 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 use tokio_util::sync::CancellationToken;
 
-use super::identity::REQUEST_LANE;
-use super::{Awaited, Recorded, Request, Withdrawal, digest};
-use crate::core::consent::{self, Pending, Question, Verdict};
+use super::{Awaited, Request, digest};
 use crate::core::journal::{Draft, Entry, RequestId, Stage};
 use crate::core::lanes::{Lane, LaneName};
 use crate::core::lifetime::{Busy, Work};
 use crate::core::store::Durability;
-use crate::core::{Call, Code, Core, Error, Result, clock};
-
-const REPEAT_TO_LEARN: &str = "It may have taken effect. Repeat the call with this request_id: \
-    roomd looks for the first attempt and does nothing twice.";
+use crate::core::{Call, Core, Result, consent};
 
 pub struct Attempt {
     pub call: Call,
     pub(super) id_was_given: bool,
-    withdrawn: CancellationToken,
+    pub(super) withdrawn: CancellationToken,
     pub(super) state: Mutex<State>,
 }
 
@@ -39,14 +34,11 @@ pub(super) struct State {
     /// Held from the first thing that leaves until the outcome is recorded.
     pub left: Option<Busy>,
     pub awaited: Option<Awaited>,
-    sending: bool,
-    queued_for: Option<LaneName>,
-    context: Map<String, Value>,
-}
-
-pub struct Approval {
-    /// Whether the person also ticked the question's second box.
-    pub extra: bool,
+    /// Whether the write itself, and not just a step before it, has been handed over.
+    pub sending: bool,
+    pub queued_for: Option<LaneName>,
+    /// What [`Attempt::mention`] adds to an error.
+    pub context: Map<String, Value>,
 }
 
 impl Attempt {
@@ -56,11 +48,10 @@ impl Attempt {
         arguments.sort_all_objects();
         let arguments = arguments.to_string();
         let id_was_given = id.is_some();
+        let identity = [tool, &server, target.as_deref().unwrap_or_default(), &arguments];
         let draft = Draft {
             id: id.unwrap_or_else(|| call.default_id.clone()),
-            fingerprint: digest(
-                [tool, &server, target.as_deref().unwrap_or_default(), &arguments].join("\0"),
-            ),
+            fingerprint: digest(identity.join("\0")),
             client: call.caller.name().to_owned(),
             directory: call.caller.directory.display().to_string(),
             server,
@@ -100,6 +91,11 @@ impl Attempt {
         self.state.lock().earlier.clone()
     }
 
+    /// That entry, if its attempt may have arrived.
+    pub fn earlier_in_doubt(&self) -> Option<Entry> {
+        self.earlier().filter(|entry| entry.stage.is_in_doubt())
+    }
+
     /// Adds a field to any error that the call ends with from now on, a timeout included.
     pub fn mention(&self, name: &str, value: impl Serialize) {
         self.state.lock().context.insert(name.to_owned(), json!(value));
@@ -117,50 +113,6 @@ impl Attempt {
         };
         self.state.lock().queued_for = None;
         lane
-    }
-
-    /// Passes if the person has agreed to exactly this. Otherwise it fails, the door asks, and
-    /// `perform` runs again from the top.
-    pub async fn consent(&self, question: Question) -> Result<Approval> {
-        let (draft, store) = (self.draft(), &self.core().journal.store);
-        let id = draft.id.lowercase();
-        let digest = digest(json!([id, draft.fingerprint, draft.directory, question]).to_string());
-        let asked = digest.clone();
-        match (store.read(move |db| consent::verdict(db, &asked)).await?, self.seq()) {
-            (Some(Verdict::Yes { extra }), _) => return Ok(Approval { extra }),
-            (Some(Verdict::No), Some(seq)) => {
-                store.write(Durability::Written, move |db| consent::spend(db, seq)).await?;
-                return Err(Error::new(
-                    Code::ConsentDeclined,
-                    "The person said no. Nothing was done.",
-                ));
-            }
-            _ => {}
-        }
-        let pending = Pending {
-            request_id: id.clone(),
-            tool: draft.tool.to_owned(),
-            client: draft.client.clone(),
-            directory: draft.directory.clone(),
-            question,
-            digest,
-            expires_at: clock::after(consent::LIFETIME),
-        };
-        let (stored, in_doubt_as) = (pending.clone(), self.seq().filter(|_| self.in_doubt()));
-        let ask = move |db: &_| {
-            let seq =
-                in_doubt_as.map_or_else(|| draft.save(db, Stage::Waiting, &Value::Null), Ok)?;
-            consent::ask(db, seq, &stored).map(|()| seq)
-        };
-        let seq = store.write(Durability::Written, ask).await?;
-        self.state.lock().seq = Some(seq);
-        self.call.leftovers.lock().question = Some(pending);
-        self.announce(Stage::Waiting);
-        Err(Error::new(Code::NeedsConfirmation, "This needs the person's consent. Nothing was done.")
-            .with("command", format!("roomd approve {id}"))
-            .guide(format!(
-                "Ask the person to run `roomd approve {id}` in their own terminal, then repeat this call unchanged."
-            )))
     }
 
     /// Journals the intent and syncs it, then runs `send`, which must do nothing until polled.
@@ -226,89 +178,6 @@ impl Attempt {
         }
     }
 
-    fn check(&self) -> Result<()> {
-        if self.withdrawn.is_cancelled() { Err(withdrawn()) } else { self.call.check() }
-    }
-
-    async fn interrupted(&self) -> Error {
-        let why =
-            self.withdrawn.run_until_cancelled(self.call.ended()).await.unwrap_or_else(withdrawn);
-        match &self.state.lock().queued_for {
-            Some(LaneName { kind, key, .. }) if why.is(Code::Timeout) => Error::new(
-                Code::OperationLocked,
-                format!(
-                    "Earlier writes to {kind} {key} did not finish in time, so this call sent nothing."
-                ),
-            ),
-            _ => why,
-        }
-    }
-
-    /// Drops `work` if the call ends before anything has left.
-    pub(super) async fn unless_abandoned<T>(
-        &self,
-        work: impl Future<Output = Result<T>>,
-    ) -> Result<T> {
-        let abandoned = async {
-            let why = self.interrupted().await;
-            if self.has_left() { std::future::pending().await } else { why }
-        };
-        tokio::select! {
-            biased;
-            result = work => result,
-            why = abandoned => Err(why),
-        }
-    }
-
-    /// Returns if the call ends while the write goes on without it.
-    pub(super) async fn outlasted_call(&self) -> Error {
-        let why = self.call.ended().await;
-        if self.has_left() { why.unknown_if(true) } else { std::future::pending().await }
-    }
-
-    /// What the caller gets.
-    pub(super) fn answer<T>(&self, result: Result<Recorded<T>>) -> Result<Recorded<T>> {
-        let mut state = self.state.lock();
-        let result = result.map_err(|error| {
-            let error = error.unknown_if(state.in_doubt).with("request_id", &state.draft.id);
-            let error = error.in_context(&state.context);
-            let may_yet_learn = error.outcome_unknown() && !error.is(Code::OutcomeUnknown);
-            if may_yet_learn { advise_repeating(error) } else { error }
-        });
-        let is_definite = result
-            .as_ref()
-            .err()
-            .is_none_or(|error| !error.outcome_unknown() && !error.is(Code::NeedsConfirmation));
-        let awaited = state.awaited.take().filter(|_| is_definite && state.seq.is_some());
-        let ids = &self.core().writes.awaited;
-        self.call.leftovers.lock().awaited = awaited.map(|own| ids.hold_for_delivery(&own.id));
-        result
-    }
-
-    pub(super) fn is_for(&self, server: &str, tool: &str, target: &str) -> bool {
-        let draft = self.draft();
-        draft.tool == tool && draft.server == server && draft.target.as_deref() == Some(target)
-    }
-
-    pub(super) fn withdraw(&self, withdrawal: &mut Withdrawal) {
-        let state = self.state.lock();
-        if state.finished || self.withdrawn.is_cancelled() {
-            return;
-        }
-        if state.sending {
-            withdrawal.in_flight.push(state.draft.id.clone());
-        } else if state.earlier.as_ref().is_none_or(|entry| entry.stage != Stage::Done) {
-            self.withdrawn.cancel();
-            // This attempt will send nothing, but another at the same request may have.
-            let follows_another =
-                state.queued_for.as_ref().is_some_and(|lane| lane.kind == REQUEST_LANE);
-            match state.in_doubt || follows_another {
-                true => withdrawal.in_flight.push(state.draft.id.clone()),
-                false => withdrawal.withdrawn.push(state.draft.id.clone()),
-            }
-        }
-    }
-
     pub(super) fn announce(&self, stage: Stage) {
         let draft = self.draft();
         let Draft { id, tool, target, .. } = &*draft;
@@ -332,20 +201,7 @@ impl Attempt {
         self.state.lock().in_doubt
     }
 
-    fn has_left(&self) -> bool {
+    pub(super) fn has_left(&self) -> bool {
         self.state.lock().left.is_some()
     }
-}
-
-/// The error's own guidance stays, since a repeat may well meet the same cause.
-fn advise_repeating(error: Error) -> Error {
-    let guidance = match error.guidance() {
-        Some(own) => format!("{REPEAT_TO_LEARN} If it fails the same way: {own}"),
-        None => REPEAT_TO_LEARN.to_owned(),
-    };
-    error.guide(guidance)
-}
-
-fn withdrawn() -> Error {
-    Error::new(Code::Cancelled, "A stop withdrew this request while it waited its turn.")
 }

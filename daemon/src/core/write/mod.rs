@@ -7,20 +7,24 @@
 //! A tool describes its write as a [`Write`] and hands it to [`Call::write`]. The write runs in a
 //! task of its own, so that once it has left, it is seen through even if the caller goes away.
 
+mod approval;
 mod attempt;
+mod ending;
 mod identity;
 mod run;
+mod withdrawal;
 
-use std::sync::{Arc, Weak};
+use std::sync::Weak;
 
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub use self::attempt::{Approval, Attempt};
+pub use self::attempt::Attempt;
 pub use self::identity::Awaited;
 pub use self::run::recover;
+pub use self::withdrawal::Withdrawal;
 use super::journal::{Entry, RequestId};
 use super::view::{self, Render, View};
 use super::{Call, Code, Error, Result};
@@ -153,41 +157,6 @@ impl Call {
 pub struct Writes {
     attempts: Mutex<Vec<Weak<Attempt>>>,
     awaited: identity::AwaitedIds,
-}
-
-#[derive(Default)]
-pub struct Withdrawal {
-    /// These will never be sent.
-    pub withdrawn: Vec<RequestId>,
-    /// These had already left, or may have.
-    pub in_flight: Vec<RequestId>,
-}
-
-impl Writes {
-    /// Calls off the writes of `tool` to `target` that have not left. `only` narrows it to one.
-    pub fn withdraw(
-        &self,
-        server: &str,
-        tool: &str,
-        target: &str,
-        only: Option<&RequestId>,
-    ) -> Withdrawal {
-        let attempts: Vec<Arc<Attempt>> =
-            self.attempts.lock().iter().filter_map(Weak::upgrade).collect();
-        let mut withdrawal = Withdrawal::default();
-        for attempt in attempts.iter().filter(|attempt| attempt.is_for(server, tool, target)) {
-            if only.is_none_or(|id| id.lowercase() == attempt.id().lowercase()) {
-                attempt.withdraw(&mut withdrawal);
-            }
-        }
-        withdrawal
-    }
-
-    fn register(&self, attempt: &Arc<Attempt>) {
-        let mut attempts = self.attempts.lock();
-        attempts.retain(|attempt| attempt.strong_count() > 0);
-        attempts.push(Arc::downgrade(attempt));
-    }
 }
 
 /// SHA-256, in hex.

@@ -51,7 +51,7 @@ pub fn untraceable<T>(what_to_check: &str) -> Result<Settled<T>> {
 
 /// Whether this attempt takes up one that may have got part of the way.
 pub fn resumes(attempt: &Attempt) -> bool {
-    attempt.earlier().is_some_and(|entry| entry.stage.is_in_doubt())
+    attempt.earlier_in_doubt().is_some()
 }
 
 /// Sorts the failure of a write's later step. If it certainly failed, the write is over, and its

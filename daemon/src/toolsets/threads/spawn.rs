@@ -233,10 +233,7 @@ impl Write for Spawn {
     async fn perform(&self, attempt: &Attempt) -> Result<Spawned> {
         let (room, Job { prompt, title, execution }) = (&self.room, &self.job);
         let (transport, repo) = (&*room.transport, execution.github_repo.as_ref());
-        let earlier = attempt
-            .earlier()
-            .filter(|entry| entry.stage.is_in_doubt())
-            .and_then(|entry| Note::of(&entry));
+        let earlier = attempt.earlier_in_doubt().and_then(|entry| Note::of(&entry));
         if earlier.is_none() {
             if self.needs_consent {
                 attempt.consent(self.question()).await?;

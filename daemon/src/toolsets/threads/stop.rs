@@ -113,8 +113,7 @@ impl Write for Stop {
         let (room, Order { thread_id, scope }) = (&self.room, &self.order);
         let (shown, github_repo) = room.inspect_writable(thread_id).await?;
         let mut stopped = self.stopped(github_repo, shown.thread.queued_message_count.unwrap_or(0));
-        let earlier = attempt.earlier().filter(|entry| entry.stage.is_in_doubt());
-        let outcome = match (scope, earlier) {
+        let outcome = match (scope, attempt.earlier_in_doubt()) {
             (Scope::Request(request), _) => self.withdraw(attempt, request, &mut stopped).await,
             (_, None) => self.interrupt(attempt, &mut stopped).await,
             (_, Some(earlier)) => {

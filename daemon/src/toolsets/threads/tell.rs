@@ -112,10 +112,7 @@ impl Write for Tell {
 
     async fn perform(&self, attempt: &Attempt) -> Result<Told> {
         let (room, Instruction { thread_id, wish, .. }) = (&self.room, &self.instruction);
-        let earlier = attempt
-            .earlier()
-            .filter(|entry| entry.stage.is_in_doubt())
-            .and_then(|entry| Note::of(&entry));
+        let earlier = attempt.earlier_in_doubt().and_then(|entry| Note::of(&entry));
 
         let lane = attempt.lane("thread", thread_id).await?;
         let (shown, github_repo) = room.inspect_writable(thread_id).await?;

@@ -1,0 +1,69 @@
+//! The step of an attempt that needs the person's yes.
+
+use serde_json::{Value, json};
+
+use super::{Attempt, digest};
+use crate::core::consent::{self, Pending, Question, Verdict};
+use crate::core::journal::{RequestId, Stage};
+use crate::core::store::Durability;
+use crate::core::{Code, Error, Result, clock};
+
+pub struct Approval {
+    /// Whether the person also ticked the question's second box.
+    pub extra: bool,
+}
+
+impl Attempt {
+    /// Passes if the person has agreed to exactly this. Otherwise it fails, the door asks, and
+    /// `perform` runs again from the top.
+    pub async fn consent(&self, question: Question) -> Result<Approval> {
+        let (draft, store) = (self.draft(), &self.core().journal.store);
+        let id = draft.id.lowercase();
+        let digest = digest(json!([id, draft.fingerprint, draft.directory, question]).to_string());
+        let asked = digest.clone();
+        match (store.read(move |db| consent::verdict(db, &asked)).await?, self.seq()) {
+            (Some(Verdict::Yes { extra }), _) => return Ok(Approval { extra }),
+            (Some(Verdict::No), Some(seq)) => {
+                store.write(Durability::Written, move |db| consent::spend(db, seq)).await?;
+                return Err(Error::new(
+                    Code::ConsentDeclined,
+                    "The person said no. Nothing was done.",
+                ));
+            }
+            _ => {}
+        }
+        let pending = Pending {
+            request_id: id.clone(),
+            tool: draft.tool.to_owned(),
+            client: draft.client.clone(),
+            directory: draft.directory.clone(),
+            question,
+            digest,
+            expires_at: clock::after(consent::LIFETIME),
+        };
+        // An entry that is in doubt has to go on saying so.
+        let (stored, in_doubt_as) = (pending.clone(), self.seq().filter(|_| self.in_doubt()));
+        let ask = move |db: &_| {
+            let seq = match in_doubt_as {
+                Some(seq) => seq,
+                None => draft.save(db, Stage::Waiting, &Value::Null)?,
+            };
+            consent::ask(db, seq, &stored).map(|()| seq)
+        };
+        let seq = store.write(Durability::Written, ask).await?;
+        self.state.lock().seq = Some(seq);
+        self.call.leftovers.lock().question = Some(pending);
+        self.announce(Stage::Waiting);
+        Err(needs_confirmation(&id))
+    }
+}
+
+fn needs_confirmation(id: &RequestId) -> Error {
+    let command = format!("roomd approve {id}");
+    let guidance = format!(
+        "Ask the person to run `{command}` in their own terminal, then repeat this call unchanged."
+    );
+    Error::new(Code::NeedsConfirmation, "This needs the person's consent. Nothing was done.")
+        .with("command", command)
+        .guide(guidance)
+}
