@@ -84,3 +84,8 @@ pub fn is_gone(error: &Error) -> bool {
     error.http_status() == Some(404)
         && error.field("upstream_code").is_none_or(|code| code != "not_found")
 }
+
+/// Whether the caller's allowlist refused it.
+pub fn is_out_of_bounds(error: &Error) -> bool {
+    error.is(Code::RepositoryNotAllowed) || error.is(Code::RepositoryMismatch)
+}

@@ -18,6 +18,6 @@ pub mod settings;
 pub mod transport;
 pub mod work;
 
-pub use self::codes::{Code, is_gone};
+pub use self::codes::{Code, is_gone, is_out_of_bounds};
 pub use self::room::{Opened, Room};
 pub use self::server::{Server, Servers};

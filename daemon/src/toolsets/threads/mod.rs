@@ -2,7 +2,6 @@
 
 mod get;
 mod recover;
-mod register;
 pub mod spawn;
 mod stop;
 mod switch;

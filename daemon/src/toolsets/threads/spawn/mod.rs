@@ -1,0 +1,171 @@
+//! `thread_spawn`: start a Cloud thread.
+
+mod choices;
+mod job;
+mod register;
+mod repeat;
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde_json::json;
+
+pub use self::job::{Input, Spawned};
+use self::job::{Job, Placed};
+use crate::core::journal::{Entry, RequestId};
+use crate::core::write::{Attempt, Recorded, Request, Retry, Settled};
+use crate::core::{Call, Result, Write, clock};
+use crate::toolsets::cloudroom::Room;
+use crate::toolsets::cloudroom::message::{Note, SPAWN};
+use crate::toolsets::cloudroom::mirror::Start;
+use crate::toolsets::cloudroom::model::WholeThread;
+use crate::toolsets::cloudroom::names::ProjectId;
+use crate::toolsets::cloudroom::transport::NewThread;
+
+pub const ABOUT: &str = "Start a Cloud agent on a job. Returns once the thread exists, not when the job is done. \
+    The agent sees only the prompt and what is on GitHub, and pushes nothing unless the prompt asks.";
+
+pub struct Spawn {
+    room: Arc<Room>,
+    id: RequestId,
+    job: Job,
+    needs_consent: bool,
+    /// Held until the new thread counts as running.
+    place: Mutex<Option<Start>>,
+}
+
+pub async fn spawn(room: Arc<Room>, call: Call, input: Input) -> Result<Recorded<Spawned>> {
+    call.write(Spawn::new(room, input)?).await
+}
+
+impl Spawn {
+    pub fn new(room: Arc<Room>, input: Input) -> Result<Self> {
+        let id = input.request_id.clone();
+        let job =
+            Job::resolve(input, &room.settings).map_err(|error| error.with("request_id", &id))?;
+        room.allow(job.execution.github_repo.as_ref())
+            .map_err(|error| error.with("request_id", &id).with("phase", register::RESOLUTION))?;
+        Ok(Self::of(room, id, job))
+    }
+
+    pub(super) fn of(room: Arc<Room>, id: RequestId, job: Job) -> Self {
+        let needs_consent = room.settings.spawn_needs_consent(job.execution.github_repo.as_ref());
+        Self { room, id, job, needs_consent, place: Mutex::default() }
+    }
+
+    /// Overrules `ROOMD_CONFIRM_SPAWN`, for a spawn that is part of something else that was asked.
+    pub fn needing_consent(self, needs_consent: bool) -> Self {
+        Self { needs_consent, ..self }
+    }
+
+    /// `earlier` is the note of an attempt that may have arrived, whose key is used again.
+    async fn create(
+        &self,
+        attempt: &Attempt,
+        project: &ProjectId,
+        earlier: Option<Note>,
+    ) -> Result<WholeThread> {
+        let (transport, Job { prompt, title, execution }) = (&*self.room.transport, &self.job);
+        let sent_at = earlier.as_ref().map_or_else(clock::now, |note| note.sent_at);
+        let key = earlier.and_then(|note| note.key).unwrap_or_else(|| attempt.id().to_string());
+        let note = Note {
+            transport: transport.kind(),
+            key: Some(key.clone()),
+            is_steer: false,
+            github_repo: execution.github_repo.clone(),
+            sent_at,
+        };
+        let new = NewThread {
+            key: &key,
+            project,
+            prompt,
+            title: title.as_ref(),
+            base_branch: execution.base_branch.as_ref(),
+            provider: &execution.provider,
+            model: &execution.model,
+            reasoning_level: execution.reasoning_level,
+        };
+        let send = async { self.check(transport.spawn(new).await?, project) };
+        match attempt.send(note, send).await {
+            Ok(thread) => Ok(thread),
+            Err(refusal) => Err(choices::add(refusal, transport, execution).await),
+        }
+    }
+
+    /// Cloudroom's answer has to be the thread that was asked for.
+    fn check(&self, thread: WholeThread, project: &ProjectId) -> Result<WholeThread> {
+        let provider = thread.provider_id.as_deref();
+        if thread.is_cloud()
+            && thread.project_id == *project
+            && provider == Some(&self.job.execution.provider)
+        {
+            return Ok(thread);
+        }
+        let error = self.room.transport.nonsense("a thread of another kind, project or provider");
+        Err(error.with("returned_thread_id", &thread.id).unknown_if(true))
+    }
+}
+
+impl Write for Spawn {
+    const TOOL: &'static str = SPAWN;
+    const RETRY: Retry = Retry::WithFreshId;
+    const QUOTES: &'static [&'static str] = &["/thread/titleFallback"];
+
+    type Output = Spawned;
+
+    fn request(&self) -> Request {
+        let server = self.room.server.name().to_owned();
+        Request { id: Some(self.id.clone()), server, target: None, arguments: json!(self.job) }
+    }
+
+    async fn perform(&self, attempt: &Attempt) -> Result<Spawned> {
+        let (room, execution) = (&self.room, &self.job.execution);
+        let (transport, repo) = (&*room.transport, execution.github_repo.as_ref());
+        let earlier = attempt.earlier_in_doubt().and_then(|entry| Note::of(&entry));
+        if earlier.is_none() {
+            if self.needs_consent {
+                attempt.consent(self.job.question()).await?;
+            }
+            let place = room.server.start(transport, None, room.settings.max_running).await?;
+            *self.place.lock() = Some(place);
+        }
+
+        attempt.mention("github_repo", repo);
+        let (project, repository_registration_used) = match repo {
+            Some(repo) => register::project_of(room, attempt, repo).await?,
+            None => (ProjectId::personal(), false),
+        };
+        attempt.mention("phase", "thread_creation");
+        attempt.mention("repository_registration_used", repository_registration_used);
+        attempt.mention("project_id", &project);
+        transport.check_reachable().await?;
+
+        let thread = self.create(attempt, &project, earlier).await?;
+        room.server.touch(&thread.id);
+        Ok(Spawned {
+            thread_id: thread.id.clone(),
+            completion_verified: false,
+            repository_registration_used,
+            note: "Started, not finished. Its request_id or thread_id tells when it is.".into(),
+            requested_execution: Placed { execution: execution.clone(), project },
+            thread: thread.object,
+        })
+    }
+
+    async fn settle(&self, earlier: &Entry) -> Result<Settled<Spawned>> {
+        repeat::settle(&self.room, earlier).await
+    }
+
+    async fn replay(&self, recorded: &Spawned, attempt: &Attempt) -> Result<()> {
+        repeat::replay(&self.room, &recorded.thread_id, attempt).await
+    }
+
+    async fn recorded(&self, entry: &Entry) {
+        self.room.track(entry).await;
+        *self.place.lock() = None;
+    }
+
+    fn created(output: &Spawned) -> Option<String> {
+        Some(output.thread_id.to_string())
+    }
+}

@@ -1,0 +1,80 @@
+//! What a repeat of a spawn does: after a lost answer, and after a start that failed.
+
+use super::Spawned;
+use crate::core::Result;
+use crate::core::clock::{self, Millis};
+use crate::core::journal::Entry;
+use crate::core::write::{Attempt, Settled};
+use crate::toolsets::cloudroom::message::{Note, SPAWN};
+use crate::toolsets::cloudroom::mirror::history::What;
+use crate::toolsets::cloudroom::names::ThreadId;
+use crate::toolsets::cloudroom::proof::has_failed_start;
+use crate::toolsets::cloudroom::{Opened, Room, is_out_of_bounds};
+
+/// Cloudroom forgets a spawn's key at a model switch, so an old one is not trusted to deduplicate.
+const RESEND_WINDOW: Millis = 600_000;
+
+const KEY_IS_LOST: &str = "Cloudroom may no longer know this spawn's key. Look for its thread with thread_list or in Cloudroom, \
+    and only if there is none, spawn under a new request_id and with another title.";
+
+/// A spawn's key shows nowhere, so the only way to learn of its thread is to send it again.
+pub async fn settle(room: &Room, earlier: &Entry) -> Result<Settled<Spawned>> {
+    let is_recent = |note: &Note| {
+        note.transport == room.transport.kind() && clock::now() < note.sent_at + RESEND_WINDOW
+    };
+    match Note::of(earlier).filter(is_recent) {
+        Some(note) if !may_have_switched(room, note.sent_at).await? => Ok(Settled::SafeToRepeat),
+        _ => Ok(Settled::Unknown(KEY_IS_LOST.into())),
+    }
+}
+
+/// Whether a thread that may be this spawn's has had its key forgotten.
+async fn may_have_switched(room: &Room, since: Millis) -> Result<bool> {
+    let mut threads = room.transport.threads().await?;
+    threads.retain(|thread| thread.is_cloud() && thread.created_at >= Some(since));
+    for thread in threads {
+        let writes = room.server.core.journal.reaching(room.server.name(), &thread.id).await?;
+        let is_anothers = writes.iter().any(|entry| entry.tool == SPAWN);
+        if is_anothers {
+            continue;
+        }
+        let opened = match room.open_fresh(&thread.id).await {
+            Err(refusal) if is_out_of_bounds(&refusal) => continue,
+            opened => opened?,
+        };
+        let picture = opened.followed.picture();
+        if picture.history.marks.iter().any(|mark| mark.what == What::Switched) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// Checks that the caller may still see the thread, and retries its start if that failed.
+pub async fn replay(room: &Room, thread: &ThreadId, attempt: &Attempt) -> Result<()> {
+    match room.open(thread).await {
+        Ok(opened) if needs_restart(&opened) => restart(room, &opened, attempt).await,
+        Err(refusal) if is_out_of_bounds(&refusal) => Err(refusal),
+        // The recorded result stands even if the thread is gone or Cloudroom is down.
+        _ => Ok(()),
+    }
+}
+
+fn needs_restart(opened: &Opened) -> bool {
+    let picture = opened.followed.picture();
+    let situation = picture.situation.as_ref().filter(|_| !opened.is_stale);
+    situation.is_some_and(|situation| has_failed_start(situation, &picture.history))
+}
+
+async fn restart(room: &Room, opened: &Opened, attempt: &Attempt) -> Result<()> {
+    let (transport, thread) = (&*room.transport, &opened.followed.id);
+    attempt.mention("thread_id", thread);
+    let _lane = attempt.lane("thread", thread).await?;
+    let retried = attempt.prepare(transport.retry_start(thread)).await;
+    room.server.touch(thread);
+    match retried {
+        // It has started since.
+        Err(conflict) if conflict.http_status() == Some(409) => Ok(()),
+        outcome => outcome,
+    }
+}
