@@ -1,0 +1,66 @@
+//! What a stop answers with.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::Scope;
+use crate::core::journal::RequestId;
+use crate::core::view::{self, Render, View};
+use crate::core::write::Withdrawal;
+use crate::toolsets::cloudroom::names::{GithubRepo, ThreadId};
+use crate::words;
+
+#[derive(Serialize, Deserialize)]
+pub struct Stopped {
+    pub(super) thread_id: ThreadId,
+    pub(super) github_repo: Option<GithubRepo>,
+    pub(super) queued_messages_kept: usize,
+    pub(super) queued_messages_cancelled: usize,
+    /// Tells that waited their turn in roomd, and now will never be sent.
+    pub(super) tells_withdrawn: Vec<RequestId>,
+    /// Tells that had left already, and may arrive after the stop.
+    pub(super) tells_in_flight: Vec<RequestId>,
+    pub(super) note: String,
+    pub(super) result: Value,
+}
+
+impl Stopped {
+    pub(super) fn count(&mut self, Withdrawal { withdrawn, in_flight }: Withdrawal) {
+        (self.tells_withdrawn, self.tells_in_flight) = (withdrawn, in_flight);
+    }
+
+    pub(super) fn with_note(mut self, scope: &Scope) -> Self {
+        let is_stop = !matches!(scope, Scope::Request(_));
+        let sentences = [
+            (is_stop, "The stop was accepted; the turn may take a moment to end."),
+            (!is_stop, "The message was withdrawn, and the turn goes on."),
+            (
+                is_stop && self.queued_messages_kept > 0,
+                "The queued messages will run after the next thread_tell; clear_queue cancels them.",
+            ),
+            (
+                !self.tells_in_flight.is_empty(),
+                "A tell was still in flight, and may set the thread running again.",
+            ),
+        ];
+        let said: Vec<&str> = sentences
+            .into_iter()
+            .filter_map(|(holds, sentence)| holds.then_some(sentence))
+            .collect();
+        self.note = said.join(" ");
+        self
+    }
+}
+
+impl Render for Stopped {
+    fn view(&self) -> View {
+        let messages = |count: usize| (count > 0).then(|| view::count(count, "message"));
+        View::new()
+            .line(words![view::name(&self.thread_id), ": ", view::prose(&self.note)])
+            .field_if("Kept", messages(self.queued_messages_kept))
+            .field_if(
+                "Cancelled",
+                messages(self.queued_messages_cancelled + self.tells_withdrawn.len()),
+            )
+    }
+}
