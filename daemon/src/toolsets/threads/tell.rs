@@ -87,12 +87,8 @@ pub struct Tell {
 pub async fn tell(room: Arc<Room>, call: Call, input: Input) -> Result<Recorded<Told>> {
     let Input { thread_id, prompt, request_id, mode, provider, model, reasoning_level } = input;
     let wish = Wish { provider, model, reasoning_level };
-    call.write(Tell::of(
-        room,
-        request_id,
-        Instruction { thread_id, prompt, mode: mode.unwrap_or_default(), wish },
-    ))
-    .await
+    let instruction = Instruction { thread_id, prompt, mode: mode.unwrap_or_default(), wish };
+    call.write(Tell::of(room, request_id, instruction)).await
 }
 
 impl Write for Tell {
@@ -116,13 +112,11 @@ impl Write for Tell {
 
         let lane = attempt.lane("thread", thread_id).await?;
         let (shown, github_repo) = room.inspect_writable(thread_id).await?;
+        let (transport, cap) = (&*room.transport, room.settings.max_running);
+        // An attempt that may have arrived has had its place.
         let place = match earlier {
             Some(_) => None,
-            None => Some(
-                room.server
-                    .start(&*room.transport, Some(thread_id), room.settings.max_running)
-                    .await?,
-            ),
+            None => Some(room.server.start(transport, Some(thread_id), cap).await?),
         };
         let (requested_execution, switch) = wish.apply(room, attempt, &shown).await?;
 
@@ -154,10 +148,8 @@ impl Write for Tell {
 
         let opened = room.open_fresh(thread_id).await?;
         let lookup = room.transport.delivery(thread_id, key).await?;
-        opened
-            .followed
-            .find(&*room.transport, Some(Subject { message: message.clone(), request_id: None }))
-            .await?;
+        let subject = Subject { message: message.clone(), request_id: None };
+        opened.followed.find(&*room.transport, Some(subject)).await?;
         let trace = opened.followed.picture().trace(message);
         let delivery = match (trace, &lookup) {
             (Some(delivery), _) => json!(delivery),
@@ -202,8 +194,8 @@ impl Tell {
         circumstances: &Circumstances,
         earlier: Option<Note>,
     ) -> Result<Value> {
-        let (transport, Instruction { thread_id, prompt, mode, .. }) =
-            (&*self.room.transport, &self.instruction);
+        let transport = &*self.room.transport;
+        let Instruction { prompt, mode, .. } = &self.instruction;
         let sent_at = earlier.as_ref().map_or_else(clock::now, |note| note.sent_at);
         loop {
             // Without its key, a resend could run twice.
@@ -218,23 +210,9 @@ impl Tell {
             };
             let reasoning_level = &circumstances.requested_execution.reasoning_level;
             let message = NewMessage { key: key.as_deref(), prompt, mode: *mode, reasoning_level };
-            let send = async {
-                let answer = transport.tell(thread_id, message).await?;
-                let is_accepted = answer["ok"] == true
-                    && answer["threadId"] == **thread_id
-                    && matches!(answer["delivery"].as_str(), Some("sent" | "queued"));
-                if is_accepted {
-                    Ok(answer)
-                } else {
-                    Err(transport
-                        .nonsense("no sign that the message was accepted")
-                        .unknown_if(true))
-                }
-            };
-            match attempt
-                .send(TellNote { message: note, circumstances: circumstances.clone() }, send)
-                .await
-            {
+            let note = TellNote { message: note, circumstances: circumstances.clone() };
+            match attempt.send(note, self.submit(message)).await {
+                // An older room-cli has refused the key, so the message goes again without one.
                 Err(refusal)
                     if refusal.is(Code::UnsupportedByTransport)
                         && earlier.is_none()
@@ -242,6 +220,19 @@ impl Tell {
                 answer => return answer,
             }
         }
+    }
+
+    async fn submit(&self, message: NewMessage<'_>) -> Result<Value> {
+        let (transport, thread_id) = (&self.room.transport, &self.instruction.thread_id);
+        let answer = transport.tell(thread_id, message).await?;
+        let is_accepted = answer["ok"] == true
+            && answer["threadId"] == **thread_id
+            && matches!(answer["delivery"].as_str(), Some("sent" | "queued"));
+        if !is_accepted {
+            let doubt = transport.nonsense("no sign that the message was accepted");
+            return Err(doubt.unknown_if(true));
+        }
+        Ok(answer)
     }
 
     fn told(&self, circumstances: Circumstances, delivery: Value) -> Told {
