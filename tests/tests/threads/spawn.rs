@@ -150,6 +150,27 @@ fn a_reply_about_another_kind_of_thread_is_not_taken_for_success() {
 }
 
 #[test]
+fn a_retried_start_needs_a_place_under_the_cap_and_then_holds_it() {
+    Cloud::each(|cloud| {
+        cloud.cloudroom.set_turns(Turns::Hold);
+        cloud.cloudroom.set_starts(Starts::Fail);
+        let mut agent = cloud.world.launch().env("ROOMD_MAX_RUNNING", "1").start();
+        let id = json!({"request_id": new_request_id()});
+        let failed = spawned(cloud, &agent.spawn(id.clone()).ok());
+        cloud.cloudroom.set_starts(Starts::Succeed);
+        let other = spawned(cloud, &agent.spawn(json!({"prompt": "Other"})).ok());
+
+        assert_eq!(refused(agent.spawn(id.clone()), "too_many_running")["thread_id"], failed.id);
+        assert_eq!(cloud.cloudroom.count(Route::RetryStart), 0);
+
+        other.finish();
+        eventually("there is room", || !agent.spawn(id.clone()).is_error());
+        refused(agent.spawn(json!({"prompt": "One too many"})), "too_many_running");
+        assert!(failed.running_turn().is_some());
+    });
+}
+
+#[test]
 fn repeating_a_spawn_whose_start_failed_retries_that_start() {
     Cloud::each(|cloud| {
         cloud.cloudroom.set_starts(Starts::Fail);

@@ -70,8 +70,11 @@ async fn restart(room: &Room, opened: &Opened, attempt: &Attempt) -> Result<()> 
     let (transport, thread) = (&*room.transport, &opened.followed.id);
     attempt.mention("thread_id", thread);
     let _lane = attempt.lane("thread", thread).await?;
+    let _place = room.server.start(transport, Some(thread), room.settings.max_running).await?;
     let retried = attempt.prepare(transport.retry_start(thread)).await;
     room.server.touch(thread);
+    // Only a reading makes it count as running, so the place is held until there has been one.
+    let _ = opened.followed.refresh(transport).await;
     match retried {
         // It has started since.
         Err(conflict) if conflict.http_status() == Some(409) => Ok(()),
