@@ -155,3 +155,25 @@ fn a_stop_goes_at_once_and_withdraws_unsent_tells() {
         assert_eq!(cloud.cloudroom.count(Route::Send), 1);
     });
 }
+
+#[test]
+fn a_stop_that_fails_still_reports_the_tells_that_it_withdrew() {
+    for fault in [Fault::FailBefore(400, "invalid_request"), Fault::DropReply] {
+        let cloud = Cloud::new();
+        let thread = busy(idle_thread(&cloud));
+        let (mut first, call, gate) = occupy(&cloud, &thread);
+        let (mut second, queued) = queue_up(&cloud, &thread);
+        let (mut stopper, id) = (cloud.agent(), json!({"request_id": new_request_id()}));
+        cloud.cloudroom.inject(Route::Stop, fault);
+        let error = stopper.stop(&thread, id.clone()).error();
+
+        let withdrawn = refused(second.finish(queued), "cancelled")["request_id"].take();
+        gate.release();
+        let in_flight = first.finish(call).ok()["request_id"].take();
+        let tells = json!({"tells_withdrawn": [withdrawn], "tells_in_flight": [in_flight]});
+        assert_has(&error, tells.clone());
+        if error["outcome_unknown"] == true {
+            assert_has(&stopper.stop(&thread, id).ok(), tells);
+        }
+    }
+}

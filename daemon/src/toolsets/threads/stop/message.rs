@@ -21,8 +21,8 @@ impl Stop {
     ) -> Result<()> {
         let (room, thread_id) = (&self.room, &self.order.thread_id);
         let (core, server) = (room.server.core, room.server.name());
-        stopped.count(core.writes.withdraw(server, TELL, thread_id, Some(request)));
-        if !stopped.tells_withdrawn.is_empty() {
+        stopped.tells = self.withdraw_unsent(attempt, Some(request));
+        if !stopped.tells.withdrawn.is_empty() {
             return record_only(attempt).await;
         }
         let entry = core.journal.find(Some(server), request).await?;
@@ -45,7 +45,9 @@ impl Stop {
             (queued.map(|queued| queued.id.clone()), picture.judge(&subject).standing.state)
         };
         match id {
-            Some(id) => attempt.send(self.note(vec![id.clone()]), self.cancel(&id)).await?,
+            Some(id) => {
+                attempt.send(self.note(vec![id.clone()], &stopped.tells), self.cancel(&id)).await?
+            }
             None if state == State::Cancelled => return record_only(attempt).await,
             None => return Err(not_queued().with("state", state)),
         }
@@ -74,7 +76,7 @@ impl Stop {
                 Settled::SafeToRepeat
             }
             State::Cancelled => {
-                let stopped = self.stopped(opened.github_repo, queue.len());
+                let stopped = self.stopped(opened.github_repo, queue.len(), note.tells.clone());
                 Settled::Happened(
                     Stopped { queued_messages_cancelled: 1, ..stopped }
                         .with_note(&self.order.scope),

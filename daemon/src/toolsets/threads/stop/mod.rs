@@ -11,12 +11,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use self::report::Stopped;
+use self::report::{Stopped, Tells};
 use crate::core::clock::{self, Millis};
 use crate::core::journal::{Entry, RequestId};
-use crate::core::write::{Attempt, Recorded, Request, Retry, Settled};
+use crate::core::write::{Attempt, Recorded, Request, Retry, Settled, Withdrawal};
 use crate::core::{Call, Code, Error, Result, Write};
 use crate::toolsets::cloudroom::Room;
+use crate::toolsets::cloudroom::message::TELL;
 use crate::toolsets::cloudroom::names::{GithubRepo, ThreadId};
 use crate::toolsets::cloudroom::settings::TransportKind;
 
@@ -55,6 +56,9 @@ struct Note {
     sent_at: Millis,
     /// The queued messages that it set out to cancel.
     messages: Vec<String>,
+    /// For a repeat to report, if the answer is lost.
+    #[serde(flatten)]
+    tells: Tells,
 }
 
 pub struct Stop {
@@ -91,7 +95,8 @@ impl Write for Stop {
     async fn perform(&self, attempt: &Attempt) -> Result<Stopped> {
         let (room, Order { thread_id, scope }) = (&self.room, &self.order);
         let (shown, github_repo) = room.inspect_writable(thread_id).await?;
-        let mut stopped = self.stopped(github_repo, shown.thread.queued_message_count.unwrap_or(0));
+        let queued = shown.thread.queued_message_count.unwrap_or(0);
+        let mut stopped = self.stopped(github_repo, queued, Tells::default());
         let outcome = match (scope, attempt.earlier_in_doubt()) {
             (Scope::Request(request), _) => self.withdraw(attempt, request, &mut stopped).await,
             (_, None) => self.interrupt(attempt, &mut stopped).await,
@@ -117,13 +122,25 @@ impl Write for Stop {
 }
 
 impl Stop {
+    /// Calls off the tells that have not left. That stands whatever comes of the stop, so an error
+    /// reports it too.
+    fn withdraw_unsent(&self, attempt: &Attempt, only: Option<&RequestId>) -> Tells {
+        let (server, thread_id) = (self.room.server, &self.order.thread_id);
+        let Withdrawal { withdrawn, in_flight } =
+            server.core.writes.withdraw(server.name(), TELL, thread_id, only);
+        attempt.mention("tells_withdrawn", &withdrawn);
+        attempt.mention("tells_in_flight", &in_flight);
+        Tells { withdrawn, in_flight }
+    }
+
     async fn queue(&self) -> Result<Vec<String>> {
         let queue = self.room.transport.queue(&self.order.thread_id).await?;
         Ok(queue.into_iter().map(|queued| queued.id).collect())
     }
 
-    fn note(&self, messages: Vec<String>) -> Note {
-        Note { transport: self.room.transport.kind(), sent_at: clock::now(), messages }
+    fn note(&self, messages: Vec<String>, tells: &Tells) -> Note {
+        let (transport, tells) = (self.room.transport.kind(), tells.clone());
+        Note { transport, sent_at: clock::now(), messages, tells }
     }
 
     async fn cancel(&self, message: &str) -> Result<()> {
@@ -133,7 +150,7 @@ impl Stop {
         Ok(())
     }
 
-    fn stopped(&self, github_repo: Option<GithubRepo>, queued: usize) -> Stopped {
+    fn stopped(&self, github_repo: Option<GithubRepo>, queued: usize, tells: Tells) -> Stopped {
         let thread_id = self.order.thread_id.clone();
         Stopped {
             result: json!({ "threadId": thread_id, "ok": true }),
@@ -141,8 +158,7 @@ impl Stop {
             github_repo,
             queued_messages_kept: queued,
             queued_messages_cancelled: 0,
-            tells_withdrawn: Vec::new(),
-            tells_in_flight: Vec::new(),
+            tells,
             note: String::new(),
         }
     }

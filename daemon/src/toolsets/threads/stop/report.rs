@@ -6,7 +6,6 @@ use serde_json::Value;
 use super::Scope;
 use crate::core::journal::RequestId;
 use crate::core::view::{self, Render, View};
-use crate::core::write::Withdrawal;
 use crate::toolsets::cloudroom::names::{GithubRepo, ThreadId};
 use crate::words;
 
@@ -16,19 +15,25 @@ pub struct Stopped {
     pub(super) github_repo: Option<GithubRepo>,
     pub(super) queued_messages_kept: usize,
     pub(super) queued_messages_cancelled: usize,
-    /// Tells that waited their turn in roomd, and now will never be sent.
-    pub(super) tells_withdrawn: Vec<RequestId>,
-    /// Tells that had left already, and may arrive after the stop.
-    pub(super) tells_in_flight: Vec<RequestId>,
+    #[serde(flatten)]
+    pub(super) tells: Tells,
     pub(super) note: String,
     pub(super) result: Value,
 }
 
-impl Stopped {
-    pub(super) fn count(&mut self, Withdrawal { withdrawn, in_flight }: Withdrawal) {
-        (self.tells_withdrawn, self.tells_in_flight) = (withdrawn, in_flight);
-    }
+/// What became of the tells to this thread that roomd had in hand.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Tells {
+    /// They waited their turn in roomd, and now will never be sent.
+    #[serde(rename = "tells_withdrawn")]
+    pub withdrawn: Vec<RequestId>,
+    /// They had left already, and may arrive after the stop.
+    #[serde(rename = "tells_in_flight")]
+    pub in_flight: Vec<RequestId>,
+}
 
+impl Stopped {
     pub(super) fn with_note(mut self, scope: &Scope) -> Self {
         let is_stop = !matches!(scope, Scope::Request(_));
         let sentences = [
@@ -39,7 +44,7 @@ impl Stopped {
                 "The queued messages will run after the next thread_tell; clear_queue cancels them.",
             ),
             (
-                !self.tells_in_flight.is_empty(),
+                !self.tells.in_flight.is_empty(),
                 "A tell was still in flight, and may set the thread running again.",
             ),
         ];
@@ -60,7 +65,7 @@ impl Render for Stopped {
             .field_if("Kept", messages(self.queued_messages_kept))
             .field_if(
                 "Cancelled",
-                messages(self.queued_messages_cancelled + self.tells_withdrawn.len()),
+                messages(self.queued_messages_cancelled + self.tells.withdrawn.len()),
             )
     }
 }

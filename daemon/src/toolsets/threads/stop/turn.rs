@@ -8,7 +8,6 @@ use crate::core::jobs::State;
 use crate::core::journal::Entry;
 use crate::core::write::{Attempt, Settled};
 use crate::toolsets::cloudroom::is_gone;
-use crate::toolsets::cloudroom::message::TELL;
 use crate::toolsets::cloudroom::mirror::history::What;
 use crate::toolsets::cloudroom::proof::Situation;
 use crate::toolsets::cloudroom::transport::unsupported;
@@ -24,7 +23,7 @@ impl Stop {
         if clears_queue && !room.is_http() {
             return Err(unsupported("cancel queued messages, so nothing was stopped"));
         }
-        stopped.count(room.server.core.writes.withdraw(room.server.name(), TELL, thread_id, None));
+        stopped.tells = self.withdraw_unsent(attempt, None);
         // Once the thread is idle, messages that the sandbox has not taken are no longer listed.
         let mut queue = if clears_queue { self.queue().await? } else { Vec::new() };
 
@@ -37,7 +36,7 @@ impl Stop {
                 Err(transport.nonsense("no sign that the stop was accepted").unknown_if(true))
             }
         };
-        stopped.result = attempt.send(self.note(queue.clone()), send).await?;
+        stopped.result = attempt.send(self.note(queue.clone(), &stopped.tells), send).await?;
 
         if clears_queue {
             queue.extend(self.queue().await.unwrap_or_default());
@@ -56,7 +55,9 @@ impl Stop {
         earlier: &Entry,
         stopped: &mut Stopped,
     ) -> Result<()> {
-        for outcome in self.cancel_all(&Note::of(earlier)?.messages).await {
+        let note = Note::of(earlier)?;
+        stopped.tells = note.tells;
+        for outcome in self.cancel_all(&note.messages).await {
             match outcome {
                 Ok(()) => stopped.queued_messages_cancelled += 1,
                 Err(error) if is_gone(&error) => {}
@@ -80,7 +81,7 @@ impl Stop {
             // Only the cancelling is done again.
             Some(_) if !note.messages.is_empty() => Settled::SafeToRepeat,
             Some(now) => {
-                let stopped = self.stopped(opened.github_repo, now.queue.len());
+                let stopped = self.stopped(opened.github_repo, now.queue.len(), note.tells.clone());
                 Settled::Happened(stopped.with_note(&self.order.scope))
             }
             None => Settled::Unknown(NO_SIGN.into()),
