@@ -49,7 +49,7 @@ fn tell(agent: &mut Agent, thread: &CloudThread, prompt: &str) -> Value {
     agent.call("thread_tell", json!({ "thread_id": thread.id, "prompt": prompt })).ok()["request_id"].take()
 }
 
-fn wake_up(agent: &mut Agent, thread: &CloudThread, answer: &str) -> Duration {
+pub fn wake_up(agent: &mut Agent, thread: &CloudThread, answer: &str) -> Duration {
     let id = tell(agent, thread, "work");
     let waiting = agent.start("thread_wait", json!({ "ids": [id] }));
     agent.progress(waiting);

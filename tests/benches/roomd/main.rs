@@ -2,6 +2,7 @@
 //! Markdown. `BENCH_SEED` changes the inputs.
 
 mod calls;
+mod checkout;
 mod cloudron;
 mod floors;
 mod following;
@@ -19,6 +20,7 @@ const SECTIONS: &[(&str, fn())] = &[
     ("scale", scale::run),
     ("cloudron", cloudron::run),
     ("tasks", tasks::run),
+    ("checkout", checkout::run),
 ];
 
 fn main() {
