@@ -96,6 +96,14 @@ fn a_long_diff_comes_whole_in_pages_that_no_client_cuts() {
 }
 
 #[test]
+fn no_file_name_crowds_the_patch_off_the_first_page() {
+    let (_cloud, mut agent, thread) = at_work();
+    thread.set_workspace(workspace(vec![ChangedFile::committed(&"`".repeat(2900), "+x\n")]));
+    let diff = agent.call("thread_diff", json!({"thread_id": thread.id})).ok();
+    assert_eq!(diff["patch"], "+x\n");
+}
+
+#[test]
 fn what_cloudroom_cuts_is_said_to_be_cut() {
     let (cloud, mut agent, thread) = at_work();
     cloud

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use roomd_tests::cloudroom::{ChangedFile, PERSONAL, Route, Sandbox, Variant, Workspace};
+use roomd_tests::cloudroom::{ChangedFile, Fault, PERSONAL, Route, Sandbox, Variant, Workspace};
 use roomd_tests::git::Entry::File;
 use roomd_tests::terminal::Terminal;
 use roomd_tests::{Cloud, Run, Transport, programs};
@@ -132,7 +132,20 @@ fn a_sleeping_sandbox_serves_what_was_read_before_it_slept() {
     scene.thread.set_sandbox(Sandbox::Ready);
     scene.launch().start().call("thread_diff", scene.arguments()).ok();
     scene.thread.set_sandbox(Sandbox::Asleep);
+    let result = scene.checkout().ok();
+    assert_eq!((&result["commit"], &result["stale"]), (&json!(commit), &json!(true)));
+}
+
+#[test]
+fn without_a_status_the_sandboxs_branch_and_head_are_enough() {
+    let scene = Scene::new();
+    let commit = scene.push_a_fix();
+    let unavailable = |answer: &mut Value| {
+        *answer = json!({"outcome": "unavailable", "failure": {"message": "Asleep"}});
+    };
+    scene.cloud.cloudroom.inject(Route::GitStatus, Fault::Rewrite(unavailable));
     assert_eq!(scene.checkout().ok()["commit"], commit);
+    assert_eq!(scene.cloud.cloudroom.count(Route::Workspace), 1);
 }
 
 #[test]

@@ -113,6 +113,18 @@ fn the_cap_holds_for_spawns_at_once_from_several_agents_and_over_a_restart() {
 }
 
 #[test]
+fn a_tell_cannot_wake_a_thread_past_the_cap() {
+    let cloud = Cloud::new();
+    let idle = cloud.cloudroom.add_thread("proj_personal");
+    cloud.cloudroom.set_turns(Turns::Hold);
+    let mut agent = cloud.world.launch().env("ROOMD_MAX_RUNNING", "1").start();
+    let running = agent.call("thread_spawn", spawn("One")).ok()["thread_id"].clone();
+    let woken = agent.call("thread_tell", json!({"thread_id": idle.id, "prompt": "Go on"}));
+    assert_eq!(woken.error()["code"], "too_many_running");
+    agent.call("thread_tell", json!({"thread_id": running, "prompt": "And then"})).ok();
+}
+
+#[test]
 fn the_cap_is_fifty_unless_it_is_set() {
     let cloud = Cloud::new();
     cloud.cloudroom.set_turns(Turns::Hold);

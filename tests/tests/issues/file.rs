@@ -67,6 +67,29 @@ fn starting_spawns_a_thread_on_the_issue_without_asking_twice() {
 
 #[test]
 #[ignore = "needs gh"]
+fn the_longest_issue_is_shown_filed_and_sent_whole() {
+    let (cloud, github) = cloud_and_github();
+    let (title, body) = ("é".repeat(256), "word".repeat(4096));
+    let arguments = json!({"repo": REPO, "title": title, "body": body});
+    let (form, reply) = file(&mut cloud.world.launch().forms().start(), arguments, true);
+    assert!(reply.ok().to_string().len() < 10_000);
+    let sent = &cloud.cloudroom.instructions()[0].text;
+    assert!(
+        [&form.message, &github.issues()[0].body, sent].iter().all(|text| text.contains(&body))
+    );
+}
+
+#[test]
+#[ignore = "needs gh"]
+fn doctor_says_whether_gh_is_logged_in() {
+    let (cloud, _github) = cloud_and_github();
+    assert!(cloud.world.roomd(&["doctor"]).stdout.contains("logged in as person"));
+    cloud.world.unset("GH_TOKEN");
+    assert!(cloud.world.roomd(&["doctor"]).stdout.contains("gh auth login"));
+}
+
+#[test]
+#[ignore = "needs gh"]
 fn with_a_start_label_it_labels_and_spawns_nothing() {
     let (cloud, github) = cloud_and_github();
     let mut agent = cloud.world.launch().forms().env("ROOMD_START_LABEL", "factory/ready").start();

@@ -131,7 +131,9 @@ fn covers(path: &str, file: &ChangedFile) -> bool {
 fn first_files(files: &[&ChangedFile], budget: usize) -> Vec<ChangedFile> {
     let mut spent = 0;
     let fits = |file: &&&ChangedFile| {
-        spent += json!(file).to_string().len();
+        // In the view, a run of backticks lengthens the code span at both of its ends.
+        let entry = json!(file).to_string();
+        spent += entry.len() + 2 * entry.matches('`').count();
         spent <= budget
     };
     files.iter().take_while(fits).map(|file| (*file).clone()).collect()

@@ -119,6 +119,7 @@ impl Write for Checkout {
             diffstat: survey.diffstat,
             ahead_of_sandbox: commit != *sandbox.head,
             commit,
+            stale: !sandbox.is_awake,
             warning: sandbox.has_uncommitted.then(|| warning.to_owned()),
             thread_tell: sandbox.has_uncommitted.then(|| Tell::to_push(thread)),
             build_files: build_files.map(|path| report::legible(path)).collect(),

@@ -27,6 +27,8 @@ pub struct Output {
     pub diffstat: Diffstat,
     /// Whether the pushed branch has commits on top of the sandbox's.
     pub ahead_of_sandbox: bool,
+    /// Whether what is known of the sandbox is only remembered.
+    pub stale: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub warning: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -46,11 +48,13 @@ impl Render for Output {
         let warning =
             warning.map(|text| words![view::toned(Tone::Attention, "Incomplete:"), " ", text]);
         let ahead = "The pushed branch has commits on top of what the sandbox was last seen with.";
+        let stale = "The sandbox is not awake, so it may hold work that Cloudroom has not seen.";
         let has_build_files = !self.build_files.is_empty();
         View::new()
             .line(words![view::toned(Tone::Good, done), ": ", view::name(&self.thread_id)])
             .line_if(warning)
             .line_if(self.ahead_of_sandbox.then_some(ahead))
+            .line_if(self.stale.then_some(stale))
             .line_if(has_build_files.then_some("Changed build files, which run when you build:"))
             .list(self.build_files.iter().map(|path| view::name(path)))
             .line_if(more(self.build_files_omitted))

@@ -22,6 +22,7 @@ pub struct Sandbox<'a> {
     pub branch: Branch,
     pub head: CommitId,
     pub has_uncommitted: bool,
+    pub is_awake: bool,
 }
 
 /// The arguments of the `thread_tell` that gets missing work pushed. Its prompt quotes nothing that
@@ -34,7 +35,8 @@ pub struct Tell {
 
 impl<'a> Sandbox<'a> {
     pub async fn read(room: &Room, thread: &'a ThreadId) -> Result<Self> {
-        let repo = room.inspect(thread).await?.1.ok_or_else(work::no_repository)?;
+        let (shown, repo) = room.inspect(thread).await?;
+        let repo = repo.ok_or_else(work::no_repository)?;
         let (Position { branch, head }, has_uncommitted) = position(room, thread).await?;
         let Some(head) = head.and_then(|head| head.parse().ok()) else {
             return Err(Error::new(
@@ -51,7 +53,7 @@ impl<'a> Sandbox<'a> {
             let tell = Tell { thread_id: thread.clone(), prompt: prompt.to_owned() };
             return Err(tell.mends(CheckoutCode::BranchUnusable, message));
         };
-        Ok(Self { thread, repo, branch, head, has_uncommitted })
+        Ok(Self { thread, repo, branch, head, has_uncommitted, is_awake: shown.is_awake() })
     }
 
     /// Gives the remote's name and the branch's commit, which holds all that the sandbox committed.
