@@ -63,6 +63,13 @@ impl Caller {
         Settings(&self.environment)
     }
 
+    /// Its variables, less the secrets that are for roomd alone.
+    pub fn child_environment(&self) -> impl Iterator<Item = (&str, &str)> {
+        let secrets = Vec::from_iter(desk::variables(self.core.toolsets).filter(|one| one.secret));
+        let is_secret = move |name: &str| secrets.iter().any(|secret| secret.covers(name));
+        self.environment.iter().filter(move |(name, _)| !is_secret(name))
+    }
+
     /// What the client calls itself. It is untrusted text.
     pub fn name(&self) -> &str {
         let unnamed = if self.is_person() { "terminal" } else { "agent" };

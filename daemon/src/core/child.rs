@@ -2,6 +2,7 @@
 //! none of the daemon's, a process group of its own, a deadline, and a cap on output.
 
 use std::ffi::OsStr;
+use std::fs::File;
 use std::io;
 use std::path::Path;
 use std::process::{ExitStatus, Stdio};
@@ -63,6 +64,11 @@ impl Program {
 
     pub fn input(mut self, input: impl Into<Vec<u8>>) -> Self {
         self.input = input.into();
+        self
+    }
+
+    pub fn input_file(mut self, file: File) -> Self {
+        self.command.stdin(file);
         self
     }
 

@@ -67,6 +67,11 @@ fn paths_choose_files_and_whole_folders() {
         let diff = agent.call("thread_diff", json!({"thread_id": thread.id, "paths": paths})).ok();
         assert_eq!(diff["patch"], patch("src/a.rs", "first"));
     }
+    let mut files = |paths| {
+        agent.call("thread_diff", json!({"thread_id": thread.id, "paths": paths})).ok()["files"]
+            .take()
+    };
+    assert_eq!(files(json!(["."])), files(Value::Null));
     let miss = agent.call("thread_diff", json!({"thread_id": thread.id, "paths": ["sr"]}));
     assert_eq!(assert_code(&miss, "invalid_input")["field"], "paths");
 }

@@ -87,6 +87,30 @@ fn a_fast_forward_that_fails_midway_is_rolled_back() {
 }
 
 #[test]
+fn a_rollback_spares_an_edit_that_was_saved_meanwhile() {
+    let scene = Scene::new();
+    let first = scene.push_a_fix();
+    scene.checkout().ok();
+    scene.push(&first, &[File("a", "\n"), File(&unwritable(), "\n")]);
+    let path = scene.path_with_git_that("*' merge '*", r#"echo mine >"$2/README.md""#);
+
+    assert_code(&scene.checkout_by(&mut scene.launch().env("PATH", path).start()), "git_failed");
+    assert_eq!(scene.read_there("README.md"), "mine\n");
+    assert_eq!(scene.git_there(&["status", "--porcelain"]).trim(), "M README.md");
+}
+
+#[test]
+fn git_gets_no_secret_of_roomds_and_takes_no_lock_to_look() {
+    let scene = Scene::new();
+    scene.push_a_fix();
+    let path = scene.path_with_git_that("*' fetch '*", r#"env >"$HOME/env""#);
+    let launch = scene.launch().env("PATH", path).env("CLOUDRON_API_TOKEN", "planted");
+    scene.checkout_by(&mut launch.start()).ok();
+    let seen = fs::read_to_string(scene.cloud.world.home().join("env")).unwrap();
+    assert!(seen.contains("GIT_OPTIONAL_LOCKS=0") && !seen.contains("planted"), "{seen}");
+}
+
+#[test]
 fn whatever_is_at_the_path_is_left_there() {
     let scene = Scene::new();
     scene.push_a_fix();
@@ -106,15 +130,22 @@ fn whatever_is_at_the_path_is_left_there() {
 fn a_worktree_that_a_crash_left_unfinished_is_made_again() {
     let scene = Scene::new();
     scene.push_a_fix();
-    let path = scene.path_with_git_that("*' reset '*", "mkdir \"$HOME/reached\" && exec sleep 600");
+    // The first git outlives its daemon, and keeps writing for a while after the next has begun.
+    let orphan = r#"mkdir "$HOME/reached" 2>/dev/null && cd "$2" && {
+        until test -e "$HOME/restarted"; do sleep 0.01; done
+        for n in $(seq 300); do mkdir -p "$2/orphan/$n"; done
+        touch "$HOME/ended"; exit
+    }"#;
+    let path = scene.path_with_git_that("*' reset '*", orphan);
     let mut agent = scene.launch().env("PATH", path).start();
     let call = agent.start("thread_checkout", scene.arguments());
-    eventually("the files are about to be written", || {
-        scene.cloud.world.home().join("reached").exists()
-    });
+    let has = |mark: &str| scene.cloud.world.home().join(mark).exists();
+    eventually("the files are about to be written", || has("reached"));
     scene.cloud.world.kill_daemon();
+    scene.cloud.world.write("restarted", "");
 
     assert_eq!(agent.finish(call).ok()["branch"], BRANCH);
+    assert!(has("ended") && !scene.worktree().join("orphan").exists());
     assert_eq!(scene.read_there("src/fix.rs"), "fn fix() {}\n");
     assert_eq!(scene.git_there(&["status", "--porcelain"]), "");
 }

@@ -20,6 +20,13 @@ use super::clock::{self, Millis};
 /// The size of a result that no client cuts, less room for its control fields.
 pub const RESULT_BYTES: usize = 9000;
 
+/// At least the bytes that a value adds to a result, in either form. In a view, backticks lengthen
+/// a span or a fence at both ends, and `|` is escaped.
+pub fn weight(value: &impl Serialize) -> usize {
+    let json = serde_json::to_vec(value).unwrap_or_default();
+    json.len() + 1 + 2 * json.iter().filter(|byte| matches!(byte, b'`' | b'|')).count()
+}
+
 const TEXT_CHARS: usize = 160;
 
 pub trait Render {

@@ -1,5 +1,6 @@
 //! `thread_diff`: a thread's changed files and their patches, straight from its sandbox.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
@@ -123,17 +124,16 @@ async fn seen_awake(room: &Room, thread: &ThreadId, work: &Work) -> Option<Milli
 }
 
 fn covers(path: &str, file: &ChangedFile) -> bool {
-    let path = path.trim_start_matches("./").trim_end_matches('/');
+    let path = Path::new(path);
+    let path = path.strip_prefix(".").unwrap_or(path);
     let mut names = [&file.path].into_iter().chain(&file.previous_path);
-    names.any(|name| std::path::Path::new(name).starts_with(path))
+    names.any(|name| Path::new(name).starts_with(path))
 }
 
 fn first_files(files: &[&ChangedFile], budget: usize) -> Vec<ChangedFile> {
     let mut spent = 0;
     let fits = |file: &&&ChangedFile| {
-        // In the view, a run of backticks lengthens the code span at both of its ends.
-        let entry = json!(file).to_string();
-        spent += entry.len() + 2 * entry.matches('`').count();
+        spent += view::weight(file);
         spent <= budget
     };
     files.iter().take_while(fits).map(|file| (*file).clone()).collect()

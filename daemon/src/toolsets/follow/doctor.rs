@@ -9,7 +9,7 @@ use crate::core::toolset::Check;
 const OLDEST: [u32; 2] = [2, 36];
 
 pub async fn git(caller: &Caller) -> Check {
-    let git = Program::new("git", caller.environment.iter(), &caller.directory);
+    let git = Program::new("git", caller.child_environment(), &caller.directory);
     let found = match git.args(["--version"]).run(Duration::from_secs(20)).await {
         Ok(output) => String::from_utf8_lossy(&output.stdout).trim().to_owned(),
         Err(failure) => failure.to_string(),

@@ -81,7 +81,7 @@ pub async fn login(caller: &Caller) -> Result<String> {
 async fn api<T: DeserializeOwned>(caller: &Caller, path: &str, body: Option<Value>) -> Result<T> {
     // These would put colours or a trace into what is read here.
     let is_cosmetic = |name: &str| ["GH_FORCE_TTY", "CLICOLOR_FORCE", "GH_DEBUG"].contains(&name);
-    let environment = caller.environment.iter().filter(|(name, _)| !is_cosmetic(name));
+    let environment = caller.child_environment().filter(|(name, _)| !is_cosmetic(name));
     let gh = Program::new("gh", environment, &caller.directory)
         .args(["api", "--hostname", HOST, path])
         .env("GH_PROMPT_DISABLED", "1")

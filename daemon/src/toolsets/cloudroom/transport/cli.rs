@@ -218,7 +218,7 @@ impl Cli {
         let is_context = |name: &str| {
             name.starts_with("ROOM_") || name.starts_with("BB_AUTOMATION_") || name == "HERDR_ENV"
         };
-        let environment = self.caller.environment.iter().filter(|(name, _)| !is_context(name));
+        let environment = self.caller.child_environment().filter(|(name, _)| !is_context(name));
         let mut program = Program::new(&self.path, environment, &self.caller.settings().home())
             .env("ROOM_SERVER_URL", &self.origin)
             .args(argv);

@@ -6,14 +6,14 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use regex::Regex;
-use roomd_proto::environment::Environment;
 
 use super::CheckoutCode;
+use super::claim::Claim;
 use crate::core::child::{Output, Program};
-use crate::core::{Error, Result};
+use crate::core::{Caller, Error, Result};
 
 /// Enough to fetch or write out a very large repository.
-const TIMEOUT: Duration = Duration::from_mins(10);
+pub const TIMEOUT: Duration = Duration::from_mins(10);
 const OUTPUT_BYTES: usize = 64 << 20;
 
 const SAFEGUARDS: [&str; 8] = [
@@ -55,6 +55,7 @@ pub struct Git {
     /// Which tree git works on, if not the one around `directory`.
     location: Vec<OsString>,
     overrides: Vec<String>,
+    claim: Claim,
 }
 
 /// The person's configuration, in order of rising precedence.
@@ -62,7 +63,7 @@ pub struct Git {
 pub struct Config(Vec<(String, String)>);
 
 impl Git {
-    pub fn in_directory(environment: &Environment, directory: &Path) -> Self {
+    pub fn of(caller: &Caller) -> Self {
         let is_inherited = |name: &str| {
             !name.starts_with("GIT_") || INHERITED.iter().any(|prefix| name.starts_with(prefix))
         };
@@ -70,8 +71,9 @@ impl Git {
             "PATH" => (name.to_owned(), absolute_entries(value)),
             _ => (name.to_owned(), value.to_owned()),
         };
-        let environment = environment.iter().filter(|(name, _)| is_inherited(name)).map(own);
-        Self::new(environment.collect(), directory, Vec::new())
+        let environment =
+            caller.child_environment().filter(|(name, _)| is_inherited(name)).map(own);
+        Self::new(environment.collect(), &caller.directory, Vec::new())
     }
 
     /// Git for a linked worktree, where conditional includes may give it other filters.
@@ -81,12 +83,14 @@ impl Git {
         let location = location.chain(["--git-dir=.git", "--work-tree=."].map(OsStr::new));
         let location = location.map(OsStr::to_owned).collect();
         let mut git = Self::new(self.environment.clone(), &self.directory, location);
+        git.claim = Claim::on(worktree).await;
         git.read_config().await.map(|()| git)
     }
 
     fn new(environment: Vec<(String, String)>, directory: &Path, location: Vec<OsString>) -> Self {
         let (config, directory) = (Config::default(), directory.to_owned());
-        Self { overrides: config.overrides(), config, environment, directory, location }
+        let (overrides, claim) = (config.overrides(), Claim::default());
+        Self { config, environment, directory, location, overrides, claim }
     }
 
     /// Has to come before any command that changes something.
@@ -123,6 +127,8 @@ impl Git {
     pub async fn attempt(&self, args: impl IntoIterator<Item: AsRef<OsStr>>) -> Result<Output> {
         let git = self.program("git").args(&self.location).args(&self.overrides).args(args);
         let git = git.env(EMPTY, "").env(FALSE, "false").env("GIT_TERMINAL_PROMPT", "0");
+        // A `status` that is killed would leave the index locked.
+        let git = self.claim.lend(git).env("GIT_OPTIONAL_LOCKS", "0");
         // Some of its messages are read, so they must not be translated.
         let running = git.env("LC_ALL", "C").output_limit(OUTPUT_BYTES).run(TIMEOUT);
         running.await.map_err(|why| Error::new(CheckoutCode::GitFailed, format!("git {why}")))

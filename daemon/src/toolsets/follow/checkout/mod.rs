@@ -3,6 +3,7 @@
 //! The branch is untrusted. It is fetched, then `survey`ed without being written out, and from there
 //! on only its commit id is used. A risky one needs consent, which names that id.
 
+mod claim;
 mod git;
 mod places;
 mod remote;

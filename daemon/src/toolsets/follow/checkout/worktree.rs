@@ -7,6 +7,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use super::claim::Claim;
 use super::git::{self, Git};
 use super::{CheckoutCode, places};
 use crate::core::{Caller, Error, Result};
@@ -60,7 +61,7 @@ struct Worktree {
 
 impl Repository {
     pub async fn of(caller: &Caller) -> Result<Self> {
-        let git = Git::in_directory(&caller.environment, &caller.directory);
+        let git = Git::of(caller);
         let args = ["rev-parse", "--path-format=absolute", "--show-toplevel", "--git-common-dir"];
         let output = git.attempt(args).await?;
         let mut paths = output.stdout.split(|byte| *byte == b'\n').map(OsStr::from_bytes);
@@ -143,10 +144,16 @@ impl Repository {
                 "has commits that the pushed branch lacks: your own, or from before a force-push";
             return Err(changed(&path, why));
         }
-        if !is_clean(&self.git.enter(&path).await?).await? {
-            return Err(changed(&path, "has uncommitted changes"));
-        }
+        self.enter_clean(&path).await?;
         Ok(Plan { path, branch, step: Step::FastForward { from: head } })
+    }
+
+    async fn enter_clean(&self, path: &Path) -> Result<Git> {
+        let inside = self.git.enter(path).await?;
+        match is_clean(&inside).await? {
+            true => Ok(inside),
+            false => Err(changed(path, "has uncommitted changes")),
+        }
     }
 
     /// Beside the main worktree, since a linked one may itself lie inside it.
@@ -233,7 +240,7 @@ impl Repository {
     }
 
     async fn fast_forward(&self, path: &Path, from: &str, to: &str) -> Result<()> {
-        let inside = self.git.enter(path).await?;
+        let inside = self.enter_clean(path).await?;
         let merge = ["merge", "--quiet", "--ff-only", "--no-squash", "--no-autostash"];
         let output = inside.attempt([&merge[..], &["--no-overwrite-ignore", to]].concat()).await?;
         if output.status.success() {
@@ -244,14 +251,16 @@ impl Repository {
             return Err(changed(path, "has files that the new commits would overwrite"));
         }
         if !is_clean(&inside).await? {
-            // The index is told of the new files first, so that the reset takes them away.
+            // The index is told of the new files first, so that the way back takes them away. That
+            // writes only the paths in which the commits differ, and so spares any other edit.
             inside.run(["read-tree", "--reset", to]).await?;
-            inside.run(["reset", "--quiet", "--hard", from, "--"]).await?;
+            inside.run(["read-tree", "--reset", "-u", to, from]).await?;
         }
         Err(git::failure(&output))
     }
 
     async fn remove(&self, path: &Path) -> Result<()> {
+        let _claim = Claim::on(path).await;
         self.git.run(worktree_args(&["remove", "--force", "--force"], path)).await.map(drop)
     }
 

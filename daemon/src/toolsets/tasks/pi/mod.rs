@@ -26,7 +26,7 @@ use super::grant::PiTool;
 use super::plan::Plan;
 use super::settings::AGENT_DIR;
 use crate::core::child::{Program, Running};
-use crate::core::{Caller, Error, Result, desk};
+use crate::core::{Caller, Error, Result};
 
 /// No session file, no download, and nothing that a project or a discovered file could add. The
 /// guard puts back the context files that are no secrets.
@@ -66,12 +66,9 @@ pub struct Exit {
 
 impl Pi {
     pub fn start(plan: &Plan, caller: &Caller, guard: &Path) -> Result<Self> {
-        let secrets = Vec::from_iter(desk::variables(caller.core.toolsets).filter(|v| v.secret));
-        let is_roomds_secret = |name: &str| secrets.iter().any(|secret| secret.covers(name));
-        let environment = caller.environment.iter().filter(|(name, _)| !is_roomds_secret(name));
         // The guard comes last, so that it judges a call as the other extensions left it.
         let extensions = plan.config.extensions.iter().map(AsRef::as_ref).chain([guard]);
-        let mut program = Program::new(&plan.program, environment, &plan.cwd)
+        let mut program = Program::new(&plan.program, caller.child_environment(), &plan.cwd)
             .env(AGENT_DIR.name, &plan.config.agent_dir)
             .env(guard::POLICY_VARIABLE, guard::policy(plan, caller))
             .args(FLAGS)

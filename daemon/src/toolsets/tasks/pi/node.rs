@@ -15,7 +15,7 @@ pub async fn version(caller: &Caller) -> Result<String> {
         let message = format!("Pi needs Node 22.19 or newer, and this agent's `node` {found}.");
         Error::new(Code::NodeUnusable, message)
     };
-    let node = Program::new("node", caller.environment.iter(), caller.core.paths.state());
+    let node = Program::new("node", caller.child_environment(), caller.core.paths.state());
     let output = node.args(["--version"]).run(Duration::from_secs(20)).await;
     let output = output.map_err(|failure| unusable(failure.to_string()))?;
     let version = clip(String::from_utf8_lossy(&output.stdout).trim(), 40);
