@@ -37,6 +37,14 @@ pub struct Environment {
 
 impl Environment {
     pub fn load(env_file: Option<&Path>) -> Result<Self, Error> {
+        Self::load_inheriting(env_file, |_| true)
+    }
+
+    /// As a process would load it that got only some of this one's variables.
+    pub fn load_inheriting(
+        env_file: Option<&Path>,
+        is_inherited: impl Fn(&str) -> bool,
+    ) -> Result<Self, Error> {
         let mut environment = Self::default();
         let settings = paths::settings_file()?;
         if settings.exists() {
@@ -45,7 +53,9 @@ impl Environment {
         if let Some(path) = env_file {
             environment.overlay(path)?;
         }
-        for (name, value) in env::vars_os() {
+        for (name, value) in
+            env::vars_os().filter(|(name, _)| is_inherited(&name.to_string_lossy()))
+        {
             environment.set(&name.to_string_lossy(), &value.to_string_lossy());
         }
         Ok(environment)

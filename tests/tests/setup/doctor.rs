@@ -230,3 +230,17 @@ fn a_git_that_is_missing_or_too_old_for_checkouts_is_a_warning() {
         Report::of(world, &[]).expect("git", health, &[version]);
     }
 }
+
+#[test]
+fn a_setting_that_only_the_shell_has_does_not_count_for_codex() {
+    let world = bare();
+    world.set("CLOUDRON_BASE_URL", "http://127.0.0.1:1").set("CLOUDRON_API_TOKEN", "planted");
+    let refused = world.roomd(&["setup", "codex", "--toolsets", "cloudron"]);
+    assert!(!refused.status.success());
+    let said = refused.stdout + &refused.stderr;
+    assert_says(&said, &["does not pass on", "CLOUDRON_BASE_URL", "~/.config/roomd/env"]);
+
+    world.roomd(&["setup", "codex"]).ok();
+    world.set("ROOMD_CONFIRM_SPAWN", "*");
+    Report::of(&world, &[]).expect("codex", "warning", &["ROOMD_CONFIRM_SPAWN"]);
+}

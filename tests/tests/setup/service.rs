@@ -212,3 +212,17 @@ fn the_service_of_another_state_folder_is_left_alone() {
     }
     assert_eq!(read(&world, PLIST), before);
 }
+
+#[test]
+fn a_service_that_cannot_be_unloaded_is_removed_unless_it_still_runs() {
+    let world = bare();
+    let unit = world.write(
+        ".config/systemd/user/roomd.service",
+        world.roomd(&["service", "install", "--print", "--manager=systemd"]).ok(),
+    );
+    for (failing, is_removed) in [("stop", false), ("stop | is-active", true)] {
+        stand_in(&world, "systemctl", &format!("case $2 in {failing}) exit 5 ;; esac"));
+        let run = world.roomd(&["service", "uninstall", "--manager=systemd"]);
+        assert_eq!((run.status.success(), unit.exists()), (is_removed, !is_removed), "{run:#?}");
+    }
+}

@@ -89,6 +89,9 @@ fn problem(found: &Found, scope: &Scope) -> Option<Check> {
     if program.canonicalize().ok() != shim().ok().map(Into::into) {
         return Some(warning(&format!("starts another copy: {}", program.display()), &again));
     }
+    if let Some(lost) = launch.lost_settings() {
+        return Some(warning(&lost, settings::KEEP_IN_FILE));
+    }
     let (name, _) =
         launch.variables.iter().find(|(name, value)| settings::is_secret(name, value))?;
     Some(warning(&format!("holds the secret {name}"), "Move it to ~/.config/roomd/env."))

@@ -127,7 +127,12 @@ fn uninstall(daemon: &mut Daemon, units: &Units) -> anyhow::Result<bool> {
     if units.manager.reach().is_ok() {
         // A service that keeps failing has to be removable too.
         let _ = retire(daemon);
-        units.unload()?;
+        // Nor can a service with a missing file be unloaded, though it does not run.
+        if let Err(error) = units.unload()
+            && units.manager.is_loaded()
+        {
+            return Err(error);
+        }
     }
     delete(units, &paths).map(|()| true)
 }

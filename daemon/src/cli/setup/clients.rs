@@ -22,6 +22,8 @@ pub struct Client {
     pub table: &'static str,
     pub shape: Shape,
     pub needs: &'static [(&'static str, Need)],
+    /// If it keeps the shell's variables from a server: the member that names those to pass on.
+    pub forwards_only: Option<&'static str>,
     user_commands: Commands,
     project_commands: Commands,
     skills: Root,
@@ -94,6 +96,7 @@ pub static CLIENTS: [Client; 8] = [
         shape: Shape::Split,
         // By default Pi offers a server's tools only to scripts.
         needs: &[("exposure", Need::Text("direct")), ("timeout", Need::AtLeast(CALL))],
+        forwards_only: None,
         user_commands: adds_and_removes("mcp add room -- {shim}", "mcp remove room"),
         project_commands: adds_and_removes("mcp add room -l -- {shim}", "mcp remove room -l"),
         skills: SHARED_SKILLS,
@@ -115,6 +118,7 @@ pub static CLIENTS: [Client; 8] = [
         table: "mcpServers",
         shape: Shape::Split,
         needs: &[],
+        forwards_only: None,
         user_commands: adds("mcp add -s user room -- {shim}"),
         project_commands: adds("mcp add -s project room -- {shim}"),
         skills: SHARED_SKILLS,
@@ -131,6 +135,7 @@ pub static CLIENTS: [Client; 8] = [
         table: "mcpServers",
         shape: Shape::Split,
         needs: &[("type", Need::Text("stdio"))],
+        forwards_only: None,
         user_commands: adds_and_removes(
             "mcp add --scope user room -- {shim}",
             "mcp remove --scope user room",
@@ -157,6 +162,7 @@ pub static CLIENTS: [Client; 8] = [
             // Codex passes on few variables, and a checkout fetches with the person's SSH agent.
             ("env_vars", Need::List(&["SSH_AUTH_SOCK"])),
         ],
+        forwards_only: Some("env_vars"),
         user_commands: adds_and_removes("mcp add room -- {shim}", "mcp remove room"),
         project_commands: NO_COMMANDS,
         skills: SHARED_SKILLS,
@@ -174,6 +180,7 @@ pub static CLIENTS: [Client; 8] = [
         shape: Shape::Split,
         needs: &[],
         // `gemini mcp add` saves other entries with each `$VARIABLE` expanded, secrets included.
+        forwards_only: None,
         user_commands: NO_COMMANDS,
         project_commands: NO_COMMANDS,
         skills: SHARED_SKILLS,
@@ -190,6 +197,7 @@ pub static CLIENTS: [Client; 8] = [
         table: "mcp",
         shape: Shape::Joined,
         needs: &[("type", Need::Text("local")), ("timeout", Need::AtLeast(CALL * 1000))],
+        forwards_only: None,
         user_commands: adds("mcp add room -- {shim}"),
         project_commands: NO_COMMANDS,
         skills: SHARED_SKILLS,
@@ -206,6 +214,7 @@ pub static CLIENTS: [Client; 8] = [
         table: "mcpServers",
         shape: Shape::Split,
         needs: &[("type", Need::Text("stdio"))],
+        forwards_only: None,
         user_commands: NO_COMMANDS,
         project_commands: NO_COMMANDS,
         skills: SHARED_SKILLS,
@@ -226,6 +235,7 @@ pub static CLIENTS: [Client; 8] = [
         table: "servers",
         shape: Shape::Split,
         needs: &[("type", Need::Text("stdio"))],
+        forwards_only: None,
         user_commands: adds("--add-mcp {json}"),
         project_commands: NO_COMMANDS,
         skills: SHARED_SKILLS,

@@ -19,6 +19,8 @@ pub struct Launch {
     pub program: String,
     pub arguments: Vec<String>,
     pub variables: BTreeMap<String, String>,
+    /// The shell's variables that the client passes on, unless it passes on all.
+    pub forwarded: Option<Vec<String>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,15 +48,16 @@ impl Shape {
 }
 
 impl Launch {
-    pub fn read(shape: Shape, entry: &Value) -> Self {
+    pub fn read(client: &Client, entry: &Value) -> Self {
         let mut words = [&entry["command"], &entry["args"]].into_iter().flat_map(strings);
-        let variables = entry[shape.variables_key()].as_object().into_iter().flatten();
+        let variables = entry[client.shape.variables_key()].as_object().into_iter().flatten();
         Self {
             program: words.next().unwrap_or_default(),
             arguments: words.collect(),
             variables: variables
                 .filter_map(|(name, value)| Some((name.clone(), value.as_str()?.to_owned())))
                 .collect(),
+            forwarded: client.forwards_only.map(|key| strings(&entry[key]).into_iter().collect()),
         }
     }
 
@@ -106,7 +109,7 @@ impl Launch {
 
 /// The entry that starts the shim, keeping all that still applies of the present one.
 pub fn wanted(client: &Client, present: Option<&Value>, wanted: &Wanted) -> anyhow::Result<Value> {
-    let launch = present.map(|entry| Launch::read(client.shape, entry)).unwrap_or_default();
+    let launch = present.map(|entry| Launch::read(client, entry)).unwrap_or_default();
     let kept = || present.and_then(Value::as_object).cloned().unwrap_or_default();
     let reading = |file: &str| vec![format!("--env-file={file}")];
     let (mut entry, arguments) = match launch.owner() {

@@ -169,7 +169,7 @@ fn checked_entry(
     wanted: &Wanted,
 ) -> anyhow::Result<Value> {
     let entry = entry::wanted(client, present, wanted)?;
-    let launch = Launch::read(client.shape, &entry);
+    let launch = Launch::read(client, &entry);
     launch.validate().context("nothing was changed, as the shim would not start")?;
     Ok(entry)
 }

@@ -40,7 +40,7 @@ pub fn find(client: &'static Client, scope: &Scope) -> anyhow::Result<Vec<Found>
                 found.push(Found {
                     place: Place { client, file: file.clone(), folder },
                     entry: entry.clone(),
-                    launch: Launch::read(client.shape, entry),
+                    launch: Launch::read(client, entry),
                 });
             }
         }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::bail;
+use anyhow::{anyhow, bail};
 use roomd_proto::environment::Environment;
 use roomd_proto::handshake::Role;
 use roomd_shim::Client;
@@ -11,6 +11,8 @@ use super::entry::Launch;
 use crate::core::desk::{self, Desk};
 use crate::core::{Caller, Core};
 use crate::toolsets;
+
+pub const KEEP_IN_FILE: &str = "Put them in ~/.config/roomd/env, which every agent reads.";
 
 const SECRET_WORDS: [&str; 7] =
     ["TOKEN", "KEY", "APIKEY", "SECRET", "PASSWORD", "PASSWD", "CREDENTIALS"];
@@ -35,7 +37,7 @@ impl Launch {
     /// What the shim would get, if the client were started from this terminal.
     pub fn environment(&self) -> anyhow::Result<Environment> {
         let file = self.env_files().into_iter().map(Path::new).find(|file| file.is_absolute());
-        let mut environment = Environment::load(file)?;
+        let mut environment = Environment::load_inheriting(file, |name| !self.withholds(name))?;
         for (name, value) in &self.variables {
             environment.set(name, value);
         }
@@ -44,7 +46,24 @@ impl Launch {
 
     /// Fails if the shim would refuse these settings, as far as that can be known.
     pub fn validate(&self) -> anyhow::Result<()> {
-        if self.is_literal() { validate(self.environment()?) } else { Ok(()) }
+        let verdict = if self.is_literal() { validate(self.environment()?) } else { Ok(()) };
+        verdict.map_err(|error| match self.lost_settings() {
+            Some(lost) => anyhow!("{error:#} This client {lost}. {KEEP_IN_FILE}"),
+            None => error,
+        })
+    }
+
+    /// Says which of this shell's settings do not reach the shim, if any.
+    pub fn lost_settings(&self) -> Option<String> {
+        let (here, there) = (Environment::load(None).ok()?, self.environment().ok()?);
+        let lost = here.iter().map(|(name, _)| name).filter(|name| there.get(name).is_none());
+        let names = Vec::from_iter(lost).join(", ");
+        (!names.is_empty()).then(|| format!("does not pass on your shell's {names}"))
+    }
+
+    fn withholds(&self, name: &str) -> bool {
+        self.forwarded.as_ref().is_some_and(|forwarded| forwarded.iter().all(|one| one != name))
+            && desk::variables(toolsets::ALL).any(|known| known.covers(name))
     }
 
     /// Whether [`Self::environment`] is the whole story, or the client has a part in it.
