@@ -26,6 +26,10 @@ pub const RECEIPT_KEY: &str = "roomd/receipt";
 /// The notification that hands a receipt back: `{"receipt": "..."}`. Repeats are harmless.
 pub const DELIVERED_METHOD: &str = "notifications/roomd/delivered";
 
+/// Comes before a call that is sent again, so that a wait does not start over:
+/// `{"id": 7, "age_ms": 30000}`.
+pub const RESENT_METHOD: &str = "notifications/roomd/resent";
+
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Greeting {
     pub version: Version,

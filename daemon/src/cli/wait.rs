@@ -49,6 +49,8 @@ struct Outcome {
     request_id: Option<String>,
     state: State,
     error_code: Option<String>,
+    #[serde(default)]
+    stale: bool,
     answer: Option<Answer>,
 }
 
@@ -108,7 +110,7 @@ fn print(options: &Options, done: &Done, waited: &Waited) -> io::Result<()> {
     let output = options.output();
     match &waited.results[..] {
         [only] if !options.json && !io::stdout().is_terminal() => match &only.answer {
-            Some(Answer { text }) if only.state == State::Completed => {
+            Some(Answer { text }) if only.state == State::Completed && !only.stale => {
                 let text = inert::block(text);
                 writeln!(io::stdout(), "{}", text.strip_suffix('\n').unwrap_or(&text))
             }
@@ -123,6 +125,8 @@ impl Waited {
         let of = |outcome: &Outcome| match outcome.state {
             _ if outcome.error_code.is_some() => Verdict::Fault,
             State::Queued | State::Running if self.timed_out => Verdict::TimedOut,
+            // Cloudroom is down, and the thread may have a newer message.
+            State::Completed if outcome.stale => Verdict::Fault,
             // With --any, those that go on do not count.
             State::Completed | State::Queued | State::Running => Verdict::Completed,
             State::Failed | State::Interrupted | State::Cancelled => Verdict::Failed,

@@ -21,6 +21,8 @@ pub struct Call {
     pub caller: Arc<Caller>,
     /// How long a wait may last, where the door lifts the tool's own limit.
     pub patience: Option<Duration>,
+    /// How long it was open with earlier daemons.
+    pub age: Duration,
     /// The id of this call's write if it names none. A resent call arrives at the same one.
     pub(super) default_id: RequestId,
     started: Instant,
@@ -55,6 +57,7 @@ impl Call {
         Self {
             caller: caller.clone(),
             patience: None,
+            age: Duration::ZERO,
             default_id: Uuid::new_v5(&caller.session, tag.as_bytes()).into(),
             started,
             deadline: started + DEFAULT_TIMEOUT,
@@ -72,6 +75,11 @@ impl Call {
     /// Moves the deadline to `timeout` after the start of the call.
     pub fn with_timeout(&self, timeout: Duration) -> Self {
         Self { deadline: self.started + timeout, ..self.clone() }
+    }
+
+    /// When a wait of this length ends. A restart of the daemon does not begin it anew.
+    pub fn end_of_wait(&self, wait: Duration) -> Instant {
+        Instant::now() + wait.saturating_sub(self.age)
     }
 
     pub fn deadline(&self) -> Instant {

@@ -142,6 +142,9 @@ impl Session {
             outbox.push(say::delivered(receipt));
         }
         for (&id, request) in &self.open {
+            if let Some(since) = request.first_written.filter(|_| request.kind == Kind::Call) {
+                outbox.push(say::resent(id, now - since));
+            }
             outbox.push_noted(request.line.clone(), Some(id));
             if request.kind == Kind::Initialize && self.initialized {
                 outbox.push(say::initialized());

@@ -22,6 +22,7 @@ pub struct Request {
     /// Whether it describes its client, as requests of the modern era do.
     pub modern: bool,
     pub progress_token: Option<String>,
+    pub first_written: Option<Instant>,
     progress: f64,
     delivery: Delivery,
     strikes: u32,
@@ -62,6 +63,7 @@ impl Request {
             kind,
             modern: meta.raw(VERSION_KEY).is_some(),
             progress_token: meta.raw("progressToken").map(str::to_owned),
+            first_written: None,
             progress: f64::NEG_INFINITY,
             delivery: Delivery::Never,
             strikes: 0,
@@ -74,6 +76,7 @@ impl Request {
     }
 
     pub fn written(&mut self, now: Instant) {
+        self.first_written.get_or_insert(now);
         self.delivery = Delivery::At(now);
     }
 

@@ -1,6 +1,8 @@
 //! The messages that the shim writes itself. Ids arrive as JSON text, to go back as they came.
 
-use roomd_proto::handshake::DELIVERED_METHOD;
+use std::time::Duration;
+
+use roomd_proto::handshake::{DELIVERED_METHOD, RESENT_METHOD};
 use serde_json::{Value, json};
 
 pub const INITIALIZED: &str = "notifications/initialized";
@@ -56,6 +58,10 @@ pub fn cancelled(id: u64, reason: &str) -> String {
 
 pub fn delivered(receipt: &str) -> String {
     notification(DELIVERED_METHOD, json!({"receipt": receipt}))
+}
+
+pub fn resent(id: u64, age: Duration) -> String {
+    notification(RESENT_METHOD, json!({"id": id, "age_ms": age.as_millis()}))
 }
 
 /// In the modern era it names the subscription that asked for it.

@@ -1,9 +1,11 @@
 //! When the cache is served, and when it must not be.
 
+use std::time::Duration;
+
 use roomd_tests::cloudroom::{
-    Fault, PERSONAL, Route, SEEDED_EVENTS_PER_TURN, Turns, answer_to, seeded_answer,
+    Fault, PERSONAL, Route, SEEDED_EVENTS_PER_TURN, Turns, Variant, answer_to, seeded_answer,
 };
-use roomd_tests::{Agent, Cloud, eventually, eventually_some};
+use roomd_tests::{Agent, Cloud, Transport, eventually, eventually_some};
 use serde_json::{Value, json};
 
 use crate::support::{Follows, held_thread, rows};
@@ -233,4 +235,43 @@ fn events_too_large_for_one_page_are_still_read() {
         thread.complete("printed");
         assert_eq!(agent.sees(&thread.id, "completed")["answer"]["text"], "printed");
     });
+}
+
+#[test]
+fn rewound_events_are_not_served_from_a_cache_that_could_not_drop_them() {
+    let cloud = Cloud::new();
+    let (thread, mut agent) = (cloud.cloudroom.add_thread(PERSONAL), cloud.agent());
+    let (before, edited) = (thread.last_seq(), thread.send("to be edited"));
+    cached(&cloud, &mut agent, |agent| agent.get(&thread, 0));
+    let cache = rusqlite::Connection::open(cloud.world.paths().cache()).unwrap();
+    let refuse =
+        "CREATE TRIGGER full BEFORE UPDATE ON threads BEGIN SELECT raise(FAIL, 'full'); END";
+    cache.execute_batch(refuse).unwrap();
+    thread.rewind(&edited, "the edit").unwrap();
+
+    eventually("the edit is read", || {
+        agent.look(&thread.id)["answer"]["text"] == answer_to("the edit")
+    });
+    let read = json!({ "thread_id": thread.id, "after_seq": before, "event_limit": 1 });
+    let page = cloud.agent().call("thread_get", read).ok();
+    let events = thread.events();
+    let first = events.iter().find(|event| event["seq"].as_u64() > Some(before)).unwrap();
+    assert_eq!(page["events"][0]["id"], first["id"]);
+}
+
+#[test]
+fn an_agent_on_room_cli_takes_nothing_from_what_one_on_http_sees() {
+    let cloud = Cloud::with(Transport::Cli, Variant::Newer);
+    let (thread, mut by_cli) = (held_thread(&cloud), cloud.agent());
+    let mut by_http = cloud.world.launch().env("ROOMD_TRANSPORT", "http").start();
+    let id = by_http.tell(&thread, "work");
+    cached(&cloud, &mut by_http, |agent| agent.get(&thread, 0));
+
+    let runs = cloud.cli_runs().len();
+    cloud.cloudroom.inject_always(Route::GetThread, Fault::DelayReply(Duration::from_millis(50)));
+    for step in ["one", "two", "three"] {
+        thread.say(step);
+        by_cli.look(&id);
+    }
+    assert_eq!(cloud.cli_runs().len(), runs, "room-cli's thinner answers were used");
 }

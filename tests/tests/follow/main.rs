@@ -3,6 +3,8 @@
 mod cache;
 mod endings;
 mod list;
+mod long_turns;
+mod outages;
 mod random;
 mod support;
 mod wait;

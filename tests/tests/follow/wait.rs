@@ -39,6 +39,39 @@ fn each_of_three_queued_messages_gets_its_own_answer() {
 }
 
 #[test]
+fn a_thread_does_not_stand_for_its_last_turn_while_a_later_message_has_not_shown() {
+    Cloud::each(|cloud| {
+        let (thread, mut agent) = (cloud.cloudroom.add_thread(PERSONAL), cloud.agent());
+        agent.sees(&thread.id, "completed");
+        thread.stop();
+        thread.set_sandbox(Sandbox::Stalled);
+        agent.tell(&thread, "not taken yet");
+        if cloud.is_http() {
+            assert_eq!(agent.look(&thread.id)["completion_verified"], false);
+        } else {
+            // `room-cli` cannot show that it is on its way, so the wait gives up on it.
+            assert_eq!(agent.wait(&thread.id)["state"], "unknown");
+        }
+        thread.set_sandbox(Sandbox::Ready);
+        let seen = agent.sees(&thread.id, "completed");
+        assert_eq!(seen["answer"]["text"], answer_to("not taken yet"));
+    });
+}
+
+#[test]
+fn a_tell_that_waits_in_its_lane_is_queued() {
+    let cloud = Cloud::new();
+    let (thread, mut agent) = (cloud.cloudroom.add_thread(PERSONAL), cloud.agent());
+    let (gate, id) = (cloud.cloudroom.hold_reply(Route::Send), new_request_id());
+    agent.start("thread_tell", json!({ "thread_id": thread.id, "prompt": "ahead" }));
+    gate.wait_for_request();
+    agent.start("thread_tell", json!({ "thread_id": thread.id, "prompt": "it", "request_id": id }));
+    assert_eq!(agent.look(&id)["state"], "queued");
+    gate.release();
+    assert_eq!(agent.wait(&id)["answer"]["text"], answer_to("it"));
+}
+
+#[test]
 fn an_idle_thread_with_old_output_is_not_taken_for_completed() {
     Cloud::each(|cloud| {
         let (thread, mut agent) = (held_thread(cloud), cloud.agent());

@@ -103,7 +103,7 @@ fn await_ending(world: &World, call: &Value) -> String {
 }
 
 fn lanes(world: &World) -> Option<Vec<Value>> {
-    world.http("GET", "/v1/locks").ok()?.json()["locks"].as_array().cloned()
+    world.http("GET", "/v1/locks?limit=1000").ok()?.json()["locks"].as_array().cloned()
 }
 
 #[track_caller]

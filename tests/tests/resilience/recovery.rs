@@ -219,6 +219,37 @@ fn unknown_spawn_is_not_resent_once_its_thread_has_switched_model() {
 }
 
 #[test]
+fn unknown_spawn_is_not_resent_when_the_switch_lies_far_back() {
+    let cloud = Cloud::new();
+    let (call, mut agent) = (spawn(TEXT), cloud.agent());
+    cloud.cloudroom.inject(Route::Spawn, Fault::DropReply);
+    assert!(failure(&mut agent, SPAWN, &call).1);
+    let thread = &cloud.cloudroom.threads()[0];
+    thread.forget_spawn_key();
+    thread.emit("system/operation", json!({ "operation": "harness_switch" }));
+    (0..60).for_each(|number| drop(thread.send(&format!("Step {number}"))));
+
+    assert_eq!(failure(&mut agent, SPAWN, &call), ("outcome_unknown".into(), true));
+    assert_eq!(cloud.cloudroom.count(Route::Spawn), 1);
+}
+
+#[test]
+fn registration_whose_connection_broke_is_given_time_to_show() {
+    let cloud = Cloud::new();
+    cloud.world.set("CLOUDROOM_GITHUB_REPO", "acme/widgets");
+    let mut agent = cloud.agent();
+    cloud.cloudroom.inject(Route::Register, Fault::DropRequest);
+    assert!(failure(&mut agent, SPAWN, &spawn("The one that broke")).1);
+    cloud.cloudroom.forget_requests();
+
+    let call = agent.start(SPAWN, spawn(TEXT));
+    eventually("it has looked for the project", || cloud.cloudroom.count(Route::ListProjects) > 2);
+    cloud.cloudroom.add_project("acme/widgets");
+    agent.finish(call).ok();
+    assert_eq!(cloud.cloudroom.count(Route::Register), 0);
+}
+
+#[test]
 fn registration_that_is_still_under_way_is_not_made_again() {
     let cloud = Cloud::new();
     cloud.world.set("CLOUDROOM_GITHUB_REPO", "acme/widgets");

@@ -75,6 +75,8 @@ fn outcome_that_cannot_be_journaled_is_still_given_and_found_again() {
     assert_eq!(failure(&mut agent, TELL, &call), ("storage_unavailable".into(), true));
 
     drop(lock);
+    let waited = agent.call("thread_wait", json!({ "ids": [call["request_id"]] })).ok();
+    assert_eq!(waited["results"][0]["completion_verified"], true);
     assert_eq!(agent.call(TELL, call).ok()["replayed"], true);
     assert_eq!(cloud.cloudroom.count(Route::Send), 1);
 }

@@ -14,7 +14,7 @@ mod identity;
 mod run;
 mod withdrawal;
 
-use std::sync::Weak;
+use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
@@ -157,6 +157,28 @@ impl Call {
 pub struct Writes {
     attempts: Mutex<Vec<Weak<Attempt>>>,
     awaited: identity::AwaitedIds,
+}
+
+impl Writes {
+    /// Whether an attempt at this request has yet to end. One in a lane has no journal entry.
+    pub fn is_under_way(&self, server: &str, id: &RequestId) -> bool {
+        self.attempts().iter().any(|attempt| {
+            let state = attempt.state.lock();
+            !state.finished
+                && state.draft.server == server
+                && state.draft.id.lowercase() == id.lowercase()
+        })
+    }
+
+    fn attempts(&self) -> Vec<Arc<Attempt>> {
+        self.attempts.lock().iter().filter_map(Weak::upgrade).collect()
+    }
+
+    fn register(&self, attempt: &Arc<Attempt>) {
+        let mut attempts = self.attempts.lock();
+        attempts.retain(|attempt| attempt.strong_count() > 0);
+        attempts.push(Arc::downgrade(attempt));
+    }
 }
 
 /// SHA-256, in hex.

@@ -1,7 +1,5 @@
 //! Calling off the writes that have not left yet, as a stop does.
 
-use std::sync::{Arc, Weak};
-
 use super::identity::REQUEST_LANE;
 use super::{Attempt, Writes};
 use crate::core::journal::{RequestId, Stage};
@@ -23,21 +21,14 @@ impl Writes {
         target: &str,
         only: Option<&RequestId>,
     ) -> Withdrawal {
-        let attempts: Vec<Arc<Attempt>> =
-            self.attempts.lock().iter().filter_map(Weak::upgrade).collect();
         let mut withdrawal = Withdrawal::default();
-        for attempt in attempts.iter().filter(|attempt| attempt.is_for(server, tool, target)) {
+        for attempt in self.attempts().iter().filter(|attempt| attempt.is_for(server, tool, target))
+        {
             if only.is_none_or(|id| id.lowercase() == attempt.id().lowercase()) {
                 attempt.withdraw(&mut withdrawal);
             }
         }
         withdrawal
-    }
-
-    pub(super) fn register(&self, attempt: &Arc<Attempt>) {
-        let mut attempts = self.attempts.lock();
-        attempts.retain(|attempt| attempt.strong_count() > 0);
-        attempts.push(Arc::downgrade(attempt));
     }
 }
 

@@ -20,7 +20,7 @@ use tokio::sync::{Semaphore, watch};
 use tokio_util::sync::CancellationToken;
 
 use self::forms::{Forms, Next};
-use self::wire::{Receipts, Wire};
+use self::wire::{Ledger, Wire};
 use super::connect::Stream;
 use crate::core::call::Progress;
 use crate::core::desk::Desk;
@@ -32,17 +32,17 @@ type Context = RequestContext<RoleServer>;
 struct Door {
     desk: Desk,
     forms: Forms,
-    receipts: Arc<Receipts>,
+    ledger: Arc<Ledger>,
     in_flight: Semaphore,
 }
 
 pub(super) async fn serve(desk: Desk, stream: Stream) {
-    let (hang_up, receipts) = (CancellationToken::new(), Arc::new(Receipts::default()));
-    let wire = Wire::new(desk.caller.core, stream, receipts.clone(), hang_up.clone());
+    let (hang_up, ledger) = (CancellationToken::new(), Arc::new(Ledger::default()));
+    let wire = Wire::new(desk.caller.core, stream, ledger.clone(), hang_up.clone());
     let door = Door {
         forms: Forms::new(desk.form_timeout),
         desk,
-        receipts,
+        ledger,
         in_flight: Semaphore::new(CALLS_IN_FLIGHT),
     };
     if let Ok(running) = door.serve_with_ct(wire, hang_up).await {
@@ -95,6 +95,7 @@ impl ServerHandler for Door {
         };
         self.learn_name(&context);
         let mut call = Call::new(&self.desk.caller, &context.id.to_string(), context.ct.clone());
+        call.age = self.ledger.take_age(&context.id);
         let progress = call.watch_progress();
         Ok(tokio::select! {
             biased;
@@ -139,7 +140,7 @@ impl Door {
             if let Some(awaited) = leftovers.awaited.filter(|_| !context.ct.is_cancelled()) {
                 let receipt = (RECEIPT_KEY.to_owned(), awaited.id.to_string().into());
                 reply.meta = Some(MetaObject(Map::from_iter([receipt])));
-                self.receipts.expect(context.id.clone(), awaited);
+                self.ledger.expect_receipt(context.id.clone(), awaited);
             }
             return reply.into();
         }

@@ -1,9 +1,10 @@
 //! rmcp's line transport, with what roomd needs to know at once and in order: that the agent has
-//! gone, and which replies it got.
+//! gone, which replies it got, and which calls come a second time.
 
 use std::collections::HashMap;
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use rmcp::RoleServer;
@@ -12,8 +13,9 @@ use rmcp::model::{
 };
 use rmcp::transport::Transport;
 use rmcp::transport::async_rw::AsyncRwTransport;
-use roomd_proto::handshake::DELIVERED_METHOD;
+use roomd_proto::handshake::{DELIVERED_METHOD, RESENT_METHOD};
 use roomd_proto::limits::{CALLS_IN_FLIGHT, LINE_BYTES};
+use serde::Deserialize;
 use tokio::io::{ReadHalf, WriteHalf};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -26,20 +28,35 @@ use crate::doors::connect::Stream;
 /// The shim replaces a call's id, which may lengthen its line.
 const SLACK_BYTES: usize = 1024;
 
-/// Definite answers that are on their way to the agent.
+/// What the wire and the door know together of a connection's calls.
 #[derive(Default)]
-pub struct Receipts(Mutex<HashMap<CallId, Awaited>>);
+pub struct Ledger {
+    /// Definite answers that are on their way to the agent.
+    receipts: Mutex<HashMap<CallId, Awaited>>,
+    /// Of resent calls that have not begun yet.
+    ages: Mutex<HashMap<CallId, Duration>>,
+}
 
-impl Receipts {
-    pub fn expect(&self, call: CallId, awaited: Awaited) {
-        self.0.lock().insert(call, awaited);
+impl Ledger {
+    pub fn expect_receipt(&self, call: CallId, awaited: Awaited) {
+        self.receipts.lock().insert(call, awaited);
     }
+
+    pub fn take_age(&self, call: &CallId) -> Duration {
+        self.ages.lock().remove(call).unwrap_or_default()
+    }
+}
+
+#[derive(Deserialize)]
+struct Resent {
+    id: CallId,
+    age_ms: u64,
 }
 
 pub struct Wire {
     core: &'static Core,
     lines: AsyncRwTransport<RoleServer, ReadHalf<Stream>, WriteHalf<Stream>>,
-    receipts: Arc<Receipts>,
+    ledger: Arc<Ledger>,
     hang_up: CancellationToken,
     unwritten: watch::Sender<usize>,
 }
@@ -48,13 +65,13 @@ impl Wire {
     pub fn new(
         core: &'static Core,
         stream: Stream,
-        receipts: Arc<Receipts>,
+        ledger: Arc<Ledger>,
         hang_up: CancellationToken,
     ) -> Self {
         let (reader, writer) = tokio::io::split(stream);
         let lines =
             AsyncRwTransport::new(reader, writer).with_max_line_length(LINE_BYTES + SLACK_BYTES);
-        Self { core, lines, receipts, hang_up, unwritten: watch::Sender::new(0) }
+        Self { core, lines, ledger, hang_up, unwritten: watch::Sender::new(0) }
     }
 
     /// True if the notification is roomd's own, and no business of rmcp's.
@@ -63,14 +80,24 @@ impl Wire {
             ClientNotification::CustomNotification(note) if note.method == DELIVERED_METHOD => {
                 let receipt = note.params.as_ref().and_then(|params| params["receipt"].as_str());
                 if let Some(id) = receipt.and_then(|receipt| receipt.parse::<RequestId>().ok()) {
-                    self.receipts.0.lock().retain(|_, awaited| awaited.id != id);
+                    self.ledger.receipts.lock().retain(|_, awaited| awaited.id != id);
                     self.core.writes.delivered(&self.core.journal, id);
+                }
+                true
+            }
+            ClientNotification::CustomNotification(note) if note.method == RESENT_METHOD => {
+                let mut ages = self.ledger.ages.lock();
+                if let Some(Ok(Resent { id, age_ms })) =
+                    note.params.as_ref().map(Resent::deserialize)
+                    && ages.len() < CALLS_IN_FLIGHT
+                {
+                    ages.insert(id, Duration::from_millis(age_ms));
                 }
                 true
             }
             ClientNotification::CancelledNotification(note) => {
                 if let Some(call) = &note.params.request_id {
-                    self.receipts.0.lock().remove(call);
+                    self.ledger.receipts.lock().remove(call);
                 }
                 false
             }
@@ -109,7 +136,7 @@ impl Transport<RoleServer> for Wire {
                 None => {
                     // rmcp would let queued writes run on for five seconds.
                     self.hang_up.cancel();
-                    self.receipts.0.lock().clear();
+                    self.ledger.receipts.lock().clear();
                     return None;
                 }
             }

@@ -18,6 +18,8 @@ const CLOCK_SLACK: Millis = 300_000;
 /// How long a message may take to show, where nothing tells of messages on their way.
 const TRANSIT: Millis = 5000;
 
+const NOT_READ_YET: &str = "Its events have not been read yet.";
+
 /// A thread's state, apart from its events.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Situation {
@@ -90,6 +92,23 @@ pub fn judge(message: &Message, evidence: Evidence) -> Finding {
         return in_queue(evidence);
     }
     without_turn(message, &aliases, evidence)
+}
+
+/// For a thread whose newest message is among events that have not been read.
+pub fn unread(situation: &Situation) -> Finding {
+    match situation.shown.thread.is_at_rest() {
+        true => Finding::new(State::Unknown, Basis::NeedsHistory).because(NOT_READ_YET),
+        false => waiting(State::Running, Basis::NeedsHistory, situation),
+    }
+}
+
+/// For a thread whose newest message was sent without a key, and is in no event yet.
+pub fn unseen(sent_at: Millis, situation: &Situation) -> Finding {
+    match situation.as_of < sent_at + TRANSIT {
+        true => Finding::new(State::Queued, Basis::Absent),
+        false => Finding::new(State::Unknown, Basis::Absent)
+            .because("The last message that roomd sent has not shown in the thread."),
+    }
 }
 
 fn in_turn(turn: &str, evidence: Evidence) -> Finding {
@@ -166,8 +185,7 @@ fn without_turn(message: &Message, aliases: &Aliases, evidence: Evidence) -> Fin
             .zip(sent_at)
             .is_some_and(|(oldest, sent)| oldest.at < sent - CLOCK_SLACK);
     if since_request.is_none() && !reaches_back {
-        return Finding::new(State::Unknown, Basis::NeedsHistory)
-            .because("Its events have not been read yet.");
+        return Finding::new(State::Unknown, Basis::NeedsHistory).because(NOT_READ_YET);
     }
 
     let is_first = matches!(message, Message::First(_));

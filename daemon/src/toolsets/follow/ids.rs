@@ -143,7 +143,7 @@ impl Search<'_> {
         Ok(found)
     }
 
-    /// Cloudroom's list leaves out archived threads, so it is asked for this one by name.
+    /// A thread may exist without being listed, so Cloudroom is asked for this one by name.
     async fn unlisted_thread(&self, outage: Option<Error>) -> Result<WholeId> {
         let kinds: Vec<&str> = self.kinds.iter().map(<&str>::from).collect();
         let kinds = kinds.join(" or ").replacen(" or ", ", ", kinds.len().saturating_sub(2));

@@ -15,7 +15,7 @@ use crate::core::view::{self, Line, RESULT_BYTES, Render, View, inert};
 use crate::core::{Call, Error, Result};
 use crate::toolsets::cloudroom::mirror::Repos;
 use crate::toolsets::cloudroom::mirror::cache::{Entry, Place, Query};
-use crate::toolsets::cloudroom::names::{GithubRepo, PERSONAL_PROJECT, ProjectId};
+use crate::toolsets::cloudroom::names::{GithubRepo, PERSONAL_PROJECT, ProjectId, ThreadId};
 use crate::toolsets::cloudroom::{Code, Room};
 use crate::words;
 
@@ -113,7 +113,7 @@ async fn read(room: Arc<Room>, call: &Call, input: Input) -> Result<Listed> {
 
     let mut spent = 0;
     let fits = |row: &&Row| {
-        spent += serde_json::to_vec(row).map_or(0, |json| json.len());
+        spent += view::weight(row);
         spent <= RESULT_BYTES || call.caller.is_person()
     };
     let shown = rows.iter().take(limit).take_while(fits).count();
@@ -175,26 +175,33 @@ async fn current_entries(room: &Room, query: &Query) -> Result<Vec<Entry>> {
         recent.retain(|entry| {
             query.projects.as_ref().is_none_or(|visible| visible.contains(&entry.project_id))
         });
-        catch_up(room, &recent).await;
+        catch_up(room, &recent, query.words.is_some()).await;
     }
     let entries = cache.list(query.clone()).await?;
-    if catch_up(room, &entries).await { cache.list(query.clone()).await } else { Ok(entries) }
+    let has_changed = catch_up(room, &entries, false).await;
+    if has_changed { cache.list(query.clone()).await } else { Ok(entries) }
 }
 
 /// False if there was nothing to read. A thread that cannot be read in time keeps its status.
-async fn catch_up(room: &Room, entries: &[Entry]) -> bool {
-    let behind: Vec<_> = entries
-        .iter()
-        .filter(|entry| entry.is_behind)
-        .filter_map(|entry| entry.thread_id.parse().ok())
-        .collect();
-    let has_work = !behind.is_empty();
-    let read = async |id| drop(room.server.follow(&id, false).mend_entry(&*room.transport).await);
-    let _ = tokio::time::timeout(
-        CATCH_UP_TIME,
-        stream::iter(behind).for_each_concurrent(CATCH_UP_AT_ONCE, read),
-    )
-    .await;
+async fn catch_up(room: &Room, entries: &[Entry], with_older_events: bool) -> bool {
+    let threads = |is_due: &(dyn Fn(&Entry) -> bool + Sync)| -> Vec<ThreadId> {
+        let due = entries.iter().filter(|entry| is_due(entry));
+        due.filter_map(|entry| entry.thread_id.parse().ok()).collect()
+    };
+    let behind = threads(&|entry| entry.is_behind);
+    let partial = threads(&|entry| with_older_events && (entry.is_behind || entry.is_partial));
+    let (has_work, transport) = (!behind.is_empty(), &*room.transport);
+
+    let mend = async |id| drop(room.server.follow(&id, false).mend_entry(transport).await);
+    let complete = async |id| {
+        let Some(followed) = room.server.recall(&id).await else { return };
+        while let Ok(Some(true)) = followed.read_older(transport).await {}
+    };
+    let read = async {
+        stream::iter(behind).for_each_concurrent(CATCH_UP_AT_ONCE, mend).await;
+        stream::iter(partial).for_each_concurrent(CATCH_UP_AT_ONCE, complete).await;
+    };
+    let _ = tokio::time::timeout(CATCH_UP_TIME, read).await;
     has_work
 }
 

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::core::clock::Millis;
 use crate::core::jobs::{Standing, State};
-use crate::core::journal::RequestId;
+use crate::core::journal::{Entry, RequestId};
 use crate::core::view::{self, Line, RESULT_BYTES, Render, Span, View, inert};
 use crate::core::{Error, Result};
 use crate::toolsets::cloudroom::mirror::turn_end::Sighting;
@@ -74,6 +74,21 @@ struct Answer {
 }
 
 impl Seen {
+    /// For a request that has no turn to look at.
+    pub fn of_request(
+        id: &RequestId,
+        entry: Option<&Entry>,
+        state: State,
+        error: Option<String>,
+    ) -> Self {
+        Self {
+            thread_id: entry.and_then(|entry| entry.target.as_ref()?.parse().ok()),
+            request_id: Some(id.clone()),
+            standing: Standing { state, error, ..Standing::default() },
+            ..Self::default()
+        }
+    }
+
     pub fn failure(id: &str, error: &Error) -> Self {
         Self {
             thread_id: id.parse().ok(),

@@ -101,7 +101,7 @@ pub async fn transcript(room: Arc<Room>, call: Call, input: Input) -> Result<Pag
 /// The cursor of the first page. With Cloudroom down, it is no earlier than the cache reaches.
 async fn start(
     room: &Room,
-    followed: &Followed,
+    followed: &Arc<Followed>,
     last: Option<usize>,
     is_stale: bool,
 ) -> Result<u64> {

@@ -57,7 +57,7 @@ pub async fn wait(room: Arc<Room>, call: Call, input: Input) -> Result<Waited> {
     }
     let patience =
         call.patience.unwrap_or(Duration::from_millis(wait_ms.unwrap_or(DEFAULT_WAIT_MS)));
-    let give_up = Instant::now() + patience.min(Duration::from_hours(24 * 365));
+    let give_up = call.end_of_wait(patience.min(Duration::from_hours(24 * 365)));
 
     let board = Board::new(vec![None; ids.len()]);
     let watchers = ids

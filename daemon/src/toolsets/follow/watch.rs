@@ -1,22 +1,28 @@
 //! Watching one id of a wait: a request, a thread, or another toolset's job. It makes no reads of its
 //! own while hints arrive, so any number of waiters cost Cloudroom the same as one.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::time::timeout;
+
 use super::report::Seen;
 use super::wait::Board;
-use crate::core::jobs::{Jobs, Standing, State};
+use crate::core::jobs::{Jobs, State};
 use crate::core::journal::{Entry, RequestId, Stage, Text};
 use crate::core::{self, Call, Error, Result};
 use crate::toolsets::cloudroom::message::{Note, SPAWN, TELL};
 use crate::toolsets::cloudroom::mirror::Subject;
 use crate::toolsets::cloudroom::names::{ProjectId, ThreadId};
 use crate::toolsets::cloudroom::proof::Finding;
-use crate::toolsets::cloudroom::{Code, Opened, Room, is_gone};
+use crate::toolsets::cloudroom::{Code, Opened, Room, is_gone, is_out_of_bounds};
 
 /// How often a request that is being sent, or a thread that cannot be read yet, is looked at again.
 const LOOK_AGAIN: Duration = Duration::from_millis(250);
+
+/// Past the slowest poll, a reading that has not come means that Cloudroom hangs.
+const OVERDUE: Duration = Duration::from_secs(8);
 
 pub struct Watcher<'a> {
     pub room: &'a Room,
@@ -88,39 +94,51 @@ impl Watcher<'_> {
 
     async fn request(&self, id: &RequestId) -> Result<()> {
         loop {
-            let entry = self.entry(id).await?;
+            let server = self.room.server;
+            // Asked on both sides of the reading, since an attempt may end or begin during it.
+            let is_under_way = || server.core.writes.is_under_way(server.name(), id);
+            let (was_under_way, entry) = (is_under_way(), self.entry(id).await);
+            let has_left = |entry: &Entry| matches!(entry.stage, Stage::Unknown | Stage::Done);
+            let is_refused = entry.as_ref().is_err_and(is_out_of_bounds);
+            if (was_under_way || is_under_way())
+                && !is_refused
+                && !entry.as_ref().is_ok_and(has_left)
+            {
+                self.post(Seen::of_request(id, entry.ok().as_ref(), State::Queued, None));
+                tokio::time::sleep(LOOK_AGAIN).await;
+                continue;
+            }
+            let entry = entry?;
             let (state, why) = match entry.stage {
-                Stage::Preparing | Stage::Sending => (State::Queued, None),
                 Stage::Waiting => (
                     State::NeedsInput,
                     Some(format!("It waits for the person to run `roomd approve {}`.", entry.id)),
                 ),
-                Stage::Failed => (
+                Stage::Preparing | Stage::Failed => (
                     State::Failed,
                     Some(format!(
                         "It was never delivered: {}",
                         entry.reason.as_deref().unwrap_or_default()
                     )),
                 ),
-                Stage::Unknown | Stage::Done => match self.room.track(&entry).await {
-                    Some((thread, subject)) => {
-                        return self.thread(&thread, Some((subject, &entry))).await;
-                    }
-                    None => (
-                        State::Unknown,
-                        Some(
-                            "Its thread is not known. Repeat the thread_spawn to learn it.".into(),
+                // It stays at `Sending` if its outcome could not be journaled.
+                Stage::Sending | Stage::Unknown | Stage::Done => {
+                    match self.room.track(&entry).await {
+                        Some((thread, subject)) => {
+                            return self.thread(&thread, Some((subject, &entry))).await;
+                        }
+                        None => (
+                            State::Unknown,
+                            Some(
+                                "Its thread is not known. Repeat the thread_spawn to learn it."
+                                    .into(),
+                            ),
                         ),
-                    ),
-                },
+                    }
+                }
             };
-            let standing = Standing { state, error: why, ..Standing::default() };
-            let thread_id = entry.target.as_ref().and_then(|target| target.parse().ok());
-            self.post(Seen { thread_id, request_id: Some(entry.id), standing, ..Seen::default() });
-            if state != State::Queued {
-                return Ok(());
-            }
-            tokio::time::sleep(LOOK_AGAIN).await;
+            self.post(Seen::of_request(&entry.id, Some(&entry), state, why));
+            return Ok(());
         }
     }
 
@@ -150,11 +168,14 @@ impl Watcher<'_> {
             changes.mark_unchanged();
             let found =
                 if is_stale { None } else { followed.find(transport, subject.clone()).await.ok() };
-            let finding;
-            (subject, finding) = found.unwrap_or_else(|| followed.glance(subject));
+            let (meant, finding) = found.unwrap_or_else(|| followed.glance(subject.clone()));
+            let request_id = meant.as_ref().and_then(|meant| meant.request_id.clone());
+            // What was newest before an outage may not be by now.
+            if !is_stale {
+                subject = meant;
+            }
             subject.iter().for_each(|subject| followed.pin(subject));
 
-            let request_id = subject.as_ref().and_then(|subject| subject.request_id.clone());
             let Finding { standing, answer, .. } = finding;
             let has_ended = !standing.state.is_under_way();
             let answer = match (answer.filter(|_| has_ended), &request_id) {
@@ -164,34 +185,34 @@ impl Watcher<'_> {
                 }
                 _ => None,
             };
-            if has_ended || followed.project() != project {
+            if has_ended || followed.is_fresh() || followed.project() != project {
                 // The thread or its project may have left the allowlist while the wait went on.
                 project = followed.project();
                 self.check_allowed(project.as_ref()).await?;
             }
             let has_work = standing.state.is_final() && self.room.is_http();
             let work = if has_work { followed.sighting().await } else { None };
-            let is_over = standing.state == State::Completed;
-            let stale_since = followed
-                .picture()
-                .situation
-                .as_ref()
-                .map(|known| known.as_of)
-                .filter(|_| is_stale && !is_over);
-            self.post(Seen {
+            let is_over = standing.state == State::Completed && subject.is_some();
+            let as_of = followed.picture().situation.as_ref().map(|known| known.as_of);
+            let seen = Seen {
                 thread_id: Some(thread.clone()),
                 request_id,
                 standing,
                 answer,
-                stale_since,
+                stale_since: as_of.filter(|_| is_stale && !is_over),
                 work,
                 ..Seen::default()
-            });
+            };
+            self.post(seen.clone());
             if is_over {
                 return Ok(());
             }
             // An outage does not end the wait: the work goes on in the cloud meanwhile.
-            let _ = followed.changed(&mut changes, transport).await;
+            let mut change = pin!(followed.changed(&mut changes, transport));
+            if timeout(OVERDUE, &mut change).await.is_err() {
+                self.post(Seen { stale_since: as_of, ..seen });
+                let _ = change.await;
+            }
             is_stale = followed.is_unreadable();
         }
     }
@@ -199,12 +220,7 @@ impl Watcher<'_> {
     async fn check_allowed(&self, project: Option<&ProjectId>) -> Result<()> {
         let Some(project) = project else { return Ok(()) };
         match self.room.verdict(project).await {
-            Err(refusal)
-                if refusal.is(Code::RepositoryNotAllowed)
-                    || refusal.is(Code::RepositoryMismatch) =>
-            {
-                Err(refusal)
-            }
+            Err(refusal) if is_out_of_bounds(&refusal) => Err(refusal),
             _ => Ok(()),
         }
     }
@@ -217,10 +233,7 @@ impl Watcher<'_> {
                 Err(error) => error,
             };
             let is_passing = error.is(Code::CloudroomUnreachable)
-                || error
-                    .field("http_status")
-                    .and_then(|status| status.as_u64())
-                    .is_some_and(|status| status >= 500);
+                || error.http_status().is_some_and(|status| status >= 500);
             let Some(entry) = entry.filter(|_| is_passing || is_gone(&error)) else {
                 return Err(error);
             };

@@ -1,10 +1,12 @@
 //! `thread_get`: a thread's state, its latest output and a page of its events.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use tokio::time::timeout;
 
 use crate::core::clock::Millis;
 use crate::core::jobs::State;
@@ -23,6 +25,9 @@ pub const ABOUT: &str = "Read a Cloud thread: its state, latest output and a pag
 
 const EVENT_DATA_CHARS: usize = 4000;
 const PAGE_DATA_CHARS: usize = 24_000;
+
+/// How long a first read searches a long turn for the message that began it.
+const LOOK_BACK: Duration = Duration::from_secs(2);
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Input {
@@ -86,8 +91,12 @@ pub async fn get(room: Arc<Room>, _: Call, input: Input) -> Result<Got> {
     let opened = room.open(&thread_id).await?;
     let Opened { followed, is_stale, .. } = &opened;
     let (subject, finding) = match subject {
-        Some(_) if !is_stale => followed.find(&*room.transport, subject).await?,
-        _ => followed.glance(subject),
+        _ if *is_stale => followed.glance(subject),
+        Some(_) => followed.find(&*room.transport, subject).await?,
+        None => match timeout(LOOK_BACK, followed.find(&*room.transport, None)).await {
+            Ok(found) => found?,
+            Err(_) => followed.glance(None),
+        },
     };
     let (situation, rewinds) = {
         let picture = followed.picture();

@@ -1,5 +1,7 @@
 //! What the client and the next daemon see when a daemon goes.
 
+use roomd_proto::handshake::RESENT_METHOD;
+
 use super::super::request::{SOON, STRIKES};
 use super::*;
 
@@ -23,8 +25,9 @@ fn a_legacy_session_is_restored_unseen() {
 
     bench.restart(RELEASE);
     let sent = bench.daemon_gets();
-    assert_eq!(methods(&sent), ["initialize", say::INITIALIZED, DELIVERED_METHOD, "tools/call"]);
-    assert_eq!(sent[3]["id"], open);
+    let restored = ["initialize", say::INITIALIZED, DELIVERED_METHOD, RESENT_METHOD, "tools/call"];
+    assert_eq!(methods(&sent), restored);
+    assert_eq!((&sent[3]["params"]["id"], &sent[4]["id"]), (&open, &open));
     bench.answer(&sent[0]["id"], json!({}));
     bench.answer(&open, json!({}));
     assert_eq!(bench.client_gets(), [response(&json!(2), json!({}))]);

@@ -9,12 +9,13 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use super::turn_end::Reading;
 use super::{Picture, Subject};
+use crate::core::Result;
 use crate::core::journal::Entry;
-use crate::core::{Error, Result};
 use crate::toolsets::cloudroom::Server;
 use crate::toolsets::cloudroom::message::Message;
 use crate::toolsets::cloudroom::model::ClippedOutput;
 use crate::toolsets::cloudroom::names::{ProjectId, ThreadId};
+use crate::toolsets::cloudroom::settings::TransportKind;
 use crate::toolsets::cloudroom::transport::Transport;
 
 /// How long a first read waits for its subscription, so that it need not be read twice.
@@ -50,16 +51,34 @@ pub(super) enum Coverage {
 pub(super) struct Signs {
     /// The last hint, write or gap.
     pub changed_at: Instant,
-    /// When the last reading began, and how it went.
-    pub read: Option<(Instant, Option<Error>)>,
+    pub read: Option<LastRead>,
     /// When a reading last found news.
     pub lively_at: Instant,
     pub wanted_at: Instant,
     /// Hints were missed, or one told of a rewrite or an interaction.
     pub needs_thorough_read: bool,
+    /// The cache may hold rows that are gone, so events are read from Cloudroom.
+    pub cache_missed_a_change: bool,
     pub is_busy: bool,
     pub is_scheduled: bool,
     pub is_backfilling: bool,
+}
+
+#[derive(Clone)]
+pub(super) struct LastRead {
+    pub began: Instant,
+    by: TransportKind,
+    outcome: Result<()>,
+}
+
+impl LastRead {
+    /// `room-cli` shows less than HTTP does, and each agent has a `room-cli` of its own to fail.
+    fn serves(&self, reader: TransportKind) -> bool {
+        match self.outcome {
+            Ok(()) => self.by == TransportKind::Http || reader == TransportKind::Cli,
+            Err(_) => self.by == TransportKind::Http && reader == TransportKind::Http,
+        }
+    }
 }
 
 impl Followed {
@@ -71,6 +90,7 @@ impl Followed {
             lively_at: now,
             wanted_at: now,
             needs_thorough_read: true,
+            cache_missed_a_change: false,
             is_busy: false,
             is_scheduled: false,
             is_backfilling: false,
@@ -103,13 +123,15 @@ impl Followed {
 
     pub fn is_fresh(&self) -> bool {
         let signs = self.signs.lock();
-        let is_read = matches!(signs.read, Some((began, None)) if began > signs.changed_at);
-        is_read && self.is_covered()
+        let is_current = |read: &LastRead| {
+            read.began > signs.changed_at && read.by == TransportKind::Http && read.outcome.is_ok()
+        };
+        signs.read.as_ref().is_some_and(is_current) && self.is_covered()
     }
 
     /// Whether the last reading failed, so that the picture is only what was seen before.
     pub fn is_unreadable(&self) -> bool {
-        matches!(self.signs.lock().read, Some((_, Some(_))))
+        self.signs.lock().read.as_ref().is_some_and(|read| read.outcome.is_err())
     }
 
     pub(super) fn is_covered(&self) -> bool {
@@ -135,6 +157,15 @@ impl Followed {
         transport: &dyn Transport,
         since: Instant,
     ) -> Result<()> {
+        // Pushed changes are read over HTTP anyway, and others rely on all that this shows.
+        let is_pushed = transport.kind() == TransportKind::Cli && self.is_covered();
+        if is_pushed && self.read_since(&*self.server.client, since).await.is_ok() {
+            return Ok(());
+        }
+        self.read_since(transport, since).await
+    }
+
+    async fn read_since(self: &Arc<Self>, transport: &dyn Transport, since: Instant) -> Result<()> {
         if self.is_fresh() {
             return Ok(());
         }
@@ -142,14 +173,13 @@ impl Followed {
         if self.is_fresh() {
             return Ok(());
         }
-        if let Some((_, outcome)) =
-            self.signs.lock().read.clone().filter(|(began, _)| *began > since)
-        {
-            return outcome.map_or(Ok(()), Err);
+        let (by, last) = (transport.kind(), self.signs.lock().read.clone());
+        if let Some(shared) = last.filter(|read| read.began > since && read.serves(by)) {
+            return shared.outcome;
         }
         let began = Instant::now();
         let outcome = Box::pin(self.sync(transport, began)).await;
-        self.signs.lock().read = Some((began, outcome.clone().err()));
+        self.signs.lock().read = Some(LastRead { began, by, outcome: outcome.clone() });
         self.backfill();
         outcome
     }
@@ -163,7 +193,7 @@ impl Followed {
     ) -> Result<()> {
         let (last_read, pause) = {
             let signs = self.signs.lock();
-            let last_read = signs.read.as_ref().map_or(signs.changed_at, |(began, _)| *began);
+            let last_read = signs.read.as_ref().map_or(signs.changed_at, |read| read.began);
             (last_read, (signs.lively_at.elapsed() / 4).clamp(POLL_FASTEST, POLL_SLOWEST))
         };
         let due = if self.is_fresh() {

@@ -61,12 +61,11 @@ impl Picture {
             None => Finding::new(State::Queued, Basis::Absent),
             Some(situation) => {
                 let is_recent = |since| request.is_none_or(|request| since > request.known_since);
-                let delivery = message.key().and_then(|key| self.deliveries.get(&key));
                 let evidence = Evidence {
                     situation,
                     history: &self.history,
                     is_steady: self.steady_since.is_some_and(is_recent),
-                    delivery: delivery.unwrap_or(&Delivery::NotKnown),
+                    delivery: self.delivery(message),
                 };
                 proof::judge(message, evidence)
             }
@@ -82,6 +81,10 @@ impl Picture {
         }
     }
 
+    fn delivery(&self, message: &Message) -> &Delivery {
+        message.key().and_then(|key| self.deliveries.get(&key)).unwrap_or(&Delivery::NotKnown)
+    }
+
     /// The newest message from any source, or what to say while it cannot be told which that is.
     pub fn newest(&self) -> Result<Subject, Finding> {
         let Some(situation) = self.situation.as_ref().filter(|_| !self.is_gone) else {
@@ -91,18 +94,25 @@ impl Picture {
         };
         let (shown, ours) = (&situation.shown, self.requests.last());
         let queued = situation.queue.iter().max_by_key(|queued| queued.created_at);
+        let requested = self.history.marks.iter().rev().find_map(|mark| match &mark.what {
+            What::Requested { creq, .. } => Some((mark.at, creq)),
+            _ => None,
+        });
+        let came_later =
+            |request: &Request| requested.is_none_or(|(at, _)| request.created_at > at);
         let is_newest = |request: &&Request| match queued {
             Some(queued) if queued.created_at.is_none_or(|at| at >= request.created_at) => false,
             Some(_) => {
                 request.message != Message::Untraceable
                     && request.ending.as_ref().is_none_or(|end| end.state != State::Cancelled)
             }
-            // On its way, and not to be seen yet.
+            // Not to be seen yet, which is no reason to take the turn before it for the newest.
             None => {
-                let finding = self.judge_message(&request.message, Some(request));
-                finding.basis == Basis::Absent
-                    && !finding.standing.state.is_final()
-                    && finding.standing.state != State::Unknown
+                let Finding { standing, basis, .. } =
+                    self.judge_message(&request.message, Some(request));
+                let is_on_its_way = !standing.state.is_final() && standing.state != State::Unknown;
+                let may_be_saved = self.delivery(&request.message) != &Delivery::NeverSaved;
+                basis == Basis::Absent && (is_on_its_way || (may_be_saved && came_later(request)))
             }
         };
         if let Some(request) = ours.filter(is_newest) {
@@ -114,15 +124,8 @@ impl Picture {
         if let Some(queued) = queued {
             return Ok(self.subject(Message::Queued(queued.id.clone())));
         }
-        let unread = |state| {
-            Finding::new(state, Basis::NeedsHistory).because("Its events have not been read yet.")
-        };
         if self.is_behind {
-            return Err(unread(if shown.thread.is_at_rest() {
-                State::Unknown
-            } else {
-                State::Running
-            }));
+            return Err(proof::unread(situation));
         }
         if shown.thread.is_at_rest()
             && shown.has_undelivered()
@@ -130,13 +133,13 @@ impl Picture {
         {
             return Err(Finding::new(State::Queued, Basis::Absent));
         }
-        let requested = self.history.marks.iter().rev().find_map(|mark| match &mark.what {
-            What::Requested { creq, .. } => Some(Message::Requested(creq.clone())),
-            _ => None,
-        });
+        let unmarked = ours.filter(|ours| ours.message == Message::Untraceable && came_later(ours));
+        if let Some(request) = unmarked {
+            return Err(proof::unseen(request.created_at, situation));
+        }
         match requested {
-            Some(message) => Ok(self.subject(message)),
-            None if self.history.extent.floor > 0 => Err(unread(State::Unknown)),
+            Some((_, creq)) => Ok(self.subject(Message::Requested(creq.clone()))),
+            None if self.history.extent.floor > 0 => Err(proof::unread(situation)),
             None => Ok(self.subject(Message::First(shown.thread.id.clone()))),
         }
     }

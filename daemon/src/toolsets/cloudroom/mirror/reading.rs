@@ -60,11 +60,11 @@ impl Followed {
     /// Brings its entry in the cached list up to date. A guess from Cloudroom's list may have
     /// replaced that entry since the last reading, so even a fresh picture is saved again.
     pub async fn mend_entry(self: &Arc<Self>, transport: &dyn Transport) -> Result<()> {
-        if !self.is_fresh() {
-            return self.refresh(transport).await;
+        if self.is_fresh() {
+            self.save().await;
         }
-        self.save().await;
-        Ok(())
+        self.refresh(transport).await?;
+        self.find(transport, None).await.map(drop)
     }
 
     /// Up to `limit` events after `seq`, and whether there may be more.
@@ -82,7 +82,7 @@ impl Followed {
             return Ok((Vec::new(), false));
         }
         let cached = self.server.cache().events(self.key(), seq, limit).await.ok().flatten();
-        match cached {
+        match cached.filter(|_| !self.signs.lock().cache_missed_a_change) {
             Some((events, _)) if events.len() == limit => Ok((events, true)),
             Some((events, head)) if head >= extent.head.seq && !is_behind => Ok((events, false)),
             _ => transport
@@ -106,7 +106,7 @@ impl Followed {
     /// The thread's latest output, which is read once for each refresh, and only if asked for.
     pub async fn output(&self, transport: &dyn Transport) -> Result<Arc<ClippedOutput>> {
         let mut known = self.output.lock().await;
-        let reading = self.signs.lock().read.as_ref().map(|(began, _)| *began);
+        let reading = self.signs.lock().read.as_ref().map(|read| read.began);
         if let Some((_, output)) = known.as_ref().filter(|(began, _)| Some(*began) == reading) {
             return Ok(output.clone());
         }
@@ -162,9 +162,21 @@ impl Followed {
         }
     }
 
+    /// Reads every event that is not here yet.
+    pub async fn read_whole(self: &Arc<Self>, transport: &dyn Transport) -> Result<()> {
+        loop {
+            let is_behind = self.picture().is_behind;
+            if is_behind {
+                self.refresh(transport).await?;
+            } else if self.read_older(transport).await?.is_none() {
+                return Ok(());
+            }
+        }
+    }
+
     /// Reads one more page backwards. `None` at the start of the history, else whether the cache has
     /// room for more.
-    pub async fn read_older(&self, transport: &dyn Transport) -> Result<Option<bool>> {
+    pub async fn read_older(self: &Arc<Self>, transport: &dyn Transport) -> Result<Option<bool>> {
         let _turn = self.turn.lock().await;
         let floor = self.picture().history.extent.floor;
         if floor == 0 {
@@ -178,7 +190,14 @@ impl Followed {
             page => page?,
         };
         let floor = page.events.first().filter(|_| page.is_full).map_or(0, |oldest| oldest.seq - 1);
-        Ok(Some(self.rewrite(page.events, |history, events| history.prepend(events, floor)).await))
+        let state_was_open = self.glance(None).1.basis == Basis::NeedsHistory;
+        let has_room =
+            self.rewrite(page.events, |history, events| history.prepend(events, floor)).await;
+        self.record_endings(transport).await;
+        if state_was_open {
+            self.save().await;
+        }
+        Ok(Some(has_room))
     }
 
     /// Fetches the older history in the background, for search and for later readers.

@@ -292,7 +292,9 @@ impl Followed {
         let before = self.picture().history.extent.clone();
         self.picture.send_modify(|picture| change(&mut picture.history, &events));
         let after = self.picture().history.extent.clone();
-        match self.server.cache().rewrite(self.key(), before, after, events).await {
+        let written = self.server.cache().rewrite(self.key(), before, after, events).await;
+        self.signs.lock().cache_missed_a_change = written.is_err();
+        match written {
             Ok(Some(has_room)) => has_room,
             Ok(None) => {
                 // The cache was rebuilt or has evicted the thread, so both start again from nothing.
@@ -302,17 +304,16 @@ impl Followed {
                     (picture.steady_since, picture.is_behind) = (None, true);
                     false
                 });
-                self.save().await;
                 self.signs.lock().changed_at = Instant::now();
+                self.save().await;
                 false
             }
-            // Reads fall through to Cloudroom for as long as the cache cannot be written.
             Err(_) => false,
         }
     }
 
     /// Puts proved endings in the journal, where they outlast the cache and the thread.
-    async fn record_endings(self: &Arc<Self>, transport: &dyn Transport) {
+    pub(super) async fn record_endings(self: &Arc<Self>, transport: &dyn Transport) {
         let proved: Vec<_> = {
             let picture = self.picture();
             let open = picture.requests.iter().filter(|request| request.ending.is_none());

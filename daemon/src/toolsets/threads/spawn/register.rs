@@ -1,13 +1,16 @@
 //! Finding the project of a GitHub repository, and registering the repository if it has none.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use reqwest::{Method, StatusCode};
 use serde_json::{Value, json};
 
+use crate::core::clock::Millis;
 use crate::core::journal::{Entry, Filter};
 use crate::core::write::Attempt;
-use crate::core::{Error, Result, clock};
+use crate::core::{Core, Error, Result, Shared, clock};
 use crate::toolsets::cloudroom::names::{GithubRepo, ProjectId};
 use crate::toolsets::cloudroom::{Code, Room};
 
@@ -59,7 +62,16 @@ pub async fn project_of(
         .with("returned_project_id", project))
 }
 
-/// A registration goes on when the daemon that sent it dies, and its lane does not.
+/// When each registration that got no answer was given up on, by server and repository.
+struct Unanswered(Mutex<HashMap<(String, String), Millis>>);
+
+impl Shared for Unanswered {
+    fn create(_: &'static Core) -> Self {
+        Self(Mutex::default())
+    }
+}
+
+/// A registration goes on when its connection or the daemon that sent it dies. Its lane does not.
 async fn find_once_registered(room: &Room, repo: &GithubRepo) -> Result<Option<ProjectId>> {
     let core = room.server.core;
     let is_orphan = |entry: &&Entry| {
@@ -68,7 +80,10 @@ async fn find_once_registered(room: &Room, repo: &GithubRepo) -> Result<Option<P
             && entry.updated_at < core.started_at
     };
     let recent = core.journal.list(Filter::default()).await?;
-    let sent_at = recent.iter().filter(is_orphan).map(|entry| entry.updated_at).max();
+    let key = (room.server.name().to_owned(), repo.to_string());
+    let unanswered = core.shared::<Unanswered>().0.lock().get(&key).copied();
+    let orphans = recent.iter().filter(is_orphan).map(|entry| entry.updated_at);
+    let sent_at = orphans.chain(unanswered).max();
     loop {
         let is_over = sent_at < Some(clock::ago(REGISTRATION_TIME));
         match find(room, repo).await? {
@@ -103,7 +118,11 @@ async fn register(room: &Room, repo: &GithubRepo) -> Result<ProjectId> {
         .await;
     let response = sent.map_err(|error| match error {
         _ if error.is(Code::OutputLimit) => failed(Code::GithubResponseLimit, error.to_string()),
-        _ if error.outcome_unknown() => failed(Code::GithubRegistrationFailed, error.to_string()),
+        _ if error.outcome_unknown() => {
+            let key = (room.server.name().to_owned(), repo.to_string());
+            room.server.core.shared::<Unanswered>().0.lock().insert(key, clock::now());
+            failed(Code::GithubRegistrationFailed, error.to_string())
+        }
         _ => error,
     })?;
     let answer: Value = serde_json::from_slice(&response.body).unwrap_or_default();

@@ -42,6 +42,7 @@ async fn may_have_switched(room: &Room, since: Millis) -> Result<bool> {
             Err(refusal) if is_out_of_bounds(&refusal) => continue,
             opened => opened?,
         };
+        opened.followed.read_whole(&*room.transport).await?;
         let picture = opened.followed.picture();
         if picture.history.marks.iter().any(|mark| mark.what == What::Switched) {
             return Ok(true);

@@ -48,11 +48,14 @@ pub struct Entry {
     /// Its events have not been read since it last changed, so `state` is only Cloudroom's status.
     #[serde(skip)]
     pub is_behind: bool,
+    /// Its oldest events are not cached.
+    #[serde(skip)]
+    pub is_partial: bool,
     #[serde(skip)]
     pub place: Place,
 }
 
-const SELECT: &str = "SELECT id, state, title, project, server, updated_at, as_of, behind, urgency, key FROM threads";
+const SELECT: &str = "SELECT id, state, title, project, server, updated_at, as_of, behind, urgency, key, floor > 0 FROM threads";
 
 impl Cache {
     pub async fn list(&self, query: Query) -> Result<Vec<Entry>> {
@@ -248,6 +251,7 @@ fn entry(row: &Row) -> rusqlite::Result<Entry> {
         updated_at: row.get(5)?,
         as_of: row.get(6)?,
         is_behind: row.get(7)?,
+        is_partial: row.get(10)?,
         place: Place::new(
             row.get::<_, Option<i64>>(8)?.unwrap_or(i64::MAX),
             row.get(5)?,
