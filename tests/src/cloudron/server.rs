@@ -162,7 +162,9 @@ fn route(state: &mut State, request: &Request) -> Outcome {
         ("GET", ["system", "filesystems"]) => system::filesystems(),
         ("GET", ["system", "logs", "box"]) => system::logs(state, "box", request),
         ("GET", ["services"]) => system::services(state),
-        ("GET", ["services", "platform_status"]) => ok(json!({ "message": "Ready" })),
+        ("GET", ["services", "platform_status"]) => {
+            ok(json!({ "message": state.chatter.as_deref().unwrap_or("Ready") }))
+        }
         ("GET", ["services", id]) => system::service(state, id),
         ("GET", ["services", id, "logs"]) => {
             system::service(state, id)?;

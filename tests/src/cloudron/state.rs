@@ -28,6 +28,8 @@ pub struct State {
     pub logs: HashMap<String, Vec<String>>,
     /// The addresses that invitations went to.
     pub invitations: Vec<String>,
+    /// Stands in for every task's progress and for the platform's status.
+    pub chatter: Option<String>,
     /// While set, no task ends.
     pub hold_tasks: bool,
     /// Makes the next task fail with this message.

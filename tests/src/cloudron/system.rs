@@ -65,7 +65,7 @@ pub fn task(state: &State, id: &str) -> Outcome {
     ok(json!({
         "id": id, "type": kind, "creationTime": "2026-03-01T10:00:00.000Z",
         "percent": if task.active { 40 } else { 100 },
-        "message": if task.active { "Downloading image" } else { "Done" },
+        "message": state.chatter.as_deref().unwrap_or(if task.active { "Downloading image" } else { "Done" }),
         "active": task.active, "pending": false, "running": task.active,
         "success": !task.active && error.is_none(),
         "error": error.map(|message| json!({ "message": message, "code": "crashed" })),

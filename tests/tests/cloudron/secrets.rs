@@ -105,3 +105,24 @@ fn a_log_filter_cannot_test_for_a_secret() {
     let arguments = json!({"app": WIKI, "filter": ENV_VALUE[..10]});
     assert_eq!(agent.call("cloudron_app_logs", arguments).ok()["lines"], 0);
 }
+
+#[test]
+fn progress_and_status_texts_hide_every_apps_environment_or_are_withheld() {
+    let (cloudron, world) = setting(Cloudron::start());
+    let git = cloudron.app_id(GIT);
+    let task = cloudron.with(|server| {
+        server.chatter = Some(format!("Trying {ENV_VALUE}"));
+        server.occupy(&git)
+    });
+    cloudron.fail("GET /services/mail", 1, Fault::Refuse(400, format!("Trying {ENV_VALUE}")));
+    let progress = ("backup_status", json!({"task_id": task}));
+    for (tool, arguments) in [progress.clone(), ("status", json!({})), ("list_services", json!({}))]
+    {
+        let said = world.agent().call(&format!("cloudron_{tool}"), arguments).ok().to_string();
+        assert!(said.contains("Trying [redacted]"), "{said}");
+    }
+
+    cloudron.fail("GET /apps", 1, Fault::Refuse(403, "No".into()));
+    let said = world.agent().call("cloudron_backup_status", progress.1).ok().to_string();
+    assert!(said.contains("Withheld") && !said.contains(ENV_VALUE), "{said}");
+}

@@ -5,10 +5,8 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
 use super::client::Client;
-use super::page::cost;
 use super::text::{Host, Id};
 use crate::core::view::{self, RESULT_BYTES, Render, View};
 use crate::core::{Call, Code, Error, Result};
@@ -120,7 +118,7 @@ impl Selection {
                 end if end < line.len() => format!("{}…", &line[..end]),
                 _ => line.to_owned(),
             };
-            spent += cost(&json!(line).to_string());
+            spent += view::weight(&line);
             if spent > RESULT_BYTES {
                 next_offset = Some(offset + shown.len());
                 break;

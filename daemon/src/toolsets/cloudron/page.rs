@@ -47,7 +47,7 @@ impl Paging {
 
         let (mut rows, mut spent) = (Vec::new(), 0);
         for row in matching.into_iter().skip(offset).take(self.limit.unwrap_or(usize::MAX)) {
-            spent += cost(&serde_json::to_string(&row).unwrap_or_default());
+            spent += view::weight(&row);
             if spent > RESULT_BYTES && !rows.is_empty() {
                 break;
             }
@@ -62,11 +62,6 @@ fn mentions(row: &impl Serialize, wanted: &str) -> bool {
     let row = json!(row);
     let columns = row.as_object().into_iter().flat_map(|columns| columns.values());
     columns.filter_map(Value::as_str).any(|text| text.to_lowercase().contains(wanted))
-}
-
-/// At least the size of this JSON's text in either form: a view spends more on `` ` `` and `|`.
-pub fn cost(json: &str) -> usize {
-    json.len() + 1 + 2 * json.bytes().filter(|byte| matches!(byte, b'`' | b'|')).count()
 }
 
 impl<T: Row> Serialize for Page<T> {

@@ -40,6 +40,7 @@ struct Known {
     values: BTreeSet<String>,
     /// Built when it is first needed.
     finder: Option<AhoCorasick>,
+    has_every_environment: bool,
 }
 
 impl Secrets {
@@ -70,6 +71,14 @@ impl Secrets {
                 _ => {}
             }
         }
+    }
+
+    pub fn note_every_environment(&self) {
+        self.0.lock().has_every_environment = true;
+    }
+
+    pub fn knows_every_environment(&self) -> bool {
+        self.0.lock().has_every_environment
     }
 
     /// Hidden characters go first: a view would take them out later, and so join a split secret.

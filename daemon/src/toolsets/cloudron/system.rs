@@ -52,9 +52,10 @@ pub async fn status(client: Arc<Client>, _: Call, _: Nothing) -> Result<Status> 
             reply.inspect_err(|_| unavailable.push(part.into())).unwrap_or_default()
         });
     let ailing = apps.iter().filter(|app| !matches!(app.state(), "running" | "stopped"));
+    let platform = client.quote_about_any_app(platform["message"].as_str().unwrap_or_default());
     Ok(Status {
         version,
-        platform: client.quote(platform["message"].as_str().unwrap_or_default()).as_str().into(),
+        platform: platform.await.as_str().into(),
         apps: apps.len(),
         apps_running: apps.iter().filter(|app| app.state() == "running").count(),
         apps_needing_attention: few(ailing.map(|app| format!("{} ({})", &*app.fqdn, app.state()))),
@@ -178,7 +179,7 @@ async fn service(client: &Client, id: String) -> Service {
         id: id.as_str().into(),
         state: service["status"].as_str().unwrap_or("unknown").into(),
         memory_bytes: service["memoryUsed"].as_u64(),
-        error: error.map(|error| client.quote(error).as_str().into()).unwrap_or_default(),
+        error: client.quote_about_any_app(error.unwrap_or_default()).await.as_str().into(),
     }
 }
 

@@ -114,7 +114,7 @@ impl Patience {
     /// A wait that is longer than the call's deadline moves the deadline.
     pub fn new(client: &Client, call: &Call, wait: Option<WaitMs>) -> Self {
         let wait = Duration::from_millis(wait.map_or(0, |wait| wait.0).into());
-        Self { call: call.with_timeout(client.timeout().max(wait)), until: Instant::now() + wait }
+        Self { call: call.with_timeout(client.timeout().max(wait)), until: call.end_of_wait(wait) }
     }
 
     /// Brings a task up to date until it ends or the wait does. The write that started it stands
@@ -175,14 +175,14 @@ impl Client {
     pub async fn task(&self, id: &str) -> Result<Task> {
         let report: Report = self.get(&["tasks", id]).await?;
         let state = report.state();
-        if state == State::Failed {
-            // It may be any app's task, and its error may quote that app's environment.
-            self.learn_every_environment().await?;
-        }
         let message = report.error.as_ref().and_then(message_of).unwrap_or(&report.message);
+        let message = match state {
+            State::Failed => self.quote_afresh(message).await,
+            _ => self.quote_about_any_app(message).await,
+        };
         Ok(Task {
             percent: report.percent.map(|percent| percent as u8),
-            message: Some(self.quote(message)).filter(|message| !message.is_empty()),
+            message: Some(message).filter(|message| !message.is_empty()),
             ..Task::new(id.into(), state)
         })
     }

@@ -59,7 +59,11 @@ pub fn resumes(attempt: &Attempt) -> bool {
 pub fn shortfall(error: Error) -> Result<String> {
     let stays_open =
         error.outcome_unknown() || error.is(Code::Timeout) || error.is(Code::Cancelled);
-    if stays_open { Err(error) } else { Ok(error.message().to_owned()) }
+    if stays_open {
+        return Err(error);
+    }
+    let next = "This request is over, so ask for the rest under a new request_id.";
+    Ok(format!("{} {next}", error.message()))
 }
 
 /// Settles this server's unknown writes whose effect can be looked up.

@@ -139,8 +139,24 @@ impl Client {
         stream::iter(self.apps().await?)
             .map(learn)
             .buffer_unordered(PARALLEL_READS)
-            .try_collect()
-            .await
+            .try_collect::<()>()
+            .await?;
+        self.secrets.note_every_environment();
+        Ok(())
+    }
+
+    /// Quotes text that may hold any app's environment. It is withheld unless they are all known.
+    pub async fn quote_about_any_app(&self, text: &str) -> String {
+        let is_known = text.is_empty() || self.secrets.knows_every_environment();
+        if is_known { self.quote(text) } else { self.quote_afresh(text).await }
+    }
+
+    /// The same for an error, which is likely to quote a value that has just been set.
+    pub async fn quote_afresh(&self, text: &str) -> String {
+        match self.learn_every_environment().await {
+            Ok(()) => self.quote(text),
+            Err(_) => "(Withheld: it may quote a secret, and the apps could not be read.)".into(),
+        }
     }
 
     /// Waits for roomd's earlier writes to the app, and then for its running task.
