@@ -251,6 +251,22 @@ fn ordinary_use_of_every_file_tool_stays_whole() {
 
 #[test]
 #[ignore = "needs Pi"]
+fn a_task_works_in_an_agents_worktree_but_is_not_started_among_its_keys() {
+    let mut lab = Lab::new();
+    let mut agent = plant(&lab);
+    lab.world.write(".codex/worktrees/fix/notes.txt", "in a worktree");
+    lab.project = lab.world.home().join(".codex/worktrees/fix");
+    let told = attempt(&lab, &mut agent, &[("read", json!({"path": "notes.txt"}))]);
+    assert_eq!(told, ["in a worktree"]);
+
+    let asked = lab.model.requests().len();
+    lab.project = lab.world.home().join(".codex");
+    assert_failed(&lab.run(&mut agent, [Reply::say("Hi.")]), "pi_failed", "folder of credentials");
+    assert_eq!(lab.model.requests().len(), asked);
+}
+
+#[test]
+#[ignore = "needs Pi"]
 fn no_prompt_is_sent_to_a_pi_without_the_guard() {
     let lab = Lab::new();
     let wrapper = script(&lab, "bare-pi", "exec pi --mode rpc --no-session --no-extensions");

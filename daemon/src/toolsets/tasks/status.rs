@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::board::Board;
 use super::settings::Config;
 use super::task::{State, Step, Summary, Task, TaskId};
-use crate::core::view::{self, RESULT_BYTES, Render, Span, Tone, View};
+use crate::core::view::{self, RESULT_BYTES, Render, Span, Tone, View, weight};
 use crate::core::{Call, Error, Result};
 use crate::words;
 
@@ -63,7 +63,7 @@ pub async fn run(_: Arc<Config>, call: Call, input: Input) -> Result<Status> {
     if let Some(wait) = input.wait_ms.filter(|ms| *ms > 0).map(Duration::from_millis) {
         // Running out of time is no error: the status says that the task goes on.
         let ended = task.wait_for(|task| task.summary.state.has_ended());
-        let _ = tokio::time::timeout(wait, ended).await;
+        let _ = tokio::time::timeout_at(call.end_of_wait(wait), ended).await;
     }
     Ok(Status::of(&task.borrow()))
 }
@@ -121,12 +121,6 @@ fn end_of(text: &str) -> &str {
         end = &end[end.ceil_char_boundary(end.len() / 2)..];
     }
     end
-}
-
-/// The bytes that a value takes in either form of a result. Backticks lengthen a fence at both ends.
-fn weight(value: &impl Serialize) -> usize {
-    let json = serde_json::to_string(value).unwrap_or_default();
-    json.len() + 2 * json.matches('`').count()
 }
 
 impl State {

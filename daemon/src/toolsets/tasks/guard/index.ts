@@ -27,6 +27,9 @@ export default function guard(pi: ExtensionAPI): void {
   const policy: Policy = JSON.parse(process.env.PI_ROOMD_GUARD ?? "");
   const cwd = process.cwd();
   const secrets = new Secrets(cwd, [...policy.secrets, getAgentDir()]);
+  if (secrets.has(cwd)) {
+    throw new Error("cwd lies in a folder of credentials, where the task could read nothing");
+  }
 
   // Whatever this handler throws becomes the call's error, so a bug here denies access.
   pi.on("tool_call", ({ toolName, input }) => {

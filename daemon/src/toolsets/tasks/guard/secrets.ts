@@ -42,8 +42,9 @@ const NAMES = [
 /** `.env*`, and every process's own folder, which holds its environment, arguments and memory. */
 const PATTERNS = [/\/\.env/, /^\/proc\/(\d+|self|thread-self)\//];
 
-/** Claude Code keeps ordinary checkouts here. */
-const WORKTREES = "/.claude/worktrees/";
+/** Agents that keep ordinary checkouts in a `worktrees` folder beside their keys. */
+const WITH_WORKTREES = [".claude", ".codex"];
+const WORKTREES = /\/\.(claude|codex)\/worktrees\//g;
 
 /** People keep instructions beside an agent's keys, and link to them from other agents. */
 const INSTRUCTIONS = /^(AGENTS|AGENTS\.override|CLAUDE)\.md$/i;
@@ -100,7 +101,7 @@ export class Secrets {
       .flatMap(children)
       .filter((path) => !INSTRUCTIONS.test(basename(path)) && entryAt(path)?.isFile());
     // A folder of worktrees is secret only in part, which its name decides.
-    const whole = roots.filter((path) => basename(path) !== ".claude");
+    const whole = roots.filter((path) => !WITH_WORKTREES.includes(basename(path)));
     return new Set([...whole, ...files].flatMap((path) => identity(path) ?? []));
   }
 }
