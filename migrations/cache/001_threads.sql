@@ -64,3 +64,5 @@ CREATE TABLE marks (
 CREATE VIRTUAL TABLE search USING fts5(
     words, content = '', contentless_delete = 1, tokenize = 'unicode61 remove_diacritics 2'
 );
+
+CREATE VIRTUAL TABLE terms USING fts5vocab(search, instance);

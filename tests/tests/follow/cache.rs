@@ -1,11 +1,9 @@
 //! When the cache is served, and when it must not be.
 
-use std::time::Duration;
-
 use roomd_tests::cloudroom::{
-    Fault, PERSONAL, Route, SEEDED_EVENTS_PER_TURN, Turns, Variant, answer_to, seeded_answer,
+    Fault, PERSONAL, Route, SEEDED_EVENTS_PER_TURN, Turns, answer_to, seeded_answer,
 };
-use roomd_tests::{Agent, Cloud, Transport, eventually, eventually_some};
+use roomd_tests::{Agent, Cloud, eventually, eventually_some};
 use serde_json::{Value, json};
 
 use crate::support::{Follows, held_thread, rows};
@@ -260,18 +258,25 @@ fn rewound_events_are_not_served_from_a_cache_that_could_not_drop_them() {
 }
 
 #[test]
-fn an_agent_on_room_cli_takes_nothing_from_what_one_on_http_sees() {
-    let cloud = Cloud::with(Transport::Cli, Variant::Newer);
-    let (thread, mut by_cli) = (held_thread(&cloud), cloud.agent());
-    let mut by_http = cloud.world.launch().env("ROOMD_TRANSPORT", "http").start();
-    let id = by_http.tell(&thread, "work");
-    cached(&cloud, &mut by_http, |agent| agent.get(&thread, 0));
+fn one_agents_broken_room_cli_fails_no_other_agents_read() {
+    let cloud = Cloud::new();
+    cloud.cloudroom.inject_always(Route::Socket, Fault::DropRequest);
+    let (thread, mut by_http) = (held_thread(&cloud), cloud.agent());
+    let broken = cloud.world.launch().env("CLOUDROOM_CLI_PATH", "/usr/bin/false");
+    let mut by_cli = broken.env("ROOMD_TRANSPORT", "cli").start();
+    by_http.get(&thread, 0);
 
-    let runs = cloud.cli_runs().len();
-    cloud.cloudroom.inject_always(Route::GetThread, Fault::DelayReply(Duration::from_millis(50)));
-    for step in ["one", "two", "three"] {
-        thread.say(step);
-        by_cli.look(&id);
-    }
-    assert_eq!(cloud.cli_runs().len(), runs, "room-cli's thinner answers were used");
+    // Both queue behind a first read, the broken one ahead.
+    let gate = cloud.cloudroom.hold_reply(Route::GetThread);
+    let start = |agent: &mut Agent| {
+        let call = agent.start("thread_get", json!({ "thread_id": thread.id }));
+        agent.tools();
+        call
+    };
+    start(&mut by_http);
+    gate.wait_for_request();
+    let (failing, sound) = (start(&mut by_cli), start(&mut by_http));
+    gate.release();
+    assert_eq!(by_cli.finish(failing).error()["code"], "cli_failed");
+    by_http.finish(sound).ok();
 }

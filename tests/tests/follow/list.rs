@@ -126,3 +126,26 @@ fn a_list_follows_changes_and_costs_nothing_between_them() {
         ids(&mut agent, json!({})) == [own.clone()] && cloud.cloudroom.count_all() == 0
     });
 }
+
+#[test]
+fn a_search_finds_the_same_threads_near_the_top_of_the_list_and_far_down() {
+    let cloud = Cloud::new();
+    let mut wanted = Vec::new();
+    for number in 0..180 {
+        let thread = cloud.cloudroom.add_thread(PERSONAL);
+        let word = ["Refactor", "refactoring", "RÉFACTORS", "prefactor", "refacto"][number % 5];
+        thread.set_title(&format!("{word} part{number}"));
+        wanted.extend((number % 5 < 3).then_some(thread.id));
+    }
+    wanted.sort();
+    let mut agent = cloud.agent();
+    for query in ["refactor", "réfactor", "part REFACTOR"] {
+        let listed = cloud.world.roomd(&["ls", query, "--all", "--json"]).ok();
+        let listed: Value = serde_json::from_str(&listed).unwrap();
+        let threads = listed["threads"].as_array().unwrap().iter();
+        let mut found: Vec<_> = threads.map(|thread| text(&thread["thread_id"])).collect();
+        found.sort();
+        assert_eq!(found, wanted, "{query}");
+    }
+    assert_eq!(ids(&mut agent, json!({ "query": "refactor part0" })).len(), 1);
+}

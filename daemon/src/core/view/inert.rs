@@ -30,8 +30,17 @@ pub fn hidden_count(text: &str) -> usize {
 
 /// One line, with single spaces.
 pub fn line(text: &str) -> String {
+    if is_plain_line(text) {
+        return text.to_owned();
+    }
     let words = text.split_whitespace().map(visible).filter(|word| !word.is_empty());
     words.collect::<Vec<_>>().join(" ")
+}
+
+/// Printable ASCII with single spaces inside, as most ids and names are. It needs no cleaning.
+pub fn is_plain_line(text: &str) -> bool {
+    let is_word = |word: &[u8]| !word.is_empty() && word.iter().all(u8::is_ascii_graphic);
+    text.as_bytes().split(|byte| *byte == b' ').all(is_word)
 }
 
 /// One line of at most `limit` characters, and an ellipsis if that is not all.
@@ -39,7 +48,8 @@ pub fn excerpt(text: &str, limit: usize) -> String {
     // Bounds the work on a huge text, with room for what cleaning removes.
     let head = &text[..text.floor_char_boundary(limit * 16)];
     let mut line = line(head);
-    let end = line.char_indices().nth(limit).map(|(end, _)| end);
+    let end = (line.len() > limit).then(|| line.char_indices().nth(limit)).flatten();
+    let end = end.map(|(end, _)| end);
     if end.is_some() || head.len() < text.len() {
         line.truncate(end.unwrap_or(line.len()));
         line.push('…');

@@ -4,56 +4,74 @@ use super::{Block, Kind, Line, Span, Tone, View};
 
 impl View {
     pub fn markdown(&self) -> String {
-        self.0.iter().map(block).collect::<Vec<_>>().join("\n\n")
+        let mut out = String::new();
+        for one in &self.0 {
+            block(&mut out, one);
+            out.push('\n');
+        }
+        out.truncate(out.len().saturating_sub(2));
+        out
     }
 }
 
-fn block(block: &Block) -> String {
-    let lines: Vec<String> = match block {
-        Block::Heading(heading) => vec![format!("### {}", line(heading))],
-        Block::Paragraph(paragraph) => vec![line(paragraph)],
+/// Ends with a line feed.
+fn block(out: &mut String, block: &Block) {
+    let mut row = |start: &[&str], rest: &Line| {
+        out.extend(start.iter().copied());
+        line(out, rest);
+        out.push('\n');
+    };
+    match block {
+        Block::Heading(heading) => row(&["### "], heading),
+        Block::Paragraph(paragraph) => row(&[], paragraph),
         Block::Fields(fields) => {
-            fields.iter().map(|(label, value)| format!("- {label}: {}", line(value))).collect()
+            fields.iter().for_each(|(label, value)| row(&["- ", label, ": "], value))
         }
-        Block::List(items) => items.iter().map(|item| format!("- {}", line(item))).collect(),
+        Block::List(items) => items.iter().for_each(|item| row(&["- "], item)),
         Block::Table { head, rows } => {
-            // Parsers disagree about `\|` inside a code span, so a look-alike takes its place.
-            let row = |row: &Vec<Line>| {
-                let cells: Vec<String> =
-                    row.iter().map(|cell| line(cell).replace('|', "∣")).collect();
-                format!("| {} |", cells.join(" | "))
-            };
-            let head =
-                [format!("| {} |", head.join(" | ")), format!("|{}", "---|".repeat(head.len()))];
-            head.into_iter().chain(rows.iter().map(row)).collect()
+            out.extend(["| ", &head.join(" | "), " |\n|", &"---|".repeat(head.len()), "\n"]);
+            for cells in rows {
+                cells.iter().for_each(|one| cell(out, one));
+                out.push_str("|\n");
+            }
         }
         Block::Fence(text) => {
-            let fence = backticks_around(text, 3);
-            vec![format!("{fence}\n{}\n{fence}", text.strip_suffix('\n').unwrap_or(text))]
+            let fence = "`".repeat(backticks_around(text).max(3));
+            out.extend([&fence, "\n", text.strip_suffix('\n').unwrap_or(text), "\n", &fence, "\n"]);
         }
-    };
-    lines.join("\n")
+    }
 }
 
-fn line(line: &Line) -> String {
-    let mut out = String::new();
+fn cell(out: &mut String, cell: &Line) {
+    out.push_str("| ");
+    let start = out.len();
+    line(out, cell);
+    // Parsers disagree about `\|` inside a code span, so a look-alike takes its place.
+    if out[start..].contains('|') {
+        let text = out.split_off(start);
+        out.push_str(&text.replace('|', "∣"));
+    }
+    out.push(' ');
+}
+
+fn line(out: &mut String, line: &Line) {
     for Span(kind, text) in &line.0 {
         match kind {
             Kind::Own(Some(Tone::Attention)) => out.extend(["**", text, "**"]),
             Kind::Own(_) => out.push_str(text),
             Kind::Whole | Kind::Prose | Kind::Excerpt | Kind::Tail if text.is_empty() => {}
             Kind::Whole | Kind::Prose | Kind::Excerpt | Kind::Tail => {
-                let ticks = backticks_around(text, 1);
+                let ticks = std::iter::repeat_n("`", backticks_around(text));
                 let gap = if out.ends_with('`') { " " } else { "" };
                 let pad = if text.starts_with('`') || text.ends_with('`') { " " } else { "" };
-                out.extend([gap, &ticks, pad, text, pad, &ticks]);
+                out.push_str(gap);
+                out.extend(ticks.clone().chain([pad, text, pad]).chain(ticks));
             }
         }
     }
-    out
 }
 
-fn backticks_around(text: &str, at_least: usize) -> String {
-    let longest_run = text.split(|character| character != '`').map(str::len).max().unwrap_or(0);
-    "`".repeat(at_least.max(longest_run + 1))
+fn backticks_around(text: &str) -> usize {
+    let from_first = text.find('`').map_or("", |first| &text[first..]);
+    from_first.split(|character| character != '`').map(str::len).max().unwrap_or(0) + 1
 }

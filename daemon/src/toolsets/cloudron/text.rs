@@ -1,5 +1,6 @@
 //! Short texts: those that Cloudron sends, and the names that a caller gives.
 
+use std::borrow::Cow;
 use std::ops::Deref;
 
 use serde::de::DeserializeOwned;
@@ -28,7 +29,14 @@ impl Text {
     }
 
     pub fn span(&self) -> Span {
-        view::name(&inert::excerpt(self, SHOWN_CHARS))
+        view::name(&self.shown())
+    }
+
+    fn shown(&self) -> Cow<'_, str> {
+        match self.len() <= SHOWN_CHARS && inert::is_plain_line(self) {
+            true => Cow::Borrowed(self),
+            false => inert::excerpt(self, SHOWN_CHARS).into(),
+        }
     }
 
     pub fn line(&self) -> Line {
@@ -50,6 +58,12 @@ impl From<Option<Value>> for Text {
     }
 }
 
+impl From<String> for Text {
+    fn from(text: String) -> Self {
+        Self(text)
+    }
+}
+
 impl From<&str> for Text {
     fn from(text: &str) -> Self {
         Self(text.to_owned())
@@ -66,7 +80,7 @@ impl Deref for Text {
 
 impl Serialize for Text {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
-        out.serialize_str(&inert::excerpt(self, SHOWN_CHARS))
+        out.serialize_str(&self.shown())
     }
 }
 

@@ -1,8 +1,11 @@
 //! What Cloudroom answers with. Only what roomd cannot do without is required, and unknown fields
 //! and words pass through.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use serde_json::value::{RawValue, to_raw_value};
 
 use super::names::{GithubRepo, ProjectId, ThreadId};
 use crate::core::clock::Millis;
@@ -60,22 +63,29 @@ impl Thread {
 }
 
 /// A thread, together with the object that it was read from, which tools pass on as it is.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(try_from = "Value", into = "Value")]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(try_from = "Value", into = "Arc<RawValue>")]
 pub struct WholeThread {
     pub thread: Thread,
-    pub object: Value,
+    /// As text, which takes a tenth of the memory of a `Value`.
+    pub object: Arc<RawValue>,
 }
 
 impl TryFrom<Value> for WholeThread {
     type Error = serde_json::Error;
 
     fn try_from(object: Value) -> Result<Self, Self::Error> {
-        Ok(Self { thread: Thread::deserialize(&object)?, object })
+        Ok(Self { thread: Thread::deserialize(&object)?, object: to_raw_value(&object)?.into() })
     }
 }
 
-impl From<WholeThread> for Value {
+impl PartialEq for WholeThread {
+    fn eq(&self, other: &Self) -> bool {
+        self.object.get() == other.object.get()
+    }
+}
+
+impl From<WholeThread> for Arc<RawValue> {
     fn from(whole: WholeThread) -> Self {
         whole.object
     }

@@ -4,6 +4,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::OptionFuture;
 use roomd_proto::environment::Environment;
 use serde_json::Value;
 
@@ -106,9 +107,18 @@ impl Room {
 
     /// The check before a write. It asks Cloudroom, never the cache.
     pub async fn inspect(&self, id: &ThreadId) -> Result<(Shown, Option<GithubRepo>)> {
-        let shown = self.show(id).await?;
+        // A thread seldom moves, so the project that it was last seen in is read at the same time.
+        let (server, transport) = (self.server, &*self.transport);
+        let likely = server.threads.get(id).and_then(|followed| followed.project());
+        let read_likely =
+            OptionFuture::from(likely.as_ref().map(|it| server.read_repo(transport, it)));
+        let (shown, repo) = tokio::join!(self.show(id), read_likely);
+        let shown = shown?;
         let project = &shown.thread.project_id;
-        let repo = self.server.read_repo(&*self.transport, project).await?;
+        let repo = match repo.filter(|_| likely.as_ref() == Some(project)) {
+            Some(repo) => repo?,
+            None => server.read_repo(transport, project).await?,
+        };
         let repo = self.allow_project(project, repo)?;
         Ok((shown, repo))
     }

@@ -15,6 +15,10 @@ use crate::toolsets::cloudroom::names::ThreadId;
 use crate::words;
 
 const ERROR_CHARS: usize = 500;
+const SHORT_ERROR_CHARS: usize = 80;
+
+/// What a view spends on the heading and the ending of an answer that is cut.
+const CUT_NOTE_BYTES: usize = 110;
 
 /// Fifty bare results are a little over the usual budget.
 const LIMIT_BYTES: usize = 9900;
@@ -117,10 +121,15 @@ impl Waited {
                 .collect();
             Self { timed_out, results }
         };
-        let mut budgets =
-            std::iter::successors(Some(RESULT_BYTES), |bytes| (*bytes > 0).then(|| bytes * 7 / 8));
-        let fitting = budgets
-            .find_map(|bytes| Some(with(bytes, bytes.clamp(80, ERROR_CHARS))).filter(Self::fits));
+        // Errors are cut short where they would take half of the room.
+        let (error_chars, frame) = match with(0, ERROR_CHARS).size() {
+            frame if frame <= LIMIT_BYTES / 2 => (ERROR_CHARS, frame),
+            _ => (SHORT_ERROR_CHARS, with(0, SHORT_ERROR_CHARS).size()),
+        };
+        let lengths = answers.iter().map(|answer| answer.len() - offset).collect();
+        let first = LIMIT_BYTES.checked_sub(frame).map(|room| share(lengths, room));
+        let mut budgets = std::iter::successors(first, |bytes| (*bytes > 0).then(|| bytes * 7 / 8));
+        let fitting = budgets.find_map(|bytes| Some(with(bytes, error_chars)).filter(Self::fits));
         Ok(fitting
             .or_else(|| Some(with(0, 30).bare()).filter(Self::fits))
             .unwrap_or_else(|| with(0, 0).bare()))
@@ -148,9 +157,27 @@ impl Waited {
     }
 
     fn fits(&self) -> bool {
-        serde_json::to_vec(self).is_ok_and(|json| json.len() <= LIMIT_BYTES)
-            && self.view().markdown().len() <= LIMIT_BYTES
+        self.size() <= LIMIT_BYTES
     }
+
+    /// Of the larger of its two forms.
+    fn size(&self) -> usize {
+        let data = serde_json::to_vec(self).unwrap_or_default();
+        data.len().max(self.view().markdown().len())
+    }
+}
+
+/// The most that each answer may take of `room`, when the short ones leave theirs to the rest.
+fn share(mut lengths: Vec<usize>, mut room: usize) -> usize {
+    lengths.sort_unstable();
+    for (place, length) in lengths.iter().enumerate() {
+        let even = room / (lengths.len() - place);
+        if *length > even {
+            return even.saturating_sub(CUT_NOTE_BYTES).min(RESULT_BYTES);
+        }
+        room -= length;
+    }
+    RESULT_BYTES
 }
 
 impl Outcome {

@@ -15,7 +15,9 @@ use crate::core::view::{self, Render, View};
 use crate::core::{Call, Code, Error, Result};
 use crate::toolsets::cloudroom::mirror::Subject;
 use crate::toolsets::cloudroom::mirror::history::What;
-use crate::toolsets::cloudroom::model::{Clipped, ClippedOutput, Event, Output, Shown, Status};
+use crate::toolsets::cloudroom::model::{
+    Clipped, ClippedOutput, Event, Output, Shown, Status, WholeThread,
+};
 use crate::toolsets::cloudroom::names::{GithubRepo, ThreadId};
 use crate::toolsets::cloudroom::{Opened, Room};
 use crate::words;
@@ -61,7 +63,7 @@ pub struct Got {
     output_error: Clipped,
     last_error: Clipped,
     latest_available_output: Clipped,
-    thread: Value,
+    thread: WholeThread,
     events: Vec<ShownEvent>,
 }
 
@@ -152,7 +154,7 @@ pub async fn get(room: Arc<Room>, _: Call, input: Input) -> Result<Got> {
         output_error: output.error.clone(),
         last_error: Clipped::error(last_error),
         latest_available_output: output.output.clone(),
-        thread: thread.object,
+        thread,
         events: events.into_iter().map(|event| ShownEvent::new(event, data_chars)).collect(),
     })
 }

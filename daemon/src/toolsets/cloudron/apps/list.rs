@@ -66,7 +66,7 @@ impl From<App> for Summary {
         let state = app.state().into();
         let manifest = app.manifest.unwrap_or_default();
         let title = app.label.or(manifest.title);
-        Self { id: app.id.as_str().into(), host: app.fqdn, title, version: manifest.version, state }
+        Self { id: app.id.into(), host: app.fqdn, title, version: manifest.version, state }
     }
 }
 

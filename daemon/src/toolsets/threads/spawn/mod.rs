@@ -148,7 +148,7 @@ impl Write for Spawn {
             repository_registration_used,
             note: "Started, not finished. Its request_id or thread_id tells when it is.".into(),
             requested_execution: Placed { execution: execution.clone(), project },
-            thread: thread.object,
+            thread: json!(thread),
         })
     }
 

@@ -1,9 +1,8 @@
 //! The cached events of a thread: one unbroken range of its history.
 
 use rusqlite::{Connection, OptionalExtension, Row, params};
-use serde_json::json;
 
-use super::{Cache, ThreadKey, row_id, search};
+use super::{Cache, ThreadKey, row_id, search, to_text};
 use crate::core::Result;
 use crate::toolsets::cloudroom::mirror::history::{Cursor, Extent, Mark};
 use crate::toolsets::cloudroom::model::{Event, Scope};
@@ -117,7 +116,7 @@ fn insert(db: &Connection, key: i64, event: &Event) -> rusqlite::Result<()> {
     ])?;
     if let Some(mark) = Mark::of(event) {
         db.prepare_cached("REPLACE INTO marks VALUES (?, ?)")?
-            .execute(params![row, json!(mark)])?;
+            .execute(params![row, to_text(&mark)?])?;
     }
     match event.prompt().as_deref().or(event.answer()) {
         Some(text) => search::index(db, row, text),

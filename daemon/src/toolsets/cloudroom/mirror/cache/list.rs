@@ -8,7 +8,8 @@ use std::str::FromStr;
 use rusqlite::{Connection, OptionalExtension, Row, params};
 use serde::Serialize;
 
-use super::{Cache, events, row_id, search};
+use super::search::{self, Search};
+use super::{Cache, events, row_id};
 use crate::core::Result;
 use crate::core::clock::{self, Millis};
 use crate::core::jobs::State;
@@ -140,7 +141,7 @@ impl Cache {
 
 fn list(db: &Connection, query: &Query) -> rusqlite::Result<Vec<Entry>> {
     let _snapshot = db.unchecked_transaction()?;
-    let found = query.words.as_deref().map(|words| search::threads_with(db, words)).transpose()?;
+    let mut search = query.words.as_deref().map(|words| Search::new(db, words)).transpose()?;
     let after = query.after.unwrap_or(Place { urgency: 0, age: i64::MIN, key: i64::MIN });
     // The index alone answers this, so passing over thousands of threads costs little.
     let mut scan = db.prepare_cached(
@@ -154,12 +155,11 @@ fn list(db: &Connection, query: &Query) -> rusqlite::Result<Vec<Entry>> {
         let text = |column| {
             row.get_ref(column).ok().and_then(|value| value.as_str().ok()).unwrap_or_default()
         };
-        let is_wanted = found.as_ref().is_none_or(|found| found.contains(&key))
-            && Place::new(row.get(0)?, row.get(1)?, key) > after
+        let is_wanted = Place::new(row.get(0)?, row.get(1)?, key) > after
             && query.projects.as_ref().is_none_or(|projects| projects.contains(text(3)))
             && query.state.is_none_or(|state| <&str>::from(state) == text(4))
             && query.server.as_ref().is_none_or(|server| server == text(5));
-        if is_wanted {
+        if is_wanted && search.as_mut().map_or(Ok(true), |search| search.finds(key))? {
             entries.push(fetch.query_row([key], entry)?);
         }
     }

@@ -7,6 +7,7 @@ mod search;
 use std::path::PathBuf;
 
 use rusqlite::{Connection, OptionalExtension, params};
+use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
@@ -76,7 +77,7 @@ impl Cache {
             entry.has_pending_interaction = Some(situation.needs_input);
             let key = list::save(db, &thread.server, &entry, state, is_behind, situation.as_of)?;
             db.prepare_cached("REPLACE INTO situations VALUES (?, ?, ?)")?
-                .execute(params![key, json!(situation), json!(rewinds)])
+                .execute(params![key, to_text(&situation)?, to_text(&rewinds)?])
                 .map(drop)
         })
         .await
@@ -139,6 +140,10 @@ impl Cache {
     ) -> Result<T> {
         self.0.write(Durability::Written, change).await
     }
+}
+
+fn to_text(value: &impl Serialize) -> rusqlite::Result<String> {
+    serde_json::to_string(value).map_err(|why| rusqlite::Error::ToSqlConversionFailure(why.into()))
 }
 
 /// The id of a thread's row in `events`, `marks` and `search`.

@@ -5,10 +5,15 @@
 
 use std::collections::HashSet;
 
-use rusqlite::{Connection, params};
+use rusqlite::{Connection, OptionalExtension, params};
+
+use super::row_id;
 
 /// Only the head of a longer text is indexed.
 const INDEXED_BYTES: usize = 256 << 10;
+
+const PROBES: usize = 120;
+const SPELLINGS: usize = 12;
 
 pub(super) fn index(db: &Connection, row: i64, text: &str) -> rusqlite::Result<()> {
     let words = spaced(&text[..text.floor_char_boundary(INDEXED_BYTES)]);
@@ -17,28 +22,86 @@ pub(super) fn index(db: &Connection, row: i64, text: &str) -> rusqlite::Result<(
         .map(drop)
 }
 
-/// The keys of the threads that hold every word of `query`, each anywhere in the thread.
-pub(super) fn threads_with(db: &Connection, query: &str) -> rusqlite::Result<HashSet<i64>> {
-    let mut find = db.prepare_cached("SELECT rowid >> 32 FROM search WHERE search MATCH ?")?;
-    let mut found: Option<HashSet<i64>> = None;
-    for word in query.split_whitespace().filter(|word| word.contains(char::is_alphanumeric)) {
-        // In quotes nothing is query syntax. The star lets the word be the start of a longer one.
-        let is_prefix = word.chars().count() > 2 && !word.ends_with(stands_alone);
-        let phrase = format!(
-            "\"{}\"{}",
-            spaced(word).replace(['"', '\0'], " "),
-            if is_prefix { "*" } else { "" }
-        );
-        let mut keys =
-            find.query_map([phrase], |row| row.get(0))?.collect::<rusqlite::Result<Vec<i64>>>()?;
-        keys.dedup();
-        found = Some(
-            keys.into_iter()
-                .filter(|key| found.as_ref().is_none_or(|found| found.contains(key)))
-                .collect(),
-        );
+/// Tells which threads hold every word of a query, each anywhere in the thread.
+pub(super) struct Search<'a> {
+    db: &'a Connection,
+    words: Vec<Word>,
+}
+
+/// A common word is looked for thread by thread, since the first few fill the page. One that the
+/// probes run out on is rare, so reading all of its places costs little.
+struct Word {
+    phrase: String,
+    /// The same without a prefix, which FTS5 cannot look for in a part of the index.
+    spellings: Option<String>,
+    probes: usize,
+    holders: Option<HashSet<i64>>,
+}
+
+impl<'a> Search<'a> {
+    pub fn new(db: &'a Connection, query: &str) -> rusqlite::Result<Self> {
+        let words = query.split_whitespace().filter(|word| word.contains(char::is_alphanumeric));
+        Ok(Self { db, words: words.map(|word| Word::new(db, word)).collect::<Result<_, _>>()? })
     }
-    Ok(found.unwrap_or_default())
+
+    pub fn finds(&mut self, key: i64) -> rusqlite::Result<bool> {
+        for word in &mut self.words {
+            if !word.is_in(self.db, key)? {
+                return Ok(false);
+            }
+        }
+        Ok(!self.words.is_empty())
+    }
+}
+
+impl Word {
+    fn new(db: &Connection, word: &str) -> rusqlite::Result<Self> {
+        // In quotes nothing is query syntax. The star lets the word be the start of a longer one.
+        let exact = format!("\"{}\"", spaced(word).replace(['"', '\0'], " "));
+        let is_prefix = word.chars().count() > 2 && !word.ends_with(stands_alone);
+        let (phrase, spellings) = match is_prefix {
+            true => (exact + "*", spellings(db, word)?),
+            false => (exact.clone(), Some(exact)),
+        };
+        Ok(Self { phrase, spellings, probes: 0, holders: None })
+    }
+
+    fn is_in(&mut self, db: &Connection, key: i64) -> rusqlite::Result<bool> {
+        if let Some(spellings) = self.spellings.as_ref().filter(|_| self.probes < PROBES) {
+            self.probes += 1;
+            let probe = "SELECT 1 FROM search WHERE search MATCH ? AND rowid BETWEEN ? AND ?";
+            let range = params![spellings, row_id(key, 0), row_id(key, u32::MAX)];
+            return db.prepare_cached(probe)?.exists(range);
+        }
+        if self.holders.is_none() {
+            let mut all =
+                db.prepare_cached("SELECT rowid >> 32 FROM search WHERE search MATCH ?")?;
+            let keys = all.query_map([&self.phrase], |row| row.get(0))?;
+            self.holders = Some(keys.collect::<Result<_, _>>()?);
+        }
+        Ok(self.holders.as_ref().is_some_and(|holders| holders.contains(&key)))
+    }
+}
+
+/// The indexed words that start with this one, as a query. `None` if there are none or many, or if
+/// only the tokenizer could say how the word is indexed.
+fn spellings(db: &Connection, word: &str) -> rusqlite::Result<Option<String>> {
+    if !word.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
+        return Ok(None);
+    }
+    let mut next = db.prepare_cached("SELECT term FROM terms WHERE term >= ? LIMIT 1")?;
+    let (start, mut found) = (word.to_ascii_lowercase(), Vec::new());
+    let mut from = start.clone();
+    while found.len() < SPELLINGS {
+        match next.query_row([&from], |row| row.get::<_, String>(0)).optional()? {
+            Some(term) if term.starts_with(&start) => {
+                found.push(format!("\"{term}\""));
+                from = term + " ";
+            }
+            _ => return Ok((!found.is_empty()).then(|| found.join(" OR "))),
+        }
+    }
+    Ok(None)
 }
 
 fn spaced(text: &str) -> String {
