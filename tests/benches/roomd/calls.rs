@@ -1,14 +1,13 @@
 //! Each thread tool through each interface and transport, on a repository's thread, at the usual size
 //! and at ten times it.
 
-use std::time::Duration;
-
 use roomd_tests::cloudroom::{Turns, Variant};
-use roomd_tests::{Agent, Cloud, Era, Transport, new_request_id};
-use serde_json::{Value, json};
+use roomd_tests::{Cloud, Era, Transport, new_request_id};
+use serde_json::json;
 
 use crate::floors;
 use crate::inputs::Inputs;
+use crate::interface::{Caller, Interface};
 use crate::measure::{Timing, sample, table, time};
 
 const REPO: &str = "acme/widgets";
@@ -27,16 +26,9 @@ const CASES: [(&str, &str); 9] = [
     ("search", "`thread_list`, a search"),
 ];
 
-#[derive(Clone, Copy)]
-enum Interface {
-    Mcp(Era),
-    Command,
-}
-
 struct Bench {
     cloud: Cloud,
-    agent: Agent,
-    interface: Interface,
+    caller: Caller,
     inputs: Inputs,
     size: usize,
     /// Threads with a finished turn.
@@ -52,8 +44,8 @@ pub fn run() {
         (Transport::Cli, Interface::Command),
     ];
     let cloud = Cloud::new();
-    let (trip, commit) = (floors::round_trip(&cloud.cloudroom), floors::commit(&cloud.world));
-    println!("Beside a bare round trip of {trip} and a synced commit of {commit}.\n");
+    let (trips, commit) = (floors::bare_tell(&cloud), floors::commit(&cloud.world));
+    println!("Beside {trips} for a tell's round trips, and {commit} for a synced commit.\n");
 
     table(&[
         "Call",
@@ -119,8 +111,8 @@ impl Bench {
             10 * size,
             size as u64,
         );
-        let era = if let Interface::Mcp(era) = interface { era } else { Era::Legacy };
-        let mut agent = cloud.world.launch().era(era).start();
+        let mut caller = Caller::new(&cloud.world, interface, cloud.world.home());
+        let agent = &mut caller.agent;
         for thread in &threads {
             let told = agent
                 .call(
@@ -131,7 +123,7 @@ impl Bench {
             cloud.cloudroom.thread(thread).complete(&inputs.text(4000 * size));
             agent.call("thread_wait", json!({ "ids": [told["request_id"]] })).ok();
         }
-        Self { cloud, agent, interface, inputs, size, threads }
+        Self { cloud, caller, inputs, size, threads }
     }
 
     fn case(&mut self, case: &str) -> Timing {
@@ -162,22 +154,9 @@ impl Bench {
                 }
             }
             if matches!(case, "thread_spawn" | "thread_tell" | "thread_stop") {
-                // A write is timed on a quiet daemon, not behind its reading of the last one.
-                std::thread::sleep(Duration::from_millis(3));
+                std::thread::sleep(floors::SETTLE);
             }
-            self.call(tool, arguments)
+            self.caller.call(&self.cloud.world, tool, arguments)
         })
-    }
-
-    fn call(&mut self, tool: &str, arguments: Value) -> Duration {
-        match self.interface {
-            Interface::Mcp(_) => {
-                time(|| assert!(!self.agent.call(tool, arguments).is_error(), "{tool}"))
-            }
-            Interface::Command => {
-                let arguments = arguments.to_string();
-                time(|| self.cloud.world.roomd(&["call", tool, &arguments, "--json"]).ok())
-            }
-        }
     }
 }

@@ -44,11 +44,11 @@ pub fn run() {
     changes(&cloud, &project, &mut agent, &mut inputs);
 }
 
-fn files(count: usize, inputs: &mut Inputs) -> Vec<(String, String)> {
+pub fn files(count: usize, inputs: &mut Inputs) -> Vec<(String, String)> {
     (0..count).map(|n| (format!("src/part{}/file{n}.txt", n % 400), inputs.text(1000))).collect()
 }
 
-fn entries(files: &[(String, String)]) -> Vec<Entry<'_>> {
+pub fn entries(files: &[(String, String)]) -> Vec<Entry<'_>> {
     files.iter().map(|(path, text)| Entry::File(path, text)).collect()
 }
 
@@ -79,9 +79,6 @@ fn changes(cloud: &Cloud, project: &str, agent: &mut Agent, inputs: &mut Inputs)
         ..Workspace::new("room/job", &"a".repeat(40))
     });
 
-    let diff =
-        sample(200, || time(|| agent.call("thread_diff", json!({ "thread_id": thread.id })).ok()));
-    row("`thread_diff`, first page of 20 files", diff, "");
     for (label, thread) in [("no repository", &personal), ("with branch and diffstat", &thread)] {
         let wake = sample(200, || wake_up(agent, thread, "Done."));
         row(&format!("From a turn's end to the waiting agent, {label}"), wake, "5");

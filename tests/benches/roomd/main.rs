@@ -8,7 +8,9 @@ mod floors;
 mod following;
 mod footprint;
 mod inputs;
+mod interface;
 mod measure;
+mod other_calls;
 mod scale;
 mod tasks;
 
@@ -16,6 +18,7 @@ const SECTIONS: &[(&str, fn())] = &[
     ("floors", floors::run),
     ("footprint", footprint::run),
     ("calls", calls::run),
+    ("other-calls", other_calls::run),
     ("following", following::run),
     ("scale", scale::run),
     ("cloudron", cloudron::run),

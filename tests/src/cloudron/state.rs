@@ -80,6 +80,10 @@ impl State {
         state
     }
 
+    pub fn is_idle(&self) -> bool {
+        self.tasks.iter().all(|task| !task.active)
+    }
+
     pub(super) fn app(&mut self, id: &str) -> Result<&mut Value, Refusal> {
         self.apps.iter_mut().find(|app| app["id"] == id).ok_or_else(|| missing("App"))
     }

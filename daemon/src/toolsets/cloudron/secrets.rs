@@ -86,7 +86,9 @@ impl Secrets {
         // Line by line, or an escape sequence that never ends would swallow the rest.
         let plain = |line| inert::visible(&strip_str(line).to_string()).into_owned();
         let text = text.lines().map(plain).collect::<Vec<_>>().join("\n");
-        let text = PRIVATE_KEY.replace_all(&text, MARK);
+        // The pattern is slow, and seldom needed.
+        let has_key = text.contains("PRIVATE KEY");
+        let text = if has_key { PRIVATE_KEY.replace_all(&text, MARK) } else { text.into() };
 
         let Some(finder) = self.finder() else { return MARK.to_owned() };
         let mut found: Vec<_> = finder.find_overlapping_iter(&*text).map(|at| at.range()).collect();
