@@ -15,7 +15,7 @@ use crate::inputs::Inputs;
 use crate::measure::{Timing, sample, table, time};
 
 /// A write is timed on a quiet daemon, not behind its reading of the last one.
-pub const SETTLE: Duration = Duration::from_millis(3);
+pub const SETTLE: Duration = Duration::from_millis(8);
 
 pub fn run() {
     let cloud = Cloud::new();

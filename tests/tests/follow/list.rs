@@ -138,6 +138,9 @@ fn a_search_finds_the_same_threads_near_the_top_of_the_list_and_far_down() {
         wanted.extend((number % 5 < 3).then_some(thread.id));
     }
     wanted.sort();
+    // Enough further texts with the word to make it a common one.
+    let common = cloud.cloudroom.thread(&wanted[0]);
+    (0..1600).for_each(|_| drop(common.send("refactor part")));
     let mut agent = cloud.agent();
     for query in ["refactor", "réfactor", "part REFACTOR"] {
         let listed = cloud.world.roomd(&["ls", query, "--all", "--json"]).ok();

@@ -22,6 +22,8 @@ use crate::toolsets::cloudroom::transport::Transport;
 const SUBSCRIBE_PATIENCE: Duration = Duration::from_millis(250);
 const POLL_FASTEST: Duration = Duration::from_millis(250);
 const POLL_SLOWEST: Duration = Duration::from_secs(5);
+/// With no waiter, a hint is left this long: more may follow, and a write's answer goes first.
+const GATHER: Duration = Duration::from_millis(2);
 const PINNED: usize = 64;
 
 pub struct Followed {
@@ -218,6 +220,9 @@ impl Followed {
         }
         let followed = self.clone();
         tokio::spawn(async move {
+            if followed.picture.receiver_count() == 0 {
+                tokio::time::sleep(GATHER).await;
+            }
             let _place = followed.server.threads.background.acquire().await;
             // Hints that come during a reading share the next one.
             drop(followed.turn.lock().await);

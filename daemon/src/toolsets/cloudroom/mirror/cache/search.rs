@@ -12,6 +12,8 @@ use super::row_id;
 /// Only the head of a longer text is indexed.
 const INDEXED_BYTES: usize = 256 << 10;
 
+/// A word in this many texts is common.
+const COMMON: usize = 3000;
 const PROBES: usize = 120;
 const SPELLINGS: usize = 12;
 
@@ -28,8 +30,8 @@ pub(super) struct Search<'a> {
     words: Vec<Word>,
 }
 
-/// A common word is looked for thread by thread, since the first few fill the page. One that the
-/// probes run out on is rare, so reading all of its places costs little.
+/// Of a rare word, all places are read. A common one is probed for thread by thread, since the first
+/// few fill the page.
 struct Word {
     phrase: String,
     /// The same without a prefix, which FTS5 cannot look for in a part of the index.
@@ -63,24 +65,32 @@ impl Word {
             true => (exact + "*", spellings(db, word)?),
             false => (exact.clone(), Some(exact)),
         };
-        Ok(Self { phrase, spellings, probes: 0, holders: None })
+        let first = spellings.as_ref().map(|query| places(db, query, COMMON as i64)).transpose()?;
+        let holders = first.filter(|keys| keys.len() < COMMON).map(HashSet::from_iter);
+        Ok(Self { phrase, spellings, probes: 0, holders })
     }
 
     fn is_in(&mut self, db: &Connection, key: i64) -> rusqlite::Result<bool> {
-        if let Some(spellings) = self.spellings.as_ref().filter(|_| self.probes < PROBES) {
+        if let Some(spellings) =
+            self.spellings.as_ref().filter(|_| self.holders.is_none() && self.probes < PROBES)
+        {
             self.probes += 1;
             let probe = "SELECT 1 FROM search WHERE search MATCH ? AND rowid BETWEEN ? AND ?";
             let range = params![spellings, row_id(key, 0), row_id(key, u32::MAX)];
             return db.prepare_cached(probe)?.exists(range);
         }
         if self.holders.is_none() {
-            let mut all =
-                db.prepare_cached("SELECT rowid >> 32 FROM search WHERE search MATCH ?")?;
-            let keys = all.query_map([&self.phrase], |row| row.get(0))?;
-            self.holders = Some(keys.collect::<Result<_, _>>()?);
+            self.holders = Some(HashSet::from_iter(places(db, &self.phrase, i64::MAX)?));
         }
         Ok(self.holders.as_ref().is_some_and(|holders| holders.contains(&key)))
     }
+}
+
+/// The thread of each text that matches.
+fn places(db: &Connection, query: &str, limit: i64) -> rusqlite::Result<Vec<i64>> {
+    let mut find =
+        db.prepare_cached("SELECT rowid >> 32 FROM search WHERE search MATCH ? LIMIT ?")?;
+    find.query_map(params![query, limit], |row| row.get(0))?.collect()
 }
 
 /// The indexed words that start with this one, as a query. `None` if there are none or many, or if
