@@ -6,13 +6,14 @@ use std::process::ExitCode;
 use serde_json::json;
 
 use super::Options;
+use super::link::Daemon;
 use crate::core::view::View;
 use crate::doors::terminal::Order;
 
 const NOT_RUNNING: &str = "roomd is not running. It starts when an agent or a command needs it.";
 
 pub fn status(options: &Options) -> anyhow::Result<ExitCode> {
-    let mut daemon = options.daemon()?;
+    let mut daemon = as_it_is(options)?;
     if !daemon.is_running()? {
         options.output().show(&json!({ "running": false }), &View::new().line(NOT_RUNNING))?;
         return Ok(ExitCode::FAILURE);
@@ -31,11 +32,15 @@ pub fn socket(options: &Options) -> anyhow::Result<ExitCode> {
 }
 
 pub fn shutdown(options: &Options) -> anyhow::Result<ExitCode> {
-    let mut daemon = options.daemon()?;
-    // There is no point in starting a newer daemon only to stop it.
-    daemon.client.hello.successor = None;
-    let stopped = daemon.shut_down(&Order::Shutdown)?;
+    let stopped = as_it_is(options)?.shut_down(&Order::Shutdown)?;
     let said = if stopped { "roomd has stopped." } else { NOT_RUNNING };
     options.output().show(&json!({ "stopped": stopped }), &View::new().line(said))?;
     Ok(ExitCode::SUCCESS)
+}
+
+/// The running daemon, which is not asked to make way for a newer one.
+fn as_it_is(options: &Options) -> anyhow::Result<Daemon> {
+    let mut daemon = options.daemon()?;
+    daemon.client.hello.successor = None;
+    Ok(daemon)
 }

@@ -156,6 +156,8 @@ fn a_finished_threads_card_shows_its_branch_and_diffstat_and_when_they_were_read
         card.contains(BRANCH) && card.contains("1 file, +1 -1") && card.contains("UTC"),
         "{card}"
     );
+    let shown = cloud.world.roomd(&["show", &thread.id]).ok();
+    assert!(shown.contains(BRANCH) && shown.contains("1 file, +1 -1"), "{shown}");
     assert_eq!(cloud.cloudroom.count(Route::GitStatus), 1);
 
     let wait = start_turn(&mut agent, &thread);

@@ -156,7 +156,8 @@ fn a_reinstall_of_the_same_version_takes_effect_with_the_next_agent() {
     let shim = Install::built(&world, "bin").shim();
     let first = world.launch().program(&shim).start();
     let daemon = world.daemon().unwrap();
-    Install::built(&world, "bin");
+    let status = Run::of(world.command(Install::built(&world, "bin").daemon()).arg("status")).ok();
+    assert!(status.contains(&daemon.pid.to_string()), "a look must change nothing: {status}");
 
     let second = world.launch().program(&shim).start();
     daemon.await_exit();

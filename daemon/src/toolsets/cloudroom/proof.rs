@@ -283,13 +283,12 @@ fn waiting(state: State, basis: Basis, situation: &Situation) -> Finding {
 /// What keeps a whole thread from going on.
 fn hold_up(Situation { shown, needs_input, .. }: &Situation) -> Option<(State, Option<String>)> {
     let (state, reason) = match &shown.cloud {
-        _ if *needs_input => (
-            State::NeedsInput,
-            "It waits for the person. Ask them to open the thread in Cloudroom.",
-        ),
+        _ if *needs_input => {
+            (State::NeedsInput, "The person has to open the thread in Cloudroom, and answer it.")
+        }
         cloud if cloud.auth_required == Some(true) => (
             State::NeedsInput,
-            "Its provider needs a sign-in. Ask the person to open the thread in Cloudroom.",
+            "The person has to open the thread in Cloudroom, and sign in to its provider.",
         ),
         cloud if cloud.usage_limit == Some(true) => {
             (State::Paused, "A usage limit was reached. It may go on later.")

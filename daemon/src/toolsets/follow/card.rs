@@ -13,6 +13,7 @@ use crate::core::{Call, Code, Error, Result};
 use crate::toolsets::cloudroom::message::Message;
 use crate::toolsets::cloudroom::mirror::Followed;
 use crate::toolsets::cloudroom::mirror::history::{Mark, What};
+use crate::toolsets::cloudroom::mirror::turn_end::Sighting;
 use crate::toolsets::cloudroom::model::{Event, Shown};
 use crate::toolsets::cloudroom::names::{GithubRepo, ThreadId};
 use crate::toolsets::cloudroom::{Opened, Room};
@@ -65,6 +66,8 @@ struct Thread {
     model: Option<String>,
     reasoning_level: Option<String>,
     queued_message_count: usize,
+    /// As its last turn left it.
+    work: Option<Sighting>,
     /// The last few that have left the queue, oldest first.
     messages: Vec<Sent>,
 }
@@ -111,6 +114,7 @@ async fn of_thread(room: &Room, thread_id: ThreadId) -> Result<Card> {
     let situation = situation
         .ok_or_else(|| Error::new(Code::OperationFailed, "The thread could not be read."))?;
     let Shown { thread, cloud } = situation.shown;
+    let has_work = finding.standing.state.is_final() && room.is_http();
     let details = Thread {
         thread_id,
         request_id: newest.and_then(|newest| newest.request_id),
@@ -122,6 +126,7 @@ async fn of_thread(room: &Room, thread_id: ThreadId) -> Result<Card> {
         model: cloud.model,
         reasoning_level: cloud.reasoning,
         queued_message_count: situation.queue.len(),
+        work: if has_work { followed.sighting().await } else { None },
         messages: latest_messages(room, &followed).await?,
     };
     Ok(Card {
@@ -198,11 +203,15 @@ impl Thread {
             [view::age(sent.sent_at), sent.state.span(), took, view::text(&sent.prompt)]
                 .map(Line::from)
         };
-        view.field_if("Queued", (queued > 0).then(|| view::count(queued, "message")))
+        let view = view
+            .field_if("Queued", (queued > 0).then(|| view::count(queued, "message")))
             .field_if("Archived", self.archived.then_some("yes"))
             .field("Repository", self.github_repo.as_deref().map_or("-".into(), view::name))
             .field_if("Agent", (!agent.is_empty()).then(|| view::prose(&agent.join(", "))))
-            .field_if("Request", self.request_id.as_deref().map(view::name))
+            .field_if("Request", self.request_id.as_deref().map(view::name));
+        self.work
+            .iter()
+            .fold(view, |view, work| work.describe(view))
             .line_if(self.stale.then_some(stale))
             .table(["Age", "State", "Took", "Message"], self.messages.iter().map(row))
     }
