@@ -152,3 +152,14 @@ fn a_search_finds_the_same_threads_near_the_top_of_the_list_and_far_down() {
     }
     assert_eq!(ids(&mut agent, json!({ "query": "refactor part0" })).len(), 1);
 }
+
+#[test]
+fn a_huge_word_spoils_no_search_for_its_neighbours() {
+    let cloud = Cloud::new();
+    let thread = cloud.cloudroom.add_thread(PERSONAL);
+    thread.send(&format!("zebra zebrx{}", "ж".repeat(17_000)));
+    let mut agent = cloud.agent();
+    for query in ["zebra", "zebr"] {
+        assert_eq!(ids(&mut agent, json!({ "query": query })), [&*thread.id], "{query}");
+    }
+}

@@ -1,7 +1,7 @@
 //! A turn whose first event is further back than a first read reaches.
 
-use roomd_tests::Cloud;
-use roomd_tests::cloudroom::CloudThread;
+use roomd_tests::cloudroom::{CloudThread, Fault, Route, Variant};
+use roomd_tests::{Cloud, Transport};
 use serde_json::json;
 
 use crate::support::{Follows, held_thread};
@@ -40,4 +40,30 @@ fn a_search_finds_its_prompt_behind_a_later_turn() {
     thread.send("and now this");
     let found = cloud.agent().call("thread_list", json!({ "query": "aardvarks" })).ok();
     assert_eq!(found["threads"][0]["thread_id"], thread.id);
+}
+
+#[test]
+fn a_first_read_does_not_fail_for_an_older_page() {
+    let cloud = Cloud::new();
+    let thread = long_turn(&cloud, "runs");
+    cloud.cloudroom.inject_always(
+        Route::Events,
+        Fault::Rewrite(|page| {
+            if page.as_array().is_some_and(|events| events.iter().any(|event| event["seq"] == 1)) {
+                *page = json!("nonsense");
+            }
+        }),
+    );
+    assert_eq!(cloud.agent().get(&thread, thread.last_seq())["state"], "running");
+}
+
+#[test]
+fn one_that_a_tell_without_a_key_began_is_found() {
+    let cloud = Cloud::with(Transport::Cli, Variant::Older);
+    let thread = held_thread(&cloud);
+    cloud.agent().tell(&thread, "unmarked");
+    (0..150).for_each(|_| thread.call_tool("ls", json!({}), "a.rs"));
+    thread.complete("done");
+    let mut by_http = cloud.world.launch().env("ROOMD_TRANSPORT", "http").start();
+    assert_eq!(by_http.look(&thread.id)["state"], "completed");
 }

@@ -349,3 +349,19 @@ fn a_proved_ending_outlasts_the_cache_and_the_thread() {
         (&json!("completed"), &json!(answer_to("remember")))
     );
 }
+
+#[test]
+fn short_answers_stay_whole_among_many_long_ones() {
+    let (cloud, long) = (Cloud::new(), "word ".repeat(2000));
+    let mut agent = cloud.agent();
+    let threads: Vec<_> = (0..36).map(|_| held_thread(&cloud)).collect();
+    for (place, thread) in threads.iter().enumerate() {
+        thread.send("work");
+        thread.complete(if place == 0 { "Done." } else { &long });
+    }
+    for count in [2, 20, 36] {
+        let ids: Vec<_> = threads[..count].iter().map(|thread| &thread.id).collect();
+        let waited = agent.call("thread_wait", json!({ "ids": ids })).ok();
+        assert_eq!(waited["results"][0]["answer"]["text"], "Done.", "among {count}");
+    }
+}

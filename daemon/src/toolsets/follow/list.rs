@@ -175,7 +175,7 @@ async fn current_entries(room: &Room, query: &Query) -> Result<Vec<Entry>> {
         recent.retain(|entry| {
             query.projects.as_ref().is_none_or(|visible| visible.contains(&entry.project_id))
         });
-        catch_up(room, &recent, query.words.is_some()).await;
+        catch_up(room, &recent, query.words.is_some() && cache.has_room().await).await;
     }
     let entries = cache.list(query.clone()).await?;
     let has_changed = catch_up(room, &entries, false).await;

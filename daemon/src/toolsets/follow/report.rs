@@ -173,7 +173,8 @@ fn share(mut lengths: Vec<usize>, mut room: usize) -> usize {
     for (place, length) in lengths.iter().enumerate() {
         let even = room / (lengths.len() - place);
         if *length > even {
-            return even.saturating_sub(CUT_NOTE_BYTES).min(RESULT_BYTES);
+            let longest_whole = lengths[..place].last().copied().unwrap_or(0);
+            return even.saturating_sub(CUT_NOTE_BYTES).max(longest_whole).min(RESULT_BYTES);
         }
         room -= length;
     }

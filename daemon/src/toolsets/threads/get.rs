@@ -96,8 +96,8 @@ pub async fn get(room: Arc<Room>, _: Call, input: Input) -> Result<Got> {
         _ if *is_stale => followed.glance(subject),
         Some(_) => followed.find(&*room.transport, subject).await?,
         None => match timeout(LOOK_BACK, followed.find(&*room.transport, None)).await {
-            Ok(found) => found?,
-            Err(_) => followed.glance(None),
+            Ok(Ok(found)) => found,
+            _ => followed.glance(None),
         },
     };
     let (situation, rewinds) = {

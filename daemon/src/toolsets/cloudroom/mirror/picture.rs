@@ -133,14 +133,14 @@ impl Picture {
         {
             return Err(Finding::new(State::Queued, Basis::Absent));
         }
-        let unmarked = ours.filter(|ours| ours.message == Message::Untraceable && came_later(ours));
-        if let Some(request) = unmarked {
-            return Err(proof::unseen(request.created_at, situation));
-        }
-        match requested {
-            Some((_, creq)) => Ok(self.subject(Message::Requested(creq.clone()))),
-            None if self.history.extent.floor > 0 => Err(proof::unread(situation)),
-            None => Ok(self.subject(Message::First(shown.thread.id.clone()))),
+        let unmarked = ours.filter(|ours| {
+            ours.message == Message::Untraceable && ours.ending.is_none() && came_later(ours)
+        });
+        match (requested, unmarked) {
+            (None, _) if self.history.extent.floor > 0 => Err(proof::unread(situation)),
+            (_, Some(request)) => Err(proof::unseen(request.created_at, situation)),
+            (Some((_, creq)), None) => Ok(self.subject(Message::Requested(creq.clone()))),
+            (None, None) => Ok(self.subject(Message::First(shown.thread.id.clone()))),
         }
     }
 

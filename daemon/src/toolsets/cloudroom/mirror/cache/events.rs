@@ -36,6 +36,10 @@ impl Cache {
         .await
     }
 
+    pub async fn has_room(&self) -> bool {
+        self.0.read(used_bytes).await.is_ok_and(|used| used < ROOMY_BYTES)
+    }
+
     /// Empty if the thread is not cached.
     pub async fn extent(&self, thread: ThreadKey) -> Result<Extent> {
         let found = self.0.read(move |db| extent(db, &thread)).await?;

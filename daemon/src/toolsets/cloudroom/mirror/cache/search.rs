@@ -99,12 +99,15 @@ fn spellings(db: &Connection, word: &str) -> rusqlite::Result<Option<String>> {
     if !word.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
         return Ok(None);
     }
-    let mut next = db.prepare_cached("SELECT term FROM terms WHERE term >= ? LIMIT 1")?;
+    let mut next =
+        db.prepare_cached("SELECT CAST(term AS BLOB) FROM terms WHERE term >= ? LIMIT 1")?;
     let (start, mut found) = (word.to_ascii_lowercase(), Vec::new());
     let mut from = start.clone();
     while found.len() < SPELLINGS {
-        match next.query_row([&from], |row| row.get::<_, String>(0)).optional()? {
-            Some(term) if term.starts_with(&start) => {
+        match next.query_row([&from], |row| row.get::<_, Vec<u8>>(0)).optional()? {
+            Some(term) if term.starts_with(start.as_bytes()) => {
+                // FTS5 cuts a huge word, even inside a character.
+                let Ok(term) = String::from_utf8(term) else { break };
                 found.push(format!("\"{term}\""));
                 from = term + " ";
             }
