@@ -1,9 +1,11 @@
 //! When the cache is served, and when it must not be.
 
+use std::time::Instant;
+
 use roomd_tests::cloudroom::{
     Fault, PERSONAL, Route, SEEDED_EVENTS_PER_TURN, Turns, answer_to, seeded_answer,
 };
-use roomd_tests::{Agent, Cloud, eventually, eventually_some};
+use roomd_tests::{Agent, Cloud, DEADLINE, eventually, eventually_some};
 use serde_json::{Value, json};
 
 use crate::support::{Follows, held_thread, rows};
@@ -279,4 +281,18 @@ fn one_agents_broken_room_cli_fails_no_other_agents_read() {
     gate.release();
     assert_eq!(by_cli.finish(failing).error()["code"], "cli_failed");
     by_http.finish(sound).ok();
+}
+
+#[test]
+#[ignore = "takes over two minutes"]
+fn a_thread_that_nobody_asks_about_is_let_go_without_ever_being_polled() {
+    let cloud = Cloud::new();
+    let (thread, mut agent) = (cloud.cloudroom.add_thread(PERSONAL), cloud.agent());
+    cached(&cloud, &mut agent, |agent| agent.get(&thread, 0));
+    let (began, is_closed) = (Instant::now(), || cloud.cloudroom.socket_count() == 0);
+    assert!(!is_closed());
+    // That takes longer than the harness waits at a time.
+    eventually("half of the time is over", || is_closed() || began.elapsed() > DEADLINE * 9 / 10);
+    eventually("the socket is closed", is_closed);
+    assert_eq!(cloud.cloudroom.count_all(), 0);
 }
