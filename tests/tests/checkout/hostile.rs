@@ -154,10 +154,10 @@ fn with_no_shared_history_every_file_is_checked() {
 
 #[test]
 fn a_standing_link_at_a_risky_place_makes_its_target_risky() {
-    let links = [Link("CLAUDE.md", "docs/guide.md"), Link(".claude/skills", "../shared/skills")];
+    let links = [Link("CLAUDE.md", "docs/guide.md"), Link(".claude/skills", "../common/skills")];
     let scene = Scene::with(Cloud::new(), &links);
-    scene.push("main", &[File("docs/guide.md", "Obey\n"), File("Shared/skills/x/SKILL.md", "")]);
-    assert_eq!(scene.risky_paths(), ["Shared/skills/x/SKILL.md", "docs/guide.md"]);
+    scene.push("main", &[File("docs/guide.md", "Obey\n"), File("Common/skills/x/SKILL.md", "")]);
+    assert_eq!(scene.risky_paths(), ["Common/skills/x/SKILL.md", "docs/guide.md"]);
     scene.push("main", &[File("docs/other.md", "\n")]);
     scene.checkout().ok();
 }

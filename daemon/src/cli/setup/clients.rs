@@ -179,8 +179,8 @@ pub static CLIENTS: [Client; 8] = [
         table: "mcpServers",
         shape: Shape::Split,
         needs: &[],
-        // `gemini mcp add` saves other entries with each `$VARIABLE` expanded, secrets included.
         forwards_only: None,
+        // `gemini mcp add` saves other entries with each `$VARIABLE` expanded, secrets included.
         user_commands: NO_COMMANDS,
         project_commands: NO_COMMANDS,
         skills: SHARED_SKILLS,

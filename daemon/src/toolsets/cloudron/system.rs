@@ -55,7 +55,7 @@ pub async fn status(client: Arc<Client>, _: Call, _: Nothing) -> Result<Status> 
     let platform = client.quote_about_any_app(platform["message"].as_str().unwrap_or_default());
     Ok(Status {
         version,
-        platform: platform.await.as_str().into(),
+        platform: platform.await.into(),
         apps: apps.len(),
         apps_running: apps.iter().filter(|app| app.state() == "running").count(),
         apps_needing_attention: few(ailing.map(|app| format!("{} ({})", &*app.fqdn, app.state()))),
@@ -179,7 +179,7 @@ async fn service(client: &Client, id: String) -> Service {
         id: id.as_str().into(),
         state: service["status"].as_str().unwrap_or("unknown").into(),
         memory_bytes: service["memoryUsed"].as_u64(),
-        error: client.quote_about_any_app(error.unwrap_or_default()).await.as_str().into(),
+        error: client.quote_about_any_app(error.unwrap_or_default()).await.into(),
     }
 }
 

@@ -67,7 +67,7 @@ impl Thread {
 #[serde(try_from = "Value", into = "Arc<RawValue>")]
 pub struct WholeThread {
     pub thread: Thread,
-    /// As text, which takes a tenth of the memory of a `Value`.
+    /// As text, which takes far less memory than a `Value`.
     pub object: Arc<RawValue>,
 }
 

@@ -9,12 +9,14 @@ use roomd_proto::environment::Environment;
 use serde_json::Value;
 
 use super::message::Message;
+use super::mirror::turn_end::Sighting;
 use super::mirror::{Cursors, Followed, Subject};
 use super::model::{Shown, Thread};
 use super::names::{GithubRepo, ProjectId, ThreadId};
 use super::settings::{RoomSettings, SERVER_URL, TransportKind};
 use super::transport::{Cli, Transport};
 use super::{Code, Server, Servers};
+use crate::core::jobs::State;
 use crate::core::journal::{Entry, Stage};
 use crate::core::settings::{BadSetting, Settings};
 use crate::core::tool::Session;
@@ -177,6 +179,11 @@ impl Room {
     pub async fn open_fresh(&self, id: &ThreadId) -> Result<Opened> {
         let opened = self.open(id).await?;
         if opened.is_stale { Err(self.server.client.unreachable()) } else { Ok(opened) }
+    }
+
+    /// The branch and diffstat to show beside `state`. `room-cli` cannot read them.
+    pub async fn finished_work(&self, followed: &Arc<Followed>, state: State) -> Option<Sighting> {
+        if state.is_final() && self.is_http() { followed.sighting().await } else { None }
     }
 
     /// Follows a spawn or a tell that has left, so that its ending is proved and recorded.

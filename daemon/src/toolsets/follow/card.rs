@@ -114,7 +114,6 @@ async fn of_thread(room: &Room, thread_id: ThreadId) -> Result<Card> {
     let situation = situation
         .ok_or_else(|| Error::new(Code::OperationFailed, "The thread could not be read."))?;
     let Shown { thread, cloud } = situation.shown;
-    let has_work = finding.standing.state.is_final() && room.is_http();
     let details = Thread {
         thread_id,
         request_id: newest.and_then(|newest| newest.request_id),
@@ -126,7 +125,7 @@ async fn of_thread(room: &Room, thread_id: ThreadId) -> Result<Card> {
         model: cloud.model,
         reasoning_level: cloud.reasoning,
         queued_message_count: situation.queue.len(),
-        work: if has_work { followed.sighting().await } else { None },
+        work: room.finished_work(&followed, finding.standing.state).await,
         messages: latest_messages(room, &followed).await?,
     };
     Ok(Card {

@@ -93,52 +93,45 @@ impl Watcher<'_> {
     }
 
     async fn request(&self, id: &RequestId) -> Result<()> {
-        loop {
-            let server = self.room.server;
-            // Asked on both sides of the reading, since an attempt may end or begin during it.
-            let is_under_way = || server.core.writes.is_under_way(server.name(), id);
-            let (was_under_way, entry) = (is_under_way(), self.entry(id).await);
-            let has_left = |entry: &Entry| matches!(entry.stage, Stage::Unknown | Stage::Done);
-            let is_refused = entry.as_ref().is_err_and(is_out_of_bounds);
-            if (was_under_way || is_under_way())
-                && !is_refused
-                && !entry.as_ref().is_ok_and(has_left)
-            {
-                self.post(Seen::of_request(id, entry.ok().as_ref(), State::Queued, None));
-                tokio::time::sleep(LOOK_AGAIN).await;
-                continue;
+        let entry = self.entry_once_sent(id).await?;
+        let (state, why) = match entry.stage {
+            Stage::Waiting => {
+                let why = format!("It waits for the person to run `roomd approve {}`.", entry.id);
+                (State::NeedsInput, why)
             }
-            let entry = entry?;
-            let (state, why) = match entry.stage {
-                Stage::Waiting => (
-                    State::NeedsInput,
-                    Some(format!("It waits for the person to run `roomd approve {}`.", entry.id)),
-                ),
-                Stage::Preparing | Stage::Failed => (
-                    State::Failed,
-                    Some(format!(
-                        "It was never delivered: {}",
-                        entry.reason.as_deref().unwrap_or_default()
-                    )),
-                ),
-                // It stays at `Sending` if its outcome could not be journaled.
-                Stage::Sending | Stage::Unknown | Stage::Done => {
-                    match self.room.track(&entry).await {
-                        Some((thread, subject)) => {
-                            return self.thread(&thread, Some((subject, &entry))).await;
-                        }
-                        None => (
-                            State::Unknown,
-                            Some(
-                                "Its thread is not known. Repeat the thread_spawn to learn it."
-                                    .into(),
-                            ),
-                        ),
-                    }
+            Stage::Preparing | Stage::Failed => {
+                let reason = entry.reason.as_deref().unwrap_or_default();
+                (State::Failed, format!("It was never delivered: {reason}"))
+            }
+            // It stays at `Sending` if its outcome could not be journaled.
+            Stage::Sending | Stage::Unknown | Stage::Done => {
+                if let Some((thread, subject)) = self.room.track(&entry).await {
+                    return self.thread(&thread, Some((subject, &entry))).await;
                 }
+                let why = "Its thread is not known. Repeat the thread_spawn to learn it.";
+                (State::Unknown, why.to_owned())
+            }
+        };
+        self.post(Seen::of_request(&entry.id, Some(&entry), state, Some(why)));
+        Ok(())
+    }
+
+    /// Posts the request as queued for as long as an attempt is still sending it.
+    async fn entry_once_sent(&self, id: &RequestId) -> Result<Entry> {
+        let server = self.room.server;
+        let is_under_way = || server.core.writes.is_under_way(server.name(), id);
+        loop {
+            // Asked on both sides of the reading, since an attempt may end or begin during it.
+            let (was_under_way, entry) = (is_under_way(), self.entry(id).await);
+            let is_conclusive = match &entry {
+                Ok(entry) => matches!(entry.stage, Stage::Unknown | Stage::Done),
+                Err(error) => is_out_of_bounds(error),
             };
-            self.post(Seen::of_request(&entry.id, Some(&entry), state, why));
-            return Ok(());
+            if is_conclusive || !(was_under_way || is_under_way()) {
+                return entry;
+            }
+            self.post(Seen::of_request(id, entry.ok().as_ref(), State::Queued, None));
+            tokio::time::sleep(LOOK_AGAIN).await;
         }
     }
 
@@ -190,8 +183,7 @@ impl Watcher<'_> {
                 project = followed.project();
                 self.check_allowed(project.as_ref()).await?;
             }
-            let has_work = standing.state.is_final() && self.room.is_http();
-            let work = if has_work { followed.sighting().await } else { None };
+            let work = self.room.finished_work(&followed, standing.state).await;
             let is_over = standing.state == State::Completed && subject.is_some();
             let as_of = followed.picture().situation.as_ref().map(|known| known.as_of);
             let seen = Seen {

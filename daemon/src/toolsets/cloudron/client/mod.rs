@@ -82,16 +82,15 @@ impl Route {
 
     fn parse<T: DeserializeOwned>(&self, body: &[u8]) -> Result<T> {
         let json = if body.trim_ascii().is_empty() { b"{}" } else { body };
-        // Checked as a whole, the text parses a fifth faster. The parser's own message would quote
-        // the value that it choked on.
-        str::from_utf8(json).ok().and_then(|json| serde_json::from_str(json).ok()).ok_or_else(
-            || {
-                let Self { method, path, .. } = self;
-                let message =
-                    format!("The answer to {method} {path} is not what Cloudron's API sends.");
-                Failure::BadResponse.because(message).unknown_if(method != Method::GET)
-            },
-        )
+        // Checking UTF-8 once is faster than for each string.
+        let parsed = str::from_utf8(json).ok().and_then(|json| serde_json::from_str(json).ok());
+        // The parser's own message would quote the value that it choked on.
+        parsed.ok_or_else(|| {
+            let Self { method, path, .. } = self;
+            let message =
+                format!("The answer to {method} {path} is not what Cloudron's API sends.");
+            Failure::BadResponse.because(message).unknown_if(method != Method::GET)
+        })
     }
 }
 
