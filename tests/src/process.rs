@@ -29,6 +29,13 @@ impl Process {
         Self::find(self.pid) == Some(self)
     }
 
+    /// Its session's id. That can be 0, as in a container, where rustix's `getsid` panics.
+    pub fn session(self) -> u32 {
+        let id = Pid::from_u32(self.pid);
+        let system = survey(ProcessesToUpdate::Some(&[id]));
+        system.process(id).and_then(sysinfo::Process::session_id).expect("a live process").as_u32()
+    }
+
     /// Does nothing to a process that has ended.
     pub fn signal(self, signal: Signal) {
         let pid = rustix::process::Pid::from_raw(self.pid.cast_signed());

@@ -8,7 +8,7 @@ use std::os::unix::process::CommandExt;
 use roomd_tests::cloud::Cloud;
 use roomd_tests::process::Process;
 use roomd_tests::{DEADLINE, Run, World, programs};
-use rustix::process::{Pid, Signal, getsid};
+use rustix::process::Signal;
 use serde_json::{Value, json};
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
@@ -110,9 +110,9 @@ fn the_daemon_is_outside_the_starters_session_and_descendants() {
     roomd_tests::eventually("the shim is connected", || crate::clients(&world) == Some(1));
     let daemon = world.daemon().unwrap();
 
-    let session = |pid: u32| getsid(Pid::from_raw(pid.cast_signed())).unwrap();
-    assert_ne!(session(daemon.pid), session(shim.pid()));
-    assert_eq!(Process::find(shim.pid()).unwrap().descendants(), []);
+    let starter = Process::find(shim.pid()).unwrap();
+    assert_ne!(daemon.session(), starter.session());
+    assert_eq!(starter.descendants(), []);
     shim.kill();
     assert_serves(&mut world.agent());
     assert_eq!(world.daemon(), Some(daemon));
