@@ -187,6 +187,15 @@ impl World {
         self.signal_daemon(Signal::TERM).expect("a daemon is running").await_exit();
     }
 
+    /// Ends the daemon and deletes its cache, so that the next one has only the journal.
+    #[track_caller]
+    pub fn lose_cache(&self) {
+        self.terminate_daemon();
+        for file in ["cache.db", "cache.db-wal", "cache.db-shm"] {
+            let _ = fs::remove_file(self.state().join(file));
+        }
+    }
+
     /// Signals the daemon, if one answers, and does not wait.
     pub fn signal_daemon(&self, signal: Signal) -> Option<Process> {
         let daemon = self.daemon()?;

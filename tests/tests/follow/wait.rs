@@ -337,10 +337,7 @@ fn a_proved_ending_outlasts_the_cache_and_the_thread() {
     agent.wait(&id);
     agent.get(&thread, 0);
     drop(agent);
-    cloud.world.terminate_daemon();
-    for file in ["cache.db", "cache.db-wal", "cache.db-shm"] {
-        let _ = std::fs::remove_file(cloud.world.state().join(file));
-    }
+    cloud.world.lose_cache();
     thread.delete();
 
     let result = cloud.agent().look(&id);

@@ -160,6 +160,35 @@ fn a_replay_is_no_way_around_an_allowlist() {
 }
 
 #[test]
+fn what_the_person_did_outside_github_is_not_given_from_the_journal() {
+    Cloud::each_variant(Transport::Http, |cloud| {
+        let thread =
+            cloud.cloudroom.add_thread(&cloud.cloudroom.add_project_with_remote(REPO, None));
+        let as_person = |tool, arguments: &Value| {
+            cloud.world.roomd(&["call", "--json", tool, &arguments.to_string()]).json()
+        };
+        let tell = tell_arguments(&thread, json!({"request_id": new_request_id()}));
+        let wait = json!({"ids": [tell["request_id"]]});
+        let stop = json!({"thread_id": thread.id, "request_id": new_request_id()});
+        as_person("thread_tell", &tell);
+        assert_eq!(as_person("thread_wait", &wait)["results"][0]["state"], "completed");
+        as_person("thread_stop", &stop);
+        // Only the journal knows of it now.
+        thread.delete();
+        cloud.world.lose_cache();
+
+        let mut agent = cloud.agent_allowing(REPO);
+        let waited = agent.call("thread_wait", wait.clone()).ok()["results"][0].to_string();
+        assert!(waited.contains("repository_mismatch") && !waited.contains("Go on"), "{waited}");
+        assert!(as_person("thread_wait", &wait).to_string().contains("Go on"));
+        for (tool, arguments) in [("thread_tell", tell), ("thread_stop", stop)] {
+            assert_eq!(as_person(tool, &arguments)["replayed"], true);
+            refused(agent.call(tool, arguments), "repository_mismatch");
+        }
+    });
+}
+
+#[test]
 fn a_spawn_on_a_default_repository_is_not_replayed_to_an_agent_without_it() {
     let cloud = Cloud::new();
     let id = json!({"request_id": new_request_id()});

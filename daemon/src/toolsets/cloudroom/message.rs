@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::names::{GithubRepo, ThreadId};
+use super::Home;
+use super::names::ThreadId;
 use super::settings::TransportKind;
 use crate::core::clock::Millis;
 use crate::core::journal::{Entry, RequestId};
@@ -32,7 +33,7 @@ pub struct Note {
     pub transport: TransportKind,
     pub key: Option<String>,
     pub is_steer: bool,
-    pub github_repo: Option<GithubRepo>,
+    pub home: Home,
     /// Of the first attempt.
     pub sent_at: Millis,
 }

@@ -19,5 +19,5 @@ pub mod transport;
 pub mod work;
 
 pub use self::codes::{Code, is_gone, is_out_of_bounds};
-pub use self::room::{Opened, Room};
+pub use self::room::{Home, Opened, Room};
 pub use self::server::{Server, Servers};

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use futures::future::OptionFuture;
 use roomd_proto::environment::Environment;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::message::Message;
@@ -30,11 +31,19 @@ pub struct Room {
     pub cursors: Cursors,
 }
 
+/// Where a thread is, which is what the allowlist judges.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Home {
+    pub project_id: ProjectId,
+    /// `None` for Personal, and for a project that is not on GitHub.
+    pub github_repo: Option<GithubRepo>,
+}
+
 /// A thread that the caller may read, as it is now or, if `is_stale`, as it was last seen.
 #[derive(Clone)]
 pub struct Opened {
     pub followed: Arc<Followed>,
-    pub github_repo: Option<GithubRepo>,
+    pub home: Home,
     pub is_stale: bool,
 }
 
@@ -79,36 +88,27 @@ impl Room {
         self.transport.kind() == TransportKind::Http
     }
 
-    /// `None` is Personal, which is always allowed.
-    pub fn allow(&self, repo: Option<&GithubRepo>) -> Result<()> {
-        match repo {
-            Some(repo)
-                if self.is_bound_by_allowlist && !self.settings.allowed_repos.contains(repo) =>
-            {
-                let message = format!("{repo} is not on this agent's allowlist.");
-                Err(Error::new(Code::RepositoryNotAllowed, message).with("github_repo", repo))
-            }
-            _ => Ok(()),
+    pub fn allow_repo(&self, repo: &GithubRepo) -> Result<()> {
+        if self.is_bound_by_allowlist && !self.settings.allowed_repos.contains(repo) {
+            let message = format!("{repo} is not on this agent's allowlist.");
+            return Err(Error::new(Code::RepositoryNotAllowed, message).with("github_repo", repo));
         }
+        Ok(())
     }
 
-    /// Judges a project by the repository that its remote names.
-    pub fn allow_project(
-        &self,
-        project: &ProjectId,
-        repo: Option<GithubRepo>,
-    ) -> Result<Option<GithubRepo>> {
-        if repo.is_none() && self.is_bound_by_allowlist && !project.is_personal() {
-            return Err(Error::new(
-                Code::RepositoryMismatch,
-                "The thread's project has no GitHub remote.",
-            ));
+    /// Personal is always allowed. Any other project is judged by the repository of its remote.
+    pub fn allow(&self, home: &Home) -> Result<()> {
+        match &home.github_repo {
+            Some(repo) => self.allow_repo(repo),
+            None if self.is_bound_by_allowlist && !home.project_id.is_personal() => Err(
+                Error::new(Code::RepositoryMismatch, "The thread's project has no GitHub remote."),
+            ),
+            None => Ok(()),
         }
-        self.allow(repo.as_ref()).map(|()| repo)
     }
 
     /// The check before a write. It asks Cloudroom, never the cache.
-    pub async fn inspect(&self, id: &ThreadId) -> Result<(Shown, Option<GithubRepo>)> {
+    pub async fn inspect(&self, id: &ThreadId) -> Result<(Shown, Home)> {
         // A thread seldom moves, so the project that it was last seen in is read at the same time.
         let (server, transport) = (self.server, &*self.transport);
         let likely = server.threads.get(id).and_then(|followed| followed.project());
@@ -117,23 +117,23 @@ impl Room {
         let (shown, repo) = tokio::join!(self.show(id), read_likely);
         let shown = shown?;
         let project = &shown.thread.project_id;
-        let repo = match repo.filter(|_| likely.as_ref() == Some(project)) {
+        let github_repo = match repo.filter(|_| likely.as_ref() == Some(project)) {
             Some(repo) => repo?,
             None => server.read_repo(transport, project).await?,
         };
-        let repo = self.allow_project(project, repo)?;
-        Ok((shown, repo))
+        let home = Home { project_id: project.clone(), github_repo };
+        self.allow(&home).map(|()| (shown, home))
     }
 
-    pub async fn inspect_writable(&self, id: &ThreadId) -> Result<(Shown, Option<GithubRepo>)> {
-        let (shown, repo) = self.inspect(id).await?;
+    pub async fn inspect_writable(&self, id: &ThreadId) -> Result<(Shown, Home)> {
+        let (shown, home) = self.inspect(id).await?;
         if shown.thread.is_archived() {
             return Err(Error::new(
                 Code::ThreadNotWritable,
                 format!("{id} is archived or deleted."),
             ));
         }
-        Ok((shown, repo))
+        Ok((shown, home))
     }
 
     pub async fn show(&self, id: &ThreadId) -> Result<Shown> {
@@ -159,7 +159,7 @@ impl Room {
                 _ => {}
             }
         }
-        let (mut github_repo, mut is_stale) = verdict?;
+        let (mut home, mut is_stale) = verdict?;
 
         let followed = self.server.follow(id, self.is_http());
         followed.await_push().await;
@@ -170,9 +170,9 @@ impl Room {
             refreshed => refreshed?,
         }
         if let Some(moved_to) = followed.project().filter(|now| *now != project) {
-            (github_repo, _) = self.verdict(&moved_to).await?;
+            (home, _) = self.verdict(&moved_to).await?;
         }
-        Ok(Opened { followed, github_repo, is_stale })
+        Ok(Opened { followed, home, is_stale })
     }
 
     /// Like [`Self::open`], for a decision that must not rest on what was last seen.
@@ -199,11 +199,12 @@ impl Room {
         Some((thread, subject))
     }
 
-    /// The project's repository if the caller may read it, and whether that had to be judged by
-    /// what was last seen.
-    pub async fn verdict(&self, project: &ProjectId) -> Result<(Option<GithubRepo>, bool)> {
-        let (repo, is_stale) = self.server.repo(&*self.transport, project).await?;
-        Ok((self.allow_project(project, repo)?, is_stale))
+    /// The project, if the caller may read it, and whether that had to be judged by what was last
+    /// seen.
+    pub async fn verdict(&self, project: &ProjectId) -> Result<(Home, bool)> {
+        let (github_repo, is_stale) = self.server.repo(&*self.transport, project).await?;
+        let home = Home { project_id: project.clone(), github_repo };
+        self.allow(&home).map(|()| (home, is_stale))
     }
 }
 

@@ -101,7 +101,7 @@ async fn of_task(jobs: &dyn Jobs, task_id: String) -> Result<Card> {
 }
 
 async fn of_thread(room: &Room, thread_id: ThreadId) -> Result<Card> {
-    let Opened { followed, github_repo, is_stale } = room.open(&thread_id).await?;
+    let Opened { followed, home, is_stale } = room.open(&thread_id).await?;
     let (newest, finding) = match is_stale {
         true => followed.glance(None),
         false => followed.find(&*room.transport, None).await?,
@@ -120,7 +120,7 @@ async fn of_thread(room: &Room, thread_id: ThreadId) -> Result<Card> {
         stale: is_stale,
         as_of: situation.as_of,
         archived: thread.is_archived(),
-        github_repo,
+        github_repo: home.github_repo,
         provider: thread.provider_id.clone(),
         model: cloud.model,
         reasoning_level: cloud.reasoning,

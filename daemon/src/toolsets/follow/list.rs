@@ -16,7 +16,7 @@ use crate::core::{Call, Error, Result};
 use crate::toolsets::cloudroom::mirror::Repos;
 use crate::toolsets::cloudroom::mirror::cache::{Entry, Place, Query};
 use crate::toolsets::cloudroom::names::{GithubRepo, PERSONAL_PROJECT, ProjectId, ThreadId};
-use crate::toolsets::cloudroom::{Code, Room};
+use crate::toolsets::cloudroom::{Code, Home, Room};
 use crate::words;
 
 pub const ABOUT: &str =
@@ -78,7 +78,7 @@ pub async fn list(room: Arc<Room>, call: Call, input: Input) -> Result<Listed> {
 async fn read(room: Arc<Room>, call: &Call, input: Input) -> Result<Listed> {
     let words = search_words(input.query)?;
     let after = parse_cursor(input.cursor.as_deref())?;
-    room.allow(input.github_repo.as_ref())?;
+    input.github_repo.iter().try_for_each(|repo| room.allow_repo(repo))?;
 
     let (repos, outage) = refresh(&room).await?;
     let limit = input.limit.unwrap_or(20);
@@ -159,8 +159,8 @@ fn visible_projects(
         return None;
     }
     let is_visible = |(project, repo): &(&ProjectId, &Option<GithubRepo>)| {
-        only.is_none_or(|only| repo.as_ref() == Some(only))
-            && room.allow_project(project, (*repo).clone()).is_ok()
+        let home = Home { project_id: (*project).clone(), github_repo: (*repo).clone() };
+        only.is_none_or(|only| repo.as_ref() == Some(only)) && room.allow(&home).is_ok()
     };
     let projects = repos.iter().filter(is_visible).map(|(project, _)| project.to_string());
     Some(projects.chain(only.is_none().then(|| PERSONAL_PROJECT.to_owned())).collect())

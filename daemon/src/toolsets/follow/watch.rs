@@ -146,7 +146,7 @@ impl Watcher<'_> {
                 "roomd has sent no spawn or tell under this request_id.",
             )
         })?;
-        self.room.allow(Note::of(&entry).and_then(|note| note.github_repo).as_ref())?;
+        Note::of(&entry).map_or(Ok(()), |note| self.room.allow(&note.home))?;
         Ok(entry)
     }
 

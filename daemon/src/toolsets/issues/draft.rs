@@ -39,7 +39,7 @@ pub struct Draft {
 
 pub(super) async fn draft(tracker: Arc<Tracker>, call: Call, input: Input) -> Result<Draft> {
     let repo = input.repo;
-    tracker.room.allow(Some(&repo))?;
+    tracker.room.allow_repo(&repo)?;
     let Text { title, body, stripped } = Text::check(&input.title, &input.body).await?;
     let can_start_why = match tracker.start_repos.contains(&repo) {
         true => {

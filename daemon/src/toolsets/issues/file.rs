@@ -77,7 +77,7 @@ pub(super) async fn file(
     input: Input,
 ) -> Result<Recorded<Output>> {
     let Input { repo, title, body, request_id } = input;
-    tracker.room.allow(Some(&repo))?;
+    tracker.room.allow_repo(&repo)?;
     let text = Text::check(&title, &body).await?;
     let write = File {
         tracker: tracker.clone(),

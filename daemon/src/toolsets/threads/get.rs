@@ -139,7 +139,7 @@ pub async fn get(room: Arc<Room>, _: Call, input: Input) -> Result<Got> {
         snapshot_changed,
         stale: *is_stale,
         as_of: situation.as_of,
-        github_repo: opened.github_repo.clone(),
+        github_repo: opened.home.github_repo.clone(),
         queued_message_count: thread.queued_message_count,
         execution: cloud
             .model

@@ -16,11 +16,9 @@ use crate::core::{Call, Result, Write, clock};
 use crate::toolsets::cloudroom::message::{Message, Note, TELL, key_of};
 use crate::toolsets::cloudroom::mirror::{Start, Subject};
 use crate::toolsets::cloudroom::model::Delivery;
-use crate::toolsets::cloudroom::names::{
-    GithubRepo, Mode, Model, Prompt, Provider, ReasoningLevel, ThreadId,
-};
+use crate::toolsets::cloudroom::names::{Mode, Model, Prompt, Provider, ReasoningLevel, ThreadId};
 use crate::toolsets::cloudroom::transport::NewMessage;
-use crate::toolsets::cloudroom::{Code, Room};
+use crate::toolsets::cloudroom::{Code, Home, Room};
 use crate::words;
 
 pub const ABOUT: &str = "Send a follow-up to a Cloud thread. Returns once it is accepted, not when it is done. \
@@ -62,7 +60,8 @@ pub struct Told {
 /// What is known before the send, and so can be kept in the journal's note.
 #[derive(Clone, Serialize, Deserialize)]
 struct Circumstances {
-    github_repo: Option<GithubRepo>,
+    #[serde(flatten)]
+    home: Home,
     queued_messages_resumed: usize,
     #[serde(flatten)]
     switch: Switch,
@@ -111,7 +110,7 @@ impl Write for Tell {
         let earlier = attempt.earlier_in_doubt().and_then(|entry| Note::of(&entry));
 
         let lane = attempt.lane("thread", thread_id).await?;
-        let (shown, github_repo) = room.inspect_writable(thread_id).await?;
+        let (shown, home) = room.inspect_writable(thread_id).await?;
         let (transport, cap) = (&*room.transport, room.settings.max_running);
         // An attempt that may have arrived has had its place.
         let place = match earlier {
@@ -124,7 +123,7 @@ impl Write for Tell {
         let queued_messages_resumed =
             shown.thread.queued_message_count.filter(|_| shown.is_paused()).unwrap_or(0);
         let circumstances =
-            Circumstances { github_repo, queued_messages_resumed, switch, requested_execution };
+            Circumstances { home, queued_messages_resumed, switch, requested_execution };
         let delivery = self.send(attempt, &circumstances, earlier).await;
         room.server.touch(thread_id);
         *self.held.lock() = Some((lane, place));
@@ -173,7 +172,7 @@ impl Write for Tell {
     }
 
     async fn replay(&self, recorded: &Told, _: &Attempt) -> Result<()> {
-        self.room.allow(recorded.circumstances.github_repo.as_ref())
+        self.room.allow(&recorded.circumstances.home)
     }
 
     async fn recorded(&self, entry: &Entry) {
@@ -200,12 +199,11 @@ impl Tell {
         loop {
             // Without its key, a resend could run twice.
             let key = (earlier.is_some() || transport.takes_keys()).then(|| key_of(&attempt.id()));
-            let github_repo = circumstances.github_repo.clone();
             let note = Note {
                 transport: transport.kind(),
                 key: key.clone(),
                 is_steer: *mode == Mode::Steer,
-                github_repo,
+                home: circumstances.home.clone(),
                 sent_at,
             };
             let reasoning_level = &circumstances.requested_execution.reasoning_level;

@@ -35,8 +35,8 @@ pub struct Tell {
 
 impl<'a> Sandbox<'a> {
     pub async fn read(room: &Room, thread: &'a ThreadId) -> Result<Self> {
-        let (shown, repo) = room.inspect(thread).await?;
-        let repo = repo.ok_or_else(work::no_repository)?;
+        let (shown, home) = room.inspect(thread).await?;
+        let repo = home.github_repo.ok_or_else(work::no_repository)?;
         let (Position { branch, head }, has_uncommitted) = position(room, thread).await?;
         let Some(head) = head.and_then(|head| head.parse().ok()) else {
             return Err(Error::new(

@@ -15,12 +15,12 @@ use self::job::{Job, Placed};
 use crate::core::journal::{Entry, RequestId};
 use crate::core::write::{Attempt, Recorded, Request, Retry, Settled};
 use crate::core::{Call, Result, Write, clock};
-use crate::toolsets::cloudroom::Room;
 use crate::toolsets::cloudroom::message::{Note, SPAWN};
 use crate::toolsets::cloudroom::mirror::Start;
 use crate::toolsets::cloudroom::model::WholeThread;
 use crate::toolsets::cloudroom::names::ProjectId;
 use crate::toolsets::cloudroom::transport::NewThread;
+use crate::toolsets::cloudroom::{Home, Room};
 
 pub const ABOUT: &str = "Start a Cloud agent on a job. Returns once the thread exists, not when the job is done. \
     The agent sees only the prompt and what is on GitHub, and pushes nothing unless the prompt asks.";
@@ -43,8 +43,11 @@ impl Spawn {
         let id = input.request_id.clone();
         let job =
             Job::resolve(input, &room.settings).map_err(|error| error.with("request_id", &id))?;
-        room.allow(job.execution.github_repo.as_ref())
-            .map_err(|error| error.with("request_id", &id).with("phase", register::RESOLUTION))?;
+        if let Some(repo) = &job.execution.github_repo {
+            room.allow_repo(repo).map_err(|error| {
+                error.with("request_id", &id).with("phase", register::RESOLUTION)
+            })?;
+        }
         Ok(Self::of(room, id, job))
     }
 
@@ -72,7 +75,7 @@ impl Spawn {
             transport: transport.kind(),
             key: Some(key.clone()),
             is_steer: false,
-            github_repo: execution.github_repo.clone(),
+            home: Home { project_id: project.clone(), github_repo: execution.github_repo.clone() },
             sent_at,
         };
         let new = NewThread {

@@ -76,7 +76,7 @@ impl Stop {
                 Settled::SafeToRepeat
             }
             State::Cancelled => {
-                let stopped = self.stopped(opened.github_repo, queue.len(), note.tells.clone());
+                let stopped = self.stopped(opened.home, queue.len(), note.tells.clone());
                 Settled::Happened(
                     Stopped { queued_messages_cancelled: 1, ..stopped }
                         .with_note(&self.order.scope),

@@ -16,10 +16,10 @@ use crate::core::clock::{self, Millis};
 use crate::core::journal::{Entry, RequestId};
 use crate::core::write::{Attempt, Recorded, Request, Retry, Settled, Withdrawal};
 use crate::core::{Call, Code, Error, Result, Write};
-use crate::toolsets::cloudroom::Room;
 use crate::toolsets::cloudroom::message::TELL;
-use crate::toolsets::cloudroom::names::{GithubRepo, ThreadId};
+use crate::toolsets::cloudroom::names::ThreadId;
 use crate::toolsets::cloudroom::settings::TransportKind;
+use crate::toolsets::cloudroom::{Home, Room};
 
 pub const STOP: &str = "thread_stop";
 pub const ABOUT: &str = "Interrupt a Cloud thread's running turn. Its queued messages are kept and run again after \
@@ -94,9 +94,9 @@ impl Write for Stop {
 
     async fn perform(&self, attempt: &Attempt) -> Result<Stopped> {
         let (room, Order { thread_id, scope }) = (&self.room, &self.order);
-        let (shown, github_repo) = room.inspect_writable(thread_id).await?;
+        let (shown, home) = room.inspect_writable(thread_id).await?;
         let queued = shown.thread.queued_message_count.unwrap_or(0);
-        let mut stopped = self.stopped(github_repo, queued, Tells::default());
+        let mut stopped = self.stopped(home, queued, Tells::default());
         let outcome = match (scope, attempt.earlier_in_doubt()) {
             (Scope::Request(request), _) => self.withdraw(attempt, request, &mut stopped).await,
             (_, None) => self.interrupt(attempt, &mut stopped).await,
@@ -117,7 +117,7 @@ impl Write for Stop {
     }
 
     async fn replay(&self, recorded: &Stopped, _: &Attempt) -> Result<()> {
-        self.room.allow(recorded.github_repo.as_ref())
+        self.room.allow(&recorded.home)
     }
 }
 
@@ -150,12 +150,12 @@ impl Stop {
         Ok(())
     }
 
-    fn stopped(&self, github_repo: Option<GithubRepo>, queued: usize, tells: Tells) -> Stopped {
+    fn stopped(&self, home: Home, queued: usize, tells: Tells) -> Stopped {
         let thread_id = self.order.thread_id.clone();
         Stopped {
             result: json!({ "threadId": thread_id, "ok": true }),
             thread_id,
-            github_repo,
+            home,
             queued_messages_kept: queued,
             queued_messages_cancelled: 0,
             tells,

@@ -6,13 +6,15 @@ use serde_json::Value;
 use super::Scope;
 use crate::core::journal::RequestId;
 use crate::core::view::{self, Render, View};
-use crate::toolsets::cloudroom::names::{GithubRepo, ThreadId};
+use crate::toolsets::cloudroom::Home;
+use crate::toolsets::cloudroom::names::ThreadId;
 use crate::words;
 
 #[derive(Serialize, Deserialize)]
 pub struct Stopped {
     pub(super) thread_id: ThreadId,
-    pub(super) github_repo: Option<GithubRepo>,
+    #[serde(flatten)]
+    pub(super) home: Home,
     pub(super) queued_messages_kept: usize,
     pub(super) queued_messages_cancelled: usize,
     #[serde(flatten)]

@@ -81,7 +81,7 @@ impl Stop {
             // Only the cancelling is done again.
             Some(_) if !note.messages.is_empty() => Settled::SafeToRepeat,
             Some(now) => {
-                let stopped = self.stopped(opened.github_repo, now.queue.len(), note.tells.clone());
+                let stopped = self.stopped(opened.home, now.queue.len(), note.tells.clone());
                 Settled::Happened(stopped.with_note(&self.order.scope))
             }
             None => Settled::Unknown(NO_SIGN.into()),
