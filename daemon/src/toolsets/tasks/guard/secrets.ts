@@ -44,7 +44,6 @@ const PATTERNS = [/\/\.env/, /^\/proc\/(\d+|self|thread-self)\//];
 
 /** Agents that keep ordinary checkouts in a `worktrees` folder beside their keys. */
 const WITH_WORKTREES = [".claude", ".codex"];
-const WORKTREES = /\/\.(claude|codex)\/worktrees\//g;
 
 /** People keep instructions beside an agent's keys, and link to them from other agents. */
 const INSTRUCTIONS = /^(AGENTS|AGENTS\.override|CLAUDE)\.md$/i;
@@ -76,7 +75,10 @@ export class Secrets {
   }
 
   #isNamed(path: string): boolean {
-    const folded = `${path}/`.toLowerCase().replaceAll(WORKTREES, "/");
+    const folded = WITH_WORKTREES.reduce(
+      (rest, agent) => rest.replaceAll(`/${agent}/worktrees/`, "/"),
+      `${path}/`.toLowerCase(),
+    );
     return (
       NAMES.some((name) => folded.includes(`/${name}/`)) ||
       PATTERNS.some((pattern) => pattern.test(folded)) ||
