@@ -42,3 +42,12 @@ fn one_service_that_cannot_be_read_does_not_fail_the_list() {
     );
     crate::says(&services[1]["error"], "502");
 }
+
+#[test]
+fn many_failing_services_cost_one_reading_of_the_apps() {
+    let (cloudron, _world, mut agent) = start();
+    cloudron.fail("GET /services/*", 6, Fault::Refuse(400, "Not now".into()));
+    let services = agent.call("cloudron_list_services", json!({})).ok()["services"].clone();
+    assert_eq!(column(&services, "state"), ["unknown"; 6]);
+    assert_eq!(cloudron.received("GET /apps").len(), 1);
+}

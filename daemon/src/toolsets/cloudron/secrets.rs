@@ -73,8 +73,8 @@ impl Secrets {
         }
     }
 
-    pub fn note_every_environment(&self) {
-        self.0.lock().has_every_environment = true;
+    pub fn set_knows_every_environment(&self, is_so: bool) {
+        self.0.lock().has_every_environment = is_so;
     }
 
     pub fn knows_every_environment(&self) -> bool {

@@ -52,10 +52,11 @@ pub async fn status(client: Arc<Client>, _: Call, _: Nothing) -> Result<Status> 
             reply.inspect_err(|_| unavailable.push(part.into())).unwrap_or_default()
         });
     let ailing = apps.iter().filter(|app| !matches!(app.state(), "running" | "stopped"));
-    let platform = client.quote_about_any_app(platform["message"].as_str().unwrap_or_default());
+    let mut platform = Text::from(platform["message"].as_str().unwrap_or_default());
+    client.screen([&mut platform]).await;
     Ok(Status {
         version,
-        platform: platform.await.into(),
+        platform,
         apps: apps.len(),
         apps_running: apps.iter().filter(|app| app.state() == "running").count(),
         apps_needing_attention: few(ailing.map(|app| format!("{} ({})", &*app.fqdn, app.state()))),
@@ -167,7 +168,9 @@ pub struct Service {
 pub async fn services(client: Arc<Client>, _: Call, paging: Paging) -> Result<Page<Service>> {
     let ids: Vec<ServiceId> = client.list(&["services"]).await?;
     let services = stream::iter(ids).map(|ServiceId { id }| service(&client, id));
-    Ok(paging.page(services.buffered(PARALLEL_READS).collect::<Vec<_>>().await))
+    let mut services: Vec<_> = services.buffered(PARALLEL_READS).collect().await;
+    client.screen(services.iter_mut().map(|service| &mut service.error)).await;
+    Ok(paging.page(services))
 }
 
 /// A service that cannot be read is a row that says so.
@@ -179,7 +182,7 @@ async fn service(client: &Client, id: String) -> Service {
         id: id.as_str().into(),
         state: service["status"].as_str().unwrap_or("unknown").into(),
         memory_bytes: service["memoryUsed"].as_u64(),
-        error: client.quote_about_any_app(error.unwrap_or_default()).await.into(),
+        error: error.unwrap_or_default().into(),
     }
 }
 

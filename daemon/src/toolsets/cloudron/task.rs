@@ -176,13 +176,15 @@ impl Client {
         let report: Report = self.get(&["tasks", id]).await?;
         let state = report.state();
         let message = report.error.as_ref().and_then(message_of).unwrap_or(&report.message);
-        let message = match state {
-            State::Failed => self.quote_afresh(message).await,
-            _ => self.quote_about_any_app(message).await,
-        };
+        let mut message = Text::from(message);
+        if state == State::Failed {
+            // An error is likely to quote a value that has just been set.
+            self.secrets.set_knows_every_environment(false);
+        }
+        self.screen([&mut message]).await;
         Ok(Task {
             percent: report.percent.map(|percent| percent as u8),
-            message: Some(message).filter(|message| !message.is_empty()),
+            message: (!message.is_empty()).then(|| message.to_string()),
             ..Task::new(id.into(), state)
         })
     }

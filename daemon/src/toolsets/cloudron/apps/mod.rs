@@ -27,6 +27,8 @@ const TIME_TO_ANSWER: Duration = Duration::from_secs(1);
 
 pub const PARALLEL_READS: usize = 8;
 
+const WITHHELD: &str = "(Withheld: it may quote a secret, and the apps could not be read.)";
+
 /// An app as the list gives it.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -141,21 +143,19 @@ impl Client {
             .buffer_unordered(PARALLEL_READS)
             .try_collect::<()>()
             .await?;
-        self.secrets.note_every_environment();
+        self.secrets.set_knows_every_environment(true);
         Ok(())
     }
 
-    /// Quotes text that may hold any app's environment. It is withheld unless they are all known.
-    pub async fn quote_about_any_app(&self, text: &str) -> String {
-        let is_known = text.is_empty() || self.secrets.knows_every_environment();
-        if is_known { self.quote(text) } else { self.quote_afresh(text).await }
-    }
-
-    /// The same for an error, which is likely to quote a value that has just been set.
-    pub async fn quote_afresh(&self, text: &str) -> String {
-        match self.learn_every_environment().await {
-            Ok(()) => self.quote(text),
-            Err(_) => "(Withheld: it may quote a secret, and the apps could not be read.)".into(),
+    /// Quotes, in place, texts that may hold any app's environment. They are withheld unless those
+    /// are all known.
+    pub async fn screen<'a>(&self, texts: impl IntoIterator<Item = &'a mut Text>) {
+        let texts: Vec<_> = texts.into_iter().filter(|text| !text.is_empty()).collect();
+        let is_known = texts.is_empty()
+            || self.secrets.knows_every_environment()
+            || self.learn_every_environment().await.is_ok();
+        for text in texts {
+            *text = if is_known { self.quote(text).into() } else { WITHHELD.into() };
         }
     }
 
