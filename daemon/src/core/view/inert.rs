@@ -29,32 +29,30 @@ pub fn hidden_count(text: &str) -> usize {
 }
 
 /// One line, with single spaces.
-pub fn line(text: &str) -> String {
+pub fn line(text: &str) -> Cow<'_, str> {
     if is_plain_line(text) {
-        return text.to_owned();
+        return text.into();
     }
     let words = text.split_whitespace().map(visible).filter(|word| !word.is_empty());
-    words.collect::<Vec<_>>().join(" ")
+    words.collect::<Vec<_>>().join(" ").into()
 }
 
 /// Printable ASCII with single spaces inside, as most ids and names are. It needs no cleaning.
-pub fn is_plain_line(text: &str) -> bool {
+fn is_plain_line(text: &str) -> bool {
     let is_word = |word: &[u8]| !word.is_empty() && word.iter().all(u8::is_ascii_graphic);
     text.as_bytes().split(|byte| *byte == b' ').all(is_word)
 }
 
 /// One line of at most `limit` characters, and an ellipsis if that is not all.
-pub fn excerpt(text: &str, limit: usize) -> String {
+pub fn excerpt(text: &str, limit: usize) -> Cow<'_, str> {
     // Bounds the work on a huge text, with room for what cleaning removes.
     let head = &text[..text.floor_char_boundary(limit * 16)];
-    let mut line = line(head);
-    let end = (line.len() > limit).then(|| line.char_indices().nth(limit)).flatten();
-    let end = end.map(|(end, _)| end);
-    if end.is_some() || head.len() < text.len() {
-        line.truncate(end.unwrap_or(line.len()));
-        line.push('…');
+    let line = line(head);
+    match (line.len() > limit).then(|| line.char_indices().nth(limit)).flatten() {
+        Some((end, _)) => format!("{}…", &line[..end]).into(),
+        None if head.len() < text.len() => line + "…",
+        None => line,
     }
-    line
 }
 
 /// Many lines, each ended by a line feed alone.

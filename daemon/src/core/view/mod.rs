@@ -85,12 +85,12 @@ macro_rules! words {
 
 /// An id, path, branch or command: on one line, and never cut.
 pub fn name(name: &str) -> Span {
-    Span(Kind::Whole, inert::line(name).into())
+    Span(Kind::Whole, inert::line(name).into_owned().into())
 }
 
 /// A title or a remark: on one line, and cut at 160 characters.
 pub fn text(text: &str) -> Span {
-    Span(Kind::Excerpt, inert::excerpt(text, TEXT_CHARS).into())
+    Span(Kind::Excerpt, inert::excerpt(text, TEXT_CHARS).into_owned().into())
 }
 
 /// Like [`text`], for something that its end tells apart, such as `owner/name`.
@@ -100,7 +100,7 @@ pub fn tail(tail: &str) -> Span {
 
 /// A message that has to be read to its end.
 pub fn prose(text: &str) -> Span {
-    Span(Kind::Prose, inert::line(text).into())
+    Span(Kind::Prose, inert::line(text).into_owned().into())
 }
 
 pub fn toned(tone: Tone, words: &'static str) -> Span {

@@ -33,10 +33,7 @@ impl Text {
     }
 
     fn shown(&self) -> Cow<'_, str> {
-        match self.len() <= SHOWN_CHARS && inert::is_plain_line(self) {
-            true => Cow::Borrowed(self),
-            false => inert::excerpt(self, SHOWN_CHARS).into(),
-        }
+        inert::excerpt(self, SHOWN_CHARS)
     }
 
     pub fn line(&self) -> Line {

@@ -306,5 +306,5 @@ fn error_of(mark: &Mark) -> Option<String> {
 }
 
 fn cloud_error(shown: &Shown) -> Option<String> {
-    shown.cloud.error.as_deref().map(|error| inert::excerpt(error, 500))
+    shown.cloud.error.as_deref().map(|error| inert::excerpt(error, 500).into())
 }

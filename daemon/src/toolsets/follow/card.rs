@@ -153,7 +153,7 @@ async fn latest_messages(room: &Room, followed: &Followed) -> Result<Vec<Sent>> 
         let picture = followed.picture();
         let subject = picture.subject(Message::Requested(creq));
         let Standing { state, duration_ms, .. } = picture.judge(&subject).standing;
-        let prompt = inert::excerpt(&prompt, PROMPT_CHARS);
+        let prompt = inert::excerpt(&prompt, PROMPT_CHARS).into();
         messages.push(Sent { request_id: subject.request_id, state, sent_at, duration_ms, prompt });
     }
     Ok(messages)

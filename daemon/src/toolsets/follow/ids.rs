@@ -168,7 +168,7 @@ impl Search<'_> {
     }
 
     fn shown(&self) -> String {
-        inert::excerpt(self.typed, 40)
+        inert::excerpt(self.typed, 40).into()
     }
 }
 

@@ -212,7 +212,7 @@ impl Row {
             thread_id: Some(entry.thread_id),
             task_id: None,
             state: entry.state,
-            title: entry.title.map(|title| inert::excerpt(&title, TITLE_CHARS)),
+            title: entry.title.map(|title| inert::excerpt(&title, TITLE_CHARS).into()),
             github_repo: repo.cloned().flatten(),
             updated_at: entry.updated_at,
             place: entry.place,
@@ -227,7 +227,7 @@ impl Row {
         let is_wanted = query.state.is_none_or(|state| state == standing.state)
             && Some(place) > query.after
             && words.all(|word| lowered.contains(&word.to_lowercase()));
-        let title = title.map(|title| inert::excerpt(&title, TITLE_CHARS));
+        let title = title.map(|title| inert::excerpt(&title, TITLE_CHARS).into());
         is_wanted.then_some(Self {
             thread_id: None,
             task_id: Some(id),

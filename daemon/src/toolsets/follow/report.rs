@@ -98,7 +98,7 @@ impl Seen {
             thread_id: id.parse().ok(),
             request_id: id.parse().ok(),
             standing: Standing { error: Some(error.to_string()), ..Standing::default() },
-            fault: Some((inert::excerpt(id, 40), error.code().to_owned())),
+            fault: Some((inert::excerpt(id, 40).into(), error.code().to_owned())),
             ..Self::default()
         }
     }
@@ -194,7 +194,7 @@ impl Outcome {
             request_id: seen.request_id.clone(),
             completion_verified: seen.standing.state == State::Completed,
             standing: Standing {
-                error: error.map(|error| inert::excerpt(error, error_chars)),
+                error: error.map(|error| inert::excerpt(error, error_chars).into()),
                 ..seen.standing.clone()
             },
             error_code,

@@ -34,7 +34,7 @@ impl Text {
             return Err(Error::invalid("title", "must not be blank"));
         }
         // Scanned after cleaning, since a hidden character may have split a secret in two.
-        let text = Self { title, body, stripped };
+        let text = Self { title: title.into(), body, stripped };
         let scanning = tokio::task::spawn_blocking(|| text.without_secrets());
         scanning.await.map_err(|why| Error::new(Code::OperationFailed, why))?
     }

@@ -103,7 +103,7 @@ impl Client {
 
     /// A message from the server, fit to be shown and stored.
     pub fn quote(&self, message: &str) -> String {
-        inert::excerpt(&self.secrets.scrub(message), MESSAGE_CHARS)
+        inert::excerpt(&self.secrets.scrub(message), MESSAGE_CHARS).into()
     }
 }
 

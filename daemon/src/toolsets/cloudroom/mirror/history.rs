@@ -93,8 +93,9 @@ pub struct History {
 impl Mark {
     pub fn of(event: &Event) -> Option<Self> {
         let text = |value: &Value| value.as_str().map(str::to_owned);
-        let error =
-            |value: &Value| value.as_str().map(|message| inert::excerpt(message, ERROR_CHARS));
+        let error = |value: &Value| {
+            value.as_str().map(|message| inert::excerpt(message, ERROR_CHARS).into_owned())
+        };
         let data = &event.data;
         let what = match event.kind.as_deref()? {
             "client/turn/requested" => What::Requested {
@@ -171,7 +172,8 @@ impl History {
         if let Some(event) =
             newest_first().find(|event| event.is("turn/started") || event.activity().is_some())
         {
-            self.activity = event.activity().map(|doing| inert::excerpt(doing, ACTIVITY_CHARS));
+            self.activity =
+                event.activity().map(|doing| inert::excerpt(doing, ACTIVITY_CHARS).into());
         }
         let has_marks = !marks.is_empty();
         self.insert_marks(self.marks.len(), marks);
