@@ -165,6 +165,26 @@ fn later_write_that_was_refused_does_not() {
 }
 
 #[test]
+fn repeat_that_an_allowlist_refused_does_not_either() {
+    let (cloud, repo) = (Cloud::new(), "acme/widgets");
+    let thread = cloud.cloudroom.add_thread(&cloud.cloudroom.add_project(repo));
+    let call = tell_without_id(&thread, TEXT);
+    let (gate, mut first) = (cloud.cloudroom.hold_reply(Route::Send), cloud.agent_allowing(repo));
+    first.start(TELL, call.clone());
+    gate.wait_for_request();
+    first.kill();
+    drop(gate);
+    roomd_tests::eventually("the tell is recorded and its agent has gone", || {
+        cloud.world.get("/v1/requests").json()["requests"][0]["stage"] == "done"
+            && cloud.world.get("/v1/status").json()["clients"] == 0
+    });
+
+    assert_eq!(failure(&mut cloud.agent(), TELL, &call).0, "repository_not_allowed");
+    assert_eq!(cloud.agent_allowing(repo).call(TELL, call).ok()["replayed"], true);
+    assert_eq!(cloud.cloudroom.times_ran(TEXT), 1);
+}
+
+#[test]
 fn writes_are_earlier_or_later_by_when_they_left() {
     let cloud = Cloud::new();
     let (thread, mut agent) = (idle_thread(&cloud), cloud.agent());

@@ -2,6 +2,7 @@
 //! that says truly whether anything may have happened.
 
 use super::{Attempt, Recorded};
+use crate::core::journal::Stage;
 use crate::core::lanes::LaneName;
 use crate::core::{Code, Error, Result};
 
@@ -60,8 +61,11 @@ impl Attempt {
             let may_yet_learn = error.outcome_unknown() && !error.is(Code::OutcomeUnknown);
             if may_yet_learn { advise_repeating(error) } else { error }
         });
+        let was_done = state.earlier.as_ref().is_some_and(|earlier| earlier.stage == Stage::Done);
         let is_definite = match &result {
             Ok(_) => true,
+            // A replay that is refused leaves the request's own answer still to be given.
+            Err(_) if was_done => false,
             Err(error) => !error.outcome_unknown() && !error.is(Code::NeedsConfirmation),
         };
         let awaited = state.awaited.take().filter(|_| is_definite && state.seq.is_some());
