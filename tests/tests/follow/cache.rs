@@ -78,6 +78,26 @@ fn a_changed_remote_voids_cached_reads_lists_and_open_waits() {
 }
 
 #[test]
+fn a_move_to_a_project_that_cannot_be_read_ends_an_open_wait() {
+    let cloud = Cloud::new();
+    let (thread, mut agent) = (cloud.cloudroom.add_thread(PERSONAL), cloud.agent());
+    thread.set_turns(Turns::Hold);
+    let id = agent.tell(&thread, "work");
+    let waiting = agent.start("thread_wait", json!({ "ids": [id] }));
+    agent.progress(waiting);
+
+    let moved = Fault::Rewrite(|thread| thread["projectId"] = json!("proj_elsewhere"));
+    cloud.cloudroom.inject_always(Route::GetThread, moved);
+    cloud.cloudroom.inject_always(Route::GetProject, Fault::FailBefore(500, "internal"));
+    thread.complete("not for this agent");
+    let result = &agent.finish(waiting).ok()["results"][0];
+    assert_eq!(
+        (&result["error_code"], &result["answer"]),
+        (&json!("cloudroom_rejected"), &Value::Null)
+    );
+}
+
+#[test]
 fn a_cursor_overtaken_by_a_rewind_is_told_once() {
     for is_seen_live in [true, false] {
         Cloud::each(|cloud| {

@@ -146,17 +146,23 @@ impl Watcher<'_> {
                 "roomd has sent no spawn or tell under this request_id.",
             )
         })?;
-        Note::of(&entry).map_or(Ok(()), |note| self.room.allow(&note.home))?;
+        match Note::of(&entry) {
+            Some(note) => self.room.allow(&note.home)?,
+            None if entry.stage.has_left() => {
+                return Err(Error::new(core::Code::OperationFailed, "Its record cannot be read."));
+            }
+            None => {}
+        }
         Ok(entry)
     }
 
     async fn thread(&self, thread: &ThreadId, request: Option<(Subject, &Entry)>) -> Result<()> {
         let (mut subject, entry) = request.unzip();
         let transport = &*self.room.transport;
-        let Some(Opened { followed, mut is_stale, .. }) = self.open(thread, entry).await? else {
+        let Some(Opened { followed, home, mut is_stale }) = self.open(thread, entry).await? else {
             return Ok(());
         };
-        let (mut changes, mut project) = (followed.changes(), followed.project());
+        let (mut changes, mut allowed) = (followed.changes(), home.project_id);
         loop {
             changes.mark_unchanged();
             let found =
@@ -178,10 +184,11 @@ impl Watcher<'_> {
                 }
                 _ => None,
             };
-            if has_ended || followed.is_fresh() || followed.project() != project {
-                // The thread or its project may have left the allowlist while the wait went on.
-                project = followed.project();
-                self.check_allowed(project.as_ref()).await?;
+            // The thread or its project may have left the allowlist while the wait went on.
+            if let Some(moved_to) = followed.project().filter(|now| *now != allowed) {
+                allowed = self.room.verdict(&moved_to).await?.0.project_id;
+            } else if has_ended || followed.is_fresh() {
+                self.check_still_allowed(&allowed).await?;
             }
             let work = self.room.finished_work(&followed, standing.state).await;
             let is_over = standing.state == State::Completed && subject.is_some();
@@ -209,8 +216,8 @@ impl Watcher<'_> {
         }
     }
 
-    async fn check_allowed(&self, project: Option<&ProjectId>) -> Result<()> {
-        let Some(project) = project else { return Ok(()) };
+    /// A project that cannot be read just now keeps its last verdict.
+    async fn check_still_allowed(&self, project: &ProjectId) -> Result<()> {
         match self.room.verdict(project).await {
             Err(refusal) if is_out_of_bounds(&refusal) => Err(refusal),
             _ => Ok(()),
