@@ -2,7 +2,7 @@
 
 use roomd_tests::cloudroom::{Fault, Route, Turns};
 use roomd_tests::github::{Mishap, Write};
-use roomd_tests::{Reply, eventually, new_request_id};
+use roomd_tests::{Cloud, Reply, eventually, new_request_id};
 use serde_json::{Value, json};
 
 use crate::{cloud_and_github, file, issue, with};
@@ -127,6 +127,27 @@ fn a_half_done_call_says_which_half_and_a_careless_repeat_finishes_it() {
         assert_eq!(again.ok()["request_id"], reply.error()["request_id"]);
         assert_eq!((github.issues().len(), cloud.cloudroom.threads().len()), (1, 1));
     }
+}
+
+#[test]
+#[ignore = "needs gh"]
+fn a_repeat_under_other_settings_starts_only_what_was_agreed() {
+    let (cloud, _github) = cloud_and_github();
+    let arguments = with(issue(), "request_id", new_request_id());
+    cloud.cloudroom.inject(Route::Spawn, REFUSAL);
+    let (_, reply) = file(&mut cloud.world.launch().forms().start(), arguments.clone(), true);
+    assert_eq!(halves(&reply), json!([true, false]));
+    let repeat = |name, value: &str| {
+        cloud.world.launch().env(name, value).start().call("issue_file", arguments.clone())
+    };
+
+    let reply = repeat("CLOUDROOM_DEFAULT_BASE_BRANCH", "never-shown");
+    assert_eq!(halves(&reply), json!([true, true]));
+    assert_eq!(reply.ok()["thread"]["requested_execution"]["base_branch"], Value::Null);
+
+    let other = Cloud::new().cloudroom;
+    assert_eq!(repeat("CLOUDROOM_SERVER_URL", &other.url()).error()["code"], "request_conflict");
+    assert_eq!((cloud.cloudroom.threads().len(), other.count_all()), (1, 0));
 }
 
 #[test]

@@ -14,7 +14,7 @@ use crate::core::consent::{self, Question};
 use crate::core::journal::{Entry, RequestId};
 use crate::core::view::{self, Render, View};
 use crate::core::write::{Attempt, Recorded, Request, Retry, Settled};
-use crate::core::{Call, Caller, Error, Result, Write};
+use crate::core::{Call, Caller, Code, Error, Result, Write};
 use crate::toolsets::cloudroom::names::{Branch, GithubRepo, Model, Provider, ReasoningLevel};
 use crate::toolsets::threads::spawn::{self, Spawn, Spawned};
 use crate::words;
@@ -35,6 +35,7 @@ pub enum CanStart {
 pub enum Way {
     Label(Label),
     Thread {
+        server: String,
         provider: Provider,
         model: Model,
         reasoning_level: ReasoningLevel,
@@ -92,6 +93,7 @@ impl Tracker {
         match &self.start_label {
             Some(label) => Way::Label(label.clone()),
             None => Way::Thread {
+                server: self.room.server.name().to_owned(),
                 provider: defaults.provider.clone(),
                 model: defaults.model.clone(),
                 reasoning_level: defaults.reasoning_level,
@@ -109,10 +111,11 @@ impl Way {
                 view::name(label),
                 ", for a factory to pick up."
             ]),
-            Self::Thread { provider, model, reasoning_level, base_branch } => {
+            Self::Thread { server, provider, model, reasoning_level, base_branch } => {
                 let level: &'static str = reasoning_level.into();
                 View::new()
                     .line("Starting spawns a Cloud thread with this text, which costs money.")
+                    .field("Cloudroom", view::name(server))
                     .field(
                         "Model",
                         words![view::name(provider), " ", view::name(model), ", reasoning ", level],
@@ -151,7 +154,14 @@ impl Agreed {
                 };
                 Ok(call.write(write).await?.map(|()| Started::Label(label.clone())))
             }
-            Way::Thread { provider, model, reasoning_level, base_branch } => {
+            // Request ids are kept by server, so another one would start a second thread.
+            Way::Thread { server, .. } if server != tracker.room.server.name() => {
+                let message = format!(
+                    "It was agreed for the Cloudroom at {server}, so only an agent there can see to it."
+                );
+                Err(Error::new(Code::RequestConflict, message).unknown_if(true))
+            }
+            Way::Thread { provider, model, reasoning_level, base_branch, .. } => {
                 let title = format!("#{} {}", issue.number, issue.text.title);
                 let input = spawn::Input {
                     request_id: id,
@@ -164,8 +174,8 @@ impl Agreed {
                     model: Some(model.clone()),
                     reasoning_level: Some(*reasoning_level),
                 };
-                let spawn = Spawn::new(Arc::clone(&tracker.room), input)?;
-                let spawned = call.write(spawn.needing_consent(!is_agreed)).await?;
+                let spawn = Spawn::as_shown(Arc::clone(&tracker.room), input, !is_agreed)?;
+                let spawned = call.write(spawn).await?;
                 let (request_id, replayed) = (spawned.request_id.clone(), spawned.replayed);
                 Ok(Recorded { request_id, replayed, output: Started::Thread(Box::new(spawned)) })
             }

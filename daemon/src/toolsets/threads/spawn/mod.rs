@@ -39,7 +39,7 @@ pub async fn spawn(room: Arc<Room>, call: Call, input: Input) -> Result<Recorded
 }
 
 impl Spawn {
-    pub fn new(room: Arc<Room>, input: Input) -> Result<Self> {
+    fn new(room: Arc<Room>, input: Input) -> Result<Self> {
         let id = input.request_id.clone();
         let job =
             Job::resolve(input, &room.settings).map_err(|error| error.with("request_id", &id))?;
@@ -56,9 +56,13 @@ impl Spawn {
         Self { room, id, job, needs_consent, place: Mutex::default() }
     }
 
-    /// Overrules `ROOMD_CONFIRM_SPAWN`, for a spawn that is part of something else that was asked.
-    pub fn needing_consent(self, needs_consent: bool) -> Self {
-        Self { needs_consent, ..self }
+    /// For a spawn that the person was shown as part of something else. This connection's default
+    /// branch and `ROOMD_CONFIRM_SPAWN` have no say in it.
+    pub fn as_shown(room: Arc<Room>, input: Input, needs_consent: bool) -> Result<Self> {
+        let base_branch = input.base_branch.clone();
+        let mut spawn = Self { needs_consent, ..Self::new(room, input)? };
+        spawn.job.execution.base_branch = base_branch;
+        Ok(spawn)
     }
 
     /// `earlier` is the note of an attempt that may have arrived, whose key is used again.
