@@ -126,3 +126,27 @@ fn progress_and_status_texts_hide_every_apps_environment_or_are_withheld() {
     let said = world.agent().call("cloudron_backup_status", progress.1).ok().to_string();
     assert!(said.contains("Withheld") && !said.contains(ENV_VALUE), "{said}");
 }
+
+#[test]
+fn a_value_that_another_agent_has_just_set_is_hidden_too() {
+    let (cloudron, world) = setting(Cloudron::start());
+    let mut agent = world.agent();
+    agent.call("cloudron_status", json!({})).ok();
+    let change = json!({"app": WIKI, "env": {"NEW": NEW_VALUE}, "wait_ms": WAIT_MS});
+    world.agent().call("cloudron_configure_app", change).ok();
+
+    cloudron.with(|server| server.chatter = Some(format!("Trying {NEW_VALUE}")));
+    assert_eq!(agent.call("cloudron_status", json!({})).ok()["platform"], "Trying [redacted]");
+}
+
+#[test]
+fn a_services_error_hides_a_value_that_was_just_set_elsewhere() {
+    let (cloudron, world) = setting(Cloudron::start());
+    let mut agent = world.agent();
+    agent.call("cloudron_status", json!({})).ok();
+    cloudron.with(|server| server.apps[0]["env"]["NEW"] = json!(NEW_VALUE));
+
+    cloudron.fail("GET /services/mail", 1, Fault::Refuse(400, format!("Trying {NEW_VALUE}")));
+    let said = agent.call("cloudron_list_services", json!({})).ok().to_string();
+    assert!(said.contains("Trying [redacted]"), "{said}");
+}

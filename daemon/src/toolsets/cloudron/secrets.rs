@@ -2,8 +2,8 @@
 //!
 //! Everything else in a result comes from a field that was chosen because it holds none.
 
-use std::collections::BTreeSet;
-use std::sync::LazyLock;
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Arc, LazyLock, Weak};
 
 use aho_corasick::AhoCorasick;
 use anstream::adapter::strip_str;
@@ -12,6 +12,7 @@ use regex::Regex;
 use serde_json::Value;
 
 use crate::core::view::inert;
+use crate::core::{Core, Shared};
 
 const MARK: &str = "[redacted]";
 
@@ -31,7 +32,12 @@ static PRIVATE_KEY: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&pattern).expect("a valid pattern")
 });
 
-/// The values that one connection has seen.
+/// Each server's secrets, for as long as a connection uses it. What one agent sets there may be
+/// quoted to another.
+#[derive(Default)]
+pub struct ByServer(Mutex<HashMap<String, Weak<Secrets>>>);
+
+/// The values that have been seen on their way to or from one server.
 #[derive(Default)]
 pub struct Secrets(Mutex<Known>);
 
@@ -40,7 +46,21 @@ struct Known {
     values: BTreeSet<String>,
     /// Built when it is first needed.
     finder: Option<AhoCorasick>,
-    has_every_environment: bool,
+}
+
+impl Shared for ByServer {
+    fn create(_: &'static Core) -> Self {
+        Self::default()
+    }
+}
+
+impl ByServer {
+    pub fn of(&self, server: &str) -> Arc<Secrets> {
+        let mut servers = self.0.lock();
+        let secrets = servers.get(server).and_then(Weak::upgrade).unwrap_or_default();
+        servers.insert(server.to_owned(), Arc::downgrade(&secrets));
+        secrets
+    }
 }
 
 impl Secrets {
@@ -71,14 +91,6 @@ impl Secrets {
                 _ => {}
             }
         }
-    }
-
-    pub fn set_knows_every_environment(&self, is_so: bool) {
-        self.0.lock().has_every_environment = is_so;
-    }
-
-    pub fn knows_every_environment(&self) -> bool {
-        self.0.lock().has_every_environment
     }
 
     /// Hidden characters go first: a view would take them out later, and so join a split secret.

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::apps::PARALLEL_READS;
+use super::apps::{PARALLEL_READS, Remark};
 use super::client::Client;
 use super::page::{Page, Paging, Row};
 use super::task::message_of;
@@ -53,7 +53,7 @@ pub async fn status(client: Arc<Client>, _: Call, _: Nothing) -> Result<Status> 
         });
     let ailing = apps.iter().filter(|app| !matches!(app.state(), "running" | "stopped"));
     let mut platform = Text::from(platform["message"].as_str().unwrap_or_default());
-    client.screen([&mut platform]).await;
+    client.screen(Remark::Routine, [&mut platform]).await;
     Ok(Status {
         version,
         platform,
@@ -169,7 +169,7 @@ pub async fn services(client: Arc<Client>, _: Call, paging: Paging) -> Result<Pa
     let ids: Vec<ServiceId> = client.list(&["services"]).await?;
     let services = stream::iter(ids).map(|ServiceId { id }| service(&client, id));
     let mut services: Vec<_> = services.buffered(PARALLEL_READS).collect().await;
-    client.screen(services.iter_mut().map(|service| &mut service.error)).await;
+    client.screen(Remark::Error, services.iter_mut().map(|service| &mut service.error)).await;
     Ok(paging.page(services))
 }
 

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
+use super::apps::Remark;
 use super::client::{Client, Route};
 use super::error::Failure;
 use super::text::Text;
@@ -177,11 +178,8 @@ impl Client {
         let state = report.state();
         let message = report.error.as_ref().and_then(message_of).unwrap_or(&report.message);
         let mut message = Text::from(message);
-        if state == State::Failed {
-            // An error is likely to quote a value that has just been set.
-            self.secrets.set_knows_every_environment(false);
-        }
-        self.screen([&mut message]).await;
+        let kind = if state == State::Failed { Remark::Error } else { Remark::Routine };
+        self.screen(kind, [&mut message]).await;
         Ok(Task {
             percent: report.percent.map(|percent| percent as u8),
             message: (!message.is_empty()).then(|| message.to_string()),

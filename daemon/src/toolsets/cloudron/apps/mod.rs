@@ -7,6 +7,7 @@ pub mod install;
 pub mod list;
 pub mod restart;
 
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
@@ -28,6 +29,15 @@ const TIME_TO_ANSWER: Duration = Duration::from_secs(1);
 pub const PARALLEL_READS: usize = 8;
 
 const WITHHELD: &str = "(Withheld: it may quote a secret, and the apps could not be read.)";
+
+/// What a text of Cloudron's is, for [`Client::screen`].
+#[derive(PartialEq)]
+pub enum Remark {
+    /// Progress or status. One reading of the apps serves a connection.
+    Routine,
+    /// Likely to quote a value that has just been set, so the apps are read afresh.
+    Error,
+}
 
 /// An app as the list gives it.
 #[derive(Deserialize)]
@@ -143,16 +153,16 @@ impl Client {
             .buffer_unordered(PARALLEL_READS)
             .try_collect::<()>()
             .await?;
-        self.secrets.set_knows_every_environment(true);
+        self.has_read_environments.store(true, Ordering::Relaxed);
         Ok(())
     }
 
     /// Quotes, in place, texts that may hold any app's environment. They are withheld unless those
     /// are all known.
-    pub async fn screen<'a>(&self, texts: impl IntoIterator<Item = &'a mut Text>) {
+    pub async fn screen<'a>(&self, kind: Remark, texts: impl IntoIterator<Item = &'a mut Text>) {
         let texts: Vec<_> = texts.into_iter().filter(|text| !text.is_empty()).collect();
         let is_known = texts.is_empty()
-            || self.secrets.knows_every_environment()
+            || (kind == Remark::Routine && self.has_read_environments.load(Ordering::Relaxed))
             || self.learn_every_environment().await.is_ok();
         for text in texts {
             *text = if is_known { self.quote(text).into() } else { WITHHELD.into() };

@@ -4,6 +4,7 @@
 mod pace;
 mod transport;
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
@@ -17,7 +18,7 @@ use tokio::sync::OnceCell;
 
 use self::pace::Pace;
 use super::error::Failure;
-use super::secrets::Secrets;
+use super::secrets::{ByServer, Secrets};
 use super::settings::{Config, DnsCredential};
 use super::text::Text;
 use crate::core::tool::Session;
@@ -38,7 +39,9 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'
 pub struct Client {
     pub core: &'static Core,
     pub config: Config,
-    pub secrets: Secrets,
+    pub secrets: Arc<Secrets>,
+    /// Kept apart from the secrets, since another connection's token may see fewer apps.
+    pub has_read_environments: AtomicBool,
     http: OnceCell<reqwest::Client>,
     version_is_supported: AtomicBool,
 }
@@ -102,7 +105,7 @@ impl Session for Client {
 
 impl Client {
     pub fn new(core: &'static Core, config: Config) -> Self {
-        let secrets = Secrets::default();
+        let secrets = core.shared::<ByServer>().of(&config.server);
         secrets.learn("token", &config.token);
         for credential in config.dns_credentials.values() {
             match credential {
@@ -110,7 +113,14 @@ impl Client {
                 DnsCredential::Fields(fields) => secrets.learn_all(fields),
             }
         }
-        Self { core, config, secrets, http: OnceCell::new(), version_is_supported: false.into() }
+        Self {
+            core,
+            config,
+            secrets,
+            has_read_environments: false.into(),
+            http: OnceCell::new(),
+            version_is_supported: false.into(),
+        }
     }
 
     /// Fails for a version whose API is another.
