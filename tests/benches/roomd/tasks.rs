@@ -86,7 +86,7 @@ fn whole_task(lab: &Lab, agent: &mut Agent) {
 fn flood(lab: &Lab, agent: &mut Agent) {
     let daemon = [lab.world.daemon_pid().unwrap()];
     row("The daemon so far, MiB RSS", format!("{:.1}", memory("Rss", &daemon)), "");
-    for megabytes in [10, 100] {
+    for megabytes in [10, 100, 200] {
         let id = dispatch(agent, lab.task([Reply::say("x".repeat(megabytes * 1_000_000))]));
         let peak = thread::scope(|scope| {
             let ending = scope.spawn(|| assert_eq!(await_end(agent, &id)["state"], "done"));
