@@ -265,3 +265,19 @@ fn journal_files(world: &World) -> Vec<PathBuf> {
     let names = ["journal.db", "journal.db-wal", "journal.db-shm"];
     names.iter().map(|name| world.state().join(name)).filter(|path| path.exists()).collect()
 }
+
+#[test]
+fn a_record_that_cannot_be_read_gives_no_answer() {
+    let (cloud, call) = (Cloud::new(), spawn(TEXT));
+    let mut agent = cloud.agent();
+    agent.call(SPAWN, call.clone()).ok();
+    await_ending(&cloud.world, &call);
+    // The note says where the thread is, and so who may read of it.
+    journal(&cloud.world).execute_batch("UPDATE requests SET note = '{}'").unwrap();
+
+    let result = &agent.call(WAIT, json!({ "ids": [call["request_id"]] })).ok()["results"][0];
+    assert_eq!(
+        (&result["error_code"], &result["answer"]),
+        (&json!("operation_failed"), &Value::Null)
+    );
+}
