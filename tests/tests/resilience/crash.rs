@@ -241,6 +241,8 @@ impl Take {
 
         let answer = if reply.is_error() { reply.error() } else { reply.ok() };
         self.scene.arguments["request_id"] = answer["request_id"].clone();
+        // If a background read met the gate, the reply came before the crash: wait for a new daemon.
+        self.agent.tools();
         self.cloud.world.kill_daemon();
         let call = self.start();
         let repeated = self.agent.finish(call);
