@@ -42,3 +42,16 @@ fn failures_give_the_status_but_not_the_code() {
     cloud.cloudroom.down();
     assert!(cli(&cloud, "project list").failed().starts_with("Error: Cannot connect to Cloudroom"));
 }
+
+#[test]
+fn it_lists_only_the_children_of_a_parent() {
+    Cloud::each_variant(Transport::Cli, |cloud| {
+        let parent = cloud.cloudroom.add_thread(PERSONAL);
+        let child = NewThread { parent_id: Some(parent.id.clone()), ..NewThread::default() };
+        let child = cloud.cloudroom.add_thread_with(child);
+        let listed = cli(cloud, &format!("thread list --parent-thread {}", parent.id)).json();
+        assert_eq!(listed.as_array().unwrap().len(), 1);
+        assert_eq!(listed[0]["id"], child.id);
+        assert_eq!(listed[0]["parentThreadId"], parent.id);
+    });
+}

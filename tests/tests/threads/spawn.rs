@@ -14,7 +14,7 @@ fn a_spawn_goes_to_personal_with_the_default_agent() {
             json!({
                 "request_id": id,
                 "replayed": false,
-                "thread": {"id": thread.id, "projectId": PERSONAL, "executionTarget": "cloud", "canSpawnChild": true},
+                "thread": {"id": thread.id, "projectId": PERSONAL, "executionTarget": "cloud", "canSpawnChild": false},
                 "requested_execution": {
                     "provider": "acp-devin",
                     "model": "gpt-6-1-sol-high",

@@ -56,7 +56,7 @@ const COMMANDS: &[(&str, &str, Command)] = &[
     ("thread show", "work-status git-diff", reads::show),
     ("thread output", "", |client, args| client.get(&format!("/threads/{}/output", args.id()?))),
     ("thread log", "format= after-seq= limit= all", reads::log),
-    ("thread list", "project= status= provider= machine= archived include-archived include-hidden sort= limit= all", reads::list),
+    ("thread list", "project= parent-thread= status= provider= machine= archived include-archived include-hidden sort= limit= all", reads::list),
     ("thread interactions list", "", |client, args| client.get(&format!("/threads/{}/interactions", args.id()?))),
     ("thread queue list", "", |client, args| client.get(&format!("/threads/{}/queued-messages", args.id()?))),
     ("project list", "include-personal hidden", reads::projects),

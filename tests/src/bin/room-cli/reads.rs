@@ -69,6 +69,7 @@ pub fn list(client: &mut Client, args: &Args) -> Result<Value, Failure> {
         args,
         &[
             ("project", "projectId"),
+            ("parent-thread", "parentThreadId"),
             ("status", "status"),
             ("provider", "providerId"),
             ("machine", "executionTarget"),

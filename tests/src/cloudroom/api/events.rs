@@ -35,6 +35,7 @@ const TYPES: &[&str] = &[
     "system/thread/interrupted",
     "thread/compacted",
     "thread/contextWindowUsage/updated",
+    "thread/extensionState/updated",
     "thread/tokenUsage/updated",
     "turn/completed",
     "turn/input/accepted",

@@ -13,6 +13,8 @@ pub struct NewThread {
     pub execution: Execution,
     pub title: Option<String>,
     pub prompt: String,
+    /// The id of the thread that started this one.
+    pub parent_id: Option<String>,
     /// Runs on the person's machine, not in Cloud.
     pub local: bool,
 }
@@ -24,6 +26,7 @@ impl Default for NewThread {
             execution: Execution::default(),
             title: None,
             prompt: "Look around".to_owned(),
+            parent_id: None,
             local: false,
         }
     }
@@ -96,6 +99,7 @@ impl Cloudroom {
         let id = state.next_thread_id();
         state.insert(Thread {
             title: new.title,
+            parent_id: new.parent_id,
             local: new.local,
             turns: Some(Turns::Instant),
             ..Thread::new(id.clone(), &new.project_id, new.execution)

@@ -96,6 +96,7 @@ pub struct Thread {
     pub project_id: String,
     pub execution: Execution,
     pub title: Option<String>,
+    pub parent_id: Option<String>,
     pub base_branch: Option<String>,
     pub spawn_key: Option<String>,
     pub local: bool,
@@ -181,6 +182,10 @@ impl Thread {
 
     pub fn to_json(&self) -> Value {
         let mut thread = self.common_json();
+        thread["activeBackgroundCommandCount"] = 0.into();
+        thread["activeBackgroundAgentCount"] = 0.into();
+        thread["activeWorkflowCount"] = 0.into();
+        thread["canSpawnChild"] = self.local.into();
         thread["queuedMessageCount"] = self.listed_queue().count().into();
         thread
     }
@@ -188,7 +193,13 @@ impl Thread {
     pub fn to_list_entry(&self) -> Value {
         let mut entry = self.common_json();
         let waiting = self.listed_queue().next().is_some();
-        entry["activity"] = json!({"activeBackgroundAgentCount": 0});
+        entry["activity"] = json!({
+            "activeBackgroundCommandCount": 0,
+            "activeBackgroundAgentCount": 0,
+            "activeWorkflowCount": 0,
+            "activeGoalCount": 0,
+            "activePlanModeCount": 0,
+        });
         entry["queuedWork"] = if waiting { "waiting" } else { "none" }.into();
         entry["hasPendingInteraction"] = self.has_pending_interaction().into();
         entry
@@ -206,7 +217,7 @@ impl Thread {
             "title": self.title,
             "titleFallback": self.messages.first().map(first_words),
             "sectionId": null,
-            "parentThreadId": null,
+            "parentThreadId": self.parent_id,
             "sourceThreadId": null,
             "originKind": null,
             "originPluginId": null,
@@ -219,8 +230,6 @@ impl Thread {
             "lastReadAt": null,
             "status": self.status,
             "runtime": {"displayStatus": self.status, "hostReconnectGraceExpiresAt": null},
-            "activeBackgroundAgentCount": 0,
-            "canSpawnChild": true,
         });
         if !self.local {
             thread["executionTarget"] = "cloud".into();
