@@ -32,6 +32,8 @@ pub use model::record::{Fate, Instruction, Kind, Request, Stop};
 pub use model::script::{Sandbox, Starts, Steers, Turns, answer_to};
 pub use model::thread::Execution;
 pub use model::workspace::{ChangedFile, Workspace};
+pub use net::bad_json::{self, HALF_EMOJI};
+pub use net::bad_rows::Defect;
 pub use net::faults::{Fault, Gate};
 
 /// Which generation of Cloudroom is simulated.

@@ -55,3 +55,14 @@ fn it_lists_only_the_children_of_a_parent() {
         assert_eq!(listed[0]["parentThreadId"], parent.id);
     });
 }
+
+#[test]
+fn it_passes_on_json_that_only_javascript_reads() {
+    let cloud = Cloud::with(Transport::Cli, Variant::Newer);
+    let thread = cloud.cloudroom.add_thread(PERSONAL);
+    thread.send(&format!(r"Cut {HALF_EMOJI}, spelled \ud83d"));
+    cloud.cloudroom.damage_events(&["Done: Cut"], Defect::TooDeep);
+    let printed = cli(&cloud, &format!("thread log {}", thread.id)).ok();
+    assert!(printed.contains(r#""Cut \ud83d, spelled \\ud83d""#), "{printed}");
+    assert!(printed.contains(&"[".repeat(129)), "{printed}");
+}

@@ -106,3 +106,32 @@ fn an_extra_key_in_a_target_closes_the_socket() {
     );
     eventually("the socket is forgotten", || api.cloudroom.socket_count() == 0);
 }
+
+#[test]
+fn a_socket_that_loses_hints_still_answers_pings() {
+    let api = Api::new(Variant::Newer);
+    let thread = api.cloudroom.add_thread(PERSONAL);
+    let mut socket = connect(&api);
+    let target = json!({"kind": "thread-detail", "threadId": thread.id});
+    exchange(
+        &mut socket,
+        &[json!({"type": "subscribe", "target": target}), json!({"type": "ping"})],
+    );
+
+    api.cloudroom.drop_hints();
+    thread.emit("provider/warning", json!({}));
+    assert_eq!(exchange(&mut socket, &[json!({"type": "ping"})]), json!({"type": "pong"}));
+    assert_eq!(api.cloudroom.hints_dropped(), 1);
+}
+
+#[test]
+fn a_bad_row_spoils_only_the_pages_that_hold_it() {
+    let api = Api::new(Variant::Newer);
+    let thread = api.cloudroom.add_thread(PERSONAL);
+    let page = |query: &str| api.get(&format!("/threads/{}/events?{query}", thread.id));
+    api.cloudroom.damage_events(&["client/turn/requested"], Defect::WrongType("createdAt"));
+    api.cloudroom.damage_events(&["turn/completed"], Defect::ServerError);
+    assert_eq!(refusal(page("")), "500 internal_error");
+    let (_, rows) = page("limit=2");
+    assert!(rows[0]["createdAt"] == true && rows[1]["createdAt"].is_u64(), "{rows}");
+}

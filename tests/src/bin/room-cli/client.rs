@@ -6,6 +6,7 @@ use std::path::Path;
 use std::{env, fs};
 
 use minreq::Method;
+use roomd_tests::cloudroom::bad_json;
 use serde_json::{Value, json};
 
 use crate::Failure;
@@ -73,10 +74,15 @@ impl Client {
         if response.headers.is_empty() {
             return Err(Failure::Connection);
         }
-        let body = serde_json::from_slice(response.as_bytes());
+        let body =
+            serde_json::from_str(&bad_json::from_wire(response.as_str().unwrap_or_default()));
         match response.status_code {
             200..300 => body.map_err(|_| Failure::Other("Unexpected token in JSON".to_owned())),
-            status => Err(Failure::Http { status, body: body.unwrap_or_default() }),
+            status => {
+                // For an HTML page, the real CLI prints the status line's words.
+                let body = body.unwrap_or_else(|_| json!({"message": response.reason_phrase}));
+                Err(Failure::Http { status, body })
+            }
         }
     }
 }

@@ -14,6 +14,7 @@ use std::io::Write;
 use std::process::ExitCode;
 use std::{env, fs};
 
+use roomd_tests::cloudroom::bad_json;
 use serde_json::{Value, json};
 
 use args::Args;
@@ -98,8 +99,9 @@ fn is_newer() -> bool {
 }
 
 fn print_json(value: &Value) {
+    let json = bad_json::to_wire(&format!("{value:#}\n"));
     // Whoever started this may be gone by now.
-    let _ = std::io::stdout().write_all(format!("{value:#}\n").as_bytes());
+    let _ = std::io::stdout().write_all(json.as_bytes());
 }
 
 fn log_run(args: &[String]) {

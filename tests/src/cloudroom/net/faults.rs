@@ -1,11 +1,14 @@
 //! Things that go wrong between a client and a handler.
 //!
-//! A fault meets only requests that passed the guards, so a 401 never uses one up.
+//! A fault meets only requests that passed the guards, so a 401 never uses one up. The
+//! exception is a fault of the whole server.
 
+use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use axum::response::{IntoResponse, Redirect, Response};
+use axum::http::StatusCode;
+use axum::response::{Html, IntoResponse, Redirect, Response};
 use serde_json::{Value, json};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
@@ -35,6 +38,10 @@ pub enum Fault {
     Rewrite(fn(&mut Value)),
     /// A 307 to this location, and nothing is handled.
     Redirect(String),
+    /// The connection stays open, and nothing is ever handled or answered.
+    Hang,
+    /// An HTML page with this status, as from a proxy or another program. Nothing is handled.
+    Html(u16),
 }
 
 /// Holds one request, until released or dropped.
@@ -98,6 +105,22 @@ pub struct Faults {
     /// Each meets one request, in the order they were added.
     pub once: Vec<(Route, Effect)>,
     pub standing: Vec<Standing>,
+    /// Meets every request, in place of the guards and of any other fault.
+    pub everywhere: Option<Fault>,
+    pub hint_loss: Option<HintLoss>,
+}
+
+pub struct HintLoss {
+    pub probability: f64,
+    pub rng: fastrand::Rng,
+}
+
+/// How often some faults have struck.
+#[derive(Default)]
+pub struct Counts {
+    pub requests_hung: AtomicUsize,
+    pub hints_dropped: AtomicUsize,
+    pub bad_rows: AtomicUsize,
 }
 
 pub struct Standing {
@@ -108,6 +131,10 @@ pub struct Standing {
 }
 
 impl Faults {
+    pub fn loses_next_hint(&mut self) -> bool {
+        self.hint_loss.as_mut().is_some_and(|loss| loss.rng.f64() < loss.probability)
+    }
+
     pub fn draw(&mut self, route: Route) -> Option<Effect> {
         if let Some(position) = self.once.iter().position(|(aimed_at, _)| *aimed_at == route) {
             return Some(self.once.remove(position).1);
@@ -130,6 +157,8 @@ pub async fn apply(
         Effect::Fault(Fault::DropRequest) => return None,
         Effect::Fault(Fault::FailBefore(status, code)) => return Some(failure(*status, code)),
         Effect::Fault(Fault::Redirect(to)) => return Some(Redirect::temporary(to).into_response()),
+        Effect::Fault(Fault::Html(status)) => return Some(html_page(*status)),
+        Effect::Fault(Fault::Hang) => std::future::pending().await,
         Effect::Fault(Fault::DelayRequest(delay)) => tokio::time::sleep(*delay).await,
         Effect::HoldRequest(barrier) => barrier.pass().await,
         _ => {}
@@ -148,6 +177,12 @@ pub async fn apply(
         _ => {}
     }
     Some(response)
+}
+
+fn html_page(status: u16) -> Response {
+    let status = StatusCode::from_u16(status).expect("an HTTP status");
+    let page = format!("<!DOCTYPE html>\n<html><body><h1>{status}</h1></body></html>\n");
+    (status, Html(page)).into_response()
 }
 
 async fn rewrite(response: Response, change: fn(&mut Value)) -> Option<Response> {

@@ -1,5 +1,7 @@
-//! The way of a request: guards, the record, faults, then its handler.
+//! The way of a request: guards, the record, faults, its handler, then damage to the answer.
 
+pub mod bad_json;
+pub mod bad_rows;
 pub mod faults;
 mod guards;
 pub mod listener;
@@ -7,6 +9,7 @@ mod socket;
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use axum::Router;
 use axum::body::Bytes;
@@ -21,6 +24,7 @@ use super::api::call::{Call, Reply, ok, refuse};
 use super::api::{self, Handler};
 use super::model::{State, record};
 use super::{Route, Variant};
+use faults::{Effect, Fault};
 use listener::Connection;
 
 pub struct Server {
@@ -28,6 +32,8 @@ pub struct Server {
     pub state: Arc<Mutex<State>>,
     pub callers: Mutex<guards::Callers>,
     pub faults: Mutex<faults::Faults>,
+    pub bad_rows: Mutex<Vec<bad_rows::Rule>>,
+    pub counts: faults::Counts,
 }
 
 const NOT_FOUND: Handler = Handler::State(|_, _| Err(refuse(404, "not_found", "Not found")));
@@ -39,6 +45,8 @@ impl Server {
             state,
             callers: Mutex::new(guards::Callers::new()),
             faults: Mutex::default(),
+            bad_rows: Mutex::default(),
+            counts: faults::Counts::default(),
         }
     }
 
@@ -69,23 +77,27 @@ impl Server {
         let Ok(body) = axum::body::to_bytes(body, usize::MAX).await else {
             return connection.hang_up().await;
         };
-        let refusal = guards::check(&self, route, &parts);
+        let outage = self.faults.lock().everywhere.clone().map(Effect::Fault);
+        let refusal = if outage.is_some() { None } else { guards::check(&self, route, &parts) };
         self.note(route, &parts, &body, refusal.is_none());
         if let Some(refusal) = refusal {
             return refusal;
         }
 
-        let fault = self.faults.lock().draw(route);
+        let fault = outage.or_else(|| self.faults.lock().draw(route));
+        if matches!(fault, Some(Effect::Fault(Fault::Hang))) {
+            self.counts.requests_hung.fetch_add(1, Relaxed);
+        }
         let shutdown = connection.shutdown.clone();
         let handle = async move {
             if route == Route::Socket
                 && let Ok(upgrade) = WebSocketUpgrade::from_request_parts(&mut parts, &()).await
             {
-                let state = self.state.clone();
-                return upgrade.on_upgrade(|socket| socket::serve(state, socket, shutdown));
+                return upgrade.on_upgrade(|socket| socket::serve(self, socket, shutdown));
             }
             let call = read_call(&mut parts, body).await;
-            self.handle(handler, &call).await.into_response()
+            let response = self.handle(handler, &call).await.into_response();
+            bad_rows::damage(&self, route, response).await
         };
         let answer = match fault {
             None if route != Route::Register => Some(handle.await),

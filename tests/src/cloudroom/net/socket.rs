@@ -1,14 +1,14 @@
 //! One WebSocket: subscriptions and pings in, hints and pongs out.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use axum::extract::ws::{CloseFrame, Message, WebSocket, close_code};
-use parking_lot::Mutex;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use crate::cloudroom::model::State;
+use super::Server;
 use crate::cloudroom::model::hub::{Socket, Target};
 
 #[derive(Deserialize)]
@@ -19,7 +19,8 @@ enum Command {
     Ping,
 }
 
-pub async fn serve(state: Arc<Mutex<State>>, mut socket: WebSocket, shutdown: CancellationToken) {
+pub async fn serve(server: Arc<Server>, mut socket: WebSocket, shutdown: CancellationToken) {
+    let state = &server.state;
     let (id, mut outbox) = state.lock().host.hub.open();
     let close_code = loop {
         tokio::select! {
@@ -27,7 +28,9 @@ pub async fn serve(state: Arc<Mutex<State>>, mut socket: WebSocket, shutdown: Ca
             () = shutdown.cancelled() => break Some(close_code::AWAY),
             frame = outbox.recv() => {
                 let Some(frame) = frame else { break None };
-                if socket.send(Message::text(frame)).await.is_err() {
+                if is_lost(&server, &frame) {
+                    server.counts.hints_dropped.fetch_add(1, Relaxed);
+                } else if socket.send(Message::text(frame)).await.is_err() {
                     break None;
                 }
             }
@@ -51,6 +54,12 @@ pub async fn serve(state: Arc<Mutex<State>>, mut socket: WebSocket, shutdown: Ca
         // The peer may have gone first.
         let _ = socket.send(Message::Close(Some(CloseFrame { code, reason: "".into() }))).await;
     }
+}
+
+fn is_lost(server: &Server, frame: &str) -> bool {
+    let is_hint =
+        || serde_json::from_str(frame).is_ok_and(|frame: Value| frame["type"] == "changed");
+    server.faults.lock().loses_next_hint() && is_hint()
 }
 
 fn obey(socket: &mut Socket, command: Command) {
