@@ -3,6 +3,7 @@
 
 pub mod environment;
 pub mod handshake;
+pub mod json;
 pub mod limits;
 pub mod paths;
 

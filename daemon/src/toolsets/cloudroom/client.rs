@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use reqwest::header::HeaderValue;
 use reqwest::{Method, StatusCode};
+use roomd_proto::json;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -190,9 +191,9 @@ impl Client {
 impl Response {
     pub fn decode<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
         if self.status.is_success() {
-            return serde_json::from_slice(&self.body).map_err(|why| unreadable(path, why));
+            return json::parse(&self.body).map_err(|why| unreadable(path, why));
         }
-        let refusal: Value = serde_json::from_slice(&self.body).unwrap_or_default();
+        let refusal: Value = json::parse(&self.body).unwrap_or_default();
         let said = refusal["message"].as_str().unwrap_or("it gave no reason");
         let message = format!("Cloudroom answered HTTP {}: {said}", self.status.as_u16());
         let error = Error::new(Code::CloudroomRejected, message)

@@ -2,7 +2,7 @@
 
 use strum::{EnumMessage, IntoStaticStr, VariantArray};
 
-use crate::core::Error;
+use crate::core::{self, Error};
 
 #[derive(Clone, Copy, Debug, EnumMessage, IntoStaticStr, VariantArray)]
 #[strum(serialize_all = "snake_case")]
@@ -79,10 +79,35 @@ pub enum Code {
     InvalidGithubResponse,
 }
 
-/// Whether Cloudroom said that the thing asked for does not exist, as opposed to the route.
+/// Whether Cloudroom itself said that the thing asked for does not exist. A 404 for the route, or
+/// from some other server on the port, does not count.
 pub fn is_gone(error: &Error) -> bool {
-    error.http_status() == Some(404)
-        && error.field("upstream_code").is_none_or(|code| code != "not_found")
+    error.http_status() == Some(404) && upstream_code(error).is_some_and(|code| code != "not_found")
+}
+
+pub fn is_thread_deleted(error: &Error) -> bool {
+    error.http_status() == Some(404) && upstream_code(error) == Some("thread_not_found")
+}
+
+/// Whether a read failed in a way that says nothing about the thing asked for.
+pub fn is_outage(error: &Error) -> bool {
+    const FAILED_READS: [Code; 8] = [
+        Code::CloudroomUnreachable,
+        Code::CloudroomRejected,
+        Code::InvalidCloudroomResponse,
+        Code::OutputLimit,
+        Code::CliStartFailed,
+        Code::CliFailed,
+        Code::InvalidCliJson,
+        Code::InvalidCliResponse,
+    ];
+    let has_failed =
+        error.is(core::Code::Timeout) || FAILED_READS.into_iter().any(|code| error.is(code));
+    has_failed && !is_gone(error)
+}
+
+fn upstream_code(error: &Error) -> Option<&str> {
+    error.field("upstream_code")?.as_str()
 }
 
 /// Whether the caller's allowlist refused it.

@@ -4,6 +4,7 @@
 //! its allowlist. Behind it is a [`Server`], shared by every connection to the same port, which
 //! keeps the [`mirror`] of the threads that anyone follows.
 
+pub mod catalog;
 pub mod client;
 mod codes;
 pub mod doctor;
@@ -18,6 +19,6 @@ pub mod settings;
 pub mod transport;
 pub mod work;
 
-pub use self::codes::{Code, is_gone, is_out_of_bounds};
+pub use self::codes::{Code, is_gone, is_out_of_bounds, is_outage, is_thread_deleted};
 pub use self::room::{Home, Opened, Room};
 pub use self::server::{Server, Servers};

@@ -3,7 +3,8 @@
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
@@ -280,40 +281,42 @@ pub enum Delivery {
     Failed,
 }
 
-#[derive(Deserialize)]
-pub struct Catalog {
-    pub harnesses: Option<Vec<Harness>>,
-    /// Why there are none.
-    #[serde(default)]
-    pub error: Value,
+/// One row of a list, which may be unreadable without harming the other rows.
+pub enum Row<T> {
+    Readable(T),
+    Unreadable(Box<RawValue>),
 }
 
-#[derive(Deserialize)]
-pub struct Harness {
-    id: String,
-    model: Option<String>,
-    pub models: Option<Vec<CatalogModel>>,
+impl<'de, T: DeserializeOwned> Deserialize<'de> for Row<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let raw = Box::<RawValue>::deserialize(deserializer)?;
+        Ok(match serde_json::from_str(raw.get()) {
+            Ok(row) => Self::Readable(row),
+            Err(_) => Self::Unreadable(raw),
+        })
+    }
 }
 
-#[derive(Deserialize)]
-pub struct CatalogModel {
-    pub model: String,
-    pub reasoning_levels: Option<Vec<String>>,
-}
-
-impl Harness {
-    pub fn provider(&self) -> String {
-        match self.id.as_str() {
-            native @ ("codex" | "claude-code" | "pi") => native.to_owned(),
-            "hermes" => "acp-hermes-agent".to_owned(),
-            other => format!("acp-{other}"),
+impl<T> Row<T> {
+    pub fn readable(self) -> Option<T> {
+        match self {
+            Self::Readable(row) => Some(row),
+            Self::Unreadable(_) => None,
         }
     }
+}
 
-    pub fn models(&self) -> Vec<&str> {
-        match &self.models {
-            Some(models) => models.iter().map(|entry| entry.model.as_str()).collect(),
-            None => self.model.as_deref().into_iter().collect(),
-        }
+#[derive(Default)]
+pub struct ThreadList {
+    pub threads: Vec<Thread>,
+    /// How many rows could not be read.
+    pub skipped: usize,
+}
+
+impl From<Vec<Row<Thread>>> for ThreadList {
+    fn from(rows: Vec<Row<Thread>>) -> Self {
+        let count = rows.len();
+        let threads: Vec<Thread> = rows.into_iter().filter_map(Row::readable).collect();
+        Self { skipped: count - threads.len(), threads }
     }
 }

@@ -11,10 +11,11 @@ use super::expected::{self, Fields};
 use super::in_time;
 use crate::core::toolset::Check;
 use crate::core::{Caller, Error};
+use crate::toolsets::cloudroom::catalog::Catalog;
 use crate::toolsets::cloudroom::client::Client;
 use crate::toolsets::cloudroom::message::creq;
 use crate::toolsets::cloudroom::model::{
-    Catalog, Cloud, Event, Interaction, Output, Project, Queued, Thread,
+    Cloud, Event, Interaction, Output, Project, Queued, Thread,
 };
 use crate::toolsets::cloudroom::work::{ChangedFiles, Outcome, Position, Status};
 use crate::toolsets::cloudroom::{Code, Room};

@@ -9,7 +9,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 pub use self::contract::compare;
-use super::model::{Catalog, Harness};
+use super::catalog::{Catalog, Harness};
 use super::settings::RoomSettings;
 use super::{Code, Room};
 use crate::core::toolset::Check;

@@ -66,7 +66,7 @@ impl Server {
         } else {
             began = Some(Instant::now());
             let as_of = clock::now();
-            let mut threads = transport.threads().await?;
+            let mut threads = transport.threads().await?.threads;
             threads.retain(|thread| thread.is_cloud());
             self.cache().replace_list(self.name(), threads, hinted, as_of).await?;
         }

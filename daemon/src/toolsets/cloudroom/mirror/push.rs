@@ -166,7 +166,7 @@ impl Server {
                 biased;
                 message = socket.next() => {
                     let Message::Text(text) = message.context("closed")?? else { continue };
-                    let frame: Value = serde_json::from_str(&text).ok().context("a frame that cannot be read")?;
+                    let frame: Value = roomd_proto::json::parse(text.as_bytes()).ok().context("a frame that cannot be read")?;
                     if frame["type"] == "pong" {
                         silent_beats = 0;
                         self.confirm(pings.pop_front().context("a pong without a ping")?);

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use async_trait::async_trait;
+use roomd_proto::json;
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
@@ -14,9 +15,10 @@ use super::{NewMessage, NewSettings, NewThread, Page, Transport, unsupported};
 use crate::core::child::{self, Failure, Program};
 use crate::core::{self, Caller, Error, Result};
 use crate::toolsets::cloudroom::Code;
+use crate::toolsets::cloudroom::catalog::Catalog;
 use crate::toolsets::cloudroom::client::{BODY_BYTES, Client, REQUEST_TIMEOUT};
 use crate::toolsets::cloudroom::model::{
-    Catalog, Cloud, Interaction, Output, Project, Queued, Shown, Thread, WholeThread,
+    Cloud, Interaction, Output, Project, Queued, Row, Shown, Thread, ThreadList, WholeThread,
 };
 use crate::toolsets::cloudroom::names::{ProjectId, ThreadId};
 use crate::toolsets::cloudroom::settings::TransportKind;
@@ -24,6 +26,9 @@ use crate::toolsets::cloudroom::settings::TransportKind;
 /// A launch costs far more than a row.
 const EVENTS_PER_RUN: usize = 1000;
 const STDERR_CHARS: usize = 8000;
+
+const NOT_FOUND_CODES: [(&str, &str); 2] =
+    [("Thread not found", "thread_not_found"), ("Project not found", "project_not_found")];
 
 pub struct Cli {
     path: PathBuf,
@@ -133,10 +138,10 @@ impl Transport for Cli {
         }
     }
 
-    async fn threads(&self) -> Result<Vec<Thread>> {
+    async fn threads(&self) -> Result<ThreadList> {
         let argv =
             ["thread", "list", "--machine", "cloud", "--include-archived", "--all", "--json"];
-        self.run(Run::LongRead, &argv).await
+        self.run::<Vec<Row<Thread>>>(Run::LongRead, &argv).await.map(ThreadList::from)
     }
 
     async fn project(&self, project: &ProjectId) -> Result<Project> {
@@ -244,7 +249,7 @@ impl Cli {
                 .failure(&output)
                 .unknown_if(is_write && !is_usage_error(&output.stderr)));
         }
-        serde_json::from_slice(&output.stdout).map_err(|why| {
+        json::parse(&output.stdout).map_err(|why| {
             let error = match serde_json::from_slice::<IgnoredAny>(&output.stdout) {
                 Ok(_) => self.nonsense(&format!("an answer that cannot be read: {why}")),
                 Err(_) => {
@@ -271,7 +276,13 @@ impl Cli {
             .with("exit_code", output.status.code())
             .with("signal", output.status.signal().and_then(signal_hook::low_level::signal_name))
             .with("stderr_truncated", said.chars().count() > STDERR_CHARS);
-        status.into_iter().fold(error, |error, status| error.with("http_status", status))
+        let Some(status) = status else { return error };
+        let error = error.with("http_status", status);
+        // It prints Cloudroom's message, but not the code that goes with it.
+        match NOT_FOUND_CODES.iter().find(|(message, _)| said.contains(message)) {
+            Some((_, code)) => error.with("upstream_code", code),
+            None => error,
+        }
     }
 }
 

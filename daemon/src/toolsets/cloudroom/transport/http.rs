@@ -10,9 +10,10 @@ use serde_json::{Value, json};
 use super::{NewMessage, NewSettings, NewThread, Page, Transport};
 use crate::core::{Error, Result};
 use crate::toolsets::cloudroom::Code;
+use crate::toolsets::cloudroom::catalog::Catalog;
 use crate::toolsets::cloudroom::client::{BODY_BYTES, Client};
 use crate::toolsets::cloudroom::model::{
-    Catalog, Cloud, Delivery, Event, Interaction, Output, Project, Queued, Shown, Thread,
+    Cloud, Delivery, Event, Interaction, Output, Project, Queued, Row, Shown, Thread, ThreadList,
     WholeThread,
 };
 use crate::toolsets::cloudroom::names::{Mode, ProjectId, ThreadId};
@@ -75,21 +76,24 @@ impl Transport for Client {
         Page::checked(self, events, 0, limit)
     }
 
-    async fn threads(&self) -> Result<Vec<Thread>> {
-        let (mut threads, mut seen) = (Vec::new(), HashSet::new());
+    async fn threads(&self) -> Result<ThreadList> {
+        let (mut list, mut seen) = (ThreadList::default(), HashSet::new());
         for offset in (0..).step_by(THREADS_PER_PAGE) {
             let query = format!(
                 "/threads?executionTarget=cloud&sort=created&limit={THREADS_PER_PAGE}&offset={offset}"
             );
-            let page: Vec<Thread> = self.get(&query).await?;
-            let (is_full, before) = (page.len() >= THREADS_PER_PAGE, threads.len());
-            threads.extend(page.into_iter().filter(|thread| seen.insert(thread.id.clone())));
+            let rows: Vec<Row<Thread>> = self.get(&query).await?;
+            let (is_full, before) = (rows.len() >= THREADS_PER_PAGE, list.threads.len());
+            let ThreadList { threads, skipped } = rows.into();
+            list.threads
+                .extend(threads.into_iter().filter(|thread| seen.insert(thread.id.clone())));
+            list.skipped += skipped;
             // A server that ignores the offset repeats itself.
-            if !is_full || threads.len() == before {
+            if !is_full || list.threads.len() == before {
                 break;
             }
         }
-        Ok(threads)
+        Ok(list)
     }
 
     async fn project(&self, project: &ProjectId) -> Result<Project> {

@@ -8,8 +8,9 @@ use serde_json::Value;
 
 pub use self::cli::Cli;
 use super::Code;
+use super::catalog::Catalog;
 use super::model::{
-    Catalog, Delivery, Event, Interaction, Output, Project, Queued, Shown, Thread, WholeThread,
+    Delivery, Event, Interaction, Output, Project, Queued, Shown, ThreadList, WholeThread,
 };
 use super::names::{
     Branch, Mode, Model, ProjectId, Prompt, Provider, ReasoningLevel, ThreadId, Title,
@@ -78,7 +79,7 @@ pub trait Transport: Send + Sync {
     async fn events_after(&self, thread: &ThreadId, seq: u64, limit: Option<usize>)
     -> Result<Page>;
     /// Every thread, archived ones too. Older servers include the local ones.
-    async fn threads(&self) -> Result<Vec<Thread>>;
+    async fn threads(&self) -> Result<ThreadList>;
     async fn project(&self, project: &ProjectId) -> Result<Project>;
     async fn projects(&self) -> Result<Vec<Project>>;
     async fn catalog(&self) -> Result<Catalog>;

@@ -125,7 +125,7 @@ async fn register(room: &Room, repo: &GithubRepo) -> Result<ProjectId> {
         }
         _ => error,
     })?;
-    let answer: Value = serde_json::from_slice(&response.body).unwrap_or_default();
+    let answer: Value = roomd_proto::json::parse(&response.body).unwrap_or_default();
     if !response.status.is_success() {
         let needs_approval = response.status == StatusCode::UNAUTHORIZED
             && answer["code"] == "caller_proof_required";

@@ -30,7 +30,7 @@ pub async fn settle(room: &Room, earlier: &Entry) -> Result<Settled<Spawned>> {
 
 /// Whether a thread that may be this spawn's has had its key forgotten.
 async fn may_have_switched(room: &Room, since: Millis) -> Result<bool> {
-    let mut threads = room.transport.threads().await?;
+    let mut threads = room.transport.threads().await?.threads;
     threads.retain(|thread| thread.is_cloud() && thread.created_at >= Some(since));
     for thread in threads {
         let writes = room.server.core.journal.reaching(room.server.name(), &thread.id).await?;
