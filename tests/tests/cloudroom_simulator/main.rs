@@ -4,11 +4,13 @@ mod cli;
 mod events;
 mod messages;
 mod network;
+mod providers;
+mod work;
 
 use std::fs;
 
 use minreq::Method;
-use roomd_tests::cloudroom::{Cloudroom, Variant};
+use roomd_tests::cloudroom::{CloudThread, Cloudroom, Execution, NewThread, Turns, Variant};
 use serde_json::{Value, json};
 
 /// A simulator and a caller that has proved itself to it.
@@ -69,4 +71,18 @@ fn message(mode: &str, key: &str, text: &str) -> Value {
 /// A refusal as `409 request_conflict`.
 fn refusal((status, body): (i32, Value)) -> String {
     format!("{status} {}", body["code"].as_str().unwrap_or_default())
+}
+
+/// A thread with one finished turn, and a turn for the message "Work" that the test has to end.
+fn held_thread(api: &Api, provider: &str) -> CloudThread {
+    let execution = Execution::new(provider, "demo", "high");
+    let thread = api.cloudroom.add_thread_with(NewThread { execution, ..NewThread::default() });
+    thread.set_turns(Turns::Hold);
+    thread.send("Work");
+    thread
+}
+
+fn row_types(thread: &CloudThread, after_seq: u64) -> Vec<String> {
+    let rows = thread.events().into_iter().filter(|row| row["seq"].as_u64() > Some(after_seq));
+    rows.map(|row| row["type"].as_str().unwrap().to_owned()).collect()
 }

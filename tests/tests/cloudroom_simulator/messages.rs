@@ -5,21 +5,14 @@ use roomd_tests::cloudroom::*;
 use roomd_tests::eventually;
 use serde_json::{Value, json};
 
-use crate::{Api, refusal};
+use crate::{Api, held_thread, refusal};
 
-fn spawn_body() -> Value {
+pub fn spawn_body() -> Value {
     json!({
         "projectId": PERSONAL, "origin": "cli", "executionTarget": "cloud",
         "environment": {"type": "project-default"}, "providerId": "codex", "model": "demo",
         "requestId": "start-1", "input": [{"type": "text", "text": "Begin"}],
     })
-}
-
-fn busy_thread(api: &Api) -> CloudThread {
-    let thread = api.cloudroom.add_thread(PERSONAL);
-    thread.set_turns(Turns::Hold);
-    thread.send("Work");
-    thread
 }
 
 #[test]
@@ -65,7 +58,7 @@ fn a_failed_start_refuses_sends_until_it_is_retried() {
 fn a_key_is_spent_even_if_its_message_was_cancelled() {
     for (variant, id) in [(Variant::Older, "job"), (Variant::Newer, "app_0123456789ab_job")] {
         let api = Api::new(variant);
-        let thread = busy_thread(&api);
+        let thread = held_thread(&api, "acp-devin");
         assert_eq!(api.send(&thread.id, "auto", "job", "Next").1["queuedMessage"]["id"], id);
         assert_eq!(refusal(api.send(&thread.id, "auto", "job", "Other")), "409 request_conflict");
 
@@ -83,7 +76,7 @@ fn a_key_is_spent_even_if_its_message_was_cancelled() {
 #[test]
 fn a_stop_keeps_the_queue_and_the_next_send_goes_first() {
     let api = Api::new(Variant::Newer);
-    let thread = busy_thread(&api);
+    let thread = held_thread(&api, "acp-devin");
     api.send(&thread.id, "auto", "old", "Old");
     api.post(&format!("/threads/{}/stop", thread.id), json!({}));
     assert_eq!((thread.status(), thread.waiting()), ("idle".into(), vec!["Old".into()]));
@@ -97,7 +90,7 @@ fn a_stop_keeps_the_queue_and_the_next_send_goes_first() {
 #[test]
 fn a_steer_cannot_be_replayed_after_its_turn() {
     let api = Api::new(Variant::Newer);
-    let thread = busy_thread(&api);
+    let thread = held_thread(&api, "acp-devin");
     api.send(&thread.id, "steer", "s", "Left");
     assert_eq!(api.send(&thread.id, "steer", "s", "Left").0, 200);
     thread.complete("Went left");
@@ -108,7 +101,7 @@ fn a_steer_cannot_be_replayed_after_its_turn() {
 #[test]
 fn a_refused_steer_runs_under_another_key() {
     let api = Api::new(Variant::Newer);
-    let thread = busy_thread(&api);
+    let thread = held_thread(&api, "acp-devin");
     api.cloudroom.set_steers(Steers::Refuse);
     assert_eq!(api.send(&thread.id, "steer", "s", "Left").1["delivery"], "sent");
     thread.finish();

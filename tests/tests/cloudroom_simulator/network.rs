@@ -21,6 +21,16 @@ fn connect(api: &Api) -> WebSocket<TcpStream> {
     tungstenite::client(request, stream).unwrap().0
 }
 
+/// A socket whose subscription to this thread has taken effect.
+pub fn subscribe(api: &Api, thread_id: &str) -> WebSocket<TcpStream> {
+    let mut socket = connect(api);
+    let target = json!({"kind": "thread-detail", "threadId": thread_id});
+    let opening = [json!({"type": "ping"}), json!({"type": "subscribe", "target": target})];
+    assert_eq!(exchange(&mut socket, &opening), json!({"type": "pong"}));
+    eventually("it is subscribed", || api.cloudroom.watcher_count(thread_id) > 0);
+    socket
+}
+
 fn exchange(socket: &mut WebSocket<TcpStream>, frames: &[Value]) -> Value {
     frames.iter().for_each(|frame| socket.send(Message::text(frame.to_string())).unwrap());
     match socket.read().unwrap() {
@@ -85,11 +95,7 @@ fn a_held_request_is_handled_on_release() {
 fn subscribers_get_hints_until_the_server_goes_down() {
     let api = Api::new(Variant::Newer);
     let thread = api.cloudroom.add_thread(PERSONAL);
-    let mut socket = connect(&api);
-    let target = json!({"kind": "thread-detail", "threadId": thread.id});
-    let opening = [json!({"type": "subscribe", "target": target}), json!({"type": "ping"})];
-    assert_eq!(exchange(&mut socket, &opening), json!({"type": "pong"}));
-
+    let mut socket = subscribe(&api, &thread.id);
     thread.emit("provider/warning", json!({}));
     assert_eq!(exchange(&mut socket, &[])["changes"], json!(["events-appended"]));
     api.cloudroom.down();

@@ -132,7 +132,7 @@ fn a_lost_steer_or_compact_is_not_sent_again() {
 fn a_message_that_was_saved_and_then_answered_with_an_error_is_not_denied() {
     Cloud::each(|cloud| {
         let thread = busy(idle_thread(cloud));
-        thread.fail("Crashed");
+        thread.lose_process("Crashed");
         thread.set_sandbox(Sandbox::Unreachable);
         let reply = cloud.agent().tell(&thread, json!({}));
         thread.set_sandbox(Sandbox::Ready);

@@ -125,7 +125,7 @@ fn errors_keep_their_first_8000_units() {
     for transport in [Transport::Http, Transport::Cli] {
         let cloud = Cloud::with(transport, Variant::Newer);
         let thread = busy(idle_thread(&cloud));
-        thread.fail(&"e".repeat(9_000));
+        thread.lose_process(&"e".repeat(9_000));
         let clipped =
             json!({"text": "e".repeat(8_000), "truncated": true, "original_chars": 9_000});
         let result = cloud.agent().get(&thread, json!({})).ok();

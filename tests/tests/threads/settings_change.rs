@@ -81,7 +81,7 @@ fn another_provider_needs_a_model() {
 fn a_thread_in_error_can_be_switched() {
     Cloud::each(|cloud| {
         let thread = busy(codex_thread(cloud));
-        thread.fail("Usage limit");
+        thread.lose_process("Usage limit");
         assert_eq!(cloud.agent().tell(&thread, other_model()).ok()["settings_updated"], true);
     });
 }

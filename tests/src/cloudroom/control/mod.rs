@@ -3,6 +3,7 @@
 mod outages;
 mod seed;
 mod thread;
+mod work;
 
 use std::path::PathBuf;
 use std::sync::Arc;

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::cloudroom::model::agent::Agent;
 use crate::cloudroom::model::log::Filter;
-use crate::cloudroom::model::thread::{Status, Thread};
+use crate::cloudroom::model::thread::Thread;
 use crate::cloudroom::model::{State, ids, now};
 use crate::cloudroom::*;
 
@@ -15,7 +15,7 @@ use crate::cloudroom::*;
 #[derive(Clone)]
 pub struct CloudThread {
     pub id: String,
-    state: Arc<Mutex<State>>,
+    pub(super) state: Arc<Mutex<State>>,
 }
 
 /// Looking.
@@ -29,7 +29,7 @@ impl CloudThread {
         self.read(Thread::to_json)
     }
 
-    /// `pending`, `active`, `stopping`, `idle` or `error`.
+    /// `pending`, `starting`, `active`, `stopping`, `idle` or `error`.
     pub fn status(&self) -> String {
         self.json()["status"].as_str().unwrap_or_default().to_owned()
     }
@@ -74,11 +74,11 @@ impl CloudThread {
         self.read(|thread| thread.log.last_seq())
     }
 
-    fn read<T>(&self, read: impl FnOnce(&Thread) -> T) -> T {
+    pub(super) fn read<T>(&self, read: impl FnOnce(&Thread) -> T) -> T {
         read(self.state.lock().thread(&self.id).expect("threads are never forgotten"))
     }
 
-    fn change<T>(&self, change: impl FnOnce(&mut Agent) -> T) -> T {
+    pub(super) fn change<T>(&self, change: impl FnOnce(&mut Agent) -> T) -> T {
         self.state.lock().change(&self.id, change).expect("threads are never forgotten")
     }
 }
@@ -104,12 +104,18 @@ impl CloudThread {
         });
     }
 
-    /// Fails the running turn. Its `system/error` follows the `turn/completed`.
+    /// Fails the running turn, which leaves the thread `idle`. The reason goes where the provider
+    /// puts it, and has no `system/error` if it equals the thread's last.
     pub fn fail(&self, reason: &str) {
         self.change(|agent| agent.fail_turn(reason));
     }
 
-    /// Adds a delta to the agent message being written.
+    /// Streams pieces of an agent message. Those within 250 ms of the first make one delta row.
+    pub fn stream_batched(&self, pieces: &[&str]) {
+        self.change(|agent| pieces.iter().for_each(|piece| agent.stream_batched(piece)));
+    }
+
+    /// Adds a delta row to the agent message being written, at once.
     pub fn stream(&self, delta: &str) {
         self.change(|agent| agent.stream(delta));
     }
@@ -131,15 +137,14 @@ impl CloudThread {
         });
     }
 
-    /// Runs a whole turn that nobody asked for, with an id like `auto_7`. A running turn is first
+    /// Runs a whole turn that nobody asked for, with an `auto_*` id. A running turn is first
     /// completed as by [`Self::finish`], so this one comes before whatever is queued.
     pub fn run_unrelated_turn(&self, answer: &str) {
         self.change(|agent| {
             if agent.thread.running.is_some() {
                 agent.complete_turn(None);
             }
-            agent.thread.set_status(Status::Active);
-            agent.begin_turn(&format!("auto_{}", agent.thread.turns_begun), "");
+            agent.begin_auto_turn();
             agent.complete_turn(Some(answer));
         });
     }

@@ -9,6 +9,7 @@ use super::project::PERSONAL;
 use super::record::{Fate, Instruction, Kind, Stop};
 use super::script::{Sandbox, Starts, Steers};
 use super::thread::{Flow, Message, Start, Status, Thread};
+use super::work::{OpenWork, Work};
 use super::workspace::Workspace;
 use super::{Host, ids, now};
 
@@ -34,6 +35,7 @@ impl Agent<'_> {
         let message_id = match (kind, key) {
             (Kind::Spawn, _) => format!("first_{}", self.thread.id),
             (Kind::Compact, _) => format!("compact_{order}"),
+            (Kind::Continuation, Some(id)) => id.to_owned(),
             (_, Some(key)) => self.message_id(key),
             (_, None) => self.message_id(&ids::hex_digest(&order.to_string())[..32]),
         };
@@ -55,6 +57,8 @@ impl Agent<'_> {
         self.thread.messages.push(Message {
             truth,
             content: Value::Null,
+            request_fields: Value::Null,
+            last_turn: Fate::Waiting,
             created_at: now(),
             taken: false,
             steers: None,
@@ -78,6 +82,7 @@ impl Agent<'_> {
     pub fn restart_provisioning(&mut self) {
         self.thread.start = Start::Pending;
         self.thread.error = None;
+        self.thread.needs_sign_in = false;
         self.thread.set_status(Status::Pending);
         self.provisioning("active", "Starting the sandbox");
     }
@@ -107,6 +112,7 @@ impl Agent<'_> {
     pub fn cancel(&mut self, position: usize) {
         self.thread.queue.retain(|&queued| queued != position);
         self.thread.messages[position].truth.fate = Fate::Cancelled;
+        self.thread.drop_work(|work| *work == Work::Message(position));
         self.thread.changed("queue-changed");
     }
 
@@ -117,6 +123,7 @@ impl Agent<'_> {
             return;
         }
         self.thread.flow = Flow::Paused;
+        self.thread.drop_work(|work| *work == Work::PlanLimit);
         let status = match self.thread.status {
             _ if self.thread.running.is_some() => Status::Stopping,
             Status::Error => Status::Error,
@@ -127,6 +134,9 @@ impl Agent<'_> {
 
     /// Does everything that can happen without the test's help.
     pub fn advance(&mut self) {
+        if self.thread.sandbox == Sandbox::Ready {
+            self.catch_up();
+        }
         if !self.thread.deleted && self.thread.archived_at.is_none() {
             self.start();
             if self.thread.start == Start::Done {
@@ -143,12 +153,10 @@ impl Agent<'_> {
         }
         match self.host.script.starts {
             Starts::Hold => {}
-            Starts::Fail => {
-                let reason = "The sandbox could not be created";
-                self.thread.start = Start::Failed;
-                self.thread.error = Some(reason.to_owned());
-                self.thread.set_status(Status::Error);
-                self.provisioning("failed", reason);
+            Starts::Fail => self.fail_start("The sandbox could not be created"),
+            Starts::NeedSignIn => {
+                self.thread.needs_sign_in = true;
+                self.fail_start("Connect your subscription to use this agent in Cloud.");
             }
             Starts::Succeed => {
                 let id = &self.thread.id;
@@ -165,13 +173,20 @@ impl Agent<'_> {
         }
     }
 
+    fn fail_start(&mut self, reason: &str) {
+        self.thread.start = Start::Failed;
+        self.thread.error = Some(reason.to_owned());
+        self.thread.set_status(Status::Error);
+        self.provisioning("failed", reason);
+    }
+
     fn provisioning(&mut self, status: &str, text: &str) {
         let step = if status == "active" { "started" } else { status };
         let data = json!({
-            "provisioningId": format!("cloud_{}", self.thread.id),
+            "provisioningId": format!("cloud-start:{}:{}", self.thread.id, self.thread.created_at),
             "status": status,
             "environmentId": null,
-            "entries": [{"type": "step", "key": "sandbox", "text": text, "status": step}],
+            "entries": [{"type": "step", "key": "cloud", "text": text, "status": step}],
         });
         self.thread.append("system/thread-provisioning", None, &data);
     }
@@ -199,15 +214,31 @@ impl Agent<'_> {
     fn deliver_steer(&mut self, position: usize) {
         let steer = &mut self.thread.messages[position];
         let in_time = self.thread.running.as_ref().map(|turn| &turn.id) == steer.steers.as_ref();
-        if in_time && self.host.script.steers == Steers::Apply {
+        if in_time && self.host.script.steers != Steers::Refuse {
             self.request_turn(position);
-            return self.accept_input(position);
+            self.accept_input(position);
+            return self.assign_steer(position);
         }
         steer.truth.fate = Fate::Refused;
         let (key, text) = (ids::requeue_key(&steer.truth.message_id), steer.truth.text.clone());
         let requeued = self.save(Kind::RequeuedSteer, Some(&key), &text);
         self.thread.queue.push_back(requeued);
         self.thread.changed("queue-changed");
+    }
+
+    /// A steer shares the job of the turn that took it. A late one waits for a turn of its own.
+    fn assign_steer(&mut self, position: usize) {
+        let joined = self.turn().messages.clone();
+        if self.host.script.steers == Steers::Late {
+            self.turn().messages.retain(|&other| other != position);
+            self.thread.open_work.push(OpenWork { what: Work::AutoTurn, owners: vec![position] });
+            return self.thread.update_fates(&[position]);
+        }
+        for open in &mut self.thread.open_work {
+            if open.owners.iter().any(|owner| joined.contains(owner)) {
+                open.owners.push(position);
+            }
+        }
     }
 
     fn run_queue(&mut self) {
@@ -230,7 +261,8 @@ impl Agent<'_> {
             self.thread.queue.pop_front();
             self.run_turn(next);
         }
-        let busy = matches!(self.thread.status, Status::Active | Status::Stopping);
+        let busy =
+            matches!(self.thread.status, Status::Starting | Status::Active | Status::Stopping);
         if busy && self.thread.running.is_none() && self.thread.sandbox == Sandbox::Ready {
             self.thread.set_status(Status::Idle);
         }

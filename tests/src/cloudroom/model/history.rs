@@ -1,11 +1,11 @@
 //! Bulk history that takes no memory: each row is computed from its thread and `seq`.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::ids::client_request_id;
 use super::log::Row;
 use super::thread::Execution;
-use super::turn::{NATIVE_SESSION, request_data, token_usage};
+use super::turn::{NATIVE_SESSION, request_data};
 
 const TURN: [&str; 10] = [
     "client/turn/requested",
@@ -105,4 +105,18 @@ impl History {
             data: data.to_string(),
         }
     }
+}
+
+/// Usage after a number of turns, each of which reads 1,000 tokens and writes 200.
+fn token_usage(turns: u64) -> Value {
+    let usage = |turns: u64| {
+        json!({
+            "totalTokens": 1200 * turns,
+            "inputTokens": 1000 * turns,
+            "outputTokens": 200 * turns,
+            "cachedInputTokens": 0,
+            "reasoningOutputTokens": 0,
+        })
+    };
+    json!({"tokenUsage": {"total": usage(turns), "last": usage(1), "modelContextWindow": 200_000}})
 }

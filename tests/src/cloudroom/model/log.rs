@@ -11,6 +11,17 @@ use super::now;
 
 const USAGE_TYPES: [&str; 2] = ["thread/tokenUsage/updated", "thread/contextWindowUsage/updated"];
 
+/// The rows that hold the conversation, which are all that a fork takes along.
+const FORKED_TYPES: &[&str] = &[
+    "client/turn/requested",
+    "turn/started",
+    "turn/input/accepted",
+    "item/completed",
+    "item/backgroundTask/completed",
+    "turn/completed",
+    "thread/compacted",
+];
+
 #[derive(Clone)]
 pub struct Row {
     /// Never reused, unlike `seq`.
@@ -46,6 +57,16 @@ impl Filter<'_> {
 impl Log {
     pub fn seeded(history: History) -> Self {
         Log { last_serial: history.len, history, rows: Vec::new() }
+    }
+
+    /// The conversation up to the end of the last finished turn, numbered from 1.
+    pub fn copy_for_fork(&self) -> Log {
+        let ends = Filter { types: &["turn/completed"], ..Filter::ALL };
+        let end = self.read(&ends).next_back().expect("a finished turn to fork from").seq;
+        let kept = Filter { after: 0, before: end + 1, types: FORKED_TYPES };
+        let renumber = |(row, seq): (Cow<Row>, u64)| Row { serial: seq, seq, ..row.into_owned() };
+        let rows: Vec<_> = self.read(&kept).zip(1..).map(renumber).collect();
+        Log { last_serial: rows.len() as u64, rows, history: History::default() }
     }
 
     pub fn last_seq(&self) -> u64 {

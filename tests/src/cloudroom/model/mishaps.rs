@@ -13,6 +13,7 @@ impl Agent<'_> {
         self.thread.sandbox = sandbox;
         match sandbox {
             Sandbox::Asleep => self.force_idle(),
+            Sandbox::Restarting => self.thread.set_status(Status::Starting),
             _ => self.thread.changed("status-changed"),
         }
     }
@@ -43,7 +44,9 @@ impl Agent<'_> {
     pub fn lose_process(&mut self, reason: &str) {
         self.close_turn(Fate::Abandoned);
         self.thread.flow = Flow::Crashed;
-        self.report_error(reason);
+        self.write_error(reason);
+        self.lose_tasks();
+        self.set_error(reason);
     }
 
     pub fn fail_next_message(&mut self, reason: Option<&str>) {
@@ -52,13 +55,10 @@ impl Agent<'_> {
         if self.thread.running.is_some() {
             return;
         }
-        match reason {
-            Some(reason) => self.report_error(reason),
-            None => {
-                self.thread.error = Some("The message could not be delivered".to_owned());
-                self.thread.set_status(Status::Error);
-            }
+        if let Some(reason) = reason {
+            self.write_error_unless_repeated(reason);
         }
+        self.set_error(reason.unwrap_or("The message could not be delivered"));
     }
 
     pub fn fold_next_message(&mut self) {

@@ -2,6 +2,7 @@
 
 pub mod agent;
 pub mod catalog;
+pub mod family;
 pub mod history;
 pub mod hub;
 pub mod ids;
@@ -10,8 +11,10 @@ pub mod mishaps;
 pub mod project;
 pub mod record;
 pub mod script;
+pub mod sleep;
 pub mod thread;
 pub mod turn;
+pub mod work;
 pub mod workspace;
 
 use std::collections::HashMap;

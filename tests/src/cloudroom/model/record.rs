@@ -34,10 +34,11 @@ pub struct Instruction {
     pub text: String,
     /// The thread's settings when it was accepted.
     pub execution: Execution,
+    /// What became of the whole job, with the work that its turn set going.
     pub fate: Fate,
     /// The turn it started, steered or was folded into.
     pub turn_id: Option<String>,
-    /// That turn's final text.
+    /// The final text of the last turn of its job that has ended.
     pub answer: Option<String>,
     /// Whether a rewind has since deleted its events.
     pub rewound: bool,
@@ -51,6 +52,8 @@ pub enum Kind {
     /// The ordinary message that the server made of a refused steer.
     RequeuedSteer,
     Compact,
+    /// Cloudroom's own message that carries a job on: a child's report, or a resume after a limit.
+    Continuation,
     /// Put there by the test, as if by the app or another device.
     Foreign,
 }
@@ -60,6 +63,10 @@ pub enum Fate {
     /// Saved, and may still run.
     Waiting,
     Running,
+    /// Its turn has ended, but work that it set going is open, or a turn about that work is due.
+    Continuing,
+    /// A provider's plan limit failed its turn, and Cloudroom will resume it.
+    Limited,
     Completed,
     Failed,
     Interrupted,
@@ -73,11 +80,18 @@ pub enum Fate {
     Refused,
 }
 
+impl Fate {
+    /// Whether nothing more will happen to the job.
+    pub fn has_ended(self) -> bool {
+        !matches!(self, Fate::Waiting | Fate::Running | Fate::Continuing | Fate::Limited)
+    }
+}
+
 impl Instruction {
     /// Whether the text reached the remote agent.
     pub fn ran(&self) -> bool {
         use Fate::*;
-        matches!(self.fate, Running | Completed | Failed | Interrupted | Abandoned | Folded)
+        !matches!(self.fate, Waiting | Cancelled | FailedBeforeTurn | Refused)
     }
 }
 

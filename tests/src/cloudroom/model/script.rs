@@ -30,6 +30,8 @@ pub enum Starts {
     Hold,
     /// The start fails, and sends are refused until it is retried.
     Fail,
+    /// It fails likewise, and reads `authRequired`: the person has not signed in to the provider.
+    NeedSignIn,
 }
 
 /// What the remote agent does with a steer.
@@ -39,6 +41,9 @@ pub enum Steers {
     Apply,
     /// The sender is told `sent`, and the text is queued under a `queued-` key.
     Refuse,
+    /// As Claude Code may: the rows say that the running turn took it, but it runs in the next
+    /// `auto_*` turn.
+    Late,
 }
 
 /// The state of one thread's sandbox.
@@ -49,6 +54,8 @@ pub enum Sandbox {
     /// Slow, with no error to show for it. Messages, steers and stops are saved and answered but
     /// not acted on, and a turn that the test ends leaves the status `active`.
     Stalled,
+    /// As `Stalled`, because its agent is restarting. The status is `starting` until a send.
+    Restarting,
     /// As `Stalled`, but the thread reads `reconnecting` and whatever must wait for it gets a 503.
     Unreachable,
     /// The status is forced to `idle` and a running turn is left open for good. A send wakes it.

@@ -6,11 +6,13 @@ use std::time::Instant;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::family::Family;
 use super::log::Log;
 use super::now;
-use super::record::Instruction;
+use super::record::{Fate, Instruction};
 use super::script::{Sandbox, Turns};
 use super::turn::{Turn, text_input};
+use super::work::{Background, OpenWork};
 use super::workspace::Workspace;
 
 /// The agent that a thread runs. The default is the one that roomd's own defaults name.
@@ -27,7 +29,7 @@ impl Execution {
     }
 
     pub(in crate::cloudroom) fn is_acp(&self) -> bool {
-        self.provider.starts_with("acp-")
+        Family::of(&self.provider) == Family::Acp
     }
 }
 
@@ -42,6 +44,7 @@ impl Default for Execution {
 pub enum Status {
     #[default]
     Pending,
+    Starting,
     Active,
     Stopping,
     Idle,
@@ -72,6 +75,10 @@ pub struct Message {
     pub truth: Instruction,
     /// What a replay under the same key has to repeat.
     pub content: Value,
+    /// An object whose fields replace the usual ones in its `client/turn/requested`.
+    pub request_fields: Value,
+    /// How the last turn of its job ended.
+    pub last_turn: Fate,
     pub created_at: u64,
     /// Whether the sandbox has it. Until then only the local server does.
     pub taken: bool,
@@ -97,6 +104,8 @@ pub struct Thread {
     pub execution: Execution,
     pub title: Option<String>,
     pub parent_id: Option<String>,
+    /// The thread that it is a fork of.
+    pub source_id: Option<String>,
     pub base_branch: Option<String>,
     pub spawn_key: Option<String>,
     pub local: bool,
@@ -114,6 +123,7 @@ pub struct Thread {
     /// Whether the next message has to bring a new agent up to date.
     pub owes_handover: bool,
     pub error: Option<String>,
+    pub needs_sign_in: bool,
     /// Overrides the server's script.
     pub turns: Option<Turns>,
 
@@ -126,7 +136,10 @@ pub struct Thread {
     pub latest: Option<usize>,
     pub running: Option<Turn>,
     pub turns_begun: u64,
+    pub open_work: Vec<OpenWork>,
     pub log: Log,
+    /// While the app is cut off from the sandbox, the type, turn and data of each row it misses.
+    pub missed_rows: Option<Vec<(String, Option<String>, Value)>>,
     pub interactions: Vec<Value>,
 
     pub workspace: Option<Workspace>,
@@ -155,9 +168,17 @@ impl Thread {
     }
 
     pub fn append(&mut self, kind: &str, turn_id: Option<&str>, data: &Value) -> u64 {
+        if let Some(missed) = &mut self.missed_rows {
+            missed.push((kind.to_owned(), turn_id.map(str::to_owned), data.clone()));
+            return self.log.last_seq() + missed.len() as u64;
+        }
         self.unpublished.changes.insert("events-appended");
         self.unpublished.event_types.insert(kind.to_owned());
         self.log.append(kind, turn_id, data)
+    }
+
+    pub fn session_id(&self) -> String {
+        self.id.replace("thr_", "cr_")
     }
 
     pub fn is_paused(&self) -> bool {
@@ -175,15 +196,15 @@ impl Thread {
 
     /// The queue as the API shows it, which is not all that waits.
     pub fn listed_queue(&self) -> impl Iterator<Item = &Message> {
-        let busy = matches!(self.status, Status::Pending | Status::Active);
+        let busy = matches!(self.status, Status::Pending | Status::Starting | Status::Active);
         let waiting = self.queue.iter().map(|&position| &self.messages[position]);
         waiting.filter(move |message| message.requested_seq.is_none() && (message.taken || busy))
     }
 
     pub fn to_json(&self) -> Value {
         let mut thread = self.common_json();
-        thread["activeBackgroundCommandCount"] = 0.into();
-        thread["activeBackgroundAgentCount"] = 0.into();
+        thread["activeBackgroundCommandCount"] = self.background_count(Background::Command).into();
+        thread["activeBackgroundAgentCount"] = self.background_count(Background::Agent).into();
         thread["activeWorkflowCount"] = 0.into();
         thread["canSpawnChild"] = self.local.into();
         thread["queuedMessageCount"] = self.listed_queue().count().into();
@@ -194,10 +215,10 @@ impl Thread {
         let mut entry = self.common_json();
         let waiting = self.listed_queue().next().is_some();
         entry["activity"] = json!({
-            "activeBackgroundCommandCount": 0,
-            "activeBackgroundAgentCount": 0,
+            "activeBackgroundCommandCount": self.background_count(Background::Command),
+            "activeBackgroundAgentCount": self.background_count(Background::Agent),
             "activeWorkflowCount": 0,
-            "activeGoalCount": 0,
+            "activeGoalCount": u8::from(self.has_active_goal()),
             "activePlanModeCount": 0,
         });
         entry["queuedWork"] = if waiting { "waiting" } else { "none" }.into();
@@ -218,8 +239,8 @@ impl Thread {
             "titleFallback": self.messages.first().map(first_words),
             "sectionId": null,
             "parentThreadId": self.parent_id,
-            "sourceThreadId": null,
-            "originKind": null,
+            "sourceThreadId": self.source_id,
+            "originKind": self.source_id.is_some().then_some("fork"),
             "originPluginId": null,
             "createdAt": self.created_at,
             "updatedAt": self.updated_at,
@@ -243,18 +264,22 @@ impl Thread {
     /// The answer of `GET /cloudroom/threads/:id`.
     pub fn to_cloud_json(&self) -> Value {
         let untaken = self.queue.iter().filter(|&&position| !self.messages[position].taken);
+        let first_waits = self.messages.first().is_some_and(|first| {
+            first.truth.message_id.starts_with("first_") && first.truth.fate == Fate::Waiting
+        });
         json!({
             "model": self.execution.model,
             "reasoning": self.execution.reasoning,
             "serviceTier": "default",
             "error": self.error,
-            "sessionId": (self.start == Start::Done).then(|| self.id.replace("thr_", "ses_")),
+            "sessionId": (self.start == Start::Done).then(|| self.session_id()),
             "paused": self.is_paused(),
-            "starting": self.start == Start::Pending,
+            "starting": first_waits && self.start != Start::Failed && !self.is_paused(),
             "failedStart": self.start == Start::Failed,
-            "authRequired": false,
+            "authRequired": self.needs_sign_in,
             "reconnecting": self.sandbox == Sandbox::Unreachable,
             "usageLimit": false,
+            "launchCap": false,
             "awake": self.sandbox != Sandbox::Asleep,
             "outOfMemory": false,
             "pendingDelivery": untaken.count() + self.steers.len(),

@@ -1,24 +1,33 @@
 //! The events of one turn, from its request to its end.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
 use super::agent::Agent;
+use super::family::{Failure, Family};
 use super::ids::client_request_id;
 use super::record::{Fate, Kind};
 use super::script::{Turns, answer_to};
 use super::thread::{Execution, Status};
+use super::work::Work;
 
 pub const NATIVE_SESSION: &str = "native-1";
+
+/// How long Cloudroom gathers streamed pieces before it saves them as one row.
+const DELTA_BATCH: Duration = Duration::from_millis(250);
 
 pub struct Turn {
     pub id: String,
     pub prompt: String,
-    /// Positions of the message that started it and of the steers it took.
+    /// Positions of the message that started it, the steers it took and the jobs it carries on.
     pub messages: Vec<usize>,
     pub first_seq: u64,
     items: u32,
     /// The agent message that deltas are being added to.
     streaming: Option<String>,
+    /// Streamed text that has not been saved yet.
+    unsaved: String,
     answer: Option<String>,
 }
 
@@ -33,6 +42,9 @@ impl Agent<'_> {
         }
         if std::mem::take(&mut self.thread.owes_handover) {
             data["input"] = handover_input(&message.truth.text);
+        }
+        for (name, value) in message.request_fields.as_object().into_iter().flatten() {
+            data[name] = value.clone();
         }
         match &message.steers {
             Some(turn_id) => data["target"] = json!({"kind": "steer", "expectedTurnId": turn_id}),
@@ -50,6 +62,13 @@ impl Agent<'_> {
         let (id, prompt, kind) = (truth.message_id.clone(), truth.text.clone(), truth.kind);
         self.begin_turn(&id, &prompt);
         self.accept_input(position);
+        let owners = self.thread.close_work(|work| *work == Work::Message(position));
+        self.carry_on(owners);
+        // Once the thread has moved on, Cloudroom no longer resumes it.
+        self.thread.drop_work(|work| *work == Work::PlanLimit);
+        if self.family() == Family::Claude && kind != Kind::Compact {
+            self.write_checkpoint("message");
+        }
         self.publish();
         if kind == Kind::Compact {
             self.turn_event("thread/compacted", json!({}));
@@ -75,6 +94,7 @@ impl Agent<'_> {
             first_seq: self.thread.log.last_seq() + 1,
             items: 0,
             streaming: None,
+            unsaved: String::new(),
             answer: None,
         });
         self.turn_event("turn/started", json!({}));
@@ -97,6 +117,22 @@ impl Agent<'_> {
         self.turn_event("item/agentMessage/delta", json!({"itemId": item_id, "delta": delta}));
     }
 
+    /// Streams a piece that is saved with its neighbours, at the next row or when the batch is due.
+    pub fn stream_batched(&mut self, piece: &str) {
+        self.open_message();
+        if self.turn().unsaved.is_empty() {
+            self.host.later(DELTA_BATCH, &self.thread.id, |agent| agent.save_batch());
+        }
+        self.turn().unsaved.push_str(piece);
+    }
+
+    fn save_batch(&mut self) {
+        let unsaved = self.thread.running.as_mut().map(|turn| std::mem::take(&mut turn.unsaved));
+        if let Some(delta) = unsaved.filter(|delta| !delta.is_empty()) {
+            self.stream(&delta);
+        }
+    }
+
     /// Completes an agent message. The last one with text is the turn's answer.
     pub fn say(&mut self, text: &str) {
         let item = json!({"type": "agentMessage", "id": self.open_message(), "text": text});
@@ -108,46 +144,47 @@ impl Agent<'_> {
     }
 
     pub fn call_tool(&mut self, tool: &str, arguments: &Value, result: &str) {
-        let mut item = json!({
-            "type": "toolCall",
-            "id": self.next_item_id(),
-            "tool": tool,
-            "status": "pending",
-            "arguments": arguments,
-        });
-        self.turn_event("item/started", json!({"item": item}));
-        item["status"] = "completed".into();
-        item["result"] = result.into();
-        self.turn_event("item/completed", json!({"item": item}));
+        if self.family() == Family::Pi {
+            // Pi's tool calls are parts of a message, which is saved even if it has no text.
+            self.say("");
+        }
+        let id = self.next_item_id();
+        let (started, completed) = self.family().tool_items(tool, arguments, result);
+        let rows =
+            [("item/started", started, "pending"), ("item/completed", completed, "completed")];
+        for (kind, mut item, status) in rows {
+            item["id"] = json!(id);
+            item["status"] = status.into();
+            self.turn_event(kind, json!({"item": item}));
+        }
     }
 
     pub fn complete_turn(&mut self, answer: Option<&str>) {
         let answer = answer.map_or_else(|| answer_to(&self.turn().prompt), str::to_owned);
         self.say(&answer);
-        if !self.thread.execution.is_acp() {
-            self.turn_event("thread/tokenUsage/updated", token_usage(self.thread.turns_begun));
-        }
         self.end_turn(Fate::Completed);
     }
 
     pub fn fail_turn(&mut self, reason: &str) {
-        let mut data = json!({"status": "failed"});
-        if self.thread.execution.provider == "codex" {
-            data["error"] = json!({"message": reason});
-        }
-        self.turn_event("turn/completed", data);
-        self.close_turn(Fate::Failed);
-        self.publish();
-        self.report_error(reason);
+        let failure = Failure { provider_said: reason, reported: reason };
+        self.end_turn_with(Fate::Failed, Some(failure));
     }
 
     /// Ends the running turn, if there is one, as completed or interrupted.
     pub fn end_turn(&mut self, fate: Fate) {
-        let Some(first_seq) = self.thread.running.as_ref().map(|turn| turn.first_seq) else {
-            return;
+        if self.thread.running.is_some() {
+            self.end_turn_with(fate, None);
+        }
+    }
+
+    pub fn end_turn_with(&mut self, fate: Fate, failure: Option<Failure>) {
+        let first_seq = self.turn().first_seq;
+        let status = match fate {
+            Fate::Completed => "completed",
+            Fate::Failed => "failed",
+            _ => "interrupted",
         };
-        let status = if fate == Fate::Completed { "completed" } else { "interrupted" };
-        self.turn_event("turn/completed", json!({"status": status}));
+        self.write_turn_end(status, failure);
         self.close_turn(fate);
         if self.host.is_newer() {
             self.thread.log.prune_deltas(first_seq);
@@ -158,21 +195,29 @@ impl Agent<'_> {
     /// Records how the running turn ended, without writing any event.
     pub fn close_turn(&mut self, fate: Fate) {
         let Some(turn) = self.thread.running.take() else { return };
-        for position in turn.messages {
+        for &position in &turn.messages {
             let message = &mut self.thread.messages[position];
-            message.truth.fate = fate;
+            message.last_turn = fate;
             message.truth.answer = turn.answer.clone();
             message.last_seq = self.thread.log.last_seq();
         }
+        if matches!(fate, Fate::Interrupted | Fate::Abandoned) {
+            // A job that was cut off is over, whatever it left running.
+            for open in &mut self.thread.open_work {
+                open.owners.retain(|owner| !turn.messages.contains(owner));
+            }
+        }
+        self.thread.update_fates(&turn.messages);
     }
 
-    pub fn report_error(&mut self, reason: &str) {
-        self.thread.append("system/error", None, &json!({"message": reason}));
+    /// Puts the thread in the status `error`, which a failed turn alone does not.
+    pub fn set_error(&mut self, reason: &str) {
         self.thread.error = Some(reason.to_owned());
         self.thread.set_status(Status::Error);
     }
 
     pub fn turn_event(&mut self, kind: &str, mut data: Value) {
+        self.save_batch();
         data["providerThreadId"] = NATIVE_SESSION.into();
         let turn_id = self.turn().id.clone();
         self.thread.append(kind, Some(&turn_id), &data);
@@ -188,10 +233,8 @@ impl Agent<'_> {
             return id.clone();
         }
         let id = self.next_item_id();
-        if !self.thread.execution.is_acp() {
-            let item = json!({"type": "agentMessage", "id": id, "text": ""});
-            self.turn_event("item/started", json!({"item": item}));
-        }
+        let item = json!({"type": "agentMessage", "id": id, "text": ""});
+        self.turn_event("item/started", json!({"item": item}));
         self.turn().streaming.insert(id).clone()
     }
 
@@ -239,18 +282,4 @@ pub fn request_data(message_id: &str, text: &str, execution: &Execution) -> Valu
             "serviceTier": "default",
         },
     })
-}
-
-/// Usage after a number of turns, each of which reads 1,000 tokens and writes 200.
-pub fn token_usage(turns: u64) -> Value {
-    let usage = |turns: u64| {
-        json!({
-            "totalTokens": 1200 * turns,
-            "inputTokens": 1000 * turns,
-            "outputTokens": 200 * turns,
-            "cachedInputTokens": 0,
-            "reasoningOutputTokens": 0,
-        })
-    };
-    json!({"tokenUsage": {"total": usage(turns), "last": usage(1), "modelContextWindow": 200_000}})
 }
