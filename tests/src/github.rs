@@ -4,8 +4,9 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use axum::extract::{Path, State};
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::extract::{Path, Request, State};
+use axum::http::{HeaderMap, Method, StatusCode, header};
+use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
@@ -46,6 +47,8 @@ pub enum Write {
 pub enum Mishap {
     /// Answers with this status and does nothing.
     Refuse(u16),
+    /// Answers with this status and body, and does nothing.
+    Answer(u16, &'static str),
     /// Does it, and answers 502.
     LoseAnswer,
     /// Does it, and never answers.
@@ -56,6 +59,8 @@ pub enum Mishap {
 struct Hub {
     /// Whether the person can write to each repository.
     repos: HashMap<String, bool>,
+    /// The present name of each repository that has had another.
+    moved: HashMap<String, String>,
     issues: Vec<Issue>,
     /// Each label that was ever added, with its issue's number.
     labelled: Vec<(usize, String)>,
@@ -79,6 +84,7 @@ impl Github {
             .route("/repos/{owner}/{name}/issues/{number}/labels", post(label))
             .route("/repos/{owner}/{name}/issues/{number}/events", get(events))
             .route("/user", get(async || Json(json!({"login": "person"}))))
+            .layer(middleware::from_fn_with_state(state.clone(), redirect_moved))
             .with_state(state.clone());
         let listener = runtime.block_on(async { UnixListener::bind(&socket) }).expect("a socket");
         runtime.spawn(axum::serve(listener, router).into_future());
@@ -91,6 +97,17 @@ impl Github {
 
     pub fn add_repo(&self, repo: &str, can_write: bool) {
         self.state.lock().repos.insert(repo.to_owned(), can_write);
+    }
+
+    /// Renames or transfers a repository, with its issues. The old name redirects.
+    pub fn move_repo(&self, from: &str, to: &str) {
+        let mut hub = self.state.lock();
+        let can_write = hub.repos.remove(from).expect("a known repository");
+        hub.repos.insert(to.to_owned(), can_write);
+        hub.moved.insert(from.to_owned(), to.to_owned());
+        for issue in hub.issues.iter_mut().filter(|issue| issue.repo == from) {
+            issue.repo = to.to_owned();
+        }
     }
 
     /// In order of filing. The first has the number 1.
@@ -131,6 +148,19 @@ impl Hub {
         let url = format!("https://github.com/{repo}/issues/{number}");
         json!({"number": number, "html_url": url, "title": title, "body": body, "state": "open"})
     }
+}
+
+/// A read of a repository's old name gets 301, and a write 307.
+async fn redirect_moved(State(hub): State<Shared>, request: Request, next: Next) -> Response {
+    let target = request.uri().path_and_query().expect("a path").as_str();
+    let location = hub.lock().moved.iter().find_map(|(from, to)| {
+        let rest = target.strip_prefix(&format!("/repos/{from}"))?;
+        let is_whole_name = rest.is_empty() || rest.starts_with('/');
+        is_whole_name.then(|| format!("https://api.github.com/repos/{to}{rest}"))
+    });
+    let Some(location) = location else { return next.run(request).await };
+    let status = if request.method() == Method::GET { 301 } else { 307 };
+    ([(header::LOCATION, location)], Refusal(status, "Moved Permanently")).into_response()
 }
 
 async fn repository(
@@ -210,6 +240,11 @@ async fn write(hub: &Shared, kind: Write, act: impl FnOnce(&mut Hub) -> Reply) -
     let mishap = hub.lock().mishaps.remove(&kind);
     if let Some(Mishap::Refuse(status)) = mishap {
         return Err(Refusal(status, "Refused"));
+    }
+    if let Some(Mishap::Answer(status, body)) = mishap {
+        let kind = if body.starts_with('{') { "application/json" } else { "text/html" };
+        let status = StatusCode::from_u16(status).expect("a status");
+        return Ok((status, [(header::CONTENT_TYPE, kind)], body).into_response());
     }
     let reply = act(&mut hub.lock());
     match mishap {

@@ -2,6 +2,8 @@
 
 mod draft;
 mod file;
+mod moved;
+mod refusals;
 mod retries;
 
 use roomd_tests::github::Github;

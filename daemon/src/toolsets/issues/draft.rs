@@ -5,10 +5,10 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Tracker;
 use super::gh::Gh;
 use super::start::CanStart;
 use super::text::Text;
+use super::{IssueCode, Tracker};
 use crate::core::view::{self, RESULT_BYTES, Render, View};
 use crate::core::{Call, Result};
 use crate::toolsets::cloudroom::names::GithubRepo;
@@ -38,16 +38,21 @@ pub struct Draft {
 }
 
 pub(super) async fn draft(tracker: Arc<Tracker>, call: Call, input: Input) -> Result<Draft> {
-    let repo = input.repo;
+    let mut repo = input.repo;
     tracker.room.allow_repo(&repo)?;
     let Text { title, body, stripped } = Text::check(&input.title, &input.body).await?;
-    let can_start_why = match tracker.start_repos.contains(&repo) {
-        true => {
-            let can_write = Gh { caller: &call.caller, repo: &repo }.can_write().await;
-            can_write.map_or(CanStart::Unverified, |can_write| tracker.can_start(&repo, can_write))
+    let mut can_start_why = CanStart::Off;
+    if tracker.start_repos.contains(&repo) {
+        let gh = Gh { caller: &call.caller, repo: &repo };
+        match gh.repository(&tracker.room).await {
+            Ok(repository) => {
+                can_start_why = tracker.can_start(&repository);
+                repo = repository.full_name;
+            }
+            Err(error) if error.is(IssueCode::GhFailed) => can_start_why = CanStart::Unverified,
+            Err(error) => return Err(error),
         }
-        false => CanStart::Off,
-    };
+    }
     let (shown, rest) = view::page(&body, 0, RESULT_BYTES - 2 * title.len()).unwrap_or_default();
     Ok(Draft {
         repo,

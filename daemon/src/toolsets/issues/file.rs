@@ -67,6 +67,8 @@ struct File {
 
 #[derive(Serialize, Deserialize)]
 struct Filed {
+    /// The name that the repository had then. Absent from older records.
+    repo: Option<GithubRepo>,
     number: u64,
     start: Option<Agreed>,
 }
@@ -91,6 +93,7 @@ pub(super) async fn file(
         error.with("filed", filed).with("started", false)
     })?;
 
+    let repo = filed.output.repo.clone().unwrap_or(repo);
     let issue = Issue { repo: &repo, number: filed.output.number, text: &text };
     let (number, url) = (issue.number, issue.url());
     let mut replayed = filed.replayed;
@@ -135,10 +138,11 @@ impl File {
         Gh { caller: &self.caller, repo: &self.repo }
     }
 
-    fn question(&self, can_start: CanStart) -> Question {
+    fn question(&self, repo: &GithubRepo, can_start: CanStart) -> Question {
         let view = View::new()
             .heading("File this issue on GitHub, in your name?")
-            .field("Repository", view::name(&self.repo))
+            .field("Repository", view::name(repo))
+            .field_if("Moved from", (*repo != self.repo).then(|| view::name(&self.repo)))
             .field("Title", view::prose(&self.text.title))
             .fence(&self.text.body)
             .line("roomd adds a comment line with the request's id, so as never to file it twice.");
@@ -165,19 +169,23 @@ impl Write for File {
 
     async fn perform(&self, attempt: &Attempt) -> Result<Filed> {
         // This also keeps the person from being asked about something that gh could not do.
-        let can_write = self.gh().can_write().await?;
-        let can_start = self.tracker.can_start(&self.repo, can_write);
-        let approval = attempt.consent(self.question(can_start)).await?;
+        let repository = self.gh().repository(&self.tracker.room).await?;
+        let can_start = self.tracker.can_start(&repository);
+        let repo = repository.full_name;
+        let approval = attempt.consent(self.question(&repo, can_start)).await?;
         let start = approval.extra.then(|| Agreed::now(self.tracker.way_to_start()));
 
         let body = format!("{}\n\n{}", self.text.body, marker(&attempt.id()));
-        let created = attempt.send(&start, self.gh().create_issue(&self.text.title, &body)).await?;
-        Ok(Filed { number: created.number, start })
+        let gh = Gh { caller: &self.caller, repo: &repo };
+        let created = attempt.send(&start, gh.create_issue(&self.text.title, &body)).await?;
+        Ok(Filed { repo: Some(repo), number: created.number, start })
     }
 
     /// GitHub has no keys of its own, so an issue that is not found is never sent again.
     async fn settle(&self, earlier: &Entry) -> Result<Settled<Filed>> {
-        let recent = self.gh().issues_since(earlier.created_at - CLOCK_SKEW_MS).await?;
+        let repo = self.gh().repository(&self.tracker.room).await?.full_name;
+        let gh = Gh { caller: &self.caller, repo: &repo };
+        let recent = gh.issues_since(earlier.created_at - CLOCK_SKEW_MS).await?;
         let marker = marker(&earlier.id);
         let has_marker =
             |issue: &&gh::Issue| issue.body.as_ref().is_some_and(|body| body.contains(&marker));
@@ -185,14 +193,17 @@ impl Write for File {
         Ok(match recent.iter().rfind(has_marker) {
             Some(issue) => {
                 let start = serde_json::from_value(earlier.note.clone()).unwrap_or_default();
-                Settled::Happened(Filed { number: issue.number, start })
+                Settled::Happened(Filed { repo: Some(repo), number: issue.number, start })
             }
             None => Settled::Unknown(format!(
-                "Look at https://{}/{}/issues. Only if it is not there, file it under a new request_id.",
+                "Look at https://{}/{repo}/issues. Only if it is not there, file it under a new request_id.",
                 gh::HOST,
-                self.repo
             )),
         })
+    }
+
+    async fn replay(&self, recorded: &Filed, _: &Attempt) -> Result<()> {
+        self.tracker.room.allow_repo(recorded.repo.as_ref().unwrap_or(&self.repo))
     }
 }
 

@@ -7,7 +7,7 @@ use serde_json::json;
 use uuid::Uuid;
 
 use super::file::Issue;
-use super::gh::{self, Gh};
+use super::gh::{self, Gh, Repository};
 use super::{Label, Tracker};
 use crate::core::clock::{self, Millis};
 use crate::core::consent::{self, Question};
@@ -15,6 +15,7 @@ use crate::core::journal::{Entry, RequestId};
 use crate::core::view::{self, Render, View};
 use crate::core::write::{Attempt, Recorded, Request, Retry, Settled};
 use crate::core::{Call, Caller, Code, Error, Result, Write};
+use crate::toolsets::cloudroom::Room;
 use crate::toolsets::cloudroom::names::{Branch, GithubRepo, Model, Provider, ReasoningLevel};
 use crate::toolsets::threads::spawn::{self, Spawn, Spawned};
 use crate::words;
@@ -60,6 +61,7 @@ pub enum Started {
 }
 
 struct AddLabel {
+    room: Arc<Room>,
     caller: Arc<Caller>,
     id: RequestId,
     repo: GithubRepo,
@@ -80,8 +82,8 @@ impl CanStart {
 }
 
 impl Tracker {
-    pub fn can_start(&self, repo: &GithubRepo, can_write: bool) -> CanStart {
-        match (self.start_repos.contains(repo), can_write) {
+    pub fn can_start(&self, repository: &Repository) -> CanStart {
+        match (self.start_repos.contains(&repository.full_name), repository.can_write()) {
             (false, _) => CanStart::Off,
             (true, false) => CanStart::NoWrite,
             (true, true) => CanStart::Allowed,
@@ -145,6 +147,7 @@ impl Agreed {
         match &self.way {
             Way::Label(label) => {
                 let write = AddLabel {
+                    room: tracker.room.clone(),
                     caller: call.caller.clone(),
                     id,
                     repo,
@@ -214,7 +217,9 @@ impl Write for AddLabel {
     }
 
     async fn perform(&self, attempt: &Attempt) -> Result<()> {
-        let Self { repo, number, label, .. } = self;
+        let Self { number, label, .. } = self;
+        // It may have moved since the issue was filed.
+        let repo = self.gh().repository(&self.room).await?.full_name;
         if !self.is_agreed {
             let view = View::new()
                 .heading("Start work on this issue?")
@@ -222,7 +227,8 @@ impl Write for AddLabel {
                 .then(Way::Label(label.clone()).describe());
             attempt.consent(Question::new(view, "Add the label")).await?;
         }
-        attempt.send((), self.gh().add_label(*number, label)).await
+        let gh = Gh { caller: &self.caller, repo: &repo };
+        attempt.send((), gh.add_label(*number, label)).await
     }
 
     async fn settle(&self, _earlier: &Entry) -> Result<Settled<()>> {
