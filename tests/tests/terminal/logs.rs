@@ -118,3 +118,23 @@ fn following_tells_of_an_outage_and_goes_on_after_it() {
     cloud.cloudroom.up();
     terminal.expect("│ Done meanwhile");
 }
+
+#[test]
+fn reasoning_that_has_only_a_summary_is_shown_and_a_hidden_message_is_not() {
+    Cloud::each(|cloud| {
+        let (thread, _) = running(cloud, "Find the bug");
+        let thought = json!({"type": "reasoning", "summary": ["It rounds twice."], "content": []});
+        thread.emit("item/completed", json!({"item": thought}));
+        let hidden = json!({"type": "text", "text": "Go on", "visibility": "agent-only"});
+        thread.emit("client/turn/requested", json!({"requestId": "creq_x", "input": [hidden]}));
+        thread.complete("Found it.");
+
+        let entries = crate::json(&cloud.world, &["logs", "-v", &thread.id])["entries"].take();
+        let texts_of = |kind: &str| -> Vec<String> {
+            let of_kind = entries.as_array().unwrap().iter().filter(|entry| entry["kind"] == kind);
+            of_kind.map(|entry| text(&entry["text"])).collect()
+        };
+        assert_eq!(texts_of("reasoning"), ["It rounds twice."]);
+        assert_eq!(texts_of("prompt"), ["Find the bug"]);
+    });
+}

@@ -124,6 +124,10 @@ fn step(mut line: Line, text: &str, detail: Detail) -> View {
 impl What {
     fn of(event: &Event) -> Option<Self> {
         if let Some(text) = event.prompt() {
+            if text.trim().is_empty() {
+                // Cloudroom wrote all of it for the agent alone, or it holds only attachments.
+                return event.kind.clone().map(|event| Self::Other { event });
+            }
             return Some(Self::Prompt { text, steer: event.data["target"]["kind"] == "steer" });
         }
         if event.is("item/started") || event.is("item/completed") {
@@ -147,8 +151,8 @@ impl What {
     /// Any item but a message or a thought is some kind of tool call, whatever its provider calls it.
     fn of_item(item: &Value, is_finished: bool) -> Option<Self> {
         let first_of = |fields: &[&str]| {
-            let mut values = fields.iter().map(|field| &item[field]);
-            values.find(|value| !value.is_null()).map(readable).unwrap_or_default()
+            let values = fields.iter().map(|field| &item[field]).filter(|value| !value.is_null());
+            values.map(readable).find(|text| !text.trim().is_empty()).unwrap_or_default()
         };
         let said = |fields| Some(first_of(fields)).filter(|text| is_finished && !text.is_empty());
         let tool = first_of(&["tool", "type"]);
