@@ -6,6 +6,7 @@ mod failures;
 mod first;
 mod hostile;
 mod remotes;
+mod repo_sync;
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;

@@ -166,6 +166,8 @@ impl Render for Diff {
                 " changed. `paths` narrows the list."
             ]
         });
+        let nothing = "Work that is on the base branch already, as after RepoSync, does not show here. \
+            thread_checkout brings it.";
         let more = self
             .next_offset
             .map(|offset| words!["For more, pass offset ", view::number(offset), "."]);
@@ -187,6 +189,7 @@ impl Render for Diff {
                 "The sandbox is not awake, so these are remembered values.",
             ))
             .line_if(attention(self.truncated, "More files changed than Cloudroom lists."))
+            .line_if((self.diffstat.files == 0).then_some(nothing))
             .table(["Change", "Lines", "File"], self.files.iter().map(row))
             .line_if(omitted);
         let view = if self.patch.is_empty() { view } else { view.fence(&self.patch) };

@@ -20,7 +20,7 @@ use serde_json::json;
 use strum::{EnumMessage, IntoStaticStr, VariantArray};
 
 use self::report::{Output, PATHS_IN_RESULT};
-use self::sandbox::{Sandbox, Tell};
+use self::sandbox::{Fetched, Sandbox, Tell};
 use self::worktree::{Repository, Source, Step};
 use crate::core::write::{Attempt, Recorded, Request};
 use crate::core::{Call, Code, Error, Result, Write};
@@ -28,7 +28,7 @@ use crate::toolsets::cloudroom::Room;
 use crate::toolsets::cloudroom::names::ThreadId;
 
 pub const CHECKOUT: &str = "thread_checkout";
-pub const ABOUT: &str = "Fetch a thread's pushed branch into a worktree beside this repository, \
+pub const ABOUT: &str = "Fetch a thread's pushed commits into a worktree beside this repository, \
     and return its path. Your own tree does not change. Call again for new commits.";
 
 #[derive(Clone, Copy, Debug, EnumMessage, IntoStaticStr, VariantArray)]
@@ -88,7 +88,7 @@ impl Write for Checkout {
         // A checkout that was ahead in the lane may have claimed a branch.
         repository.git.read_config().await?;
 
-        let (remote, commit) = sandbox.fetch(&repository.git).await?;
+        let Fetched { remote, commit, found_on } = sandbox.fetch(&repository.git).await?;
         let source = Source { thread, remote: &remote, branch: &sandbox.branch, commit: &commit };
         let (plan, survey) = tokio::try_join!(
             repository.plan(&source),
@@ -120,6 +120,7 @@ impl Write for Checkout {
             diffstat: survey.diffstat,
             ahead_of_sandbox: commit != *sandbox.head,
             commit,
+            found_on: found_on.map(|base| base.to_string()),
             stale: !sandbox.is_awake,
             warning: sandbox.has_uncommitted.then(|| warning.to_owned()),
             thread_tell: sandbox.has_uncommitted.then(|| Tell::to_push(thread)),

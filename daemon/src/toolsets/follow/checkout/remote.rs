@@ -62,6 +62,13 @@ pub async fn fetch(git: &Git, remote: &str, branch: &str) -> Result<Option<Strin
     }
 }
 
+/// The remote's default branch, as the clone remembers it.
+pub async fn default_branch(git: &Git, remote: &str) -> Result<Option<String>> {
+    let prefix = format!("refs/remotes/{remote}/");
+    let target = git.query(["symbolic-ref", "--quiet", &format!("{prefix}HEAD")]).await?;
+    Ok(target.and_then(|target| target.strip_prefix(&prefix).map(str::to_owned)))
+}
+
 /// The remotes whose path is `repo`, as they are written or as `insteadOf` rewrites them.
 fn candidates<'a>(config: &'a Config, repo: &str) -> Vec<(&'a str, Address)> {
     let (mut found, mut seen) = (Vec::new(), Vec::new());

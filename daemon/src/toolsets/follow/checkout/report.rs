@@ -20,6 +20,9 @@ pub struct Output {
     pub path: String,
     pub branch: String,
     pub commit: String,
+    /// The base branch, if the commit was found there and not on the thread's own branch.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub found_on: Option<String>,
     pub reused: bool,
     /// Where the worktree was before it was fast-forwarded.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -49,10 +52,18 @@ impl Render for Output {
             warning.map(|text| words![view::toned(Tone::Attention, "Incomplete:"), " ", text]);
         let ahead = "The pushed branch has commits on top of what the sandbox was last seen with.";
         let stale = "The sandbox is not awake, so it may hold work that Cloudroom has not seen.";
+        let found_on = self.found_on.as_deref().map(|base| {
+            words![
+                "The sandbox's commit is on ",
+                view::name(base),
+                " already: RepoSync or a merge put it there, or the thread has committed nothing."
+            ]
+        });
         let has_build_files = !self.build_files.is_empty();
         View::new()
             .line(words![view::toned(Tone::Good, done), ": ", view::name(&self.thread_id)])
             .line_if(warning)
+            .line_if(found_on)
             .line_if(self.ahead_of_sandbox.then_some(ahead))
             .line_if(self.stale.then_some(stale))
             .line_if(has_build_files.then_some("Changed build files, which run when you build:"))
