@@ -2,6 +2,7 @@
 
 mod apps;
 mod backups;
+mod bad_rows;
 mod configure;
 mod connection;
 mod domains;

@@ -4,6 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use roomd_tests::cloudron::{Cloudron, DNS_TOKEN, ENV_VALUE, Fault, PRIVATE_KEY, SECRETS, TOKEN};
+use roomd_tests::eventually;
 use serde_json::json;
 
 use crate::{GIT, WAIT_MS, WIKI, agreeing, blog, setting, with};
@@ -149,4 +150,51 @@ fn a_services_error_hides_a_value_that_was_just_set_elsewhere() {
     cloudron.fail("GET /services/mail", 1, Fault::Refuse(400, format!("Trying {NEW_VALUE}")));
     let said = agent.call("cloudron_list_services", json!({})).ok().to_string();
     assert!(said.contains("Trying [redacted]"), "{said}");
+}
+
+#[test]
+fn progress_and_status_texts_hide_a_value_that_was_just_set_elsewhere() {
+    let (cloudron, _world, mut agent) = crate::start();
+    let git = cloudron.app_id(GIT);
+    let task = cloudron.with(|server| {
+        server.hold_tasks = true;
+        server.occupy(&git)
+    });
+    agent.call("cloudron_service_logs", json!({"service": "box"})).ok();
+
+    for (round, (tool, arguments, field)) in [
+        ("cloudron_status", json!({}), "platform"),
+        ("cloudron_backup_status", json!({"task_id": task}), "message"),
+        ("cloudron_backup_status", json!({"task_id": task, "wait_ms": 100}), "message"),
+        ("cloudron_restart_app", json!({"app": WIKI}), "message"),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        let value = format!("{round}-{NEW_VALUE}");
+        cloudron.with(|server| {
+            server.apps[0]["env"]["NEW"] = json!(value);
+            server.chatter = Some(format!("Trying {value}"));
+        });
+        assert_eq!(agent.call(tool, arguments).ok()[field], "Trying [redacted]", "{tool}");
+    }
+}
+
+#[test]
+fn a_wait_reads_the_apps_once_and_after_the_message_that_it_shows() {
+    let (cloudron, _world, mut agent) = crate::start();
+    let git = cloudron.app_id(GIT);
+    let task = cloudron.with(|server| {
+        server.hold_tasks = true;
+        server.occupy(&git)
+    });
+    let call = agent.start("cloudron_backup_status", json!({"task_id": task, "wait_ms": WAIT_MS}));
+    eventually("the task is polled", || cloudron.received("GET /tasks/*").len() >= 3);
+    cloudron.with(|server| {
+        server.apps[0]["env"]["NEW"] = json!(NEW_VALUE);
+        server.chatter = Some(format!("Trying {NEW_VALUE}"));
+        server.hold_tasks = false;
+    });
+    assert_eq!(agent.finish(call).ok()["message"], "Trying [redacted]");
+    assert_eq!(cloudron.received("GET /apps").len(), 1);
 }

@@ -51,28 +51,25 @@ pub struct Log {
 }
 
 pub async fn of_app(client: Arc<Client>, _: Call, input: OfApp) -> Result<Log> {
-    // Reading the app makes its environment known.
-    let app = client.app(&input.app).await?.app;
-    read(client, &["apps", &app.id, "logs"], input.lines, input.selection).await
+    let (id, lines) = (client.app_id(&input.app).await?, input.lines.unwrap_or(DEFAULT_LINES));
+    let raw = client.log(&["apps", &id, "logs"], lines).await?;
+    // Reading the app makes its environment known, with any value that the log has just got.
+    client.app_by_id(&id).await?;
+    sift(client, raw, lines, input.selection).await
 }
 
 pub async fn of_service(client: Arc<Client>, _: Call, input: OfService) -> Result<Log> {
-    client.learn_every_environment().await?;
     let path = match &*input.service {
         "box" => ["system", "logs", "box"],
         service => ["services", service, "logs"],
     };
-    read(client, &path, input.lines, input.selection).await
+    let lines = input.lines.unwrap_or(DEFAULT_LINES);
+    let raw = client.log(&path, lines).await?;
+    client.learn_every_environment().await?;
+    sift(client, raw, lines, input.selection).await
 }
 
-async fn read(
-    client: Arc<Client>,
-    path: &[&str],
-    lines: Option<usize>,
-    selection: Selection,
-) -> Result<Log> {
-    let lines = lines.unwrap_or(DEFAULT_LINES);
-    let raw = client.log(path, lines).await?;
+async fn sift(client: Arc<Client>, raw: String, lines: usize, selection: Selection) -> Result<Log> {
     // Secrets go before anything is filtered or cut, which would give them away bit by bit.
     let sift = move || selection.pick(&client.secrets.scrub(&in_order(&raw)), lines);
     tokio::task::spawn_blocking(sift).await.map_err(|why| Error::new(Code::OperationFailed, why))

@@ -11,6 +11,7 @@ mod domains;
 mod error;
 mod logs;
 mod page;
+mod rows;
 mod secrets;
 mod settings;
 mod system;

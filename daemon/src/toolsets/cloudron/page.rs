@@ -5,6 +5,7 @@ use serde::ser::SerializeMap;
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Value, json};
 
+use super::rows::{self, Rows};
 use crate::core::view::{self, RESULT_BYTES, Render, View};
 use crate::words;
 
@@ -27,6 +28,7 @@ pub trait Row: Serialize + Sized {
 pub struct Page<T> {
     total: usize,
     next_offset: Option<usize>,
+    unreadable: usize,
     rows: Vec<T>,
 }
 
@@ -39,10 +41,10 @@ pub enum Listing<T: Row, D> {
 }
 
 impl Paging {
-    pub fn page<T: Row>(&self, all: impl IntoIterator<Item = T>) -> Page<T> {
+    pub fn page<T: Row>(&self, all: Rows<T>) -> Page<T> {
         let wanted = self.filter.as_deref().map(|filter| filter.trim().to_lowercase());
         let is_wanted = |row: &T| wanted.as_ref().is_none_or(|wanted| mentions(row, wanted));
-        let matching: Vec<T> = all.into_iter().filter(is_wanted).collect();
+        let matching: Vec<T> = all.readable.into_iter().filter(is_wanted).collect();
         let (total, offset) = (matching.len(), self.offset.unwrap_or(0));
 
         let (mut rows, mut spent) = (Vec::new(), 0);
@@ -54,7 +56,7 @@ impl Paging {
             rows.push(row);
         }
         let end = offset + rows.len();
-        Page { total, next_offset: (end < total).then_some(end), rows }
+        Page { total, next_offset: (end < total).then_some(end), unreadable: all.unreadable, rows }
     }
 }
 
@@ -69,6 +71,9 @@ impl<T: Row> Serialize for Page<T> {
         let mut fields = out.serialize_map(None)?;
         fields.serialize_entry("total", &self.total)?;
         fields.serialize_entry("next_offset", &self.next_offset)?;
+        if self.unreadable > 0 {
+            fields.serialize_entry("unreadable", &self.unreadable)?;
+        }
         fields.serialize_entry(&format!("{}s", T::NOUN), &self.rows)?;
         fields.end()
     }
@@ -79,6 +84,7 @@ impl<T: Row> Render for Page<T> {
         let more = |next| words!["For more, call again with offset ", view::number(next), "."];
         View::new()
             .line(view::count(self.total, T::NOUN))
+            .line_if(rows::left_out(self.unreadable))
             .then(T::table(&self.rows))
             .line_if(self.next_offset.map(more))
     }

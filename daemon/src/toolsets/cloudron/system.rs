@@ -7,15 +7,20 @@ use futures::{StreamExt, stream};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use serde_json::value::RawValue;
 
-use super::apps::{PARALLEL_READS, Remark};
+use super::apps::PARALLEL_READS;
 use super::client::Client;
 use super::page::{Page, Paging, Row};
+use super::rows::{self, Rows};
 use super::task::message_of;
 use super::text::{Text, few, joined, size, yes_no};
 use crate::core::view::{self, Line, Render, View};
 use crate::core::{Call, Result};
 use crate::words;
+
+/// What a healthy platform says. It quotes nothing, so the apps need not be read for it.
+const PLATFORM_READY: &str = "Ready";
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Nothing {}
@@ -26,6 +31,9 @@ pub struct Status {
     platform: Text,
     apps: usize,
     apps_running: usize,
+    /// Apps that are in neither count.
+    #[serde(skip_serializing_if = "rows::is_zero")]
+    unreadable: usize,
     /// Those that are neither running nor stopped on purpose, each with its state.
     apps_needing_attention: Vec<Text>,
     reboot_required: Option<bool>,
@@ -45,7 +53,7 @@ pub async fn status(client: Arc<Client>, _: Call, _: Nothing) -> Result<Status> 
         client.get(&["system", "memory"]),
         client.get(&["services", "platform_status"]),
     );
-    let apps = apps?;
+    let Rows { readable: apps, unreadable } = apps?;
     let mut unavailable = Vec::new();
     let [info, memory, platform] = [("info", info), ("memory", memory), ("platform", platform)]
         .map(|(part, reply): (&str, Result<Value>)| {
@@ -53,12 +61,15 @@ pub async fn status(client: Arc<Client>, _: Call, _: Nothing) -> Result<Status> 
         });
     let ailing = apps.iter().filter(|app| !matches!(app.state(), "running" | "stopped"));
     let mut platform = Text::from(platform["message"].as_str().unwrap_or_default());
-    client.screen(Remark::Routine, [&mut platform]).await;
+    if &*platform != PLATFORM_READY {
+        client.screen([&mut platform]).await;
+    }
     Ok(Status {
         version,
         platform,
         apps: apps.len(),
         apps_running: apps.iter().filter(|app| app.state() == "running").count(),
+        unreadable,
         apps_needing_attention: few(ailing.map(|app| format!("{} ({})", &*app.fqdn, app.state()))),
         reboot_required: info["info"]["rebootRequired"].as_bool(),
         uptime_seconds: info["info"]["uptimeSecs"].as_f64().map(|seconds| seconds as u64),
@@ -89,6 +100,7 @@ impl Render for Status {
             .field_if("Memory", self.memory_bytes.map(size))
             .field_if("Swap", self.swap_bytes.map(size))
             .field_if("Could not be read", joined(&self.unavailable))
+            .line_if(rows::left_out(self.unreadable))
     }
 }
 
@@ -110,10 +122,10 @@ pub struct Filesystem {
 pub async fn disk_usage(client: Arc<Client>, _: Call, paging: Paging) -> Result<Page<Filesystem>> {
     #[derive(Deserialize)]
     struct Reply {
-        filesystems: BTreeMap<String, Filesystem>,
+        filesystems: BTreeMap<String, Box<RawValue>>,
     }
     let reply: Reply = client.get(&["system", "filesystems"]).await?;
-    Ok(paging.page(reply.filesystems.into_values().map(Filesystem::with_percent)))
+    Ok(paging.page(Rows::parse(reply.filesystems.into_values()).map(Filesystem::with_percent)))
 }
 
 impl Filesystem {
@@ -166,11 +178,11 @@ pub struct Service {
 }
 
 pub async fn services(client: Arc<Client>, _: Call, paging: Paging) -> Result<Page<Service>> {
-    let ids: Vec<ServiceId> = client.list(&["services"]).await?;
+    let Rows { readable: ids, unreadable } = client.list(&["services"]).await?;
     let services = stream::iter(ids).map(|ServiceId { id }| service(&client, id));
     let mut services: Vec<_> = services.buffered(PARALLEL_READS).collect().await;
-    client.screen(Remark::Error, services.iter_mut().map(|service| &mut service.error)).await;
-    Ok(paging.page(services))
+    client.screen(services.iter_mut().map(|service| &mut service.error)).await;
+    Ok(paging.page(Rows { readable: services, unreadable }))
 }
 
 /// A service that cannot be read is a row that says so.

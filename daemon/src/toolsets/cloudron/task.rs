@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
-use super::apps::Remark;
 use super::client::{Client, Route};
 use super::error::Failure;
 use super::text::Text;
@@ -61,6 +60,9 @@ pub struct Task {
     /// Its progress, or why it failed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
+    /// The message as Cloudron sent it, which may quote a secret. See [`Task::reveal_message`].
+    #[serde(skip)]
+    unscreened: Text,
     /// How to go on, while it has not ended.
     #[serde(skip_serializing_if = "Option::is_none")]
     next: Option<String>,
@@ -126,7 +128,7 @@ impl Patience {
         let follow = async {
             while !task.has_ended() {
                 // A task can take the server down for a while, so an outage does not end the wait.
-                match client.task(&id).await {
+                match client.task_state(&id).await {
                     Ok(fresh) => *task = fresh,
                     Err(error) if Failure::may_pass(&error) => {}
                     Err(error) => return Err(error),
@@ -141,6 +143,7 @@ impl Patience {
         };
         let limit = self.until.max(Instant::now()) + LAST_LOOK;
         let _ = timeout_at(limit, self.call.cancellable(follow)).await;
+        task.reveal_message(client).await;
     }
 }
 
@@ -174,15 +177,19 @@ impl Client {
     }
 
     pub async fn task(&self, id: &str) -> Result<Task> {
+        let mut task = self.task_state(id).await?;
+        task.reveal_message(self).await;
+        Ok(task)
+    }
+
+    /// Without its message, which takes a request for every app and so is too costly for a poll.
+    pub async fn task_state(&self, id: &str) -> Result<Task> {
         let report: Report = self.get(&["tasks", id]).await?;
         let state = report.state();
         let message = report.error.as_ref().and_then(message_of).unwrap_or(&report.message);
-        let mut message = Text::from(message);
-        let kind = if state == State::Failed { Remark::Error } else { Remark::Routine };
-        self.screen(kind, [&mut message]).await;
         Ok(Task {
             percent: report.percent.map(|percent| percent as u8),
-            message: (!message.is_empty()).then(|| message.to_string()),
+            unscreened: message.into(),
             ..Task::new(id.into(), state)
         })
     }
@@ -229,6 +236,15 @@ impl Task {
     /// For work whose task is no longer known.
     pub fn ended(state: State) -> Self {
         Self { state, ..Self::default() }
+    }
+
+    /// Sets `message` to what Cloudron last said, less any secret.
+    async fn reveal_message(&mut self, client: &Client) {
+        let mut message = std::mem::take(&mut self.unscreened);
+        if !message.is_empty() {
+            client.screen([&mut message]).await;
+            self.message = Some(message.to_string());
+        }
     }
 
     pub fn has_ended(&self) -> bool {

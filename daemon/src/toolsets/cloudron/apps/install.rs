@@ -91,8 +91,13 @@ impl Write for On<Input> {
         let Self { client, input } = self;
         let access = Choice::new(input.access, &input.users, &input.groups)?;
         let (restriction, domains) = tokio::try_join!(access.resolve(client), client.domains())?;
-        let domains: Vec<&str> = domains.iter().map(|domain| domain.domain.as_str()).collect();
-        let place = Place::choose(&input.location, input.domain.as_deref(), &domains)?;
+        if domains.unreadable > 0 && input.domain.is_none() {
+            let rule = "is needed, since some of the server's domains cannot be read";
+            return Err(Error::invalid("domain", rule));
+        }
+        let names: Vec<&str> = domains.readable.iter().map(|row| row.domain.as_str()).collect();
+        let place = Place::choose(&input.location, input.domain.as_deref(), &names)
+            .map_err(|error| domains.qualify(error))?;
         let host = place.host();
 
         let _lane = attempt.lane("host", &host).await?;
@@ -145,8 +150,10 @@ impl Write for On<Input> {
 }
 
 impl On<Input> {
+    /// It may miss an app whose row cannot be read, but then Cloudron refuses the host itself.
     async fn app_at(&self, host: &str) -> Result<Option<App>> {
-        Ok(self.client.apps().await?.into_iter().find(|app| app.fqdn.eq_ignore_ascii_case(host)))
+        let apps = self.client.apps().await?.readable;
+        Ok(apps.into_iter().find(|app| app.fqdn.eq_ignore_ascii_case(host)))
     }
 }
 

@@ -57,8 +57,8 @@ pub async fn run(client: Arc<Client>, _: Call, input: Input) -> Result<Listing<S
         return Ok(Listing::One(Settings::new(&client, client.app(name).await?)));
     }
     let mut apps = client.apps().await?;
-    apps.sort_unstable_by(|one, other| one.fqdn.cmp(&other.fqdn));
-    Ok(Listing::Many(input.paging.page(apps.into_iter().map(Summary::from))))
+    apps.readable.sort_unstable_by(|one, other| one.fqdn.cmp(&other.fqdn));
+    Ok(Listing::Many(input.paging.page(apps.map(Summary::from))))
 }
 
 impl From<App> for Summary {

@@ -6,17 +6,17 @@ mod environment;
 pub mod install;
 pub mod list;
 pub mod restart;
+mod screen;
 
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use futures::{StreamExt, TryStreamExt, stream};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 use uuid::Uuid;
 
 use super::client::Client;
 use super::error::Failure;
+use super::rows::Rows;
 use super::task::{Polling, Started, State, Task};
 use super::text::{Host, Text, lenient};
 use crate::core::lanes::Lane;
@@ -27,17 +27,6 @@ use crate::core::{Code, Error, Result};
 const TIME_TO_ANSWER: Duration = Duration::from_secs(1);
 
 pub const PARALLEL_READS: usize = 8;
-
-const WITHHELD: &str = "(Withheld: it may quote a secret, and the apps could not be read.)";
-
-/// What a text of Cloudron's is, for [`Client::screen`].
-#[derive(PartialEq)]
-pub enum Remark {
-    /// Progress or status. One reading of the apps serves a connection.
-    Routine,
-    /// Likely to quote a value that has just been set, so the apps are read afresh.
-    Error,
-}
 
 /// An app as the list gives it.
 #[derive(Deserialize)]
@@ -114,7 +103,7 @@ impl App {
 }
 
 impl Client {
-    pub async fn apps(&self) -> Result<Vec<App>> {
+    pub async fn apps(&self) -> Result<Rows<App>> {
         self.list(&["apps"]).await
     }
 
@@ -127,46 +116,19 @@ impl Client {
         if Uuid::try_parse(name).is_ok() {
             return Ok(name.to_string());
         }
-        let is_it = |app: &App| app.fqdn.eq_ignore_ascii_case(name) || app.id == **name;
-        let app = self.apps().await?.into_iter().find(is_it);
-        let missing =
-            || Failure::NotFound.because(format!("No app has the id or host name {name}."));
-        Ok(app.ok_or_else(missing)?.id)
+        let apps = self.apps().await?;
+        let is_it = |app: &&App| app.fqdn.eq_ignore_ascii_case(name) || app.id == **name;
+        let Some(app) = apps.readable.iter().find(is_it) else {
+            let message = format!("No app has the id or host name {name}.");
+            return Err(apps.qualify(Failure::NotFound.because(message)));
+        };
+        Ok(app.id.clone())
     }
 
-    async fn app_by_id(&self, id: &str) -> Result<Detail> {
+    pub async fn app_by_id(&self, id: &str) -> Result<Detail> {
         let detail: Detail = self.get(&["apps", id]).await?;
         self.secrets.learn_all(detail.env.iter().flatten());
         Ok(detail)
-    }
-
-    /// To be done before showing text that may quote any app's environment.
-    pub async fn learn_every_environment(&self) -> Result<()> {
-        let learn = |app: App| async move {
-            match self.app_by_id(&app.id).await {
-                Err(error) if !error.is(Failure::NotFound) => Err(error),
-                _ => Ok(()),
-            }
-        };
-        stream::iter(self.apps().await?)
-            .map(learn)
-            .buffer_unordered(PARALLEL_READS)
-            .try_collect::<()>()
-            .await?;
-        self.has_read_environments.store(true, Ordering::Relaxed);
-        Ok(())
-    }
-
-    /// Quotes, in place, texts that may hold any app's environment. They are withheld unless those
-    /// are all known.
-    pub async fn screen<'a>(&self, kind: Remark, texts: impl IntoIterator<Item = &'a mut Text>) {
-        let texts: Vec<_> = texts.into_iter().filter(|text| !text.is_empty()).collect();
-        let is_known = texts.is_empty()
-            || (kind == Remark::Routine && self.has_read_environments.load(Ordering::Relaxed))
-            || self.learn_every_environment().await.is_ok();
-        for text in texts {
-            *text = if is_known { self.quote(text).into() } else { WITHHELD.into() };
-        }
     }
 
     /// Waits for roomd's earlier writes to the app, and then for its running task.

@@ -11,6 +11,7 @@ use crate::core::write::{Attempt, Recorded, Request, Settled};
 use crate::core::{Call, Error, Result, Write};
 use crate::toolsets::cloudron::client::{Client, Route};
 use crate::toolsets::cloudron::error::Failure;
+use crate::toolsets::cloudron::rows::Rows;
 use crate::toolsets::cloudron::task::{self, Started, WaitMs};
 use crate::toolsets::cloudron::text::{Host, Name, Text, listed};
 use crate::toolsets::cloudron::write::{On, untraceable};
@@ -38,7 +39,7 @@ pub struct OfServer {
 }
 
 /// Its `config` holds the storage credentials, and is not read.
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 struct Site {
     id: String,
     name: Text,
@@ -100,19 +101,23 @@ impl Write for On<OfServer> {
 }
 
 /// The named site, or else the only one.
-fn choose(mut sites: Vec<Site>, named: Option<&Name>) -> Result<Site> {
-    if sites.is_empty() {
+fn choose(sites: Rows<Site>, named: Option<&Name>) -> Result<Site> {
+    if sites.readable.is_empty() {
         let advice = "Ask the person to add one in the dashboard, under Backups.";
-        return Err(Failure::NotFound.because("There is no backup site for this.").guide(advice));
+        return Err(sites.qualify(
+            Failure::NotFound.because("There is no backup site for this.").guide(advice),
+        ));
     }
-    let choices = listed(sites.iter().map(|site| format!("{} ({})", &*site.name, site.id)));
-    if let Some(named) = named {
-        sites.retain(|site| site.id == **named || site.name.eq_ignore_ascii_case(named));
+    let is_wanted = |site: &&Site| match named {
+        Some(named) => site.id == **named || site.name.eq_ignore_ascii_case(named),
+        None => sites.unreadable == 0,
+    };
+    let wanted: Vec<&Site> = sites.readable.iter().filter(is_wanted).collect();
+    if let [site] = wanted[..] {
+        return Ok(site.clone());
     }
-    match <[Site; 1]>::try_from(sites) {
-        Ok([site]) => Ok(site),
-        Err(_) => {
-            Err(Error::invalid("site", format!("must be the name or id of one of: {choices}")))
-        }
-    }
+    let choices =
+        listed(sites.readable.iter().map(|site| format!("{} ({})", &*site.name, site.id)));
+    Err(sites
+        .qualify(Error::invalid("site", format!("must be the name or id of one of: {choices}"))))
 }

@@ -11,12 +11,13 @@ use serde_json::Value;
 
 use super::client::Client;
 use super::page::{Page, Paging, Row};
+use super::rows::{self, Rows};
 use super::task::{Patience, Task, WaitMs};
 use super::text::{Host, Id, Text, size};
 use crate::core::view::{Render, View};
 use crate::core::{Call, Error, Result};
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Backup {
     id: Text,
     #[serde(rename(deserialize = "creationTime"))]
@@ -38,14 +39,14 @@ fn size_in_stats<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<u64
 
 impl Client {
     /// An app's backups or the whole server's, newest first.
-    async fn backups(&self, app: Option<&Host>) -> Result<Vec<Backup>> {
+    async fn backups(&self, app: Option<&Host>) -> Result<Rows<Backup>> {
         match app {
             Some(app) => self.app_backups(&self.app_id(app).await?).await,
             None => self.every_page(&["backups"]).await,
         }
     }
 
-    async fn app_backups(&self, id: &str) -> Result<Vec<Backup>> {
+    async fn app_backups(&self, id: &str) -> Result<Rows<Backup>> {
         self.every_page(&["apps", id, "backups"]).await
     }
 }
@@ -73,7 +74,12 @@ pub struct StatusInput {
 #[serde(untagged)]
 pub enum Status {
     Task(Task),
-    Newest { newest_backup: Option<Backup> },
+    Newest {
+        newest_backup: Option<Backup>,
+        /// Backups that were passed over, of which one may be newer.
+        #[serde(skip_serializing_if = "rows::is_zero")]
+        unreadable: usize,
+    },
 }
 
 pub async fn status(client: Arc<Client>, call: Call, input: StatusInput) -> Result<Status> {
@@ -82,14 +88,16 @@ pub async fn status(client: Arc<Client>, call: Call, input: StatusInput) -> Resu
         if waits {
             return Err(Error::invalid("wait_ms", "needs a task_id to wait for"));
         }
-        let backups = call.bounded(client.backups(input.app.as_ref())).await?;
-        return Ok(Status::Newest { newest_backup: backups.into_iter().next() });
+        let Rows { readable, unreadable } =
+            call.bounded(client.backups(input.app.as_ref())).await?;
+        return Ok(Status::Newest { newest_backup: readable.into_iter().next(), unreadable });
     };
-    let patience = Patience::new(&client, &call, input.wait_ms);
-    let mut task = call.bounded(client.task(&id)).await?;
-    if waits {
-        patience.refresh(&client, &mut task).await;
+    if !waits {
+        return Ok(Status::Task(call.bounded(client.task(&id)).await?));
     }
+    let patience = Patience::new(&client, &call, input.wait_ms);
+    let mut task = call.bounded(client.task_state(&id)).await?;
+    patience.refresh(&client, &mut task).await;
     Ok(Status::Task(task))
 }
 
@@ -111,10 +119,13 @@ impl Render for Status {
     fn view(&self) -> View {
         match self {
             Self::Task(task) => task.view(),
-            Self::Newest { newest_backup: None } => View::new().line("There is no backup yet."),
-            Self::Newest { newest_backup } => {
-                View::new().line("The newest backup:").then(Backup::table(newest_backup.as_slice()))
+            Self::Newest { newest_backup: None, unreadable: 0 } => {
+                View::new().line("There is no backup yet.")
             }
+            Self::Newest { newest_backup, unreadable } => View::new()
+                .line("The newest backup:")
+                .then(Backup::table(newest_backup.as_slice()))
+                .line_if(rows::left_out(*unreadable)),
         }
     }
 }

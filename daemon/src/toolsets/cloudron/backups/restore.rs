@@ -74,15 +74,16 @@ impl On<Input> {
     async fn usable_backup(&self, app: &App) -> Result<Backup> {
         let backups = self.client.app_backups(&app.id).await?;
         let (wanted, host) = (&self.input.backup_id, &*app.fqdn);
-        match backups.into_iter().find(|backup| *backup.id == **wanted) {
-            Some(backup) if &*backup.state == "normal" => Ok(backup),
+        match backups.readable.iter().find(|backup| *backup.id == **wanted) {
+            Some(backup) if &*backup.state == "normal" => Ok(backup.clone()),
             Some(Backup { state, .. }) => {
-                let message = format!("Backup {wanted} is in state {}, not normal.", &*state);
+                let message = format!("Backup {wanted} is in state {}, not normal.", &**state);
                 Err(Failure::BackupUnusable.because(message))
             }
             None => {
                 self.refuse_server_backup().await?;
-                Err(Failure::BackupUnusable.because(format!("{wanted} is not a backup of {host}.")))
+                let message = format!("{wanted} is not a backup of {host}.");
+                Err(backups.qualify(Failure::BackupUnusable.because(message)))
             }
         }
     }
@@ -90,7 +91,8 @@ impl On<Input> {
     async fn refuse_server_backup(&self) -> Result<()> {
         let wanted = &self.input.backup_id;
         let is_it = |backup: &Backup| *backup.id == **wanted;
-        if wanted.starts_with("box_") || self.client.backups(None).await?.iter().any(is_it) {
+        if wanted.starts_with("box_") || self.client.backups(None).await?.readable.iter().any(is_it)
+        {
             let message =
                 "This is a backup of the whole server, which Cloudron's API cannot restore.";
             return Err(Failure::ServerRestoreUnsupported.because(message));

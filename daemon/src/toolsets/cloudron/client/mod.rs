@@ -14,10 +14,12 @@ use reqwest::Method;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use serde_json::value::RawValue;
 use tokio::sync::OnceCell;
 
 use self::pace::Pace;
 use super::error::Failure;
+use super::rows::Rows;
 use super::secrets::{ByServer, Secrets};
 use super::settings::{Config, DnsCredential};
 use super::text::Text;
@@ -40,8 +42,6 @@ pub struct Client {
     pub core: &'static Core,
     pub config: Config,
     pub secrets: Arc<Secrets>,
-    /// Kept apart from the secrets, since another connection's token may see fewer apps.
-    pub has_read_environments: AtomicBool,
     http: OnceCell<reqwest::Client>,
     version_is_supported: AtomicBool,
 }
@@ -95,6 +95,15 @@ impl Route {
             Failure::BadResponse.because(message).unknown_if(method != Method::GET)
         })
     }
+
+    /// One pass is faster, so the rows are read one by one only if that fails.
+    fn parse_list<T: DeserializeOwned>(&self, body: &[u8]) -> Result<Rows<T>> {
+        if let Ok(Wrapped::<T> { items }) = self.parse(body) {
+            return Ok(items.into());
+        }
+        let Wrapped::<Box<RawValue>> { items } = self.parse(body)?;
+        Ok(Rows::parse(items))
+    }
 }
 
 impl Session for Client {
@@ -113,14 +122,7 @@ impl Client {
                 DnsCredential::Fields(fields) => secrets.learn_all(fields),
             }
         }
-        Self {
-            core,
-            config,
-            secrets,
-            has_read_environments: false.into(),
-            http: OnceCell::new(),
-            version_is_supported: false.into(),
-        }
+        Self { core, config, secrets, http: OnceCell::new(), version_is_supported: false.into() }
     }
 
     /// Fails for a version whose API is another.
@@ -148,19 +150,21 @@ impl Client {
         route.parse(&self.read(&route).await?)
     }
 
-    pub async fn list<T: DeserializeOwned>(&self, path: &[&str]) -> Result<Vec<T>> {
-        Ok(self.get::<Wrapped<T>>(path).await?.items)
+    pub async fn list<T: DeserializeOwned>(&self, path: &[&str]) -> Result<Rows<T>> {
+        let route = Route::get(path);
+        route.parse_list(&self.read(&route).await?)
     }
 
     /// Like [`Self::list`], for a route that pages. Only a short page says that it was the last.
-    pub async fn every_page<T: DeserializeOwned>(&self, path: &[&str]) -> Result<Vec<T>> {
-        let mut all = Vec::new();
+    pub async fn every_page<T: DeserializeOwned>(&self, path: &[&str]) -> Result<Rows<T>> {
+        let mut all = Rows::from(Vec::new());
         for page in 1..=MOST_PAGES {
             let query = format!("?page={page}&per_page={PAGE_SIZE}");
             let route = Route { query, ..Route::get(path) };
-            let Wrapped::<T> { items } = route.parse(&self.read(&route).await?)?;
-            let is_last = items.len() < PAGE_SIZE;
-            all.extend(items);
+            let Rows { readable, unreadable } = route.parse_list(&self.read(&route).await?)?;
+            let is_last = readable.len() + unreadable < PAGE_SIZE;
+            all.readable.extend(readable);
+            all.unreadable += unreadable;
             if is_last {
                 return Ok(all);
             }

@@ -14,6 +14,7 @@ use serde_json::{Map, Value, json};
 
 use super::client::Client;
 use super::page::{Listing, Paging, Row};
+use super::rows::Rows;
 use super::text::{Host, Text, yes_no};
 use crate::core::view::{Render, View};
 use crate::core::{Call, Result};
@@ -52,7 +53,7 @@ enum Tls {
 }
 
 impl Client {
-    pub async fn domains(&self) -> Result<Vec<Domain>> {
+    pub async fn domains(&self) -> Result<Rows<Domain>> {
         self.list(&["domains"]).await
     }
 
@@ -98,9 +99,7 @@ pub async fn list(
 ) -> Result<Listing<Summary, Summary>> {
     Ok(match &input.domain {
         Some(name) => Listing::One(client.domain(name).await?.into()),
-        None => {
-            Listing::Many(input.paging.page(client.domains().await?.into_iter().map(Summary::from)))
-        }
+        None => Listing::Many(input.paging.page(client.domains().await?.map(Summary::from))),
     })
 }
 

@@ -74,7 +74,7 @@ impl Write for On<Input> {
     async fn perform(&self, attempt: &Attempt) -> Result<Output> {
         let Self { client, input } = self;
         let _lane = attempt.lane("user", &input.email).await?;
-        let users = client.users().await?;
+        let users = client.users().await?.readable;
         let id = match users.into_iter().find(|user| user.email.eq_ignore_ascii_case(&input.email))
         {
             None => self.create(attempt).await?,

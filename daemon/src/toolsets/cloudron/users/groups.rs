@@ -14,6 +14,7 @@ use crate::core::{Call, Result, Write};
 use crate::toolsets::cloudron::client::{Client, Route};
 use crate::toolsets::cloudron::error::Failure;
 use crate::toolsets::cloudron::page::{Page, Paging, Row};
+use crate::toolsets::cloudron::rows::Rows;
 use crate::toolsets::cloudron::text::{Name, Text};
 use crate::toolsets::cloudron::write::{Created, On, resumes, shortfall};
 
@@ -56,25 +57,25 @@ impl Group {
 }
 
 impl Client {
-    pub(super) async fn groups(&self) -> Result<Vec<Group>> {
+    pub(super) async fn groups(&self) -> Result<Rows<Group>> {
         self.list(&["groups"]).await
     }
 
     pub async fn group_ids(&self, names: &[Name]) -> Result<Vec<String>> {
-        let groups = if names.is_empty() { Vec::new() } else { self.groups().await? };
+        let groups = if names.is_empty() { Vec::new().into() } else { self.groups().await? };
         names.iter().map(|name| Ok(find(&groups, name)?.id.clone())).collect()
     }
 }
 
 /// By id or name.
-pub fn find<'a>(groups: &'a [Group], name: &str) -> Result<&'a Group> {
-    let found =
-        groups.iter().find(|group| group.id == name || group.name.eq_ignore_ascii_case(name));
-    found.ok_or_else(|| Failure::NotFound.because(format!("No group has the id or name {name}.")))
+pub fn find<'a>(groups: &'a Rows<Group>, name: &str) -> Result<&'a Group> {
+    let is_it = |group: &&Group| group.id == name || group.name.eq_ignore_ascii_case(name);
+    let missing = || Failure::NotFound.because(format!("No group has the id or name {name}."));
+    groups.readable.iter().find(is_it).ok_or_else(|| groups.qualify(missing()))
 }
 
 pub async fn list(client: Arc<Client>, _: Call, paging: Paging) -> Result<Page<Summary>> {
-    Ok(paging.page(client.groups().await?.iter().map(Group::summary)))
+    Ok(paging.page(client.groups().await?.map(|group| group.summary())))
 }
 
 pub async fn create(client: Arc<Client>, call: Call, input: Input) -> Result<Recorded<Summary>> {

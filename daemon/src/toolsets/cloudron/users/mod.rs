@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::client::Client;
 use super::error::Failure;
 use super::page::{Page, Paging, Row};
+use super::rows::Rows;
 use super::text::{Name, Text};
 use crate::core::consent::Question;
 use crate::core::view::{self, View};
@@ -84,18 +85,18 @@ impl Client {
         self.get(&["profile"]).await
     }
 
-    async fn users(&self) -> Result<Vec<User>> {
+    async fn users(&self) -> Result<Rows<User>> {
         self.every_page(&["users"]).await
     }
 
     pub async fn user_ids(&self, names: &[Name]) -> Result<Vec<String>> {
-        let users = if names.is_empty() { Vec::new() } else { self.users().await? };
+        let users = if names.is_empty() { Vec::new().into() } else { self.users().await? };
         names.iter().map(|name| Ok(find(&users, name)?.id.clone())).collect()
     }
 }
 
 /// By id, username or email address.
-fn find<'a>(users: &'a [User], name: &str) -> Result<&'a User> {
+fn find<'a>(users: &'a Rows<User>, name: &str) -> Result<&'a User> {
     let is_it = |user: &&User| {
         [&*user.id, &user.username, &user.email]
             .iter()
@@ -103,7 +104,7 @@ fn find<'a>(users: &'a [User], name: &str) -> Result<&'a User> {
     };
     let missing =
         || Failure::NotFound.because(format!("No user has the id, username or email {name}."));
-    users.iter().find(is_it).ok_or_else(missing)
+    users.readable.iter().find(is_it).ok_or_else(|| users.qualify(missing()))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -119,9 +120,9 @@ pub async fn list(client: Arc<Client>, _: Call, input: ListInput) -> Result<Page
     if let Some(name) = &input.group {
         let groups = client.groups().await?;
         let members = groups::find(&groups, name)?.members();
-        users.retain(|user| members.contains(&user.id));
+        users.readable.retain(|user| members.contains(&user.id));
     }
-    Ok(input.paging.page(users.into_iter().map(Summary::from)))
+    Ok(input.paging.page(users.map(Summary::from)))
 }
 
 impl From<User> for Summary {
