@@ -40,6 +40,8 @@ pub enum Fault {
     Redirect(String),
     /// A 200 with this body, and no effect.
     Answer(String),
+    /// This status and body, and no effect.
+    AnswerWith(u16, String),
 }
 
 pub fn router(state: &Arc<Mutex<State>>) -> axum::Router {
@@ -99,6 +101,9 @@ async fn receive(
         }
         Fault::Redirect(target) => Redirect::temporary(&target).into_response(),
         Fault::Answer(body) => body.into_response(),
+        Fault::AnswerWith(status, body) => {
+            (StatusCode::from_u16(status).expect("a status"), body).into_response()
+        }
     }
 }
 

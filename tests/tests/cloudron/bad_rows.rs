@@ -77,3 +77,30 @@ fn a_message_is_withheld_if_an_app_that_it_may_quote_cannot_be_found() {
     cloudron.fail("GET /apps", 2, Fault::Answer(r#"{"apps": [{"id": null}]}"#.into()));
     says(&agent.call("cloudron_status", json!({})).ok()["platform"], "Withheld");
 }
+
+#[test]
+fn half_an_emoji_in_a_list_a_task_or_a_log_becomes_a_replacement_character() {
+    let (cloudron, _world, mut agent) = start();
+    let answer = |route, body: &str| cloudron.fail(route, 1, Fault::Answer(body.into()));
+
+    answer("GET /apps", r#"{"apps": [{"id": "a", "label": "Party \ud83c"}]}"#);
+    let apps = agent.call("cloudron_list_apps", json!({})).ok();
+    assert_eq!(column(&apps["apps"], "title"), ["Party \u{fffd}"]);
+
+    answer("GET /tasks/7", r#"{"success": true, "message": "Done \ud83c"}"#);
+    let task = agent.call("cloudron_backup_status", json!({"task_id": "7"})).ok();
+    assert_eq!((&task["state"], &task["message"]), (&json!("done"), &json!("Done \u{fffd}")));
+
+    answer("GET /apps/*/logs", r#"{"message": "Started \ud83c"}"#);
+    let log = agent.call("cloudron_app_logs", json!({"app": WIKI})).ok();
+    assert_eq!(log["untrusted_text"], "Started \u{fffd}");
+}
+
+#[test]
+fn half_an_emoji_in_a_refusal_does_not_hide_its_reason() {
+    let (cloudron, _world, mut agent) = start();
+    let body = r#"{"message": "No app is called \ud83c"}"#;
+    cloudron.fail("GET /apps", 1, Fault::AnswerWith(404, body.into()));
+    let error = refused(agent.call("cloudron_list_apps", json!({})), "cloudron_not_found");
+    says(&error["message"], "No app is called \u{fffd}");
+}

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use roomd_proto::json;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -86,7 +87,7 @@ fn in_order(raw: &str) -> String {
     let (mut lines, mut last_time) = (Vec::new(), Timestamp::UNIX_EPOCH);
     for line in raw.lines() {
         let entry =
-            serde_json::from_str(line).unwrap_or(Entry { micros: None, message: line.into() });
+            json::parse(line.as_bytes()).unwrap_or(Entry { micros: None, message: line.into() });
         let Entry { micros, message } = entry;
         if message.trim().is_empty() || (message.starts_with("==> ") && message.ends_with(" <==")) {
             continue;

@@ -11,6 +11,7 @@ use std::time::Duration;
 use backon::{ExponentialBuilder, Retryable};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::Method;
+use roomd_proto::json;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -84,9 +85,9 @@ impl Route {
     }
 
     fn parse<T: DeserializeOwned>(&self, body: &[u8]) -> Result<T> {
-        let json = if body.trim_ascii().is_empty() { b"{}" } else { body };
+        let body = json::repair(if body.trim_ascii().is_empty() { b"{}" } else { body });
         // Checking UTF-8 once is faster than for each string.
-        let parsed = str::from_utf8(json).ok().and_then(|json| serde_json::from_str(json).ok());
+        let parsed = str::from_utf8(&body).ok().and_then(|text| serde_json::from_str(text).ok());
         // The parser's own message would quote the value that it choked on.
         parsed.ok_or_else(|| {
             let Self { method, path, .. } = self;

@@ -7,6 +7,7 @@ use std::{fs, iter};
 use jiff::Timestamp;
 use reqwest::header::{AUTHORIZATION, RETRY_AFTER};
 use reqwest::{Certificate, Method, NoProxy, Proxy, Response, StatusCode, redirect, retry};
+use roomd_proto::json;
 use serde::Deserialize;
 
 use super::{Client, Route};
@@ -75,7 +76,7 @@ impl Client {
         struct Body {
             message: String,
         }
-        let reason = serde_json::from_slice(body).ok().map(|body: Body| body.message);
+        let reason = json::parse(body).ok().map(|body: Body| body.message);
         let mut message =
             format!("Cloudron answered {} {} with {status}", route.method, route.path);
         match &reason {

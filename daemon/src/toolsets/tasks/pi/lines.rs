@@ -84,14 +84,7 @@ impl Line {
             (Place::Text, b'\\') => Place::Escape,
             (Place::Escape, b'u') => Place::Digits(4),
             (Place::Digits(left @ 2..), _) => Place::Digits(left - 1),
-            (Place::Digits(_), _) => {
-                self.kept.push(byte);
-                self.mend_surrogate();
-                self.length += 1;
-                self.place = Place::Text;
-                return;
-            }
-            (Place::Text | Place::Escape, _) => {
+            (Place::Text | Place::Escape | Place::Digits(_), _) => {
                 self.length += 1;
                 Place::Text
             }
@@ -106,13 +99,6 @@ impl Line {
         self.kept.push(byte);
     }
 
-    /// JavaScript escapes a surrogate only when it has no partner, and no Rust string can hold one.
-    fn mend_surrogate(&mut self) {
-        if let Some(digits @ [b'd', b'8'..=b'9' | b'a'..=b'f', _, _]) = self.kept.last_chunk_mut() {
-            *digits = *b"fffd";
-        }
-    }
-
     fn finish(self) -> Vec<u8> {
         if self.kept.len() <= self.line_limit { self.kept } else { Vec::new() }
     }
@@ -122,6 +108,7 @@ impl Line {
 mod tests {
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
+    use roomd_proto::json;
     use serde_json::{Value, json};
 
     use super::Line;
@@ -151,7 +138,15 @@ mod tests {
     #[test]
     fn half_a_surrogate_pair_becomes_a_replacement_character() {
         let line = read(r#""a\ud83d \\ud83d""#, 100, 100);
-        assert_eq!(serde_json::from_slice::<String>(&line).unwrap(), "a\u{fffd} \\ud83d");
+        assert_eq!(json::parse::<String>(&line).unwrap(), "a\u{fffd} \\ud83d");
+    }
+
+    #[test]
+    fn an_escaped_pair_is_kept_whole_or_can_be_read_when_it_is_cut() {
+        for (limit, text) in [(100, "a😀b"), (2, "a\u{fffd}")] {
+            let line = read(r#""a\ud83d\ude00b""#, limit, 100);
+            assert_eq!(json::parse::<String>(&line).unwrap(), text);
+        }
     }
 
     #[test]

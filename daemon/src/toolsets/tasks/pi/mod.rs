@@ -98,7 +98,7 @@ impl Pi {
     pub async fn next(&mut self) -> Result<Event, Gone> {
         loop {
             let line = self.output.next().await.ok().flatten().ok_or(Gone)?;
-            match serde_json::from_slice(&line) {
+            match roomd_proto::json::parse(&line) {
                 // Nobody is there to answer, and an open question would hold the run for ever.
                 Ok(Event::ExtensionUiRequest { id }) => {
                     self.send(
