@@ -56,7 +56,7 @@ struct Message {
     /// Its model
     #[arg(short, long)]
     model: Option<String>,
-    /// none, minimal, low, medium, high, xhigh, max, ultra or ultracode
+    /// none, low, medium, high, xhigh, max, ultra or ultracode
     #[arg(long, alias = "reasoning", value_name = "LEVEL")]
     reasoning_level: Option<String>,
     /// Repeating the command with the same id delivers it only once

@@ -66,6 +66,7 @@ pub(super) fn parse<I: DeserializeOwned>(
     let fields = schema.get("properties").and_then(Value::as_object).unwrap_or(&no_fields);
     arguments.retain(|_, value| !value.is_null());
 
+    let mut unlisted = None;
     for (name, value) in &mut arguments {
         let Some(field) = fields.get(name) else {
             let known: Vec<&str> = fields.keys().map(String::as_str).collect();
@@ -75,15 +76,21 @@ pub(super) fn parse<I: DeserializeOwned>(
             return Err(Error::invalid(&name, rule));
         };
         coerce(field, value);
-        check(field, value).map_err(|rule| Error::invalid(name, rule))?;
+        match check_choice(field, value) {
+            // The type has the last word: it may still read a choice that is no longer offered.
+            Err(rule) if value.is_string() => unlisted = Some(Error::invalid(name, rule)),
+            Err(rule) => return Err(Error::invalid(name, rule)),
+            Ok(()) => check(field, value).map_err(|rule| Error::invalid(name, rule))?,
+        }
     }
     let required = schema.get("required").and_then(Value::as_array).into_iter().flatten();
     let missing = required.filter_map(Value::as_str).find(|name| !arguments.contains_key(*name));
     if let Some(name) = missing {
         return Err(Error::invalid(name, "is required"));
     }
-    serde_path_to_error::deserialize(Value::Object(arguments))
-        .map_err(|error| Error::invalid(&error.path().to_string(), error.inner()))
+    serde_path_to_error::deserialize(Value::Object(arguments)).map_err(|error| {
+        unlisted.unwrap_or_else(|| Error::invalid(&error.path().to_string(), error.inner()))
+    })
 }
 
 /// Reads `"20"` and `20.0` as 20, and a lone item as a list of one, where the field wants that.
@@ -107,6 +114,16 @@ fn coerce(field: &Value, value: &mut Value) {
     }
 }
 
+fn check_choice(field: &Value, value: &Value) -> Result<(), String> {
+    if let Some(choices) = field["enum"].as_array()
+        && !choices.contains(value)
+    {
+        let choices: Vec<&str> = choices.iter().filter_map(Value::as_str).collect();
+        return Err(format!("must be one of: {}", choices.join(", ")));
+    }
+    Ok(())
+}
+
 /// The error states the rule that the value breaks.
 fn check(field: &Value, value: &Value) -> Result<(), String> {
     let within = |size: f64, least: &str, most: &str, unit: &str| {
@@ -120,12 +137,6 @@ fn check(field: &Value, value: &Value) -> Result<(), String> {
             _ => Ok(()),
         }
     };
-    if let Some(choices) = field["enum"].as_array()
-        && !choices.contains(value)
-    {
-        let choices: Vec<&str> = choices.iter().filter_map(Value::as_str).collect();
-        return Err(format!("must be one of: {}", choices.join(", ")));
-    }
     match (field["type"].as_str(), value) {
         (Some("integer"), Value::Number(number)) if !number.is_f64() => {
             within(number.as_f64().unwrap_or_default(), "minimum", "maximum", "")

@@ -114,6 +114,49 @@ fn each_kind_of_difference_is_reported_under_its_route_without_the_value() {
 }
 
 #[test]
+fn a_catalog_that_leaves_out_some_model_lists_is_as_expected() {
+    fn real(answer: &mut Value) {
+        *answer = serde_json::from_str(include_str!("../../fixtures/catalog.json")).unwrap();
+    }
+    let cloud = lived_in(Variant::Newer);
+    cloud.cloudroom.inject_always(Route::Catalog, Fault::Rewrite(real));
+    contract(&cloud).expect("GET /cloudroom", "ok", &["as expected"]);
+}
+
+#[test]
+fn the_fields_that_tell_of_open_work_may_be_absent_but_not_of_another_type() {
+    const OF_CLOUD: [&str; 3] = ["awake", "waiting", "launchCap"];
+    const OF_THREAD: [&str; 4] = [
+        "parentThreadId",
+        "activeBackgroundCommandCount",
+        "activeBackgroundAgentCount",
+        "activeWorkflowCount",
+    ];
+    fn remove(answer: &mut Value) {
+        let is_kept = |name: &str| !OF_CLOUD.contains(&name) && !OF_THREAD.contains(&name);
+        answer.as_object_mut().unwrap().retain(|name, _| is_kept(name));
+    }
+    fn spoil(answer: &mut Value) {
+        for name in OF_CLOUD.into_iter().chain(OF_THREAD) {
+            answer[name] = json!([]);
+        }
+    }
+    let cloud = lived_in(Variant::Newer);
+    for (route, name, fields) in [
+        (Route::CloudState, "GET /cloudroom/threads/:id", &OF_CLOUD[..]),
+        (Route::GetThread, "GET /threads/:id", &OF_THREAD[..]),
+    ] {
+        cloud.cloudroom.inject_always(route, Fault::Rewrite(remove));
+        contract(&cloud).expect(name, "ok", &["as expected"]);
+        cloud.cloudroom.clear_faults();
+
+        cloud.cloudroom.inject_always(route, Fault::Rewrite(spoil));
+        contract(&cloud).expect(name, "failed", fields);
+        cloud.cloudroom.clear_faults();
+    }
+}
+
+#[test]
 fn a_route_that_is_gone_or_garbled_is_a_difference() {
     let cloud = lived_in(Variant::Newer);
     cloud.cloudroom.inject_always(Route::Output, Fault::FailBefore(404, "not_found"));

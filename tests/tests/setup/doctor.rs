@@ -146,12 +146,32 @@ fn a_default_that_the_catalog_lacks_comes_with_the_choices() {
     Report::of(world, &[]).expect("default model", "failed", &["CLOUDROOM_DEFAULT_MODEL", "swe-2"]);
 
     world.set("CLOUDROOM_DEFAULT_MODEL", "swe-2");
-    let parts = ["CLOUDROOM_DEFAULT_REASONING_LEVEL", "low, medium"];
-    Report::of(world, &[]).expect("default model", "failed", &parts);
+    let parts = ["CLOUDROOM_DEFAULT_REASONING_LEVEL", "low, medium", "a spawn takes medium"];
+    Report::of(world, &[]).expect("default model", "warning", &parts);
 
     cloudroom.edit_catalog(|all| all.retain(|harness| harness.provider != "acp-devin"));
     let parts = ["CLOUDROOM_DEFAULT_PROVIDER", "codex", "acp-hermes-agent"];
     Report::of(world, &[]).expect("default model", "failed", &parts);
+}
+
+#[test]
+fn a_default_is_judged_by_cloudrooms_own_rules() {
+    let Cloud { world, cloudroom, .. } = &cloud();
+    cloudroom.edit_catalog(|catalog| *catalog = roomd_tests::cloudroom::Harness::realistic());
+    for (provider, model, health, said) in [
+        ("claude-code", "claude-opus-5-5[1m]", "ok", "reasoning high"),
+        ("acp-devin", "gpt-6-1-sol-high", "ok", "lists no models"),
+        ("pi", "gpt-6.1-sol", "failed", "openai-codex/gpt-6.1-sol"),
+    ] {
+        world.set("CLOUDROOM_DEFAULT_PROVIDER", provider).set("CLOUDROOM_DEFAULT_MODEL", model);
+        Report::of(world, &[]).expect("default model", health, &[said]);
+    }
+
+    world.set("CLOUDROOM_DEFAULT_REASONING_LEVEL", "minimal");
+    world.set("CLOUDROOM_DEFAULT_BASE_BRANCH", "a@b");
+    let report = Report::of(world, &[]);
+    report.expect("default model", "failed", &["CLOUDROOM_DEFAULT_REASONING_LEVEL"]);
+    report.expect("default branch", "failed", &["CLOUDROOM_DEFAULT_BASE_BRANCH"]);
 }
 
 #[test]

@@ -147,9 +147,12 @@ fn a_base_branch_is_a_git_branch_name_that_is_no_option() {
         "a/.b",
         "a.lock",
         "a.lock/b",
-        "b".repeat(257),
+        "a@b",
+        "a+b",
+        "기능/가",
+        "b".repeat(256),
     ]);
-    let good = json!(["main", "release/1.2", "a@b", "a.locked", "기능/가", "한".repeat(256)]);
+    let good = json!(["main", "release/1.2", "a_b-c", "a.locked", "b".repeat(255)]);
     check(&[SPAWN], "base_branch", bad, good);
 }
 
@@ -173,14 +176,24 @@ fn a_provider_is_lowercase_and_starts_with_a_letter() {
 
 #[test]
 fn a_model_starts_with_a_letter_or_digit() {
-    let bad = json!(["", "-m", ".m", "a b", "a;b", "é", "m".repeat(257)]);
-    check(&[SPAWN, TELL], "model", bad, json!(["4o", "A.b_c:d/e@f+g-h", "m".repeat(256)]));
+    let bad = json!(["", "-m", ".m", "a b", "a;b", "é", "[m]", "m".repeat(257)]);
+    check(
+        &[SPAWN, TELL],
+        "model",
+        bad,
+        json!(["4o", "claude-opus-5-5[1m]", "A.b_c:d/e@f+g-h", "m".repeat(256)]),
+    );
 }
 
 #[test]
 fn reasoning_levels_and_modes_come_from_fixed_lists() {
-    let levels = ["none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra", "ultracode"];
-    check(&[SPAWN, TELL], "reasoning_level", json!(["", "High", "extreme", 1]), json!(levels));
+    let levels = ["none", "low", "medium", "high", "xhigh", "max", "ultra", "ultracode"];
+    check(
+        &[SPAWN, TELL],
+        "reasoning_level",
+        json!(["", "High", "extreme", "minimal", 1]),
+        json!(levels),
+    );
     check(&[TELL], "mode", json!(["", "start", "Queue"]), json!(["queue", "steer", "auto"]));
 }
 

@@ -10,6 +10,7 @@ mod get;
 mod http_transport;
 mod input;
 mod listing;
+mod models;
 mod registration;
 mod replay;
 mod settings_change;

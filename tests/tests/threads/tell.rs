@@ -70,6 +70,7 @@ fn a_steer_joins_the_running_turn() {
 #[test]
 fn a_steer_that_the_agent_cannot_take_is_refused() {
     Cloud::each(|cloud| {
+        cloud.cloudroom.edit_catalog(|all| all.iter_mut().for_each(|one| one.can_steer = false));
         let execution = Execution::new("acp-cursor", "demo", "high");
         let thread = cloud.cloudroom.add_thread_with(NewThread { execution, ..Default::default() });
         let error = cloud.agent().tell(&thread, json!({"mode": "steer"})).error();

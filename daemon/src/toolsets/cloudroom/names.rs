@@ -6,6 +6,7 @@ use strum::{EnumString, IntoStaticStr};
 
 use crate::checked_text;
 use crate::core::input::keep_if;
+use crate::core::{self, Error};
 
 pub const PERSONAL_PROJECT: &str = "proj_personal";
 
@@ -65,11 +66,11 @@ checked_text!(Provider, |text| {
 });
 
 checked_text!(Model, |text| {
-    let holds = is_made_of(&text, "._:/@+-", 256) && text.starts_with(char::is_alphanumeric);
+    let holds = is_made_of(&text, "._:/@+-[]", 256) && text.starts_with(char::is_alphanumeric);
     keep_if(
         holds,
         text,
-        "must be a letter or digit and then letters, digits or . _ : / @ + -, at most 256 in all",
+        "must be a letter or digit and then letters, digits or . _ : / @ + - [ ], at most 256 in all",
     )
 });
 
@@ -88,6 +89,17 @@ checked_text!(Branch, |text| {
         || text.split('/').any(is_bad_segment);
     keep_if(!is_bad, text, "must be a valid Git branch name of at most 256 characters")
 });
+
+impl Branch {
+    /// Cloudroom starts from fewer names than git allows.
+    pub fn check_as_base(&self) -> core::Result<()> {
+        if !is_made_of(self, "_./-", 255) {
+            let rule = "must be ASCII letters, digits or _ . / -, at most 255 in all, for Cloudroom to take it";
+            return Err(Error::invalid("base_branch", rule));
+        }
+        Ok(())
+    }
+}
 
 checked_text!(
     /// `owner/name`, in lower case.
@@ -123,27 +135,53 @@ impl ProjectId {
     }
 }
 
+// In rising order of effort.
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, EnumString, IntoStaticStr,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    EnumString,
+    IntoStaticStr,
 )]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase", parse_err_ty = Rule, parse_err_fn = not_a_level)]
 pub enum ReasoningLevel {
     None,
+    // Cloudroom has no such level, but journals hold requests that name it.
+    #[schemars(skip)]
     Minimal,
     Low,
     Medium,
     High,
     Xhigh,
+    Ultracode,
     Max,
     Ultra,
-    Ultracode,
+}
+
+impl ReasoningLevel {
+    /// Fails for a level that no new request may have.
+    pub fn check(self) -> core::Result<()> {
+        if self == Self::Minimal {
+            return Err(Error::invalid("reasoning_level", LEVEL_RULE));
+        }
+        Ok(())
+    }
 }
 
 type Rule = &'static str;
 
+const LEVEL_RULE: Rule = "must be one of: none, low, medium, high, xhigh, ultracode, max, ultra";
+
 fn not_a_level(_: &str) -> Rule {
-    "must be one of: none, minimal, low, medium, high, xhigh, max, ultra, ultracode"
+    LEVEL_RULE
 }
 
 #[derive(

@@ -9,7 +9,7 @@ use crate::toolsets::cloudroom::names::{Model, Provider, ReasoningLevel};
 use crate::toolsets::cloudroom::transport::NewSettings;
 use crate::toolsets::cloudroom::{Code, Room};
 
-/// What is left out stays as it is.
+/// What is left out stays as it is, but for a reasoning level that the new model lacks.
 #[derive(Serialize, Deserialize)]
 pub struct Wish {
     pub provider: Option<Provider>,
@@ -47,6 +47,11 @@ impl Execution {
 }
 
 impl Wish {
+    /// Refuses what Cloudroom would.
+    pub fn check(&self) -> Result<()> {
+        self.reasoning_level.map_or(Ok(()), ReasoningLevel::check)
+    }
+
     /// The settings that the thread has afterwards, and what it took.
     pub async fn apply(
         &self,
@@ -111,7 +116,7 @@ impl Wish {
         let settings = NewSettings {
             provider,
             model: &wanted.model,
-            reasoning_level: &wanted.reasoning_level,
+            reasoning_level: self.reasoning_level.map(Into::into),
         };
         let native_session_may_have_changed = provider.is_some() || wanted.model != current.model;
         let switch = Switch { settings_updated: true, native_session_may_have_changed };
@@ -123,13 +128,18 @@ impl Wish {
 
         attempt.mention("phase", "settings_verification");
         let (after, _) = room.inspect_writable(&thread.id).await?;
-        if Execution::of(&after).as_ref() != Some(&wanted) {
+        let is_as_wished = |now: &Execution| {
+            now.provider == wanted.provider
+                && now.model == wanted.model
+                && (self.reasoning_level.is_none() || now.reasoning_level == wanted.reasoning_level)
+        };
+        let Some(now) = Execution::of(&after).filter(is_as_wished) else {
             return Err(Error::new(
                 Code::SettingsMismatch,
                 "The thread does not show the new settings, so the message was not sent.",
             ));
-        }
-        Ok((wanted, switch))
+        };
+        Ok((now, switch))
     }
 }
 

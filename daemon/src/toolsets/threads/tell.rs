@@ -107,6 +107,7 @@ impl Write for Tell {
 
     async fn perform(&self, attempt: &Attempt) -> Result<Told> {
         let (room, Instruction { thread_id, wish, .. }) = (&self.room, &self.instruction);
+        wish.check()?;
         let earlier = attempt.earlier_in_doubt().and_then(|entry| Note::of(&entry));
 
         let lane = attempt.lane("thread", thread_id).await?;

@@ -37,13 +37,15 @@ pub fn catalog(state: &mut State, _: &Call) -> Reply {
 pub fn check_catalog(host: &Host, execution: &Execution) -> Result<(), Refusal> {
     let Execution { provider, model, reasoning } = execution;
     let Some(harness) = host.catalog.iter().find(|harness| harness.provider == *provider) else {
-        return Err(refuse(400, "cloudroom_unsupported", format!("Cloud cannot run {provider}")));
+        return Err(refuse(400, "cloudroom_harness", format!("Cloud cannot run {provider}")));
     };
-    let Some(models) = &harness.models else { return Ok(()) };
-    let Some((_, levels)) = models.iter().find(|(name, _)| name == model) else {
+    if provider == "pi" && !model.contains('/') {
+        return Err(refuse(400, "cloudroom_model", "A Pi model is named with its provider"));
+    }
+    let Some(levels) = harness.levels_of(model) else {
         return Err(refuse(400, "invalid_model", format!("{model} is not available on Cloud")));
     };
-    if !levels.contains(reasoning) {
+    if !levels.contains(&reasoning.as_str()) {
         let message = format!("{model} has no reasoning level {reasoning}");
         return Err(refuse(400, "invalid_reasoning_effort", message));
     }
@@ -75,12 +77,15 @@ pub fn update(state: &mut State, call: &Call) -> Reply {
 
     call.change(state, |agent| {
         let current = &agent.thread.execution;
-        let wanted = Execution::new(
+        let mut wanted = Execution::new(
             provider.unwrap_or(&current.provider),
             model.unwrap_or(&current.model),
             reasoning.unwrap_or(&current.reasoning),
         );
         if wanted != *current {
+            if reasoning.is_none() && agent.host.is_newer() {
+                fit_reasoning(agent.host, &mut wanted);
+            }
             change_execution(agent, wanted)?;
         }
         if title.is_some() || clear_title {
@@ -93,6 +98,15 @@ pub fn update(state: &mut State, call: &Call) -> Reply {
         }
         ok(agent.thread.to_json())
     })
+}
+
+/// An older server keeps the thread's level, and then refuses a model that lacks it.
+fn fit_reasoning(host: &Host, execution: &mut Execution) {
+    let harness = host.catalog.iter().find(|harness| harness.provider == execution.provider);
+    let nearest = harness.and_then(|one| one.nearest_level(&execution.model, &execution.reasoning));
+    if let Some(level) = nearest {
+        execution.reasoning = level.to_owned();
+    }
 }
 
 fn change_execution(agent: &mut Agent, wanted: Execution) -> Result<(), Refusal> {

@@ -132,7 +132,7 @@ impl Cloudroom {
         });
     }
 
-    /// By default every known provider takes any model, and only `acp-cursor` cannot steer.
+    /// By default every known provider takes any model, and can steer.
     pub fn edit_catalog(&self, edit: impl FnOnce(&mut Vec<Harness>)) {
         edit(&mut self.state().host.catalog);
     }

@@ -16,8 +16,12 @@ pub const VERSION: Fields = &[("currentVersion", "string")];
 pub const CATALOG: Fields = &[
     ("harnesses", "list|null"),
     ("harnesses.[].id", "string"),
-    ("harnesses.[].models", "list|null"),
+    ("harnesses.[].model", "string"),
+    ("harnesses.[].provider", "string|null|absent"),
+    ("harnesses.[].reasoning_levels", "list|absent"),
+    ("harnesses.[].models", "list|null|absent"),
     ("harnesses.[].models.[].model", "string"),
+    ("harnesses.[].models.[].reasoning_levels", "list"),
 ];
 
 pub const PROJECT: Fields = &[("id", "string"), ("gitRemoteUrl", "string|null")];
@@ -30,6 +34,7 @@ pub const LISTED_THREAD: Fields = &[
     ("title", "string|null"),
     ("updatedAt", "number"),
     ("archivedAt", "number|null"),
+    ("parentThreadId", "string|null|absent"),
 ];
 
 pub const THREAD: Fields = &[
@@ -42,6 +47,10 @@ pub const THREAD: Fields = &[
     ("updatedAt", "number"),
     ("archivedAt", "number|null"),
     ("queuedMessageCount", "number"),
+    ("parentThreadId", "string|null|absent"),
+    ("activeBackgroundCommandCount", "number|absent"),
+    ("activeBackgroundAgentCount", "number|absent"),
+    ("activeWorkflowCount", "number|absent"),
 ];
 
 pub const CLOUD: Fields = &[
@@ -51,6 +60,9 @@ pub const CLOUD: Fields = &[
     ("paused", "boolean|absent"),
     ("failedStart", "boolean|absent"),
     ("pendingDelivery", "number|absent"),
+    ("awake", "boolean|absent"),
+    ("launchCap", "boolean|absent"),
+    ("waiting", "string|object|null|absent"),
 ];
 
 pub const OUTPUT: Fields = &[("output", "string|null"), ("error", "string|null|absent")];

@@ -42,6 +42,7 @@ pub async fn checks(caller: &Arc<Caller>) -> Vec<Check> {
             let cli = room.settings.cli.as_ref().map(|path| format!("cli: {}", path.display()));
             checks.push(Check::ok("transport", cli.unwrap_or_else(|| "http".to_owned())));
             checks.push(default_model(&room.settings, &catalog));
+            checks.extend(default_branch(&room.settings));
         }
         Err(error) => checks.push(failed("transport", &error)),
     }
@@ -96,33 +97,46 @@ fn default_model(settings: &RoomSettings, catalog: &Catalog) -> Check {
         Check::failed(NAME, format!("Cloud's catalog has no {what}"), fix)
     };
 
+    if let Err(error) = reasoning_level.check() {
+        let fix = "In ~/.config/roomd/env, correct CLOUDROOM_DEFAULT_REASONING_LEVEL.";
+        return Check::failed(NAME, error, fix);
+    }
     let harnesses = catalog.harnesses.as_deref().unwrap_or_default();
     if harnesses.is_empty() {
         let why = catalog.error.as_str().unwrap_or("Cloudroom gives no reason");
         let fix = "Sign in to Cloud in the Cloudroom app, and let it connect.";
         return Check::warning(NAME, format!("Cloud has no catalog yet: {why}"), fix);
     }
-    let Some(harness) = harnesses.iter().find(|harness| harness.provider() == **provider) else {
+    let Some(harness) = catalog.harness(provider) else {
         let providers = harnesses.iter().map(Harness::provider).collect();
         return lacks(format!("provider {provider}"), "CLOUDROOM_DEFAULT_PROVIDER", providers);
     };
-    let Some(models) = harness.models.as_ref().filter(|models| !models.is_empty()) else {
-        return Check::ok(
-            NAME,
-            format!("{provider}, which lists no models to check {model} against"),
+    if !harness.takes(model) {
+        let what = format!("model {model} for {provider}");
+        return lacks(what, "CLOUDROOM_DEFAULT_MODEL", harness.known_models());
+    }
+    if let Some(other) = harness.level_instead_of(*reasoning_level, model) {
+        let other: &str = other.into();
+        let found = format!("{model} has no reasoning level {level}, so a spawn takes {other}");
+        let levels: Vec<&str> = harness.levels(model).into_iter().map(Into::into).collect();
+        let fix = format!(
+            "In ~/.config/roomd/env, set CLOUDROOM_DEFAULT_REASONING_LEVEL to one of: {}.",
+            levels.join(", ")
         );
-    };
-    let Some(entry) = models.iter().find(|entry| entry.model == **model) else {
-        let models = models.iter().map(|entry| entry.model.clone()).collect();
-        return lacks(format!("model {model} for {provider}"), "CLOUDROOM_DEFAULT_MODEL", models);
-    };
-    // For a model without levels, Cloudroom picks its own.
-    let levels = entry.reasoning_levels.clone().unwrap_or_default();
-    if !levels.is_empty() && !levels.iter().any(|offered| offered == level) {
-        let what = format!("reasoning level {level} for {model}");
-        return lacks(what, "CLOUDROOM_DEFAULT_REASONING_LEVEL", levels);
+        return Check::warning(NAME, found, fix);
+    }
+    if !harness.lists_models() {
+        let found = format!("{provider}, which lists no models to check {model} against");
+        return Check::ok(NAME, found);
     }
     Check::ok(NAME, format!("{provider}, {model}, reasoning {level}"))
+}
+
+/// `None` unless Cloudroom would refuse it.
+fn default_branch(settings: &RoomSettings) -> Option<Check> {
+    let error = settings.base_branch.as_ref()?.check_as_base().err()?;
+    let fix = "In ~/.config/roomd/env, correct CLOUDROOM_DEFAULT_BASE_BRANCH.";
+    Some(Check::failed("default branch", error, fix))
 }
 
 fn failed(name: &str, error: &Error) -> Check {

@@ -182,13 +182,8 @@ impl Transport for Cli {
     async fn update(&self, thread: &ThreadId, settings: NewSettings<'_>) -> Result<()> {
         let mut argv = vec!["thread", "update", thread];
         argv.extend(flag("--provider", settings.provider));
-        argv.extend([
-            "--model",
-            settings.model,
-            "--reasoning-level",
-            settings.reasoning_level,
-            "--json",
-        ]);
+        argv.extend(flag("--reasoning-level", settings.reasoning_level));
+        argv.extend(["--model", settings.model, "--json"]);
         self.run::<IgnoredAny>(Run::Write, &argv).await.map(drop)
     }
 

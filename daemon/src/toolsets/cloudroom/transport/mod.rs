@@ -34,7 +34,8 @@ pub struct NewSettings<'a> {
     /// Only if it changes.
     pub provider: Option<&'a str>,
     pub model: &'a str,
-    pub reasoning_level: &'a str,
+    /// Without one, Cloudroom keeps the thread's level, or takes the nearest that the model has.
+    pub reasoning_level: Option<&'a str>,
 }
 
 /// It names no model: Cloudroom checks that before the key, which would break a replay.

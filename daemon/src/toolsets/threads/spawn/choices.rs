@@ -1,30 +1,44 @@
-//! Telling a caller whose provider or model was refused what Cloud does offer.
+//! What Cloud offers instead, after it has refused a spawn's provider, model or reasoning level.
 
 use serde_json::{Map, json};
 
 use super::job::Execution;
 use crate::core::Error;
+use crate::toolsets::cloudroom::catalog::Catalog;
+use crate::toolsets::cloudroom::names::ReasoningLevel;
 use crate::toolsets::cloudroom::transport::Transport;
 
 const MODELS_OF_ASKED_PROVIDER: usize = 100;
 const MODELS_OF_OTHERS: usize = 5;
 
-/// Any other error comes back unchanged.
-pub async fn add(refusal: Error, transport: &dyn Transport, asked: &Execution) -> Error {
-    if refusal.http_status() != Some(400) {
-        return refusal;
+/// The catalog, if it may explain the error. A spawn that is accepted never has to read it.
+pub async fn catalog_after(error: &Error, transport: &dyn Transport) -> Option<Catalog> {
+    if error.http_status() != Some(400) {
+        return None;
     }
-    let Ok(catalog) = transport.catalog().await else { return refusal };
-    let harnesses = catalog.harnesses.unwrap_or_default();
-    let harness = harnesses.iter().find(|harness| harness.provider() == *asked.provider);
-    let is_offered = harness.is_some_and(|harness| harness.models().contains(&&*asked.model));
+    let catalog = transport.catalog().await;
+    catalog.inspect_err(|error| tracing::debug!(code = error.code(), "no catalog")).ok()
+}
+
+/// The level to use instead, if the model lacks the one that was asked for.
+pub fn other_level(catalog: &Catalog, asked: &Execution) -> Option<ReasoningLevel> {
+    let harness = catalog.harness(&asked.provider).filter(|harness| harness.takes(&asked.model))?;
+    harness.level_instead_of(asked.reasoning_level, &asked.model)
+}
+
+/// A refusal that is not about the provider or the model comes back unchanged.
+pub fn add(refusal: Error, catalog: &Catalog, asked: &Execution) -> Error {
+    let harnesses = catalog.harnesses.as_deref().unwrap_or_default();
+    let harness = catalog.harness(&asked.provider);
+    let blames_model = refusal.field("upstream_code").is_some_and(|code| code == "cloudroom_model");
+    let is_offered = !blames_model && harness.is_some_and(|harness| harness.takes(&asked.model));
     if harnesses.is_empty() || is_offered {
         return refusal;
     }
 
     let mut choices = Map::new();
-    for harness in &harnesses {
-        let (provider, mut models) = (harness.provider(), harness.models());
+    for harness in harnesses {
+        let (provider, mut models) = (harness.provider(), harness.known_models());
         let is_asked = provider == *asked.provider;
         models.truncate(if is_asked { MODELS_OF_ASKED_PROVIDER } else { MODELS_OF_OTHERS });
         choices.insert(provider, json!(models));

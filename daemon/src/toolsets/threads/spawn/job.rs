@@ -46,6 +46,9 @@ pub struct Job {
     pub(super) title: Option<Title>,
     #[serde(flatten)]
     pub(super) execution: Execution,
+    /// A level that the caller did not name gives way to one that the model has.
+    #[serde(skip)]
+    pub(super) level_is_default: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -94,7 +97,8 @@ impl Job {
             base_branch,
             github_repo,
         };
-        Ok(Self { prompt: input.prompt, title: input.title, execution })
+        let level_is_default = input.reasoning_level.is_none();
+        Ok(Self { prompt: input.prompt, title: input.title, execution, level_is_default })
     }
 
     pub(super) fn question(&self) -> Question {
@@ -111,6 +115,13 @@ impl Job {
 }
 
 impl Execution {
+    /// Refuses what Cloudroom would. It is no rule of the input, so that a recorded request with
+    /// such a value still replays.
+    pub(super) fn check(&self) -> Result<()> {
+        self.reasoning_level.check()?;
+        self.base_branch.as_ref().map_or(Ok(()), Branch::check_as_base)
+    }
+
     fn describe(&self, view: View) -> View {
         let (provider, model) = (view::name(&self.provider), view::name(&self.model));
         let level: &'static str = self.reasoning_level.into();

@@ -8,22 +8,23 @@ mod repeat;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use self::job::{Execution, Job, Placed};
 pub use self::job::{Input, Spawned};
-use self::job::{Job, Placed};
 use crate::core::journal::{Entry, RequestId};
 use crate::core::write::{Attempt, Recorded, Request, Retry, Settled};
 use crate::core::{Call, Result, Write, clock};
 use crate::toolsets::cloudroom::message::{Note, SPAWN};
 use crate::toolsets::cloudroom::mirror::Start;
 use crate::toolsets::cloudroom::model::WholeThread;
-use crate::toolsets::cloudroom::names::ProjectId;
+use crate::toolsets::cloudroom::names::{ProjectId, ReasoningLevel};
 use crate::toolsets::cloudroom::transport::NewThread;
 use crate::toolsets::cloudroom::{Home, Room};
 
 pub const ABOUT: &str = "Start a Cloud agent on a job. Returns once the thread exists, not when the job is done. \
-    The agent sees only the prompt and what is on GitHub, and pushes nothing unless the prompt asks.";
+    The agent starts from GitHub and does not see this conversation. It pushes only if the prompt asks, or the repository has RepoSync on.";
 
 pub struct Spawn {
     room: Arc<Room>,
@@ -32,6 +33,14 @@ pub struct Spawn {
     needs_consent: bool,
     /// Held until the new thread counts as running.
     place: Mutex<Option<Start>>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct SpawnNote {
+    #[serde(flatten)]
+    message: Note,
+    /// The level that was sent, which a resend has to repeat. Absent from older records.
+    reasoning_level: Option<ReasoningLevel>,
 }
 
 pub async fn spawn(room: Arc<Room>, call: Call, input: Input) -> Result<Recorded<Spawned>> {
@@ -62,19 +71,51 @@ impl Spawn {
         let base_branch = input.base_branch.clone();
         let mut spawn = Self { needs_consent, ..Self::new(room, input)? };
         spawn.job.execution.base_branch = base_branch;
+        // The level that was shown is a default too.
+        spawn.job.level_is_default = true;
         Ok(spawn)
     }
 
-    /// `earlier` is the note of an attempt that may have arrived, whose key is used again.
+    /// Also gives the settings that the thread was started with.
     async fn create(
         &self,
         attempt: &Attempt,
         project: &ProjectId,
-        earlier: Option<Note>,
+        earlier: Option<&Note>,
+    ) -> Result<(WholeThread, Execution)> {
+        let mut execution = self.job.execution.clone();
+        if let Some(level) = level_sent_earlier(attempt) {
+            execution.reasoning_level = level;
+        }
+        let refusal = match self.send(attempt, project, &execution, earlier).await {
+            Ok(thread) => return Ok((thread, execution)),
+            Err(refusal) => refusal,
+        };
+        let Some(catalog) = choices::catalog_after(&refusal, &*self.room.transport).await else {
+            return Err(refusal);
+        };
+        match choices::other_level(&catalog, &execution) {
+            // The key is the same, so this cannot make a second thread.
+            Some(level) if self.job.level_is_default => {
+                execution.reasoning_level = level;
+                Ok((self.send(attempt, project, &execution, earlier).await?, execution))
+            }
+            _ => Err(choices::add(refusal, &catalog, &execution)),
+        }
+    }
+
+    /// `earlier` is the note of an attempt that may have arrived, whose key is used again.
+    async fn send(
+        &self,
+        attempt: &Attempt,
+        project: &ProjectId,
+        execution: &Execution,
+        earlier: Option<&Note>,
     ) -> Result<WholeThread> {
-        let (transport, Job { prompt, title, execution }) = (&*self.room.transport, &self.job);
-        let sent_at = earlier.as_ref().map_or_else(clock::now, |note| note.sent_at);
-        let key = earlier.and_then(|note| note.key).unwrap_or_else(|| attempt.id().to_string());
+        let (transport, Job { prompt, title, .. }) = (&*self.room.transport, &self.job);
+        let sent_at = earlier.map_or_else(clock::now, |note| note.sent_at);
+        let key =
+            earlier.and_then(|note| note.key.clone()).unwrap_or_else(|| attempt.id().to_string());
         let note = Note {
             transport: transport.kind(),
             key: Some(key.clone()),
@@ -93,10 +134,8 @@ impl Spawn {
             reasoning_level: execution.reasoning_level,
         };
         let send = async { self.check(transport.spawn(new).await?, project) };
-        match attempt.send(note, send).await {
-            Ok(thread) => Ok(thread),
-            Err(refusal) => Err(choices::add(refusal, transport, execution).await),
-        }
+        let note = SpawnNote { message: note, reasoning_level: Some(execution.reasoning_level) };
+        attempt.send(note, send).await
     }
 
     /// Cloudroom's answer has to be the thread that was asked for.
@@ -113,6 +152,10 @@ impl Spawn {
     }
 }
 
+fn level_sent_earlier(attempt: &Attempt) -> Option<ReasoningLevel> {
+    SpawnNote::deserialize(attempt.earlier_in_doubt()?.note).ok()?.reasoning_level
+}
+
 impl Write for Spawn {
     const TOOL: &'static str = SPAWN;
     const RETRY: Retry = Retry::WithFreshId;
@@ -127,6 +170,7 @@ impl Write for Spawn {
 
     async fn perform(&self, attempt: &Attempt) -> Result<Spawned> {
         let (room, execution) = (&self.room, &self.job.execution);
+        execution.check()?;
         let (transport, repo) = (&*room.transport, execution.github_repo.as_ref());
         let earlier = attempt.earlier_in_doubt().and_then(|entry| Note::of(&entry));
         if earlier.is_none() {
@@ -147,14 +191,14 @@ impl Write for Spawn {
         attempt.mention("project_id", &project);
         transport.check_reachable().await?;
 
-        let thread = self.create(attempt, &project, earlier).await?;
+        let (thread, execution) = self.create(attempt, &project, earlier.as_ref()).await?;
         room.server.touch(&thread.id);
         Ok(Spawned {
             thread_id: thread.id.clone(),
             completion_verified: false,
             repository_registration_used,
             note: "Started, not finished. Its request_id or thread_id tells when it is.".into(),
-            requested_execution: Placed { execution: execution.clone(), project },
+            requested_execution: Placed { execution, project },
             thread: json!(thread),
         })
     }
