@@ -31,6 +31,7 @@ pub use model::project::{PERSONAL, Project};
 pub use model::record::{Fate, Instruction, Kind, Request, Stop};
 pub use model::script::{Sandbox, Starts, Steers, Turns, answer_to};
 pub use model::thread::Execution;
+pub use model::trace::{Stage, Trace};
 pub use model::work::{Background, Resume};
 pub use model::workspace::{ChangedFile, Workspace};
 pub use net::bad_json::{self, HALF_EMOJI};

@@ -12,7 +12,6 @@ const PROVIDERS: [&str; 4] = ["codex", "claude-code", "pi", "acp-devin"];
 /// The trace's rows, and the simulator's for a first turn with a tool call and a streamed answer.
 fn both_turns(provider: &str) -> (Vec<Value>, Vec<Value>) {
     let path = format!("{}/traces/{provider}.json", env!("CARGO_MANIFEST_DIR"));
-    let mut trace: Value = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
     let api = Api::new(Variant::Newer);
     api.cloudroom.set_turns(Turns::Hold);
     let mut spawn = crate::messages::spawn_body();
@@ -23,7 +22,7 @@ fn both_turns(provider: &str) -> (Vec<Value>, Vec<Value>) {
     thread.stream("All ");
     thread.stream("pass.");
     thread.complete("All pass.");
-    (serde_json::from_value(trace["events"].take()).unwrap(), thread.events())
+    (Trace::load(path).events, thread.events())
 }
 
 /// A row's type and scope, and the path and JSON type of each value in it. The tool's arguments

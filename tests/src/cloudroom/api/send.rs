@@ -53,6 +53,9 @@ pub fn send(state: &mut State, call: &Call) -> Reply {
         let position = agent.save(kind, key, &text);
         agent.thread.messages[position].content = content;
         agent.thread.messages[position].steers = steers;
+        if agent.thread.traced.is_some() {
+            return sent();
+        }
         let mut waits = false;
         match kind {
             Kind::Steer => agent.thread.steers.push(position),

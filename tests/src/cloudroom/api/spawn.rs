@@ -58,7 +58,11 @@ pub fn spawn(state: &mut State, call: &Call) -> Reply {
     }
     check_catalog(&state.host, &execution)?;
 
-    let id = state.next_thread_id();
+    let trace = state.host.next_trace.take();
+    let id = match &trace {
+        Some(trace) => trace.thread_id().to_owned(),
+        None => state.next_thread_id(),
+    };
     if let Some(key) = key {
         state.host.spawn_keys.insert(key.to_owned(), id.clone());
     }
@@ -71,7 +75,14 @@ pub fn spawn(state: &mut State, call: &Call) -> Reply {
         ..Thread::new(id.clone(), project_id, execution)
     });
     let created = state.change(&id, |agent| {
-        agent.launch(Kind::Spawn, key, &prompt);
+        match trace {
+            Some(mut trace) => {
+                agent.save(Kind::Spawn, key, &prompt);
+                trace.thread["status"] = "pending".into();
+                agent.thread.show_as(trace.thread, trace.cloud);
+            }
+            None => agent.launch(Kind::Spawn, key, &prompt),
+        }
         json_text(201, agent.thread.to_json().to_string())
     });
     created.ok_or_else(internal_error)

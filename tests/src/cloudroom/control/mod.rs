@@ -3,6 +3,7 @@
 mod outages;
 mod seed;
 mod thread;
+mod trace;
 mod work;
 
 use std::path::PathBuf;

@@ -137,7 +137,8 @@ impl Agent<'_> {
         if self.thread.sandbox == Sandbox::Ready {
             self.catch_up();
         }
-        if !self.thread.deleted && self.thread.archived_at.is_none() {
+        let is_gone = self.thread.deleted || self.thread.archived_at.is_some();
+        if !is_gone && self.thread.traced.is_none() {
             self.start();
             if self.thread.start == Start::Done {
                 self.deliver();

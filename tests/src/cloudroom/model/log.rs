@@ -87,6 +87,15 @@ impl Log {
         seq
     }
 
+    /// Gives the newest row a later `seq`, as if the rows between had been pruned.
+    pub fn renumber_last(&mut self, seq: u64) {
+        self.rows.last_mut().expect("a stored row").seq = seq;
+    }
+
+    pub fn move_into_past(&mut self, millis: u64) {
+        self.rows.iter_mut().for_each(|row| row.created_at -= millis);
+    }
+
     pub fn read<'a>(&'a self, filter: &'a Filter) -> impl DoubleEndedIterator<Item = Cow<'a, Row>> {
         let wanted = |kind: &str| filter.types.is_empty() || filter.types.contains(&kind);
         let seeded = (filter.after.saturating_add(1)..filter.before.min(self.history.len + 1))

@@ -13,6 +13,7 @@ pub mod record;
 pub mod script;
 pub mod sleep;
 pub mod thread;
+pub mod trace;
 pub mod turn;
 pub mod work;
 pub mod workspace;
@@ -46,6 +47,8 @@ pub struct Host {
     pub messages: HashMap<String, (String, usize)>,
     /// The thread of each spawn key that is still remembered.
     pub spawn_keys: HashMap<String, String>,
+    /// The trace whose thread the next spawn gets.
+    pub next_trace: Option<trace::Trace>,
     state: Weak<Mutex<State>>,
     runtime: tokio::runtime::Handle,
 }
@@ -64,6 +67,7 @@ impl State {
             record: Default::default(),
             messages: HashMap::new(),
             spawn_keys: HashMap::new(),
+            next_trace: None,
             state,
             runtime,
         };

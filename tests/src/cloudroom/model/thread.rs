@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::time::Instant;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::family::Family;
@@ -11,6 +11,7 @@ use super::log::Log;
 use super::now;
 use super::record::{Fate, Instruction};
 use super::script::{Sandbox, Turns};
+use super::trace::Traced;
 use super::turn::{Turn, text_input};
 use super::work::{Background, OpenWork};
 use super::workspace::Workspace;
@@ -39,7 +40,7 @@ impl Default for Execution {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Status {
     #[default]
@@ -140,6 +141,7 @@ pub struct Thread {
     pub log: Log,
     /// While the app is cut off from the sandbox, the type, turn and data of each row it misses.
     pub missed_rows: Option<Vec<(String, Option<String>, Value)>>,
+    pub traced: Option<Traced>,
     pub interactions: Vec<Value>,
 
     pub workspace: Option<Workspace>,
@@ -202,6 +204,9 @@ impl Thread {
     }
 
     pub fn to_json(&self) -> Value {
+        if let Some(thread) = self.traced_json() {
+            return thread;
+        }
         let mut thread = self.common_json();
         thread["activeBackgroundCommandCount"] = self.background_count(Background::Command).into();
         thread["activeBackgroundAgentCount"] = self.background_count(Background::Agent).into();
@@ -212,15 +217,18 @@ impl Thread {
     }
 
     pub fn to_list_entry(&self) -> Value {
-        let mut entry = self.common_json();
-        let waiting = self.listed_queue().next().is_some();
-        entry["activity"] = json!({
-            "activeBackgroundCommandCount": self.background_count(Background::Command),
-            "activeBackgroundAgentCount": self.background_count(Background::Agent),
-            "activeWorkflowCount": 0,
-            "activeGoalCount": u8::from(self.has_active_goal()),
-            "activePlanModeCount": 0,
-        });
+        let mut entry = self.to_json();
+        let fields = entry.as_object_mut().expect("a thread is an object");
+        let mut activity =
+            json!({"activeGoalCount": u8::from(self.has_active_goal()), "activePlanModeCount": 0});
+        for count in
+            ["activeBackgroundCommandCount", "activeBackgroundAgentCount", "activeWorkflowCount"]
+        {
+            activity[count] = fields.remove(count).unwrap_or(0.into());
+        }
+        fields.remove("canSpawnChild");
+        let waiting = fields.remove("queuedMessageCount").is_some_and(|count| count != 0);
+        entry["activity"] = activity;
         entry["queuedWork"] = if waiting { "waiting" } else { "none" }.into();
         entry["hasPendingInteraction"] = self.has_pending_interaction().into();
         entry
@@ -263,6 +271,9 @@ impl Thread {
 
     /// The answer of `GET /cloudroom/threads/:id`.
     pub fn to_cloud_json(&self) -> Value {
+        if let Some(traced) = &self.traced {
+            return traced.cloud.clone();
+        }
         let untaken = self.queue.iter().filter(|&&position| !self.messages[position].taken);
         let first_waits = self.messages.first().is_some_and(|first| {
             first.truth.message_id.starts_with("first_") && first.truth.fate == Fate::Waiting

@@ -10,6 +10,7 @@ use super::ids::client_request_id;
 use super::record::{Fate, Kind};
 use super::script::{Turns, answer_to};
 use super::thread::{Execution, Status};
+use super::trace::merged;
 use super::work::Work;
 
 pub const NATIVE_SESSION: &str = "native-1";
@@ -43,9 +44,7 @@ impl Agent<'_> {
         if std::mem::take(&mut self.thread.owes_handover) {
             data["input"] = handover_input(&message.truth.text);
         }
-        for (name, value) in message.request_fields.as_object().into_iter().flatten() {
-            data[name] = value.clone();
-        }
+        data = merged(&data, &message.request_fields);
         match &message.steers {
             Some(turn_id) => data["target"] = json!({"kind": "steer", "expectedTurnId": turn_id}),
             None => self.thread.latest = Some(position),
