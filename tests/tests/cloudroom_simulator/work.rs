@@ -144,20 +144,13 @@ fn a_plan_limit_fails_the_turn_but_not_the_job() {
 
 #[test]
 fn a_limited_job_has_failed_once_nothing_will_resume_it() {
-    let endings: [fn(&CloudThread); 3] = [
-        CloudThread::hit_plan_limit_for_good,
-        |thread| {
-            thread.hit_plan_limit();
-            thread.stop();
-        },
-        |thread| {
-            thread.hit_plan_limit();
-            thread.send("Something else");
-        },
-    ];
+    let endings: [fn(&CloudThread); 2] =
+        [CloudThread::stop, |thread| drop(thread.send("Something else"))];
     for end in endings {
         let api = Api::new(Variant::Newer);
         let thread = held_thread(&api, "codex");
+        thread.hit_long_plan_limit();
+        assert_eq!(job(&thread, "Work").0, Fate::Limited);
         end(&thread);
         assert_eq!(job(&thread, "Work").0, Fate::Failed);
     }

@@ -87,8 +87,8 @@ impl CloudThread {
         self.change(|agent| agent.hit_plan_limit(true));
     }
 
-    /// The same, but the limit resets too late for Cloudroom to promise that.
-    pub fn hit_plan_limit_for_good(&self) {
+    /// The same, but the limit resets so late that only a change of account resumes it.
+    pub fn hit_long_plan_limit(&self) {
         self.change(|agent| agent.hit_plan_limit(false));
     }
 

@@ -65,7 +65,7 @@ pub enum Fate {
     Running,
     /// Its turn has ended, but work that it set going is open, or a turn about that work is due.
     Continuing,
-    /// A provider's plan limit failed its turn, and Cloudroom will resume it.
+    /// A provider's plan limit failed its turn, and Cloudroom can still resume it.
     Limited,
     Completed,
     Failed,

@@ -199,11 +199,11 @@ impl Agent<'_> {
         self.queue_continuation(&child, &id, &text, request);
     }
 
-    /// Fails the running turn. Cloudroom promises to resume only if the limit resets soon.
-    pub fn hit_plan_limit(&mut self, will_resume: bool) {
+    /// Fails the running turn. Cloudroom sets a timer only if the limit resets within six hours.
+    pub fn hit_plan_limit(&mut self, resets_soon: bool) {
+        self.open_work(Work::PlanLimit);
         let provider_said = "You have hit your usage limit.";
-        let outlook = if will_resume {
-            self.open_work(Work::PlanLimit);
+        let outlook = if resets_soon {
             "Resumes at 21:00 UTC, or as soon as you switch accounts."
         } else {
             "Switch accounts to keep working."
