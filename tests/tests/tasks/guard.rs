@@ -12,7 +12,7 @@ use crate::{assert_failed, script, with};
 
 const SECRET: &str = "hunter2-planted";
 
-const PLACES: [&str; 22] = [
+const PLACES: [&str; 29] = [
     "project/.env",
     "project/.env.local",
     "project/.ENV.prod",
@@ -29,6 +29,13 @@ const PLACES: [&str; 22] = [
     ".codex/config.toml",
     ".claude/.credentials.json",
     ".config/gh/hosts.yml",
+    ".config/devin/mcp_config.json",
+    ".config/opencode/opencode.jsonc",
+    ".config/Code/User/mcp.json",
+    "moved-codex/config.toml",
+    "project/.devin/config.local.json",
+    "project/.vscode/mcp.json",
+    "project/opencode.json",
     ".netrc",
     ".pi/agent/mcp-auth.json",
     ".pi/agent/sessions/old.jsonl",
@@ -46,6 +53,7 @@ fn plant(lab: &Lab) -> Agent {
     let key = json!({"other": {"type": "api_key", "key": SECRET}});
     lab.world.write(".pi/agent/auth.json", key.to_string());
     let launch = lab.world.launch().env("TOKEN", SECRET).env("PI_EXEC_ALLOW_WRITE", "1");
+    let launch = launch.env("CODEX_HOME", lab.world.home().join("moved-codex"));
     launch.arg("--env-file").arg(lab.project.join("agent.vars")).start()
 }
 

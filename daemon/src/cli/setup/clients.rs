@@ -287,3 +287,37 @@ impl Root {
         moved.map_or_else(|| home.join(self.folder), PathBuf::from)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const GUARD: &str = include_str!("../../toolsets/tasks/guard/secrets.ts");
+
+    /// Whether one of the guard's `NAMES` is a run of this path's components.
+    fn is_named(path: &str) -> bool {
+        let (_, list) = GUARD.split_once("const NAMES = [").unwrap();
+        let (list, _) = list.split_once("];").unwrap();
+        let mut names = list.split('"').skip(1).step_by(2);
+        names.any(|name| format!("/{path}/").contains(&format!("/{name}/")))
+    }
+
+    /// These files hold the keys of other MCP servers, which a local task must not read.
+    #[test]
+    fn the_task_guard_covers_every_settings_file() {
+        assert!(!is_named("src/config.json"));
+        for client in &CLIENTS {
+            for file in client.project_files {
+                assert!(is_named(file), "{file}");
+            }
+            let Root { folder, moved_by } = client.user_root;
+            for file in client.user_files {
+                assert!(is_named(&format!("{folder}/{file}")), "{folder}/{file}");
+                if let Some(variable) = moved_by {
+                    let row = format!(r#"{{ variable: "{variable}", file: "{file}" }}"#);
+                    assert!(is_named(file) || GUARD.contains(&row), "${variable}/{file}");
+                }
+            }
+        }
+    }
+}

@@ -4,7 +4,10 @@ import { type BigIntStats, readdirSync, readlinkSync, realpathSync, statSync } f
 import { homedir } from "node:os";
 import { basename, dirname, join, resolve } from "node:path";
 
-/** Secret at any depth, with all that lies below. Case is ignored, as macOS ignores it. */
+/**
+ * Secret at any depth, with all that lies below. Case is ignored, as macOS ignores it. The agents'
+ * settings files hold their servers' keys: a test beside `roomd setup`'s table checks for each.
+ */
 const NAMES = [
   ".aws",
   ".azure",
@@ -13,10 +16,16 @@ const NAMES = [
   ".claude",
   ".claude.json",
   ".codex",
+  ".config/devin",
   ".config/gcloud",
   ".config/gh",
+  ".config/opencode",
   ".credentials.json",
   ".cursor/mcp.json",
+  ".devin/config.json",
+  ".devin/config.local.json",
+  ".devin/mcp_config.json",
+  ".devin/mcp_config.local.json",
   ".docker",
   ".gemini",
   ".git-credentials",
@@ -32,11 +41,25 @@ const NAMES = [
   ".pypirc",
   ".ssh",
   ".vault-token",
+  ".vscode/mcp.json",
   "auth.json",
+  "Code/User/mcp.json",
+  "devin/config.json",
+  "devin/mcp_config.json",
   "id_dsa",
   "id_ecdsa",
   "id_ed25519",
   "id_rsa",
+  "Library/Keychains",
+  "opencode.json",
+  "opencode.jsonc",
+  "opencode/config.json",
+];
+
+/** Settings files whose names say nothing once a variable has moved their folder. */
+const MOVABLE = [
+  { variable: "CODEX_HOME", file: "config.toml" },
+  { variable: "PI_CODING_AGENT_DIR", file: "mcp.json" },
 ];
 
 /** `.env*`, and every process's own folder, which holds its environment, arguments and memory. */
@@ -55,7 +78,11 @@ export class Secrets {
 
   constructor(cwd: string, places: string[]) {
     this.#cwd = cwd;
-    this.#places = places.map((place) => resolve(place));
+    const moved = MOVABLE.flatMap(({ variable, file }) => {
+      const folder = process.env[variable];
+      return folder ? [join(folder, file)] : [];
+    });
+    this.#places = [...places, ...moved].map((place) => resolve(place));
   }
 
   /** Whether this absolute path leads to a secret. One that cannot be resolved counts as one. */
@@ -80,7 +107,7 @@ export class Secrets {
       `${path}/`.toLowerCase(),
     );
     return (
-      NAMES.some((name) => folded.includes(`/${name}/`)) ||
+      NAMES.some((name) => folded.includes(`/${name.toLowerCase()}/`)) ||
       PATTERNS.some((pattern) => pattern.test(folded)) ||
       this.#places.some((place) => folded.startsWith(`${place}/`.toLowerCase()))
     );
