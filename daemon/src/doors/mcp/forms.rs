@@ -14,8 +14,9 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::Context;
+use crate::core::Call;
+use crate::core::clock::Expiry;
 use crate::core::consent::{Checkbox, Pending, Question, Verdict};
-use crate::core::{Call, clock};
 
 const FORM_KEY: &str = "consent";
 
@@ -23,7 +24,7 @@ pub struct Forms {
     timeout: Duration,
     /// The modern era's forms, by their `requestState`. They live in this connection's memory, so
     /// a state that is forged, used or older than the daemon answers nothing.
-    open: Mutex<HashMap<String, Pending>>,
+    open: Mutex<HashMap<String, (Pending, Expiry)>>,
 }
 
 pub enum Next {
@@ -49,11 +50,10 @@ impl Forms {
         if context.protocol_version().is_some_and(|era| era >= ProtocolVersion::V_2026_07_28) {
             let state = format!("{}/{}", pending.request_id, Uuid::new_v4());
             let mut open = self.open.lock();
-            open.retain(|_, other| {
-                other.expires_at > clock::now() && other.request_id != pending.request_id
+            open.retain(|_, (other, expiry)| {
+                !expiry.has_passed() && other.request_id != pending.request_id
             });
-            let expires_at = clock::after(self.timeout);
-            open.insert(state.clone(), Pending { expires_at, ..pending.clone() });
+            open.insert(state.clone(), (pending.clone(), Expiry::after(self.timeout)));
             let forms = [(FORM_KEY.to_owned(), InputRequest::Elicitation(request))];
             return Next::Reply(InputRequiredResult::new(Some(forms.into()), Some(state)));
         }
@@ -76,8 +76,8 @@ impl Forms {
         let response =
             request.input_responses.as_ref().and_then(|responses| responses.get(FORM_KEY));
         let may_ask = match pending {
-            Some(pending) if pending.expires_at <= clock::now() => false,
-            Some(pending) => record(&call, &pending, response.unwrap_or(&Value::Null)).await,
+            Some((_, expiry)) if expiry.has_passed() => false,
+            Some((pending, _)) => record(&call, &pending, response.unwrap_or(&Value::Null)).await,
             None => true,
         };
         (call.resumed(request_id), may_ask)
