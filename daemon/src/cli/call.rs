@@ -3,6 +3,7 @@
 use std::io::{self, Read};
 use std::process::ExitCode;
 
+use roomd_proto::json;
 use roomd_proto::limits::LINE_BYTES;
 use serde_json::{Map, Value};
 
@@ -42,6 +43,6 @@ impl Args {
         if text.len() > ARGUMENT_BYTES {
             return Err(refuse(format!("must be at most {ARGUMENT_BYTES} bytes")));
         }
-        serde_json::from_slice(&text).map_err(|why| refuse(format!("must be a JSON object: {why}")))
+        json::parse(&text).map_err(|why| refuse(format!("must be a JSON object: {why}")))
     }
 }

@@ -106,7 +106,7 @@ pub fn check(line: &str) -> Result<Message<'_>, Fault> {
 }
 
 /// Decodes every string and number, as the daemon will, and keeps none. Skipping them would let
-/// lone surrogates and `1e999` through.
+/// `1e999` through.
 #[derive(Clone, Copy)]
 struct Walk {
     /// How many more levels may open.

@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+use roomd_proto::json::repair;
 use roomd_proto::limits::CALLS_IN_FLIGHT;
 
 use super::check::{Fault, Message, check};
@@ -28,7 +29,7 @@ impl Session {
         match frame {
             Frame::TooLong(outline) => self.refuse(&outline, &Fault::TooLong),
             Frame::Line(bytes) => {
-                if let Err(fault) = self.client_line(&bytes) {
+                if let Err(fault) = self.client_line(&repair(&bytes)) {
                     self.refuse(&Outline::of(&bytes), &fault);
                 }
             }

@@ -58,7 +58,7 @@ fn a_line_that_the_daemon_could_not_read_is_still_answered_under_its_id() {
     let world = World::new();
     let mut agent = world.agent();
     for line in [
-        ping_with(r#""\ud83d""#).as_bytes(),
+        ping_with(r#""\ud83""#).as_bytes(),
         ping_with("1e999").as_bytes(),
         ping_with(r#"{"$serde_json::private::RawValue":1}"#).as_bytes(),
         b"{\"jsonrpc\":\"2.0\",\"method\":\"\xff\",\"id\":0}",
@@ -163,4 +163,19 @@ fn the_daemon_stalls_a_connection_that_stops_reading() {
 
     drop(visitor);
     eventually("the daemon lets it go", || clients(&world) == Some(1));
+}
+
+#[test]
+fn half_an_emoji_in_a_call_becomes_a_replacement_character() {
+    let cloud = Cloud::new();
+    let (thread, mut agent) = (cloud.cloudroom.add_thread(PERSONAL), cloud.agent());
+    let params = json!({"name": "thread_tell", "arguments": crate::tell(&thread, "Cut HALF")});
+    let call = json!({"jsonrpc": "2.0", "id": 0, "method": "tools/call", "params": params});
+    let reply = reply_to(&mut agent, call.to_string().replace("HALF", r"\ud83d"));
+    assert_eq!(reply["result"]["isError"], false, "{reply}");
+
+    let arguments = crate::tell(&thread, "Typed HALF").to_string().replace("HALF", r"\ud83d");
+    cloud.world.roomd(&["call", "thread_tell", &arguments]).ok();
+    let prompts = ["Cut \u{fffd}", "Typed \u{fffd}"];
+    assert_eq!(prompts.map(|prompt| cloud.cloudroom.times_ran(prompt)), [1, 1]);
 }

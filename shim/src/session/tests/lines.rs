@@ -36,7 +36,7 @@ fn a_bad_line_is_refused_under_its_id_and_goes_no_further() {
     let rows = [
         ("hello".to_owned(), json!(null), -32700),
         (r#"{"jsonrpc":"2.0","id":7,"method":"#.into(), json!(7), -32700),
-        (with(r#""\ud83d""#), json!(7), -32700),
+        (with(r#""\ud83""#), json!(7), -32700),
         (with("1e999"), json!(7), -32700),
         (with(&deep), json!(7), -32600),
         (with(r#"{"$serde_json::private::RawValue":1}"#), json!(7), -32600),
@@ -66,7 +66,7 @@ fn an_unreadable_answer_fails_the_question_and_no_request() {
     let mut bench = Bench::legacy();
     bench.daemon(request(json!(0), "elicitation/create", json!({})));
     let id = bench.client_gets()[0]["id"].take();
-    let answer = format!("{{\"jsonrpc\":\"2.0\",\"id\":{id},\"result\":\"\\ud83d\"}}\n");
+    let answer = format!("{{\"jsonrpc\":\"2.0\",\"id\":{id},\"result\":\"\\ud83\"}}\n");
     bench.session.client_sent(answer.as_bytes());
 
     assert!(bench.client_gets().is_empty());
