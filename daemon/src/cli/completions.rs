@@ -1,12 +1,12 @@
 //! `roomd completions`.
 
-use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::CommandFactory;
 use clap_complete::Shell;
 use serde_json::json;
 
+use super::output::print;
 use super::{Cli, Options};
 use crate::core::view::View;
 
@@ -31,7 +31,7 @@ impl Args {
                 json!({ "shell": self.shell.to_string(), "script": String::from_utf8(script)? });
             options.output().show(&data, &View::new())?;
         } else {
-            io::stdout().write_all(&script)?;
+            print(String::from_utf8(script)?)?;
         }
         Ok(ExitCode::SUCCESS)
     }

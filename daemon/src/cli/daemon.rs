@@ -1,12 +1,12 @@
 //! `roomd status`, `socket` and `shutdown`. None of them starts a daemon.
 
-use std::io::{self, Write};
 use std::process::ExitCode;
 
 use serde_json::json;
 
 use super::Options;
 use super::link::Daemon;
+use super::output::print;
 use crate::core::view::View;
 use crate::doors::terminal::Order;
 
@@ -27,7 +27,7 @@ pub fn status(options: &Options) -> anyhow::Result<ExitCode> {
 pub fn socket(options: &Options) -> anyhow::Result<ExitCode> {
     let socket = options.daemon()?.client.paths.socket().display().to_string();
     let text = if options.json { format!("{:#}", json!({ "socket": socket })) } else { socket };
-    writeln!(io::stdout(), "{text}")?;
+    print(format_args!("{text}\n"))?;
     Ok(ExitCode::SUCCESS)
 }
 

@@ -12,6 +12,7 @@ mod logs;
 mod ls;
 mod output;
 mod program;
+mod prompt;
 mod requests;
 mod send;
 mod service;
@@ -35,7 +36,7 @@ use crate::server::Serve;
 const EXAMPLES: &str = "\
 Examples:
   roomd spawn --repo acme/shop --wait 'Fix the flaky checkout test'
-  git diff | roomd tell k7m2
+  git diff | roomd tell k7m2 'Review this' -
   roomd logs -f k7m2
 
 Any id may be shortened to a unique start, with or without its thr_.";
@@ -121,9 +122,9 @@ pub fn main() -> ExitCode {
         Command::Wait(args) => args.run(&options),
         Command::Stop(args) => args.run(&options),
         Command::Ls(args) => args.run(&options),
-        Command::Watch(args) => args.run(&options),
+        Command::Watch(args) => args.run(&options).or_else(output::end_stream),
         Command::Show(args) => args.run(&options),
-        Command::Logs(args) => args.run(&options),
+        Command::Logs(args) => args.run(&options).or_else(output::end_stream),
         Command::Diff(args) => args.run(&options),
         Command::Checkout(args) => args.run(&options),
         Command::Approve(args) => args.run(&options),

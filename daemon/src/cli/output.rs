@@ -1,5 +1,8 @@
 //! Printing: a view or its JSON, colour only where it is wanted, and silence on a closed pipe.
+//!
+//! A reader that has gone is no error, and the command goes on to its own exit status.
 
+use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 use std::os::fd::AsFd;
 use std::path::Path;
@@ -22,8 +25,8 @@ pub struct Output {
 impl Output {
     pub fn show(&self, data: &impl Serialize, view: &View) -> io::Result<()> {
         match self.json {
-            true => writeln!(io::stdout(), "{:#}", json!(data)),
-            false => anstream::stdout().write_all(view.terminal(columns()).as_bytes()),
+            true => print(format_args!("{:#}\n", json!(data))),
+            false => write_unless_closed(anstream::stdout(), view.terminal(columns())),
         }
     }
 
@@ -34,7 +37,7 @@ impl Output {
 
     /// For the person, and not for whatever reads the output.
     pub fn aside(&self, view: &View) -> io::Result<()> {
-        anstream::stderr().write_all(view.terminal(Size::of(io::stderr()).columns).as_bytes())
+        write_unless_closed(anstream::stderr(), view.terminal(Size::of(io::stderr()).columns))
     }
 
     /// Texts that are meant to be copied, each under the name of its file.
@@ -46,16 +49,10 @@ impl Output {
         let with_name = |(path, text): &(String, String)| {
             format!("==> {} <==\n{}\n", inert::line(path), inert::block(text).trim_end())
         };
-        io::stdout().write_all(Vec::from_iter(files.iter().map(with_name)).join("\n").as_bytes())
+        print(Vec::from_iter(files.iter().map(with_name)).join("\n"))
     }
 
     pub fn failure(&self, error: &anyhow::Error) -> ExitCode {
-        if error
-            .downcast_ref::<io::Error>()
-            .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
-        {
-            return ExitCode::SUCCESS;
-        }
         let message = format!("{error:#}");
         let (error, view) = match error.downcast_ref::<Error>() {
             Some(error) => (error.clone(), error.view()),
@@ -70,6 +67,31 @@ impl Output {
             false => self.aside(&view),
         };
         ExitCode::FAILURE
+    }
+}
+
+/// Writes text to standard output as it is.
+pub fn print(text: impl Display) -> io::Result<()> {
+    write_unless_closed(io::stdout(), text)
+}
+
+/// Writes a line for the person to standard error.
+pub fn note(line: &str) -> io::Result<()> {
+    write_unless_closed(io::stderr(), format_args!("{line}\n"))
+}
+
+fn write_unless_closed(mut stream: impl Write, text: impl Display) -> io::Result<()> {
+    match stream.write_all(text.to_string().as_bytes()) {
+        Err(cause) if cause.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => written,
+    }
+}
+
+/// For a command that prints until its reader leaves, and has no verdict to give.
+pub fn end_stream(error: anyhow::Error) -> anyhow::Result<ExitCode> {
+    match error.downcast_ref::<io::Error>() {
+        Some(cause) if cause.kind() == io::ErrorKind::BrokenPipe => Ok(ExitCode::SUCCESS),
+        _ => Err(error),
     }
 }
 

@@ -1,20 +1,19 @@
 //! `roomd spawn` and `roomd tell`.
 
-use std::io::{self, IsTerminal, Read, Write};
 use std::process::ExitCode;
 
 use serde::Serialize;
 use serde_json::Value;
 use uuid::Uuid;
 
-use super::Options;
 use super::ids::Kind;
 use super::link::Daemon;
+use super::output::{note, print};
 use super::wait::{Patience, Wait};
-use crate::core::Error;
+use super::{Options, prompt};
 use crate::core::view;
 use crate::toolsets::cloudroom::message::{SPAWN, TELL};
-use crate::toolsets::cloudroom::names::{Mode, PROMPT_BYTES};
+use crate::toolsets::cloudroom::names::Mode;
 
 #[derive(clap::Args, Serialize)]
 pub struct Spawn {
@@ -50,6 +49,10 @@ pub struct Tell {
 struct Message {
     /// What to do. Without it, or with -, it is read from standard input
     prompt: Option<String>,
+    /// A - after the prompt appends standard input to it
+    #[arg(value_name = "-", value_parser = ["-"], hide_possible_values = true)]
+    #[serde(skip)]
+    append_input: Option<String>,
     /// The remote agent, such as codex, claude-code or pi. Give a model with it
     #[arg(short, long)]
     provider: Option<String>,
@@ -95,19 +98,7 @@ impl Tell {
 
 impl Message {
     fn read_prompt(&mut self) -> anyhow::Result<()> {
-        if self.prompt.as_deref().is_some_and(|prompt| prompt != "-") {
-            return Ok(());
-        }
-        if io::stdin().is_terminal() {
-            writeln!(io::stderr(), "Type the prompt, then Ctrl-D on a line of its own.")?;
-        }
-        // One byte too many is enough for the tool to refuse it, wherever that cuts a character.
-        let mut bytes = Vec::new();
-        io::stdin().take(PROMPT_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-        if bytes.len() <= PROMPT_BYTES && str::from_utf8(&bytes).is_err() {
-            return Err(Error::invalid("prompt", "must be UTF-8 text").into());
-        }
-        self.prompt = Some(String::from_utf8_lossy(&bytes).into_owned());
+        self.prompt = Some(prompt::gather(self.prompt.take(), self.append_input.is_some())?);
         Ok(())
     }
 
@@ -124,12 +115,13 @@ impl Message {
         let request = field("request_id");
         if self.wait {
             options.output().aside(&sent.view)?;
-            writeln!(io::stderr())?;
+            note("")?;
             let wait = Wait { ids: vec![request.to_owned()], any: false, timeout: self.timeout };
             return wait.run_on(options, daemon);
         }
         if self.quiet && !options.json {
-            writeln!(io::stdout(), "{}", if tool == SPAWN { field("thread_id") } else { request })?;
+            let id = if tool == SPAWN { field("thread_id") } else { request };
+            print(format_args!("{id}\n"))?;
             return Ok(ExitCode::SUCCESS);
         }
         let next = view::name(&format!("roomd wait {}", request.get(..8).unwrap_or(request)));

@@ -1,6 +1,6 @@
 //! `roomd wait`.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 use std::str::FromStr;
 use std::time::Duration;
@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::ids::Kind;
 use super::link::Daemon;
-use super::{Options, live};
+use super::{Options, live, output};
 use crate::core::jobs::State;
 use crate::core::view::{self, Tone, inert};
 use crate::doors::terminal::Done;
@@ -60,7 +60,7 @@ struct Answer {
 }
 
 /// Of several, the last in this order is the exit status.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Verdict {
     Completed,
     HeldUp,
@@ -86,7 +86,7 @@ impl Wait {
             (done, waited) = self.ask(daemon, &ids, patience)?;
         }
         print(options, &done, &waited)?;
-        Ok(waited.verdict().into())
+        Ok(waited.verdict(self.any).into())
     }
 
     fn ask(
@@ -112,7 +112,7 @@ fn print(options: &Options, done: &Done, waited: &Waited) -> io::Result<()> {
         [only] if !options.json && !io::stdout().is_terminal() => match &only.answer {
             Some(Answer { text }) if only.state == State::Completed && !only.stale => {
                 let text = inert::block(text);
-                writeln!(io::stdout(), "{}", text.strip_suffix('\n').unwrap_or(&text))
+                output::print(format_args!("{}\n", text.strip_suffix('\n').unwrap_or(&text)))
             }
             _ => output.aside(&done.view),
         },
@@ -121,7 +121,7 @@ fn print(options: &Options, done: &Done, waited: &Waited) -> io::Result<()> {
 }
 
 impl Waited {
-    fn verdict(&self) -> Verdict {
+    fn verdict(&self, any: bool) -> Verdict {
         let of = |outcome: &Outcome| match outcome.state {
             _ if outcome.error_code.is_some() => Verdict::Fault,
             State::Queued | State::Running if self.timed_out => Verdict::TimedOut,
@@ -132,7 +132,13 @@ impl Waited {
             State::Failed | State::Interrupted | State::Cancelled => Verdict::Failed,
             State::NeedsInput | State::Paused | State::Unknown => Verdict::HeldUp,
         };
-        self.results.iter().map(of).max().unwrap_or(Verdict::Fault)
+        let completed = self.results.iter().filter(|one| one.state == State::Completed).count();
+        let needed = if any { 1 } else { self.results.len() };
+        match self.results.iter().map(of).max() {
+            // Whatever ended the wait early, work that goes on has not completed.
+            Some(Verdict::Completed) if completed < needed => Verdict::TimedOut,
+            worst => worst.unwrap_or(Verdict::Fault),
+        }
     }
 }
 
@@ -157,5 +163,26 @@ impl FromStr for Patience {
         let time = format!("{text}{unit}").parse::<jiff::SignedDuration>().ok();
         let time = time.and_then(|time| Duration::try_from(time).ok());
         time.map(Self).ok_or("must be seconds, or a time such as 500ms, 90s, 5m or 1h30m")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wait_that_returns_early_succeeds_only_if_the_work_completed() {
+        let rows: [(&[&str], bool, Verdict); 5] = [
+            (&["running"], false, Verdict::TimedOut),
+            (&["running", "queued"], true, Verdict::TimedOut),
+            (&["running", "completed"], false, Verdict::TimedOut),
+            (&["running", "completed"], true, Verdict::Completed),
+            (&["running", "needs_input"], false, Verdict::HeldUp),
+        ];
+        for (states, any, expected) in rows {
+            let results = Vec::from_iter(states.iter().map(|state| json!({ "state": state })));
+            let waited = Waited::deserialize(json!({ "timed_out": false, "results": results }));
+            assert_eq!(waited.unwrap().verdict(any), expected, "{states:?}, any: {any}");
+        }
     }
 }

@@ -80,3 +80,29 @@ fn completions_know_commands_options_and_states() {
     }
     assert_eq!(world.daemon_pid(), None);
 }
+
+#[test]
+fn a_closed_pipe_never_turns_a_failure_into_success() {
+    let cloud = Cloud::new();
+    let (thread, request) = running(&cloud, "Go");
+    thread.fail("It broke.");
+    let rows: [(&[&str], i32); 6] = [
+        (&["wait", &request], 3),
+        (&["spawn", "--wait", "--timeout", "0", "Held"], 124),
+        (&["show", "thr_nosuchthread"], 1),
+        (&["service", "status"], 1),
+        (&["doctor", "--env-file", "absent.env"], 1),
+        (&["status", "--env-file", "elsewhere.env"], 1),
+    ];
+    let elsewhere = cloud.world.home().join("elsewhere");
+    cloud.world.write("elsewhere.env", format!("ROOMD_STATE_DIR={}\n", elsewhere.display()));
+    for (command, expected) in rows {
+        for format in [&[][..], &["--json"]] {
+            let (reader, closed) = io::pipe().unwrap();
+            drop(reader);
+            let mut program = roomd(&cloud.world, format);
+            program.args(command).stdout(closed.try_clone().unwrap()).stderr(closed);
+            assert_eq!(program.status().unwrap().code(), Some(expected), "{command:?} {format:?}");
+        }
+    }
+}

@@ -1,8 +1,8 @@
 //! `spawn`, `tell` and `stop`.
 
-use roomd_tests::{Cloud, new_request_id};
+use roomd_tests::{Cloud, Run, new_request_id};
 
-use crate::{error, json, running, text, titled, with_input};
+use crate::{error, json, roomd, running, text, titled, with_input};
 
 #[test]
 fn spawn_passes_every_option_on() {
@@ -103,4 +103,45 @@ fn a_spawn_that_needs_consent_asks_only_on_a_terminal() {
     assert!(terminal.answer("y").contains("Typed"));
     assert!(terminal.ok().contains("Started thr_"));
     assert_eq!(["Piped", "Typed"].map(|prompt| cloud.cloudroom.times_ran(prompt)), [0, 1]);
+}
+
+#[test]
+fn a_prompt_with_unread_input_is_refused_and_the_input_is_left_unread() {
+    let cloud = Cloud::new();
+    let thread = titled(&cloud, "Notes");
+    cloud.world.write("diff", "+line\n");
+    let tell = format!("roomd tell {} Review", thread.id);
+    for command in ["roomd spawn Review", &tell] {
+        for script in [
+            format!("{{ {command}; echo $?; cat; }} <diff"),
+            format!("cat diff | {{ {command}; echo $?; cat; }}"),
+            format!("(sleep 0.3; cat diff) | {{ {command}; echo $?; cat; }}"),
+        ] {
+            let run = Run::of(cloud.world.command("sh").args(["-c", &script]));
+            assert_eq!(run.stdout, "1\n+line\n", "{script}");
+            assert!(run.stderr.contains("`-`") && run.stderr.contains("</dev/null"), "{run:?}");
+        }
+    }
+    assert_eq!(cloud.cloudroom.count_writes(), 0);
+}
+
+#[test]
+fn a_trailing_dash_appends_the_input_to_the_prompt() {
+    let cloud = Cloud::new();
+    let thread = titled(&cloud, "Notes");
+    with_input(&cloud.world, &["spawn", "Review", "-"], "+one\n").ok();
+    with_input(&cloud.world, &["tell", &thread.id, "Review", "-"], "+two\n").ok();
+    with_input(&cloud.world, &["spawn", "Alone", "-"], "").ok();
+    let prompts = ["Review\n\n+one\n", "Review\n\n+two\n", "Alone"];
+    assert_eq!(prompts.map(|prompt| cloud.cloudroom.times_ran(prompt)), [1, 1, 1]);
+}
+
+#[test]
+fn empty_input_or_an_idle_pipe_does_not_hold_a_prompt_back() {
+    let cloud = Cloud::new();
+    with_input(&cloud.world, &["spawn", "Empty"], "").ok();
+    let (idle, _writer) = std::io::pipe().unwrap();
+    let run = Run::of(roomd(&cloud.world, &["spawn", "Idle"]).stdin(idle));
+    assert!(run.status.success() && run.stderr.contains("was not read"), "{run:?}");
+    assert_eq!(["Empty", "Idle"].map(|prompt| cloud.cloudroom.times_ran(prompt)), [1, 1]);
 }

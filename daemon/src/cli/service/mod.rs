@@ -140,7 +140,7 @@ fn uninstall(daemon: &mut Daemon, units: &Units) -> anyhow::Result<bool> {
 /// Lets the running daemon, if any, finish its writes and tasks, and waits for it to go.
 fn retire(daemon: &mut Daemon) -> anyhow::Result<()> {
     if daemon.is_running()? {
-        eprintln!("Waiting for the running daemon to finish its work.");
+        super::output::note("Waiting for the running daemon to finish its work.")?;
     }
     daemon.shut_down(&Order::Retire).map(drop)
 }

@@ -1,0 +1,79 @@
+//! A command's prompt: its argument, its standard input, or both. Input is never dropped in silence.
+
+use std::io::{self, IsTerminal, Read};
+use std::time::Duration;
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::fs::{FileType, fstat, tell};
+use rustix::io::{ioctl_fionread, retry_on_intr};
+
+use super::output::note;
+use crate::core::Error;
+use crate::toolsets::cloudroom::names::PROMPT_BYTES;
+
+/// How long the command before this one in a pipeline gets to write its first byte.
+const PIPE_WAIT: Duration = Duration::from_secs(2);
+
+/// A socket comes from a program such as Node, which tends to leave it open with nothing to send.
+const SOCKET_WAIT: Duration = Duration::from_millis(250);
+
+enum Input {
+    None,
+    Unread,
+    /// Open, with nothing in it so far.
+    Idle,
+}
+
+/// `append_input` is whether a `-` followed the argument.
+pub fn gather(argument: Option<String>, append_input: bool) -> anyhow::Result<String> {
+    let Some(prompt) = argument.filter(|prompt| prompt != "-") else { return read_input() };
+    if append_input {
+        let input = read_input()?;
+        return Ok(if input.is_empty() { prompt } else { format!("{prompt}\n\n{input}") });
+    }
+    match peek_at_input()? {
+        Input::None => {}
+        // It may be meant for this prompt, or for a `while read` loop around the command.
+        Input::Unread => {
+            let rule = "was given as an argument, and standard input holds more. Nothing was sent";
+            let remedies =
+                "Put `-` after the prompt to append the input, or add `</dev/null` to ignore it.";
+            return Err(Error::invalid("prompt", rule).guide(remedies).into());
+        }
+        Input::Idle => note(
+            "Standard input is open but empty so far, and was not read. Put `-` after the prompt \
+             to wait for it, or add `</dev/null` to ignore it.",
+        )?,
+    }
+    Ok(prompt)
+}
+
+fn read_input() -> anyhow::Result<String> {
+    if io::stdin().is_terminal() {
+        note("Type the prompt, then Ctrl-D on a line of its own.")?;
+    }
+    // One byte too many is enough for the tool to refuse it, wherever that cuts a character.
+    let mut bytes = Vec::new();
+    io::stdin().take(PROMPT_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    if bytes.len() <= PROMPT_BYTES && str::from_utf8(&bytes).is_err() {
+        return Err(Error::invalid("prompt", "must be UTF-8 text").into());
+    }
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+/// Consumes nothing, since the input may belong to someone else.
+fn peek_at_input() -> io::Result<Input> {
+    let stdin = io::stdin();
+    let file = fstat(&stdin)?;
+    let wait = match FileType::from_raw_mode(file.st_mode) {
+        FileType::RegularFile if tell(&stdin)? < file.st_size as u64 => return Ok(Input::Unread),
+        FileType::Fifo => PIPE_WAIT,
+        FileType::Socket => SOCKET_WAIT,
+        _ => return Ok(Input::None),
+    };
+    let wait = Timespec::try_from(wait).map_err(io::Error::other)?;
+    if retry_on_intr(|| poll(&mut [PollFd::new(&stdin, PollFlags::IN)], Some(&wait)))? == 0 {
+        return Ok(Input::Idle);
+    }
+    Ok(if ioctl_fionread(&stdin)? > 0 { Input::Unread } else { Input::None })
+}
