@@ -8,6 +8,7 @@
 //! Releases of different ages meet here, so unknown fields are ignored and new ones need defaults.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
@@ -29,6 +30,18 @@ pub const DELIVERED_METHOD: &str = "notifications/roomd/delivered";
 /// Comes before a call that is sent again, so that a wait does not start over:
 /// `{"id": 7, "age_ms": 30000}`.
 pub const RESENT_METHOD: &str = "notifications/roomd/resent";
+
+/// Gives the time since the shim connected: `{"ms": 30000}`. The calls that follow were made at
+/// most [`CLOCK_STEP`] later, so their deadlines hold however long they lie in the socket.
+pub const CLOCK_METHOD: &str = "notifications/roomd/clock";
+pub const CLOCK_STEP: Duration = Duration::from_millis(100);
+
+/// How often a waiting client gets a sign of life. The shim asks with a `ping`; a terminal command
+/// is sent a space.
+pub const HEARTBEAT: Duration = Duration::from_secs(1);
+
+/// The most heartbeats in a row that a client lets the daemon miss.
+pub const MAX_MISSED_HEARTBEATS: u32 = 9;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Greeting {
@@ -68,11 +81,14 @@ pub enum Role {
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(tag = "welcome", rename_all = "snake_case")]
 pub enum Welcome {
-    Ready,
-    /// Asking again will not help: a bad setting, a failed challenge, too many connections.
-    Refused {
-        reason: String,
+    Ready {
+        /// After missing this many heartbeats in a row, the daemon counts as stuck. Release 0.1.0
+        /// gives no number, and sends a terminal no heartbeats.
+        #[serde(default)]
+        max_missed_heartbeats: Option<u32>,
     },
+    /// Asking again will not help: a bad setting, a failed challenge, too many connections.
+    Refused { reason: String },
     /// The daemon is on its way out. Connect again, to its successor.
     Leaving,
 }

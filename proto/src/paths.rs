@@ -75,7 +75,7 @@ impl Paths {
         &self.socket
     }
 
-    /// Held by the daemon for as long as it lives.
+    /// Held by the daemon for as long as it lives. It holds that daemon's pid.
     pub fn lifetime_lock(&self) -> PathBuf {
         self.state.join("roomd.lock")
     }
@@ -93,6 +93,12 @@ impl Paths {
     /// The file that answers a challenge.
     pub fn proof(&self, challenge: Uuid) -> PathBuf {
         self.state.join("proofs").join(challenge.to_string())
+    }
+
+    /// An empty file that the daemon keeps for a full disk. A client that cannot create its proof
+    /// renames this one, which takes the same right to write in the folder.
+    pub fn spare_proof(&self) -> PathBuf {
+        self.state.join("proofs").join("spare")
     }
 
     pub fn journal(&self) -> PathBuf {

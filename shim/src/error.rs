@@ -1,6 +1,6 @@
 //! Why no daemon could be reached. Each message is one line: the diagnosis, then what to do.
 
-use std::io;
+use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 
 use roomd_proto::{environment, paths};
@@ -20,6 +20,10 @@ pub enum Error {
     Refused(String),
     #[error("cannot use {} ({cause}); this program must run outside any sandbox that forbids it", path.display())]
     Denied { path: PathBuf, cause: io::Error },
+    #[error("cannot create {} because the disk is full ({cause}); free some space", path.display())]
+    DiskFull { path: PathBuf, cause: io::Error },
+    #[error("cannot use {} ({cause})", path.display())]
+    Io { path: PathBuf, cause: io::Error },
     #[error("another user is listening on {}; nothing was sent; remove that file", .0.display())]
     ForeignPeer(PathBuf),
     #[error("another process has held {} for too long; end the stuck room-mcp or roomd", .0.display())]
@@ -34,8 +38,29 @@ pub enum Error {
     ServiceDown(String),
     #[error("the daemon on {} does not answer; end that `roomd serve` process and try again", .0.display())]
     Unresponsive(PathBuf),
+    #[error(
+        "the daemon (pid {0}) does not answer; if it is stopped, resume it with `kill -CONT {0}`, or else end it with `kill -KILL {0}`"
+    )]
+    Stuck(u32),
     #[error("the daemon is still finishing its work before it exits; try again shortly")]
     StillLeaving,
     #[error("the daemon keeps exiting or hanging up; see {}, or run `roomd serve` to watch it", .0.display())]
     Unsteady(PathBuf),
+}
+
+impl Error {
+    /// Names the cause of a failure to open or create a file.
+    pub(crate) fn of_file(path: PathBuf, cause: io::Error) -> Self {
+        match cause.kind() {
+            ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem => {
+                Self::Denied { path, cause }
+            }
+            _ if is_disk_full(&cause) => Self::DiskFull { path, cause },
+            _ => Self::Io { path, cause },
+        }
+    }
+}
+
+pub(crate) fn is_disk_full(cause: &io::Error) -> bool {
+    matches!(cause.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded)
 }

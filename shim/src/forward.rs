@@ -9,11 +9,13 @@ use std::os::unix::net::UnixStream;
 use std::thread::{self, JoinHandle};
 use std::time::Instant;
 
+use roomd_proto::handshake::{CLOCK_STEP, MAX_MISSED_HEARTBEATS};
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::Errno;
 use rustix::stdio::{stdin, stdout};
 
 use crate::session::{Due, Session};
+use crate::watchdog::{Action, Watchdog};
 use crate::{Client, Error, Link};
 
 const READ_BYTES: usize = 16 << 10;
@@ -25,7 +27,7 @@ const WRITE_BYTES: usize = 4096;
 enum Daemon {
     Linked {
         client: Client,
-        socket: UnixStream,
+        connection: Connection,
     },
     /// `done` reaches its end when the thread does.
     Dialling {
@@ -33,6 +35,15 @@ enum Daemon {
         done: PipeReader,
     },
     Away(Client),
+}
+
+struct Connection {
+    socket: UnixStream,
+    pid: u32,
+    watchdog: Watchdog,
+    opened: Instant,
+    /// When the daemon was last told the time.
+    time_told: Option<Instant>,
 }
 
 /// Which of the three has something to offer.
@@ -54,6 +65,7 @@ pub fn run(client: Client, link: Option<Link>) -> io::Result<()> {
     let mut buffer = [0; READ_BYTES];
     loop {
         let now = Instant::now();
+        daemon = daemon.watch(&mut session, now);
         let (leave, dial) = (session.exit_due(), daemon.dial_due(&session));
         if leave.has_come(now) {
             return Ok(());
@@ -62,7 +74,7 @@ pub fn run(client: Client, link: Option<Link>) -> io::Result<()> {
             daemon = daemon.dial()?;
             continue;
         }
-        let ready = wait(&session, &daemon, leave.min(dial))?;
+        let ready = wait(&session, &daemon, leave.min(dial).min(daemon.watch_due()))?;
         if ready.client_gone {
             return Ok(());
         }
@@ -71,7 +83,10 @@ pub fn run(client: Client, link: Option<Link>) -> io::Result<()> {
             match rustix::io::read(stdin(), &mut buffer) {
                 Err(Errno::INTR | Errno::AGAIN) => {}
                 Ok(0) | Err(_) => session.client_ended(Instant::now()),
-                Ok(count) => session.client_sent(&buffer[..count]),
+                Ok(count) => {
+                    daemon.tell_time(&mut session, Instant::now());
+                    session.client_sent(&buffer[..count]);
+                }
             }
         }
         if ready.stdout {
@@ -126,12 +141,55 @@ impl Daemon {
         link.writer.set_nonblocking(true)?;
         session.linked(link.greeting.version, Instant::now());
         session.daemon_sent(link.reader.buffer());
-        Ok(Self::Linked { client, socket: link.writer })
+        let connection = Connection {
+            socket: link.writer,
+            pid: link.greeting.pid,
+            watchdog: Watchdog::new(link.max_missed_heartbeats.unwrap_or(MAX_MISSED_HEARTBEATS)),
+            opened: link.opened,
+            time_told: None,
+        };
+        Ok(Self::Linked { client, connection })
+    }
+
+    /// Hangs up on a daemon that has gone silent. If it wakes, that cancels what it has not sent.
+    fn watch(self, session: &mut Session, now: Instant) -> Self {
+        let Self::Linked { client, mut connection } = self else { return self };
+        if !session.expects_reply() {
+            connection.watchdog.reset();
+            return Self::Linked { client, connection };
+        }
+        match connection.watchdog.check(now) {
+            Action::Wait => {}
+            Action::Ping => session.ping(),
+            Action::GiveUp => {
+                session.unlinked(false, now);
+                session.unreachable(&Error::Stuck(connection.pid).to_string(), now);
+                return Self::Away(client);
+            }
+        }
+        Self::Linked { client, connection }
+    }
+
+    fn watch_due(&self) -> Due {
+        match self {
+            Self::Linked { connection, .. } => connection.watchdog.due(),
+            _ => Due::Never,
+        }
+    }
+
+    /// A burst of calls shares one such line.
+    fn tell_time(&mut self, session: &mut Session, now: Instant) {
+        if let Self::Linked { connection, .. } = self
+            && connection.time_told.is_none_or(|told| now - told >= CLOCK_STEP)
+        {
+            connection.time_told = Some(now);
+            session.tell_time(now - connection.opened);
+        }
     }
 
     fn descriptor(&self) -> Option<BorrowedFd<'_>> {
         match self {
-            Self::Linked { socket, .. } => Some(socket.as_fd()),
+            Self::Linked { connection, .. } => Some(connection.socket.as_fd()),
             Self::Dialling { done, .. } => Some(done.as_fd()),
             Self::Away(_) => None,
         }
@@ -157,9 +215,12 @@ impl Daemon {
 
     fn receive(self, session: &mut Session, buffer: &mut [u8]) -> io::Result<Self> {
         match self {
-            Self::Linked { client, mut socket } => {
-                match socket.read(buffer) {
-                    Ok(count @ 1..) => session.daemon_sent(&buffer[..count]),
+            Self::Linked { client, mut connection } => {
+                match connection.socket.read(buffer) {
+                    Ok(count @ 1..) => {
+                        connection.watchdog.reset();
+                        session.daemon_sent(&buffer[..count]);
+                    }
                     Err(cause) if is_passing(&cause) => {}
                     Ok(0) | Err(_) => {
                         // Only a daemon that was told to go takes its socket with it.
@@ -168,7 +229,7 @@ impl Daemon {
                         return Ok(Self::Away(client));
                     }
                 }
-                Ok(Self::Linked { client, socket })
+                Ok(Self::Linked { client, connection })
             }
             Self::Dialling { thread, .. } => match thread.join() {
                 Ok((client, Ok(link))) => Self::adopt(client, link, session),
@@ -183,9 +244,9 @@ impl Daemon {
     }
 
     fn send(&mut self, session: &mut Session) {
-        let Self::Linked { socket, .. } = self else { return };
+        let Self::Linked { connection, .. } = self else { return };
         while !session.for_daemon().is_empty() {
-            match socket.write(session.for_daemon()) {
+            match connection.socket.write(session.for_daemon()) {
                 Ok(count) => session.daemon_took(count, Instant::now()),
                 Err(cause) if is_passing(&cause) => return,
                 // Its last replies may still be unread. The end of those ends the link.

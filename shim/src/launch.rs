@@ -7,7 +7,7 @@ use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use roomd_proto::paths::{self, Paths, STATE_DIR_VARIABLE};
 
@@ -31,14 +31,14 @@ pub struct StartLock {
 impl StartLock {
     pub fn take(paths: &Paths) -> Result<Self, Error> {
         let path = paths.start_lock();
-        let denied = |cause| Error::Denied { path: path.clone(), cause };
-        let file = File::options().create(true).append(true).open(&path).map_err(denied)?;
+        let unusable = |cause| Error::of_file(path.clone(), cause);
+        let file = File::options().create(true).append(true).open(&path).map_err(unusable)?;
         // A blocking file lock cannot time out.
         let mut retry = Retry::new();
         loop {
             match file.try_lock() {
                 Ok(()) => return Ok(Self { paths: paths.clone(), _held: file }),
-                Err(TryLockError::Error(cause)) => return Err(denied(cause)),
+                Err(TryLockError::Error(cause)) => return Err(unusable(cause)),
                 Err(TryLockError::WouldBlock) if retry.pause() => {}
                 Err(TryLockError::WouldBlock) => return Err(Error::StartLocked(path)),
             }
@@ -100,6 +100,15 @@ impl StartLock {
     }
 }
 
+/// The pid of the daemon that lives now. The socket's peer would not do: under systemd it is systemd.
+pub(crate) fn daemon_pid(paths: &Paths) -> Option<u32> {
+    let lock = File::open(paths.lifetime_lock()).ok()?;
+    if !matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)) {
+        return None;
+    }
+    io::read_to_string(lock).ok()?.trim().parse().ok()
+}
+
 struct Exit {
     succeeded: bool,
     timed_out: bool,
@@ -130,19 +139,21 @@ fn run(mut command: Command) -> io::Result<Exit> {
 
 /// Paces attempts at something that another process is about to finish.
 pub struct Retry {
-    began: Instant,
+    /// The sum of the pauses. Unlike the clock, it does not jump when this process is suspended.
+    spent: Duration,
 }
 
 impl Retry {
-    #[expect(clippy::new_without_default, reason = "it starts a clock")]
+    #[expect(clippy::new_without_default, reason = "it starts a count")]
     pub fn new() -> Self {
-        Self { began: Instant::now() }
+        Self { spent: Duration::ZERO }
     }
 
     /// Sleeps a tenth of the time spent so far. False once patience has run out.
     pub fn pause(&mut self) -> bool {
-        let spent = self.began.elapsed();
-        thread::sleep((spent / 10).clamp(Duration::from_millis(1), Duration::from_millis(200)));
-        spent < PATIENCE
+        let pause = (self.spent / 10).clamp(Duration::from_millis(1), Duration::from_millis(200));
+        thread::sleep(pause);
+        self.spent += pause;
+        self.spent < PATIENCE
     }
 }

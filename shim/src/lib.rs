@@ -8,8 +8,10 @@ mod error;
 mod forward;
 pub mod launch;
 mod link;
+mod proof;
 pub mod service;
 mod session;
+mod watchdog;
 
 pub use cli::main;
 pub use error::Error;

@@ -1,13 +1,16 @@
 //! The client's half of the handshake: from nothing to a stream of MCP lines.
 
 use std::env;
-use std::fs::{self, File};
+use std::fs;
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
+use interprocess::ConnectWaitMode;
 use interprocess::local_socket::traits::StreamCommon;
+use interprocess::local_socket::{ConnectOptions, GenericFilePath, ToFsName};
 use interprocess::os::unix::uds_local_socket::Stream;
 use roomd_proto::environment::Environment;
 use roomd_proto::handshake::{Greeting, Hello, Role, UPGRADE_REQUEST, Welcome};
@@ -16,7 +19,9 @@ use serde::de::DeserializeOwned;
 use uuid::Uuid;
 
 use crate::Error;
-use crate::launch::{PATIENCE, Retry, StartLock};
+use crate::error::is_disk_full;
+use crate::launch::{Retry, StartLock, daemon_pid};
+use crate::proof::Proof;
 use crate::service::Service;
 
 /// How many daemons one `connect` starts before it concludes that none will stay up.
@@ -24,6 +29,17 @@ const STARTS: u32 = 5;
 
 /// How many handshakes one `connect` sees torn before it concludes that none will finish.
 const TEARS: u32 = 20;
+
+/// How long a daemon may take over one step of the handshake. A socket's timeout starts afresh
+/// after this process was suspended, so a machine that slept does not run into it.
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// How many handshakes may time out while no daemon is known to live, as when a service manager
+/// holds the socket and has yet to start one.
+const TIMEOUTS: u32 = 6;
+
+/// How often a client on a full disk looks for the spare proof, which another may be using.
+const SPARE_PROOF_TRIES: u32 = 60;
 
 const HANDSHAKE_LINE_BYTES: u64 = 64 << 10;
 
@@ -40,6 +56,11 @@ pub struct Link {
     pub greeting: Greeting,
     pub reader: BufReader<UnixStream>,
     pub writer: UnixStream,
+    /// The time of a call is given to the daemon as the time since this. It is taken before the
+    /// daemon takes its own, so that no call can seem older than it is.
+    pub opened: Instant,
+    /// From the daemon's welcome.
+    pub max_missed_heartbeats: Option<u32>,
 }
 
 /// Why one attempt gave no link.
@@ -47,6 +68,8 @@ enum Miss {
     Absent,
     Leaving,
     Torn,
+    TimedOut,
+    DiskFull(Error),
     Final(Error),
 }
 
@@ -93,7 +116,7 @@ impl Client {
     /// Connects if a daemon is running, and never starts one.
     pub fn connect_running(&mut self) -> Result<Option<Link>, Error> {
         let mut retry = Retry::new();
-        let mut tears = 0;
+        let (mut tears, mut timeouts, mut spare_tries) = (0, 0, 0);
         loop {
             match self.attempt() {
                 Ok(link) => return Ok(Some(link)),
@@ -103,37 +126,56 @@ impl Client {
                 Err(Miss::Leaving) => return Err(Error::StillLeaving),
                 Err(Miss::Torn) if tears < TEARS && retry.pause() => tears += 1,
                 Err(Miss::Torn) => return Err(Error::Unsteady(self.paths.log())),
+                Err(Miss::TimedOut) => {
+                    if let Some(pid) = daemon_pid(&self.paths) {
+                        return Err(Error::Stuck(pid));
+                    }
+                    timeouts += 1;
+                    if timeouts == TIMEOUTS {
+                        return Err(Error::Unresponsive(self.paths.socket().to_owned()));
+                    }
+                }
+                Err(Miss::DiskFull(_)) if spare_tries < SPARE_PROOF_TRIES && retry.pause() => {
+                    spare_tries += 1;
+                }
+                Err(Miss::DiskFull(error)) => return Err(error),
             }
         }
     }
 
     fn attempt(&mut self) -> Result<Link, Miss> {
         let mut writer = self.dial()?;
-        let (status, mut reader) = upgrade(&mut writer).map_err(|cause| self.broken(&cause))?;
+        let (status, mut reader) = upgrade(&mut writer).map_err(broken)?;
+        if let Some(reason) = status.strip_prefix("HTTP/1.1 503 ") {
+            return Err(Miss::Final(Error::Refused(reason.to_owned())));
+        }
         if !status.starts_with("HTTP/1.1 101") {
             let log = self.paths.log();
             let reason = format!("the daemon answered {status:?}; see {}", log.display());
             return Err(Miss::Final(Error::Refused(reason)));
         }
-        let greeting: Greeting = read_json(&mut reader).map_err(|cause| self.broken(&cause))?;
+        let greeting: Greeting = read_json(&mut reader).map_err(broken)?;
 
-        let proof = self.paths.proof(greeting.challenge);
-        File::create_new(&proof).map_err(|cause| match cause.kind() {
-            // A daemon whose folder was deleted is about to exit.
-            ErrorKind::NotFound => Miss::Leaving,
-            _ => Miss::Final(Error::Denied { path: proof.clone(), cause }),
+        let proof = Proof::create(&self.paths, greeting.challenge).map_err(|cause| {
+            let path = self.paths.proof(greeting.challenge);
+            match cause.kind() {
+                // A daemon whose folder was deleted is about to exit.
+                ErrorKind::NotFound => Miss::Leaving,
+                _ if is_disk_full(&cause) => Miss::DiskFull(Error::of_file(path, cause)),
+                _ => Miss::Final(Error::of_file(path, cause)),
+            }
         })?;
+        let opened = Instant::now();
         let welcome = self.introduce(&mut reader, &mut writer);
-        // A daemon that lived to see the file has already removed it.
-        let _ = fs::remove_file(&proof);
+        drop(proof);
 
-        let welcome = welcome.map_err(|cause| self.broken(&cause))?;
+        let welcome = welcome.map_err(broken)?;
         self.hello.successor = None;
         match welcome {
-            Welcome::Ready => {
-                writer.set_read_timeout(None).map_err(|cause| self.broken(&cause))?;
-                writer.set_write_timeout(None).map_err(|cause| self.broken(&cause))?;
-                Ok(Link { greeting, reader, writer })
+            Welcome::Ready { max_missed_heartbeats } => {
+                writer.set_read_timeout(None).map_err(broken)?;
+                writer.set_write_timeout(None).map_err(broken)?;
+                Ok(Link { greeting, reader, writer, opened, max_missed_heartbeats })
             }
             Welcome::Leaving => Err(Miss::Leaving),
             Welcome::Refused { reason } => Err(Miss::Final(Error::Refused(reason))),
@@ -143,14 +185,23 @@ impl Client {
     /// The hello holds the whole environment, so it goes to this user's processes only.
     fn dial(&self) -> Result<UnixStream, Miss> {
         let socket = self.paths.socket();
-        let stream = UnixStream::connect(socket).map_err(|cause| match cause.kind() {
+        // A plain connect would block for good once a stopped daemon's backlog has filled.
+        let connected = socket.to_fs_name::<GenericFilePath>().and_then(|name| {
+            let timeout = ConnectWaitMode::Timeout(HANDSHAKE_TIMEOUT);
+            ConnectOptions::new().name(name).wait_mode(timeout).connect_sync_as::<Stream>()
+        });
+        let stream = connected.map_err(|cause| match cause.kind() {
             ErrorKind::PermissionDenied => {
                 Miss::Final(Error::Denied { path: socket.to_owned(), cause })
             }
+            ErrorKind::WouldBlock | ErrorKind::TimedOut => Miss::TimedOut,
             _ => Miss::Absent,
         })?;
-        let stream = Stream::from(stream);
-        let peer = stream.peer_creds().map_err(|cause| self.broken(&cause))?;
+        // On Linux, a full backlog leaves the socket unconnected.
+        if stream.inner().peer_addr().is_err() {
+            return Err(Miss::TimedOut);
+        }
+        let peer = stream.peer_creds().map_err(broken)?;
         if peer.euid() != Some(paths::uid()) {
             return Err(Miss::Final(Error::ForeignPeer(socket.to_owned())));
         }
@@ -164,21 +215,19 @@ impl Client {
         // A daemon may refuse and hang up without reading, and its reason is worth more.
         read_json(reader).or_else(|unread| sent.and(Err(unread)))
     }
+}
 
-    fn broken(&self, cause: &io::Error) -> Miss {
-        match cause.kind() {
-            ErrorKind::WouldBlock | ErrorKind::TimedOut => {
-                Miss::Final(Error::Unresponsive(self.paths.socket().to_owned()))
-            }
-            _ => Miss::Torn,
-        }
+fn broken(cause: io::Error) -> Miss {
+    match cause.kind() {
+        ErrorKind::WouldBlock | ErrorKind::TimedOut => Miss::TimedOut,
+        _ => Miss::Torn,
     }
 }
 
 /// Gives the response's status line, and a reader that stands after its headers.
 fn upgrade(writer: &mut UnixStream) -> io::Result<(String, BufReader<UnixStream>)> {
-    writer.set_read_timeout(Some(PATIENCE))?;
-    writer.set_write_timeout(Some(PATIENCE))?;
+    writer.set_read_timeout(Some(HANDSHAKE_TIMEOUT))?;
+    writer.set_write_timeout(Some(HANDSHAKE_TIMEOUT))?;
     writer.write_all(UPGRADE_REQUEST.as_bytes())?;
     let mut reader = BufReader::new(writer.try_clone()?);
     let status = read_line(&mut reader)?;

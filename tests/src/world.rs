@@ -28,7 +28,7 @@ pub struct World {
     variables: Mutex<BTreeMap<String, OsString>>,
     paths: OnceLock<Paths>,
     children: Mutex<Vec<Weak<Mutex<Child>>>>,
-    /// Children of daemons that were killed.
+    /// Daemons that were signalled, which may be stopped, and their children.
     orphans: Mutex<Vec<Process>>,
     _dead_port: [TcpStream; 2],
     _folder: TempDir,
@@ -199,7 +199,7 @@ impl World {
     /// Signals the daemon, if one answers, and does not wait.
     pub fn signal_daemon(&self, signal: Signal) -> Option<Process> {
         let daemon = self.daemon()?;
-        self.orphans.lock().extend(daemon.descendants());
+        self.orphans.lock().extend(daemon.descendants().into_iter().chain([daemon]));
         daemon.signal(signal);
         Some(daemon)
     }

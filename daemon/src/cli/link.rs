@@ -1,6 +1,5 @@
 //! A command's connection to the daemon. Like the shim, it sends an order again if the daemon dies.
 
-use std::io::{self, BufRead, Write};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -9,12 +8,26 @@ use roomd_proto::handshake::Role;
 use roomd_shim::{Client, Link};
 use serde::Serialize;
 use serde_json::json;
+use strum::{EnumMessage, IntoStaticStr};
 
+use super::exchange::{Exchange, is_timeout};
+use crate::core::Error;
 use crate::core::view::View;
-use crate::doors::terminal::{Done, Order, Report};
+use crate::doors::terminal::{Done, Order};
 
 /// How many daemons may die under one order in quick succession.
 const RESENDS: u32 = 3;
+
+/// The tools of the commands that only look. Any other call may have had an effect.
+const READS: [&str; 6] =
+    ["id_complete", "thread_diff", "thread_get", "thread_list", "thread_transcript", "thread_wait"];
+
+/// The shim gives the same code to an agent.
+#[derive(Clone, Copy, EnumMessage, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+enum Code {
+    DaemonUnavailable,
+}
 
 pub struct Daemon {
     pub client: Client,
@@ -56,7 +69,13 @@ impl Daemon {
     ) -> Order {
         let arguments = json!(arguments).as_object().cloned().unwrap_or_default();
         self.calls += 1;
-        Order::Call { tag: self.calls, tool: tool.to_owned(), arguments, patience }
+        Order::Call {
+            tag: self.calls,
+            tool: tool.to_owned(),
+            arguments,
+            patience,
+            sent_after: None,
+        }
     }
 
     /// Starts a daemon if there is none. A tool's failure is a [`core::Error`](crate::core::Error).
@@ -69,23 +88,39 @@ impl Daemon {
         order: &Order,
         mut progress: impl FnMut(View),
     ) -> anyhow::Result<Done> {
-        let (mut order, mut resends) = (order.clone(), 0);
+        let (mut order, mut resends, mut was_sent) = (order.clone(), 0, false);
         loop {
             let began = Instant::now();
-            let mut link = self.link.take().map_or_else(|| self.client.connect(), Ok)?;
-            match exchange(&mut link, &order, &mut progress) {
+            let mut link = match self.link.take().map_or_else(|| self.client.connect(), Ok) {
+                Ok(link) => link,
+                Err(cause) if was_sent => return Err(unavailable(&order, true, cause).into()),
+                Err(cause) => return Err(cause.into()),
+            };
+            if let Order::Call { sent_after, .. } = &mut order {
+                *sent_after = Some(link.opened.elapsed());
+            }
+            let mut exchange = Exchange::new(&mut link, &order);
+            let answer = exchange.send().and_then(|()| {
+                was_sent = true;
+                exchange.receive(&mut progress)
+            });
+            match answer {
                 Ok(result) => {
                     self.link = Some(link);
                     return Ok(result?);
+                }
+                // If the daemon wakes, the closed connection cancels what it has not yet sent.
+                Err(cause) if is_timeout(&cause) => {
+                    let stuck = roomd_shim::Error::Stuck(link.greeting.pid);
+                    return Err(unavailable(&order, was_sent, stuck).into());
                 }
                 Err(_) if began.elapsed() > Duration::from_secs(5) => resends = 0,
                 Err(_) if resends < RESENDS => resends += 1,
                 Err(cause) => {
                     let log = self.client.paths.log();
-                    anyhow::bail!(
-                        "the daemon keeps hanging up ({cause}); see `roomd requests` and {}",
-                        log.display()
-                    )
+                    let cause =
+                        format!("the daemon keeps hanging up ({cause}); see {}", log.display());
+                    return Err(unavailable(&order, was_sent, cause).into());
                 }
             }
             if let Order::Call { patience: Some(left), .. } = &mut order {
@@ -98,28 +133,31 @@ impl Daemon {
     pub fn shut_down(&mut self, order: &Order) -> anyhow::Result<bool> {
         self.is_running()?;
         let Some(mut link) = self.link.take() else { return Ok(false) };
-        // A daemon that hangs up without a reply has done as it was told.
-        let _ = exchange(&mut link, order, &mut |_| {});
-        let _ = io::copy(&mut link.reader, &mut io::sink());
-        Ok(true)
+        let mut exchange = Exchange::new(&mut link, order);
+        match exchange.send().and_then(|()| exchange.await_hang_up()) {
+            Err(cause) if is_timeout(&cause) => {
+                Err(roomd_shim::Error::Stuck(link.greeting.pid).into())
+            }
+            // A daemon that hangs up in any way has done as it was told.
+            _ => Ok(true),
+        }
     }
 }
 
-fn exchange(
-    link: &mut Link,
-    order: &Order,
-    progress: &mut impl FnMut(View),
-) -> io::Result<crate::core::Result<Done>> {
-    let mut line = serde_json::to_string(order)?;
-    line.push('\n');
-    link.writer.write_all(line.as_bytes())?;
-    loop {
-        line.clear();
-        link.reader.read_line(&mut line)?;
-        match serde_json::from_str(&line)? {
-            Report::Progress(view) => progress(view),
-            Report::Done(done) => return Ok(Ok(done)),
-            Report::Failed(error) => return Ok(Err(error)),
+/// The error for an order that no daemon answered.
+fn unavailable(order: &Order, was_sent: bool, cause: impl std::fmt::Display) -> Error {
+    let error = Error::new(Code::DaemonUnavailable, cause);
+    match order {
+        Order::Call { tool, arguments, .. } if was_sent && !READS.contains(&tool.as_str()) => {
+            let error = error
+                .unknown_if(true)
+                .guide("Once the daemon answers, `roomd requests` shows whether it was sent.");
+            match arguments.get("request_id").filter(|id| id.is_string()) {
+                Some(id) => error.with("request_id", id),
+                None => error,
+            }
         }
+        Order::Decide { .. } => error.unknown_if(was_sent),
+        _ => error,
     }
 }

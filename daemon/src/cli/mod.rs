@@ -5,6 +5,7 @@ mod call;
 mod completions;
 mod daemon;
 mod doctor;
+mod exchange;
 mod ids;
 mod link;
 mod live;

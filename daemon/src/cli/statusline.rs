@@ -1,7 +1,6 @@
 //! `roomd statusline`: the threads and tasks that are under way, on one line, for a prompt or an
 //! agent's status bar. It starts no daemon, and prints nothing when there is nothing to say.
 
-use std::io::{self, Write};
 use std::process::ExitCode;
 use std::sync::mpsc;
 use std::thread;
@@ -12,6 +11,7 @@ use serde_json::json;
 
 use super::Options;
 use super::link::Daemon;
+use super::output::print;
 use crate::core::Error;
 use crate::core::jobs::State;
 use crate::core::view::{View, inert};
@@ -46,7 +46,7 @@ pub fn run(options: &Options) -> anyhow::Result<ExitCode> {
     if options.json {
         options.output().show(&work, &View::new())?;
     } else if !work.work.is_empty() {
-        writeln!(io::stdout(), "{}", work.line())?;
+        print(format_args!("{}\n", work.line()))?;
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -54,8 +54,14 @@ pub fn run(options: &Options) -> anyhow::Result<ExitCode> {
 fn look(mut daemon: Daemon) -> anyhow::Result<Work> {
     // Looking is no reason to replace the daemon.
     daemon.client.hello.successor = None;
-    if !daemon.is_running()? {
-        return Ok(Work::default());
+    match daemon.is_running() {
+        Ok(true) => {}
+        Ok(false) => return Ok(Work::default()),
+        // The same as when this command's own time runs out.
+        Err(error) if matches!(error.downcast_ref(), Some(roomd_shim::Error::Stuck(_))) => {
+            return Ok(Work { stale: true, work: vec![] });
+        }
+        Err(error) => return Err(error),
     }
     // The list has what needs the person first, then what runs, so one page is enough.
     let is_down = |error: &Error| error.is(Code::CloudroomUnreachable);

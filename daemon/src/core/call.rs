@@ -21,7 +21,7 @@ pub struct Call {
     pub caller: Arc<Caller>,
     /// How long a wait may last, where the door lifts the tool's own limit.
     pub patience: Option<Duration>,
-    /// How long it was open with earlier daemons.
+    /// How long it was open before this daemon began on it.
     pub age: Duration,
     /// The id of this call's write if it names none. A resent call arrives at the same one.
     pub(super) default_id: RequestId,
@@ -70,6 +70,15 @@ impl Call {
     /// The same call made again, with fresh time, now that the person has answered for `request`.
     pub fn resumed(&self, request: RequestId) -> Self {
         Self { default_id: request, started: Instant::now(), ..self.clone() }
+    }
+
+    /// Counts the call's time from when its client made it, if that was earlier. A call can lie
+    /// in the socket for any length of time while the daemon is stopped.
+    pub fn made_at(&mut self, made: Instant) {
+        let delay = self.started.saturating_duration_since(made);
+        self.started -= delay;
+        self.deadline -= delay;
+        self.age += delay;
     }
 
     /// Moves the deadline to `timeout` after the start of the call.

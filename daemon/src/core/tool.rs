@@ -127,7 +127,7 @@ type Start = dyn Fn(Call, Map<String, Value>) -> Result<Pending> + Send + Sync;
 /// A tool together with one connection's session.
 pub struct Bound {
     pub spec: &'static Spec,
-    timeout: Duration,
+    pub timeout: Duration,
     start: Box<Start>,
 }
 

@@ -1,27 +1,37 @@
 //! The one server on the socket: its route table, and the check that every request passes.
 
-use axum::extract::connect_info::{ConnectInfo, Connected};
+use std::time::Duration;
+
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-use axum::serve::IncomingStream;
-use axum::{Json, Router};
+use axum::{Extension, Json, Router};
+use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
 use roomd_proto::handshake::UPGRADE_PATH;
 use roomd_proto::paths;
 use serde_json::{Value, json};
-use tokio::net::UnixListener;
 use tokio::net::unix::UCred;
+use tokio::net::{UnixListener, UnixStream};
+use tokio_util::sync::CancellationToken;
 
+use super::listener::{Listener, Pending, Slot};
 use super::{connect, inspect};
 use crate::core::toolset::Route;
 use crate::core::{Code, Core, Error};
 
+/// How long a connection may lie idle between two requests.
+const KEEP_ALIVE: Duration = Duration::from_secs(30);
+
 #[derive(Clone)]
 pub(super) struct Peer(pub Option<UCred>);
 
-pub async fn serve(core: &'static Core, listener: UnixListener) -> std::io::Result<()> {
+pub async fn serve(core: &'static Core, socket: UnixListener) {
+    let (mut listener, pending) = (Listener::new(socket), Pending::new());
     let table = routes(core).into_iter();
     let router = table
         .fold(Router::new(), |router, route| router.route(route.path, route.handler))
@@ -30,8 +40,38 @@ pub async fn serve(core: &'static Core, listener: UnixListener) -> std::io::Resu
         .fallback(async || Error::new(Code::UnknownId, "No such route. GET / lists them."))
         .method_not_allowed_fallback(only_get)
         .layer(middleware::from_fn(same_user_only))
+        .layer(Extension(pending.clone()))
         .with_state(core);
-    axum::serve(listener, router.into_make_service_with_connect_info::<Peer>()).await
+    loop {
+        let stream = listener.accept().await;
+        tokio::spawn(serve_connection(stream, pending.enter().await, router.clone()));
+    }
+}
+
+async fn serve_connection(stream: UnixStream, slot: Slot, router: Router) {
+    let peer = Peer(stream.peer_cred().ok());
+    let (router, has_asked) = (TowerToHyperService::new(router), CancellationToken::new());
+    let service = service_fn(|mut request: Request<hyper::body::Incoming>| {
+        has_asked.cancel();
+        request.extensions_mut().insert(peer.clone());
+        router.call(request)
+    });
+    let connection = http1::Builder::new()
+        .timer(TokioTimer::new())
+        .header_read_timeout(KEEP_ALIVE)
+        .serve_connection(TokioIo::new(stream), service)
+        .with_upgrades();
+    tokio::select! {
+        biased;
+        served = connection => {
+            if let Err(error) = served {
+                tracing::debug!(%error, "connection lost");
+            }
+        }
+        Some(()) = has_asked.run_until_cancelled(slot.expired()) => {
+            tracing::debug!("silent connection dropped");
+        }
+    }
 }
 
 fn routes(core: &Core) -> Vec<Route> {
@@ -70,7 +110,7 @@ async fn only_get() -> impl IntoResponse {
 }
 
 async fn same_user_only(
-    ConnectInfo(peer): ConnectInfo<Peer>,
+    Extension(peer): Extension<Peer>,
     request: Request,
     next: Next,
 ) -> Response {
@@ -78,12 +118,6 @@ async fn same_user_only(
         Some(peer) if peer.uid() == paths::uid() => next.run(request).await,
         _ => (StatusCode::FORBIDDEN, "This daemon serves only the user who runs it.\n")
             .into_response(),
-    }
-}
-
-impl Connected<IncomingStream<'_, UnixListener>> for Peer {
-    fn connect_info(stream: IncomingStream<'_, UnixListener>) -> Self {
-        Self(stream.io().peer_cred().ok())
     }
 }
 

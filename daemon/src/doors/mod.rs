@@ -3,5 +3,6 @@
 mod connect;
 pub mod http;
 mod inspect;
+mod listener;
 mod mcp;
 pub mod terminal;

@@ -5,9 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::join_all;
+use roomd_proto::handshake::HEARTBEAT;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
-use tokio::io::{AsyncBufReadExt, AsyncWrite};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, WriteHalf};
+use tokio::sync::Mutex;
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::connect::{Stream, receive, send};
@@ -31,6 +34,9 @@ pub enum Order {
         arguments: Map<String, Value>,
         /// Lifts the limits on how long a wait may last, and on how much it answers.
         patience: Option<Duration>,
+        /// How long after connecting the command sent it. The call's time counts from then.
+        #[serde(default)]
+        sent_after: Option<Duration>,
     },
     /// Lists the tools that an agent with these settings could call.
     Tools,
@@ -81,6 +87,8 @@ struct Door {
     caller: Arc<Caller>,
     desk: Result<Desk, BadSetting>,
     hang_up: CancellationToken,
+    opened: Instant,
+    writer: Mutex<WriteHalf<Stream>>,
 }
 
 pub(super) async fn serve(
@@ -88,20 +96,32 @@ pub(super) async fn serve(
     desk: Result<Desk, BadSetting>,
     stream: Stream,
 ) -> io::Result<()> {
-    let door = Door { caller, desk, hang_up: CancellationToken::new() };
+    let (reader, writer) = tokio::io::split(stream);
+    let door = Door {
+        caller,
+        desk,
+        hang_up: CancellationToken::new(),
+        opened: Instant::now(),
+        writer: Mutex::new(writer),
+    };
     let _cancel_on_return = door.hang_up.drop_guard_ref();
-    let (reader, mut writer) = tokio::io::split(stream);
     let mut reader = tokio::io::BufReader::new(reader);
 
     while let Some(order) = receive(&mut reader).await? {
         let mut call = None;
+        let is_last = matches!(order, Order::Shutdown | Order::Retire);
         let result = tokio::select! {
             biased;
-            result = door.obey(order, &mut call, &mut writer) => result,
+            result = door.obey(order, &mut call) => result,
             // The command sends nothing while it waits, so this is its end.
             _ = reader.fill_buf() => return Ok(()),
+            lost = door.send_heartbeats() => return lost,
         };
-        send(&mut writer, &result.map_or_else(Report::Failed, Report::Done)).await?;
+        door.report(&result.map_or_else(Report::Failed, Report::Done)).await?;
+        if is_last {
+            // The command now waits for the daemon's exit to close the connection.
+            return door.send_heartbeats().await;
+        }
         if let Some(awaited) = call.and_then(|call| call.take_leftovers().awaited) {
             let core = door.caller.core;
             core.writes.delivered(&core.journal, awaited.id.clone());
@@ -111,19 +131,29 @@ pub(super) async fn serve(
 }
 
 impl Door {
-    async fn obey(
-        &self,
-        order: Order,
-        made: &mut Option<Call>,
-        writer: &mut (impl AsyncWrite + Unpin),
-    ) -> Result<Done> {
+    async fn report(&self, report: &Report) -> io::Result<()> {
+        send(&mut *self.writer.lock().await, report).await
+    }
+
+    /// Goes on until the command has gone. Spaces before a line of JSON trouble no reader.
+    async fn send_heartbeats(&self) -> io::Result<()> {
+        loop {
+            tokio::time::sleep(HEARTBEAT).await;
+            self.writer.lock().await.write_all(b" ").await?;
+        }
+    }
+
+    async fn obey(&self, order: Order, made: &mut Option<Call>) -> Result<Done> {
         let core = self.caller.core;
         match order {
-            Order::Call { tag, tool, arguments, patience } => {
+            Order::Call { tag, tool, arguments, patience, sent_after } => {
                 let call =
                     made.insert(Call::new(&self.caller, &tag.to_string(), self.hang_up.clone()));
                 call.patience = patience;
-                self.call(call, &tool, arguments, writer).await
+                if let Some(made) = sent_after.and_then(|time| self.opened.checked_add(time)) {
+                    call.made_at(made);
+                }
+                self.call(call, &tool, arguments).await
             }
             Order::Tools => self.tools(),
             Order::Status => Answer::new(Status::of(core)).map(Done::from),
@@ -163,7 +193,6 @@ impl Door {
         call: &mut Call,
         tool: &str,
         arguments: Map<String, Value>,
-        writer: &mut (impl AsyncWrite + Unpin),
     ) -> Result<Done> {
         let desk = self.desk()?;
         let tool = desk.tool(tool).ok_or_else(|| {
@@ -179,7 +208,7 @@ impl Door {
                 answer = &mut running => return answer.map(Done::from),
                 Ok(()) = progress.changed() => {
                     let view = progress.borrow_and_update().view.clone();
-                    let _ = send(writer, &Report::Progress(view)).await;
+                    let _ = self.report(&Report::Progress(view)).await;
                 }
             }
         }

@@ -2,6 +2,7 @@
 //! race can leave two daemons, or one without its socket.
 
 use std::fs::{self, File, TryLockError};
+use std::io::Write;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -60,6 +61,10 @@ impl Instance {
                 TryLockError::WouldBlock => std::thread::sleep(Duration::from_millis(5)),
             }
         }
+
+        // Clients name this pid when the daemon stops answering. A full disk must not keep the
+        // daemon from starting, and there is no log yet.
+        let _ = file.set_len(0).and_then(|()| writeln!(&file, "{}", std::process::id()));
 
         let (listener, socket) = match activated {
             Some(listener) => (listener, None),

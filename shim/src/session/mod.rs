@@ -174,7 +174,7 @@ impl Session {
         self.retry = if dismissed { Due::Never } else { self.back_off(now) };
     }
 
-    /// No daemon could be found or started.
+    /// No daemon could be found or started, or the one that was connected is stuck.
     pub fn unreachable(&mut self, cause: &str, now: Instant) {
         let cause = format!("roomd is unavailable: {cause}");
         for (_, request) in self.open.extract_if(.., |_, request| request.is_awaited()) {
@@ -209,6 +209,22 @@ impl Session {
 
     pub fn listens_to_daemon(&self) -> bool {
         self.outbox.has_room()
+    }
+
+    /// Whether silence from the daemon would mean anything.
+    pub fn expects_reply(&self) -> bool {
+        self.listens_to_daemon() && self.open.values().any(Request::is_awaited)
+    }
+
+    /// Asks the daemon for a sign of life. The client never sees the reply.
+    pub fn ping(&mut self) {
+        self.last_id += 1;
+        self.tell_daemon(say::ping(self.last_id));
+    }
+
+    /// Tells the daemon when the calls that follow were made.
+    pub fn tell_time(&mut self, since_connecting: Duration) {
+        self.tell_daemon(say::clock(since_connecting));
     }
 
     pub fn for_client(&self) -> &[u8] {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use roomd_proto::handshake::{DELIVERED_METHOD, RESENT_METHOD};
+use roomd_proto::handshake::{CLOCK_METHOD, DELIVERED_METHOD, RESENT_METHOD};
 use serde_json::{Value, json};
 
 pub const INITIALIZED: &str = "notifications/initialized";
@@ -62,6 +62,15 @@ pub fn delivered(receipt: &str) -> String {
 
 pub fn resent(id: u64, age: Duration) -> String {
     notification(RESENT_METHOD, json!({"id": id, "age_ms": age.as_millis()}))
+}
+
+pub fn clock(since_connecting: Duration) -> String {
+    notification(CLOCK_METHOD, json!({"ms": since_connecting.as_millis()}))
+}
+
+/// Any reply will do, an error included, so it need not suit the client's era.
+pub fn ping(id: u64) -> String {
+    format!(r#"{{"jsonrpc":"2.0","id":{id},"method":"ping"}}"#)
 }
 
 /// In the modern era it names the subscription that asked for it.

@@ -6,7 +6,9 @@ mod handshake;
 mod limits;
 mod one_daemon;
 mod restarts;
+mod scarcity;
 mod shim;
+mod stopped;
 mod upgrades;
 
 use std::fs::File;

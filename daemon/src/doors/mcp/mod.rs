@@ -20,7 +20,7 @@ use tokio::sync::{Semaphore, watch};
 use tokio_util::sync::CancellationToken;
 
 use self::forms::{Forms, Next};
-use self::wire::{Ledger, Wire};
+use self::wire::{Ledger, MadeAt, Wire};
 use super::connect::Stream;
 use crate::core::call::Progress;
 use crate::core::desk::Desk;
@@ -119,6 +119,9 @@ impl Door {
         context: &Context,
     ) -> CallToolResponse {
         let (mut call, mut may_ask) = self.forms.resume(call, &request).await;
+        if let Some(&MadeAt(made)) = context.extensions.get() {
+            call.made_at(made);
+        }
         let arguments = request.arguments.unwrap_or_default();
         if tool.spec.effect.is_read_only() {
             return render(tool.spec, tool.run(&call, arguments).await).into();

@@ -1,5 +1,5 @@
 //! rmcp's line transport, with what roomd needs to know at once and in order: that the agent has
-//! gone, which replies it got, and which calls come a second time.
+//! gone, which replies it got, when each call was made, and which calls come a second time.
 
 use std::collections::HashMap;
 use std::io;
@@ -9,15 +9,17 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use rmcp::RoleServer;
 use rmcp::model::{
-    ClientJsonRpcMessage, ClientNotification, RequestId as CallId, ServerJsonRpcMessage,
+    ClientJsonRpcMessage, ClientNotification, GetExtensions, RequestId as CallId,
+    ServerJsonRpcMessage,
 };
 use rmcp::transport::Transport;
 use rmcp::transport::async_rw::AsyncRwTransport;
-use roomd_proto::handshake::{DELIVERED_METHOD, RESENT_METHOD};
+use roomd_proto::handshake::{CLOCK_METHOD, CLOCK_STEP, DELIVERED_METHOD, RESENT_METHOD};
 use roomd_proto::limits::{CALLS_IN_FLIGHT, LINE_BYTES};
 use serde::Deserialize;
 use tokio::io::{ReadHalf, WriteHalf};
 use tokio::sync::watch;
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use crate::core::Core;
@@ -53,12 +55,19 @@ struct Resent {
     age_ms: u64,
 }
 
+/// The latest time at which the agent can have made a request. It travels in the request's
+/// extensions. The shim of release 0.1.0 does not tell the time.
+#[derive(Clone, Copy)]
+pub struct MadeAt(pub Instant);
+
 pub struct Wire {
     core: &'static Core,
     lines: AsyncRwTransport<RoleServer, ReadHalf<Stream>, WriteHalf<Stream>>,
     ledger: Arc<Ledger>,
     hang_up: CancellationToken,
     unwritten: watch::Sender<usize>,
+    opened: Instant,
+    made_at: Option<MadeAt>,
 }
 
 impl Wire {
@@ -71,11 +80,19 @@ impl Wire {
         let (reader, writer) = tokio::io::split(stream);
         let lines =
             AsyncRwTransport::new(reader, writer).with_max_line_length(LINE_BYTES + SLACK_BYTES);
-        Self { core, lines, ledger, hang_up, unwritten: watch::Sender::new(0) }
+        Self {
+            core,
+            lines,
+            ledger,
+            hang_up,
+            unwritten: watch::Sender::new(0),
+            opened: Instant::now(),
+            made_at: None,
+        }
     }
 
     /// True if the notification is roomd's own, and no business of rmcp's.
-    fn take_note(&self, notification: &ClientNotification) -> bool {
+    fn take_note(&mut self, notification: &ClientNotification) -> bool {
         match notification {
             ClientNotification::CustomNotification(note) if note.method == DELIVERED_METHOD => {
                 let receipt = note.params.as_ref().and_then(|params| params["receipt"].as_str());
@@ -93,6 +110,12 @@ impl Wire {
                 {
                     ages.insert(id, Duration::from_millis(age_ms));
                 }
+                true
+            }
+            ClientNotification::CustomNotification(note) if note.method == CLOCK_METHOD => {
+                let ms = note.params.as_ref().and_then(|params| params["ms"].as_u64());
+                let elapsed = ms.map(|ms| Duration::from_millis(ms) + CLOCK_STEP);
+                self.made_at = elapsed.and_then(|time| self.opened.checked_add(time)).map(MadeAt);
                 true
             }
             ClientNotification::CancelledNotification(note) => {
@@ -132,6 +155,12 @@ impl Transport<RoleServer> for Wire {
             match self.lines.receive().await {
                 Some(ClientJsonRpcMessage::Notification(note))
                     if self.take_note(&note.notification) => {}
+                Some(ClientJsonRpcMessage::Request(mut message)) => {
+                    if let Some(made_at) = self.made_at {
+                        message.request.extensions_mut().insert(made_at);
+                    }
+                    return Some(ClientJsonRpcMessage::Request(message));
+                }
                 Some(message) => return Some(message),
                 None => {
                     // rmcp would let queued writes run on for five seconds.

@@ -10,6 +10,7 @@ use std::time::Duration;
 use reqwest::header::HeaderValue;
 use reqwest::{Method, StatusCode};
 use roomd_proto::json;
+use rustix::io::Errno;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -60,7 +61,7 @@ impl Client {
     }
 
     pub async fn connect(&self) -> Result<TcpStream> {
-        TcpStream::connect(&self.addresses[..]).await.map_err(|_| self.unreachable())
+        TcpStream::connect(&self.addresses[..]).await.map_err(|why| self.connect_failed(&why))
     }
 
     pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
@@ -137,7 +138,10 @@ impl Client {
     /// A proof that goes wrong says nothing about the write that needed it, which was refused.
     async fn proof_step<T: DeserializeOwned>(&self, path: &str, body: Value) -> Result<T> {
         let response = self.exchange(&Method::POST, path, Some(&body), None, 64 << 10).await;
-        response.map_err(|_| self.unreachable())?.decode("/caller-proofs")
+        let is_ours = |error: &Error| error.is(core::Code::Overloaded);
+        response
+            .map_err(|error| if is_ours(&error) { error } else { self.unreachable() })?
+            .decode("/caller-proofs")
     }
 
     async fn exchange(
@@ -158,7 +162,7 @@ impl Client {
         }
         let is_write = method != Method::GET;
         let broken = |error: reqwest::Error| match error {
-            _ if error.is_connect() => self.unreachable(),
+            _ if error.is_connect() => self.connect_failed(&error),
             _ if error.is_timeout() => {
                 Error::new(core::Code::Timeout, "Cloudroom did not answer in time.")
                     .unknown_if(is_write)
@@ -178,6 +182,18 @@ impl Client {
             body.extend_from_slice(&chunk);
         }
         Ok(Response { status: response.status(), body })
+    }
+
+    /// A socket that roomd could not even open says nothing about Cloudroom.
+    fn connect_failed(&self, error: &(dyn std::error::Error + 'static)) -> Error {
+        let mut causes = std::iter::successors(Some(error), |error| error.source());
+        match causes.find_map(|cause| Errno::from_io_error(cause.downcast_ref()?)) {
+            Some(Errno::MFILE | Errno::NFILE) => {
+                Error::new(core::Code::Overloaded, "roomd's daemon has run out of file descriptors.")
+                    .guide("Close some of the programs connected to it, or restart it under a higher `ulimit -n`.")
+            }
+            _ => self.unreachable(),
+        }
     }
 
     pub fn unreachable(&self) -> Error {

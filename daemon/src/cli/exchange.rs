@@ -1,0 +1,87 @@
+//! One order and its answer on one connection, given up if the daemon goes silent.
+//!
+//! Silence is counted in reads that timed out, not read from a clock, so a machine that slept is
+//! not taken for a stuck daemon.
+
+use std::io::{self, BufRead, ErrorKind, Write};
+use std::time::Instant;
+
+use roomd_proto::handshake::HEARTBEAT;
+use roomd_shim::Link;
+
+use crate::core::view::View;
+use crate::doors::terminal::{Done, Order, Report};
+
+/// How many heartbeats the daemon may miss once the order's own time is up.
+const MISSED_WHEN_OVERDUE: u32 = 3;
+
+pub struct Exchange<'a> {
+    link: &'a mut Link,
+    order: &'a Order,
+    began: Instant,
+}
+
+impl<'a> Exchange<'a> {
+    pub fn new(link: &'a mut Link, order: &'a Order) -> Self {
+        Self { link, order, began: Instant::now() }
+    }
+
+    pub fn send(&mut self) -> io::Result<()> {
+        // A daemon that sends no heartbeats has to be trusted.
+        let limit = self.link.max_missed_heartbeats;
+        self.link.writer.set_read_timeout(limit.map(|_| HEARTBEAT))?;
+        self.link.writer.set_write_timeout(limit.map(|heartbeats| HEARTBEAT * heartbeats))?;
+        let mut line = serde_json::to_vec(self.order)?;
+        line.push(b'\n');
+        self.link.writer.write_all(&line)
+    }
+
+    pub fn receive(
+        &mut self,
+        progress: &mut impl FnMut(View),
+    ) -> io::Result<crate::core::Result<Done>> {
+        loop {
+            match serde_json::from_slice(&self.read_line()?)? {
+                Report::Progress(view) => progress(view),
+                Report::Done(done) => return Ok(Ok(done)),
+                Report::Failed(error) => return Ok(Err(error)),
+            }
+        }
+    }
+
+    pub fn await_hang_up(&mut self) -> io::Result<()> {
+        while !self.read_line()?.is_empty() {}
+        Ok(())
+    }
+
+    /// The next line, without the heartbeats before it. Empty at the end of the stream.
+    fn read_line(&mut self) -> io::Result<Vec<u8>> {
+        let (mut line, mut missed) = (Vec::new(), 0);
+        loop {
+            let length_before = line.len();
+            match self.link.reader.read_until(b'\n', &mut line) {
+                Ok(_) => return Ok(line.trim_ascii_start().to_vec()),
+                Err(cause) if is_timeout(&cause) => {
+                    missed = if line.len() > length_before { 1 } else { missed + 1 };
+                    if missed >= self.max_missed() {
+                        return Err(cause);
+                    }
+                }
+                Err(cause) => return Err(cause),
+            }
+        }
+    }
+
+    fn max_missed(&self) -> u32 {
+        match self.order {
+            Order::Call { patience: Some(time), .. } if self.began.elapsed() >= *time => {
+                MISSED_WHEN_OVERDUE
+            }
+            _ => self.link.max_missed_heartbeats.unwrap_or(u32::MAX),
+        }
+    }
+}
+
+pub fn is_timeout(cause: &io::Error) -> bool {
+    matches!(cause.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut)
+}

@@ -1,0 +1,115 @@
+//! Accepting connections, so that neither silent ones nor a lack of file descriptors keeps an
+//! agent waiting without a reason.
+
+use std::fs::File;
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
+use rustix::io::Errno;
+use rustix::process::{Resource, getrlimit};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{UnixListener, UnixStream};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::{sleep, timeout};
+
+/// How long a connection may stay silent while others wait to get in.
+const TURN: Duration = Duration::from_millis(250);
+
+/// How many turns it gets otherwise. Counting them, unlike a deadline, survives a suspension.
+const TURNS: u32 = 40;
+
+/// The pause after a failure to accept, and the time given to a connection that is being refused.
+const PAUSE: Duration = Duration::from_millis(50);
+
+/// The connections that the daemon is waiting to hear from. They may hold a quarter of its
+/// descriptors.
+#[derive(Clone)]
+pub struct Pending(Arc<Semaphore>);
+
+/// One connection's place among them.
+pub struct Slot(OwnedSemaphorePermit);
+
+impl Pending {
+    pub fn new() -> Self {
+        let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+        Self(Arc::new(Semaphore::new((descriptors / 4).clamp(1, 4096) as usize)))
+    }
+
+    pub async fn enter(&self) -> Slot {
+        Slot(self.0.clone().acquire_owned().await.expect("the semaphore is never closed"))
+    }
+}
+
+impl Slot {
+    /// Returns when the connection has been silent for too long.
+    pub async fn expired(self) {
+        for _ in 0..TURNS {
+            sleep(TURN).await;
+            if self.0.semaphore().available_permits() == 0 {
+                return;
+            }
+        }
+    }
+}
+
+pub struct Listener {
+    socket: UnixListener,
+    /// Closed to make room for one more connection, which is told why it cannot be served.
+    reserve: Option<File>,
+}
+
+impl Listener {
+    pub fn new(socket: UnixListener) -> Self {
+        Self { socket, reserve: reserve_descriptor() }
+    }
+
+    pub async fn accept(&mut self) -> UnixStream {
+        let mut is_logged = false;
+        loop {
+            let cause = match self.socket.accept().await {
+                Ok((stream, _)) => return stream,
+                Err(cause) => cause,
+            };
+            if !is_logged {
+                tracing::error!(%cause, "cannot accept connections");
+                is_logged = true;
+            }
+            match Errno::from_io_error(&cause) {
+                Some(Errno::MFILE | Errno::NFILE) => self.refuse_one().await,
+                _ => sleep(PAUSE).await,
+            }
+        }
+    }
+
+    async fn refuse_one(&mut self) {
+        self.reserve = None;
+        if let Some(Ok((stream, _))) = self.socket.accept().now_or_never() {
+            let told = timeout(PAUSE, say_out_of_descriptors(stream)).await;
+            tracing::debug!(?told, "connection refused");
+            self.reserve = reserve_descriptor();
+        } else {
+            self.reserve = reserve_descriptor();
+            sleep(PAUSE).await;
+        }
+    }
+}
+
+/// `None` if there is none to be had. The next refusal tries again.
+fn reserve_descriptor() -> Option<File> {
+    File::open("/dev/null").ok()
+}
+
+/// The reason is in the status line, which is the part that the shim shows.
+async fn say_out_of_descriptors(mut stream: UnixStream) -> io::Result<()> {
+    let response = format!(
+        "HTTP/1.1 503 the daemon (pid {}) has run out of file descriptors; close some of the \
+         programs connected to it, or restart it under a higher `ulimit -n`\r\n\
+         Connection: close\r\nContent-Length: 0\r\n\r\n",
+        std::process::id()
+    );
+    // Hanging up before the request has come would fail the client's write, and hide the reason.
+    let _request_bytes = stream.read(&mut [0; 1024]).await?;
+    stream.write_all(response.as_bytes()).await
+}
