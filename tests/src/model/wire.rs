@@ -2,8 +2,10 @@
 
 use serde_json::Value;
 
+use crate::cloudroom::bad_json;
+
 pub fn event(data: impl std::fmt::Display) -> String {
-    format!("data: {data}\n\n")
+    format!("data: {}\n\n", bad_json::to_wire(&data.to_string()))
 }
 
 /// An event that repeats its `type` as its name.

@@ -1,5 +1,6 @@
 //! How runs of the real Pi end, and what can be read of them.
 
+use roomd_tests::cloudroom::HALF_EMOJI;
 use roomd_tests::model::{Ending, Gate, Reply};
 use roomd_tests::pi::{Lab, PRICE, await_end, dispatch};
 use roomd_tests::{eventually, new_request_id};
@@ -190,4 +191,15 @@ fn an_answer_past_the_limit_still_ends_and_says_that_it_was_cut() {
     let last = agent.call("get_result", json!({"taskId": id, "offset": (1 << 20) - 2})).ok();
     assert_eq!((&last["text"], &last["truncated"]), (&json!("é"), &json!(true)));
     assert_eq!(status(&mut agent, &id)["turns"], 1);
+}
+
+#[test]
+#[ignore = "needs Pi"]
+fn an_answer_with_half_an_emoji_is_read() {
+    let lab = Lab::new();
+    let mut agent = lab.world.agent();
+    let id = dispatch(&mut agent, lab.task([Reply::say(format!("Whole 😀, half {HALF_EMOJI}."))]));
+    assert_eq!(await_end(&mut agent, &id)["state"], "done");
+    let result = agent.call("get_result", json!({"taskId": id})).ok();
+    assert_eq!(result["text"], "Whole 😀, half \u{fffd}.");
 }

@@ -22,7 +22,7 @@ use crate::toolsets::cloudroom::{Code, Home, Room};
 use crate::words;
 
 pub const ABOUT: &str = "Send a follow-up to a Cloud thread. Returns once it is accepted, not when it is done. \
-    Omitted provider, model and reasoning_level stay as they are; changing them needs an idle thread and may reset the agent's context.";
+    Omitted provider, model and reasoning_level stay as they are, but for a level that a new model lacks; changing them needs an idle thread and may reset the agent's context.";
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Input {
