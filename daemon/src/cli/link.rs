@@ -19,8 +19,15 @@ use crate::doors::terminal::{Done, Order};
 const RESENDS: u32 = 3;
 
 /// The tools of the commands that only look. Any other call may have had an effect.
-const READS: [&str; 6] =
-    ["id_complete", "thread_diff", "thread_get", "thread_list", "thread_transcript", "thread_wait"];
+const READS: [&str; 7] = [
+    "id_complete",
+    "thread_card",
+    "thread_diff",
+    "thread_get",
+    "thread_list",
+    "thread_transcript",
+    "thread_wait",
+];
 
 /// The shim gives the same code to an agent.
 #[derive(Clone, Copy, EnumMessage, IntoStaticStr)]
