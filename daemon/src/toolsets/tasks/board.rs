@@ -174,9 +174,14 @@ impl Board {
                 records::save(db, &task)
             })
         };
-        self.recovered
-            .get_or_try_init(|| store.write(Durability::Written, close_leftovers))
-            .await?;
+        let recover = || async {
+            // With nothing to close, tasks can be read even if the journal cannot be written.
+            if store.read(records::unended).await?.is_empty() {
+                return Ok(());
+            }
+            store.write(Durability::Written, close_leftovers).await
+        };
+        self.recovered.get_or_try_init(recover).await?;
         Ok(store)
     }
 

@@ -1,0 +1,109 @@
+//! Opening, folding and deleting the files of a database. All of it blocks.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use std::{fs, io};
+
+use rusqlite::config::DbConfig;
+use rusqlite::{Connection, OpenFlags, ffi};
+use rusqlite_migration::{M, Migrations};
+
+use super::{Fault, Layout, Worth};
+
+/// 64 MiB, in pages of the default size.
+const PAGES_IN_MEMORY: i64 = 16_384;
+
+/// A connection to write with and one to read with.
+pub(super) fn open(path: &Path, layout: &Layout) -> Result<(Connection, Connection), Fault> {
+    let mut writer = connect(path, OpenFlags::default())?;
+    check_format(&writer, layout)?;
+    if layout.worth == Worth::Irreplaceable {
+        let verdict: String = writer.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
+        if verdict != "ok" {
+            return Err(Fault::Corrupt(verdict.replace('\n', " ")));
+        }
+    }
+    writer.execute_batch(layout.pragmas)?;
+    writer.execute_batch("PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 8388608")?;
+    migrate(&mut writer, layout)?;
+
+    let reader = connect(path, OpenFlags::default())?;
+    reader.execute_batch(layout.pragmas)?;
+    // This first read opens the log, so both connections have the same one.
+    check_format(&reader, layout)?;
+    Ok((writer, reader))
+}
+
+/// Sharing a database takes a -shm file, for which a full disk has no room. A connection that keeps
+/// the database to itself needs none.
+pub(super) fn open_to_read_alone(path: &Path, layout: &Layout) -> Result<Connection, Fault> {
+    let db = connect(path, OpenFlags::default() - OpenFlags::SQLITE_OPEN_CREATE)?;
+    db.execute_batch("PRAGMA locking_mode = EXCLUSIVE; PRAGMA query_only = ON")?;
+    check_format(&db, layout)?;
+    Ok(db)
+}
+
+pub(super) fn open_in_memory(layout: &Layout) -> Result<Connection, Fault> {
+    let mut db = Connection::open_in_memory()?;
+    db.set_prepared_statement_cache_capacity(64);
+    db.pragma_update(None, "max_page_count", PAGES_IN_MEMORY)?;
+    db.execute_batch(layout.pragmas)?;
+    migrate(&mut db, layout)?;
+    Ok(db)
+}
+
+fn connect(path: &Path, flags: OpenFlags) -> rusqlite::Result<Connection> {
+    let db = Connection::open_with_flags(path, flags)?;
+    // A file that turns out to be corrupt must not be changed, not even by a checkpoint.
+    db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+    db.busy_timeout(Duration::from_secs(2))?;
+    db.set_prepared_statement_cache_capacity(64);
+    Ok(db)
+}
+
+fn check_format(db: &Connection, layout: &Layout) -> Result<(), Fault> {
+    let format: i64 = db.pragma_query_value(None, "user_version", |row| row.get(0))?;
+    if format > layout.migrations.len() as i64 { Err(Fault::Newer(format)) } else { Ok(()) }
+}
+
+fn migrate(db: &mut Connection, layout: &Layout) -> Result<(), Fault> {
+    let steps = layout.migrations.iter().map(|sql| M::up(sql)).collect();
+    Ok(Migrations::new(steps).to_latest(db)?)
+}
+
+/// Moves all that the write-ahead log holds into the main file.
+pub(super) fn empty_log(db: &Connection) -> rusqlite::Result<()> {
+    let was_blocked: bool =
+        db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))?;
+    if was_blocked {
+        return Err(rusqlite::Error::SqliteFailure(ffi::Error::new(ffi::SQLITE_BUSY), None));
+    }
+    Ok(())
+}
+
+/// The last connection to close this way also removes the -wal and -shm files.
+pub(super) fn close_cleanly(db: Connection) -> rusqlite::Result<()> {
+    db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
+    empty_log(&db)
+}
+
+pub(super) fn log_of(path: &Path) -> PathBuf {
+    with_suffix(path, "-wal")
+}
+
+pub(super) fn delete(path: &Path) {
+    for suffix in ["", "-wal", "-shm", "-journal"] {
+        let file = with_suffix(path, suffix);
+        if let Err(error) = fs::remove_file(&file)
+            && error.kind() != io::ErrorKind::NotFound
+        {
+            tracing::warn!(file = %file.display(), %error, "cannot delete");
+        }
+    }
+}
+
+fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
+    let mut name = path.as_os_str().to_owned();
+    name.push(suffix);
+    name.into()
+}
