@@ -4,6 +4,8 @@ use anyhow::Context;
 use serde_json::json;
 
 use super::link::Daemon;
+use super::output::Output;
+use crate::core::view::{Render, View};
 use crate::toolsets::follow::ids::Completed;
 pub use crate::toolsets::follow::ids::{Kind, WholeId};
 
@@ -18,6 +20,11 @@ impl Daemon {
         kinds: &[Kind],
     ) -> anyhow::Result<Vec<WholeId>> {
         let done = self.call("id_complete", json!({ "ids": typed, "kinds": kinds }))?;
-        Ok(serde_json::from_value::<Completed>(done.data)?.ids)
+        let Completed { ids, gaps } = serde_json::from_value(done.data)?;
+        if !gaps.is_empty() {
+            let warning = View::new().line("A short id was completed from an incomplete list.");
+            Output { json: false }.aside(&warning.then(gaps.view()))?;
+        }
+        Ok(ids)
     }
 }

@@ -3,13 +3,20 @@
 use std::num::NonZeroUsize;
 use std::process::ExitCode;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::Options;
 use super::link::Daemon;
 use crate::core::jobs::State;
 use crate::core::view::Render;
+use crate::toolsets::follow::gaps::Gaps;
 use crate::toolsets::follow::list::{LONGEST_PAGE, Listed};
+
+/// The limit of `--all`.
+const ALL: usize = usize::MAX;
+
+/// How many calls in a row may finish no thread. A long history takes more than one.
+const CALLS_WITHOUT_PROGRESS: usize = 2;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -18,7 +25,7 @@ pub struct Args {
     /// Show at most this many
     #[arg(short = 'n', long, default_value = "20", value_name = "COUNT")]
     limit: NonZeroUsize,
-    /// Show every one
+    /// Show every one, and look in every thread however long that takes
     #[arg(short, long, conflicts_with = "limit")]
     all: bool,
 }
@@ -38,7 +45,7 @@ pub struct Filter {
 
 impl Args {
     pub fn run(self, options: &Options) -> anyhow::Result<ExitCode> {
-        let limit = if self.all { usize::MAX } else { self.limit.get() };
+        let limit = if self.all { ALL } else { self.limit.get() };
         let mut listed = self.filter.list(&mut options.daemon()?, limit)?;
         let data = json!(listed);
         let more =
@@ -51,7 +58,7 @@ impl Args {
 impl Filter {
     /// As many pages as it takes, joined into one.
     pub fn list(&self, daemon: &mut Daemon, limit: usize) -> anyhow::Result<Listed> {
-        let (mut threads, mut cursor) = (Vec::new(), None);
+        let (mut threads, mut gaps, mut cursor) = (Vec::new(), Gaps::default(), None);
         loop {
             let arguments = json!({
                 "query": self.words.join(" "),
@@ -59,15 +66,41 @@ impl Filter {
                 "github_repo": self.repo,
                 "limit": LONGEST_PAGE.min(limit - threads.len()),
                 "cursor": cursor,
+                "read_all": limit == ALL,
             });
-            let mut page: Listed =
-                serde_json::from_value(daemon.call("thread_list", arguments)?.data)?;
+            let mut page = read_page(daemon, &arguments)?;
+            // Once it has been given up on, later pages do not wait for the same threads again.
+            if limit == ALL && gaps.unread_threads == 0 {
+                page = repeat_until_read(daemon, &arguments, page)?;
+            }
             threads.append(&mut page.threads);
+            gaps.merge(page.gaps);
             if page.next_cursor.is_none() || threads.len() >= limit {
-                page.threads = threads;
-                return Ok(page);
+                return Ok(Listed { next_cursor: page.next_cursor, gaps, threads });
             }
             cursor = page.next_cursor;
         }
     }
+}
+
+fn read_page(daemon: &mut Daemon, arguments: &Value) -> anyhow::Result<Listed> {
+    Ok(serde_json::from_value(daemon.call("thread_list", arguments)?.data)?)
+}
+
+/// One call reads threads for a few seconds only.
+fn repeat_until_read(
+    daemon: &mut Daemon,
+    arguments: &Value,
+    mut page: Listed,
+) -> anyhow::Result<Listed> {
+    let (mut fewest_unread, mut idle_calls) = (page.gaps.unread_threads, 0);
+    while page.gaps.unread_threads > 0 && !page.gaps.stale && idle_calls < CALLS_WITHOUT_PROGRESS {
+        page = read_page(daemon, arguments)?;
+        if page.gaps.unread_threads < fewest_unread {
+            (fewest_unread, idle_calls) = (page.gaps.unread_threads, 0);
+        } else {
+            idle_calls += 1;
+        }
+    }
+    Ok(page)
 }

@@ -12,10 +12,11 @@ use serde_json::json;
 use super::Options;
 use super::link::Daemon;
 use super::output::print;
-use crate::core::Error;
 use crate::core::jobs::State;
 use crate::core::view::{View, inert};
-use crate::toolsets::cloudroom::Code;
+use crate::core::{Code, Error};
+use crate::toolsets::cloudroom::is_outage;
+use crate::toolsets::follow::gaps::Gaps;
 
 /// A status bar must not hang on a Cloudroom that does.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -25,7 +26,8 @@ const TITLE_CHARS: usize = 24;
 /// The part of `thread_list`'s answer that is shown.
 #[derive(Default, Serialize, Deserialize)]
 struct Work {
-    stale: bool,
+    #[serde(flatten)]
+    gaps: Gaps,
     #[serde(alias = "threads")]
     work: Vec<Item>,
 }
@@ -42,7 +44,8 @@ pub fn run(options: &Options) -> anyhow::Result<ExitCode> {
     let daemon = options.daemon()?;
     let (sender, answer) = mpsc::channel();
     thread::spawn(move || sender.send(look(daemon)));
-    let work = answer.recv_timeout(PATIENCE).unwrap_or(Ok(Work { stale: true, work: vec![] }))?;
+    let too_slow = || Work::unknown(&Error::new(Code::Timeout, "No answer came in time."));
+    let work = answer.recv_timeout(PATIENCE).unwrap_or_else(|_| Ok(too_slow()))?;
     if options.json {
         options.output().show(&work, &View::new())?;
     } else if !work.work.is_empty() {
@@ -59,28 +62,39 @@ fn look(mut daemon: Daemon) -> anyhow::Result<Work> {
         Ok(false) => return Ok(Work::default()),
         // The same as when this command's own time runs out.
         Err(error) if matches!(error.downcast_ref(), Some(roomd_shim::Error::Stuck(_))) => {
-            return Ok(Work { stale: true, work: vec![] });
+            return Ok(Work::unknown(&Error::new(Code::Timeout, error)));
         }
         Err(error) => return Err(error),
     }
     // The list has what needs the person first, then what runs, so one page is enough.
-    let is_down = |error: &Error| error.is(Code::CloudroomUnreachable);
     let mut work: Work = match daemon.call("thread_list", json!({ "limit": 100 })) {
-        Err(error) if error.downcast_ref().is_some_and(is_down) => return Ok(Work::default()),
-        listed => serde_json::from_value(listed?.data)?,
+        Ok(listed) => serde_json::from_value(listed.data)?,
+        Err(error) => match error.downcast_ref().filter(|error| is_outage(error)) {
+            Some(outage) => Work::unknown(outage),
+            None => return Err(error),
+        },
     };
     work.work.retain(|item| item.state.is_under_way() || item.state == State::NeedsInput);
     Ok(work)
 }
 
 impl Work {
+    fn unknown(why: &Error) -> Self {
+        let mut work = Self::default();
+        work.gaps.note_outage(why);
+        work
+    }
+
     fn line(&self) -> String {
         let mut parts: Vec<String> = self.work.iter().take(NAMED).map(Item::words).collect();
         if self.work.len() > NAMED {
             parts.push(format!("{} more", self.work.len() - NAMED));
         }
-        if self.stale && self.work.iter().any(|item| !item.is_task()) {
+        if self.gaps.stale && self.work.iter().any(|item| !item.is_task()) {
             parts.push("Cloudroom is not answering".into());
+        }
+        if self.gaps.skipped_threads > 0 {
+            parts.push(format!("{} unreadable", self.gaps.skipped_threads));
         }
         parts.join(" · ")
     }

@@ -1,6 +1,7 @@
 //! Following work: proofs, waits, the cache and lists.
 
 mod cache;
+mod coverage;
 mod endings;
 mod list;
 mod long_turns;

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::gaps::Gaps;
 use crate::core::journal::{Filter, RequestId};
 use crate::core::view::{self, Render, View, inert};
 use crate::core::{self, Call, Error, Result};
 use crate::toolsets::cloudroom::names::ThreadId;
-use crate::toolsets::cloudroom::{Code, Room, is_gone};
+use crate::toolsets::cloudroom::{Room, is_gone, is_outage};
 
 pub const ABOUT: &str = "Complete the unique start of a thread, request or task id.";
 
@@ -41,6 +42,9 @@ pub struct Input {
 #[derive(Serialize, Deserialize)]
 pub struct Completed {
     pub ids: Vec<WholeId>,
+    /// Where another id with the same start may be.
+    #[serde(flatten)]
+    pub gaps: Gaps,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -50,13 +54,17 @@ pub struct WholeId {
 }
 
 pub async fn complete(room: Arc<Room>, call: Call, input: Input) -> Result<Completed> {
-    let mut ids = Vec::new();
+    room.server.cache().consistently(|| complete_all(&room, &call, &input)).await
+}
+
+async fn complete_all(room: &Room, call: &Call, input: &Input) -> Result<Completed> {
+    let (mut ids, mut gaps) = (Vec::new(), Gaps::default());
     for typed in &input.ids {
         let typed = typed.trim();
         let typed = typed.strip_prefix("@thread:").unwrap_or(typed);
-        ids.push(Search { room: &room, call: &call, kinds: &input.kinds, typed }.run().await?);
+        ids.push(Search { room, call, kinds: &input.kinds, typed }.run(&mut gaps).await?);
     }
-    Ok(Completed { ids })
+    Ok(Completed { ids, gaps })
 }
 
 struct Search<'a> {
@@ -67,7 +75,7 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
-    async fn run(&self) -> Result<WholeId> {
+    async fn run(&self, gaps: &mut Gaps) -> Result<WholeId> {
         // An empty shell variable must not come to mean the only thread there is.
         if self.typed.split_once('_').map_or(self.typed, |(_, rest)| rest).is_empty() {
             return Err(Error::invalid("id", "must not be empty"));
@@ -75,13 +83,17 @@ impl Search<'_> {
         if let Some(whole) = self.as_whole() {
             return Ok(whole);
         }
-        let outage = self.refresh_threads().await?;
-        let mut candidates = self.candidates().await?;
+        let mut candidates = self.threads(gaps).await?;
+        match self.requests_and_tasks().await {
+            Ok(more) => candidates.extend(more),
+            Err(error) if candidates.is_empty() => return Err(error),
+            Err(error) => gaps.note_journal_error(&error),
+        }
         if let Some(exact) = candidates.iter().find(|candidate| candidate.id == self.typed) {
             return Ok(exact.clone());
         }
         match candidates.len() {
-            0 => self.unlisted_thread(outage).await,
+            0 => self.unlisted_thread(gaps).await,
             1 => Ok(candidates.remove(0)),
             _ => Err(self.ambiguous(&candidates)),
         }
@@ -105,26 +117,27 @@ impl Search<'_> {
         id.filter(|_| self.kinds.contains(&Kind::Thread) && !is_task)
     }
 
-    /// In an old list, a start may seem unique that no longer is. Gives the error if Cloudroom is
-    /// down, when the cache will do, because nothing can be sent either.
-    async fn refresh_threads(&self) -> Result<Option<Error>> {
-        if self.as_thread().is_none() {
-            return Ok(None);
+    /// In an old list, a start may seem unique that no longer is. So the list is read first, and the
+    /// cache has to do only if Cloudroom cannot be read.
+    async fn threads(&self, gaps: &mut Gaps) -> Result<Vec<WholeId>> {
+        let Some(start) = self.as_thread() else { return Ok(Vec::new()) };
+        let server = self.room.server;
+        // One outage is waited for once, however many ids there are.
+        if !gaps.stale {
+            match server.unless_slow(server.refresh_list(&self.room.transport)).await {
+                Err(down) if is_outage(&down) => gaps.note_outage(&down),
+                refreshed => refreshed?,
+            }
         }
-        match self.room.server.refresh_list(&*self.room.transport).await {
-            Err(down) if down.is(Code::CloudroomUnreachable) => Ok(Some(down)),
-            refreshed => refreshed.map(|()| None),
-        }
+        gaps.skipped_threads = server.skipped_threads();
+        let ids = server.cache().ids_starting(server.name(), &start).await?;
+        Ok(ids.into_iter().map(|id| WholeId { kind: Kind::Thread, id }).collect())
     }
 
-    async fn candidates(&self) -> Result<Vec<WholeId>> {
+    async fn requests_and_tasks(&self) -> Result<Vec<WholeId>> {
         let server = self.room.server;
         let mut found = Vec::new();
         let mut add = |kind, id| found.push(WholeId { kind, id });
-        if let Some(start) = self.as_thread() {
-            let threads = server.cache().ids_starting(server.name(), &start).await?;
-            threads.into_iter().for_each(|id| add(Kind::Thread, id));
-        }
         if self.kinds.contains(&Kind::Request) {
             let (prefix, limit) = (Some(self.typed.to_owned()), Some(CANDIDATES));
             let entries = server.core.journal.list(Filter { prefix, limit, ..Filter::default() });
@@ -144,18 +157,25 @@ impl Search<'_> {
     }
 
     /// A thread may exist without being listed, so Cloudroom is asked for this one by name.
-    async fn unlisted_thread(&self, outage: Option<Error>) -> Result<WholeId> {
+    async fn unlisted_thread(&self, gaps: &Gaps) -> Result<WholeId> {
         let kinds: Vec<&str> = self.kinds.iter().map(<&str>::from).collect();
         let kinds = kinds.join(" or ").replacen(" or ", ", ", kinds.len().saturating_sub(2));
         let message = format!("No {kinds} has an id that starts with {}.", self.shown());
         let unknown = Error::new(core::Code::UnknownId, message);
-        if let Some(outage) = outage {
-            return Err(unknown.guide(format!("Only cached threads were searched. {outage}")));
+        if let Some(reason) = &gaps.stale_reason {
+            let unknown = unknown.with("stale", true).with("stale_reason", reason);
+            return Err(unknown.guide(format!("Only cached threads were searched. {reason}")));
         }
-        let unknown = unknown.guide("`roomd ls` and `roomd requests` show the ids.");
+        let unknown = match gaps.skipped_threads {
+            0 => unknown.guide("`roomd ls` and `roomd requests` show the ids."),
+            skipped => unknown.with("skipped_threads", skipped).guide(format!(
+                "{skipped} of Cloudroom's threads could not be read, and so not searched. \
+                 Give the whole id."
+            )),
+        };
         let Some(id) = self.as_thread() else { return Err(unknown) };
         match self.room.show(&id).await {
-            Err(error) if is_gone(&error) || error.is(Code::CliFailed) => Err(unknown),
+            Err(error) if is_gone(&error) => Err(unknown),
             shown => shown.map(|_| WholeId { kind: Kind::Thread, id: id.to_string() }),
         }
     }
@@ -174,6 +194,6 @@ impl Search<'_> {
 
 impl Render for Completed {
     fn view(&self) -> View {
-        View::new().list(self.ids.iter().map(|whole| view::name(&whole.id)))
+        self.gaps.view().list(self.ids.iter().map(|whole| view::name(&whole.id)))
     }
 }

@@ -2,21 +2,21 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::time::Duration;
 
-use futures::{StreamExt, TryFutureExt, stream};
+use futures::TryFutureExt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use tokio::time::Instant;
 
+use super::catch_up::{self, Page};
+use super::gaps::Gaps;
 use crate::core::clock::Millis;
 use crate::core::jobs::{Job, State};
 use crate::core::view::{self, Line, RESULT_BYTES, Render, View, inert};
 use crate::core::{Call, Error, Result};
 use crate::toolsets::cloudroom::mirror::Repos;
 use crate::toolsets::cloudroom::mirror::cache::{Entry, Place, Query};
-use crate::toolsets::cloudroom::names::{GithubRepo, PERSONAL_PROJECT, ProjectId, ThreadId};
-use crate::toolsets::cloudroom::{Code, Home, Room};
+use crate::toolsets::cloudroom::names::{GithubRepo, PERSONAL_PROJECT, ProjectId};
+use crate::toolsets::cloudroom::{Home, Room, is_outage};
 use crate::words;
 
 pub const ABOUT: &str =
@@ -25,11 +25,6 @@ pub const ABOUT: &str =
 pub const LONGEST_PAGE: usize = 100;
 const QUERY_BYTES: usize = 500;
 const TITLE_CHARS: usize = 100;
-
-/// A search or a filter first reads the events of this many of the newest threads.
-const RECENT: usize = 200;
-const CATCH_UP_TIME: Duration = Duration::from_secs(3);
-const CATCH_UP_AT_ONCE: usize = 8;
 
 #[derive(Clone, Deserialize, JsonSchema)]
 pub struct Input {
@@ -43,14 +38,15 @@ pub struct Input {
     limit: Option<usize>,
     /// The next_cursor of the last page.
     cursor: Option<String>,
+    /// Slower: query and state look past the 200 newest threads.
+    read_all: Option<bool>,
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct Listed {
     pub next_cursor: Option<String>,
-    stale: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    as_of: Option<Millis>,
+    #[serde(flatten)]
+    pub gaps: Gaps,
     pub threads: Vec<Row>,
 }
 
@@ -69,39 +65,52 @@ pub struct Row {
 }
 
 pub async fn list(room: Arc<Room>, call: Call, input: Input) -> Result<Listed> {
-    let began = Instant::now();
-    let listed = read(room.clone(), &call, input.clone()).await;
-    let lost_the_cache = room.server.cache().rebuilt_at() > Some(began);
-    if lost_the_cache { read(room, &call, input).await } else { listed }
+    room.server.cache().consistently(|| read(&room, &call, input.clone())).await
 }
 
-async fn read(room: Arc<Room>, call: &Call, input: Input) -> Result<Listed> {
+async fn read(room: &Room, call: &Call, input: Input) -> Result<Listed> {
     let words = search_words(input.query)?;
     let after = parse_cursor(input.cursor.as_deref())?;
     input.github_repo.iter().try_for_each(|repo| room.allow_repo(repo))?;
 
-    let (repos, outage) = refresh(&room).await?;
+    let (repos, outage) = refresh(room).await?;
     let limit = input.limit.unwrap_or(20);
     let query = Query {
         server: Some(room.server.name().to_owned()),
-        projects: visible_projects(&room, call, &repos, input.github_repo.as_ref()),
+        projects: visible_projects(room, call, &repos, input.github_repo.as_ref()),
         state: input.state,
         words,
         after,
         limit: limit + 1,
     };
-    let entries = if outage.is_some() {
-        room.server.cache().list(query.clone()).await?
-    } else {
-        current_entries(&room, &query).await?
+    let reads_all = input.read_all.unwrap_or(false);
+    let mut gaps = Gaps::default();
+    let page = match &outage {
+        None => catch_up::current_page(room, &query, reads_all).await?,
+        Some(outage) => {
+            let page = cached_page(room, &query).await?;
+            gaps.note_outage(outage);
+            gaps.as_of = page.entries.iter().map(|entry| entry.as_of).max();
+            page
+        }
     };
-    let as_of = entries.iter().map(|entry| entry.as_of).max().filter(|_| outage.is_some());
+    gaps.skipped_threads = room.server.skipped_threads() + page.skipped;
+    gaps.unread_threads = page.unread;
+    if page.unread > 0 {
+        let needs_all = query.needs_events() && !reads_all;
+        gaps.note = Some(how_to_read_the_rest(call, needs_all).to_owned());
+    }
 
     let mut rows: Vec<Row> =
-        entries.into_iter().map(|entry| Row::of_thread(entry, &repos)).collect();
+        page.entries.into_iter().map(|entry| Row::of_thread(entry, &repos)).collect();
     if input.github_repo.is_none() {
         for jobs in call.caller.jobs() {
-            rows.extend(jobs.list().await?.into_iter().filter_map(|job| Row::of_job(job, &query)));
+            match jobs.list().await {
+                Ok(jobs) => {
+                    rows.extend(jobs.into_iter().filter_map(|job| Row::of_job(job, &query)))
+                }
+                Err(error) => gaps.note_journal_error(&error),
+            }
         }
     }
     if let Some(outage) = outage.as_ref().filter(|_| rows.is_empty())
@@ -111,7 +120,7 @@ async fn read(room: Arc<Room>, call: &Call, input: Input) -> Result<Listed> {
     }
     rows.sort_by_key(|row| row.place);
 
-    let mut spent = 0;
+    let mut spent = view::weight(&gaps);
     let fits = |row: &&Row| {
         spent += view::weight(row);
         spent <= RESULT_BYTES || call.caller.is_person()
@@ -120,7 +129,25 @@ async fn read(room: Arc<Room>, call: &Call, input: Input) -> Result<Listed> {
     let next_cursor =
         rows[..shown].last().filter(|_| shown < rows.len()).map(|last| last.place.to_string());
     rows.truncate(shown);
-    Ok(Listed { next_cursor, stale: outage.is_some(), as_of, threads: rows })
+    Ok(Listed { next_cursor, gaps, threads: rows })
+}
+
+async fn cached_page(room: &Room, query: &Query) -> Result<Page> {
+    let cache = room.server.cache();
+    let entries = cache.list(query.clone()).await?;
+    let mut unread = 0;
+    if query.needs_events() {
+        unread = cache.count_unread(query.clone(), HashSet::new()).await?;
+    }
+    Ok(Page { entries, unread, skipped: 0 })
+}
+
+fn how_to_read_the_rest(call: &Call, needs_all: bool) -> &'static str {
+    match (needs_all, call.caller.is_person()) {
+        (true, true) => "`roomd ls` reads them all if you add --all.",
+        (true, false) => "Repeat this call with read_all: true until no thread is unread.",
+        (false, _) => "Each repeat reads more of them.",
+    }
 }
 
 /// `None` if there is nothing to search for.
@@ -137,13 +164,12 @@ pub(super) fn parse_cursor(cursor: Option<&str>) -> Result<Option<Place>> {
     cursor.map(str::parse).transpose().map_err(|rule| Error::invalid("cursor", rule))
 }
 
-/// The projects, and the error if Cloudroom is down and the cache has to do.
+/// The projects, and the error if Cloudroom cannot be read and the cache has to do.
 async fn refresh(room: &Room) -> Result<(Repos, Option<Error>)> {
-    let (server, transport) = (room.server, &*room.transport);
-    match server.refresh_list(transport).and_then(|()| server.repos(transport)).await {
-        Err(down) if down.is(Code::CloudroomUnreachable) => {
-            Ok((server.cache().repos(server.name()).await?, Some(down)))
-        }
+    let (server, transport) = (room.server, &room.transport);
+    let read = server.refresh_list(transport).and_then(|()| server.repos(&**transport));
+    match server.unless_slow(read).await {
+        Err(down) if is_outage(&down) => Ok((server.last_known_repos().await?, Some(down))),
         repos => Ok((repos?, None)),
     }
 }
@@ -164,45 +190,6 @@ fn visible_projects(
     };
     let projects = repos.iter().filter(is_visible).map(|(project, _)| project.to_string());
     Some(projects.chain(only.is_none().then(|| PERSONAL_PROJECT.to_owned())).collect())
-}
-
-/// Cloudroom's list says only that a thread is idle. How it ended and what was said take its events,
-/// which are read for the threads shown, and for the newest ones before a search or a filter.
-async fn current_entries(room: &Room, query: &Query) -> Result<Vec<Entry>> {
-    let (server, cache) = (room.server, room.server.cache());
-    if query.words.is_some() || query.state.is_some() {
-        let mut recent = cache.newest(server.name(), RECENT).await?;
-        recent.retain(|entry| {
-            query.projects.as_ref().is_none_or(|visible| visible.contains(&entry.project_id))
-        });
-        catch_up(room, &recent, query.words.is_some() && cache.has_room().await).await;
-    }
-    let entries = cache.list(query.clone()).await?;
-    let has_changed = catch_up(room, &entries, false).await;
-    if has_changed { cache.list(query.clone()).await } else { Ok(entries) }
-}
-
-/// False if there was nothing to read. A thread that cannot be read in time keeps its status.
-async fn catch_up(room: &Room, entries: &[Entry], with_older_events: bool) -> bool {
-    let threads = |is_due: &(dyn Fn(&Entry) -> bool + Sync)| -> Vec<ThreadId> {
-        let due = entries.iter().filter(|entry| is_due(entry));
-        due.filter_map(|entry| entry.thread_id.parse().ok()).collect()
-    };
-    let behind = threads(&|entry| entry.is_behind);
-    let partial = threads(&|entry| with_older_events && (entry.is_behind || entry.is_partial));
-    let (has_work, transport) = (!behind.is_empty(), &*room.transport);
-
-    let mend = async |id| drop(room.server.follow(&id, false).mend_entry(transport).await);
-    let complete = async |id| {
-        let Some(followed) = room.server.recall(&id).await else { return };
-        while let Ok(Some(true)) = followed.read_older(transport).await {}
-    };
-    let read = async {
-        stream::iter(behind).for_each_concurrent(CATCH_UP_AT_ONCE, mend).await;
-        stream::iter(partial).for_each_concurrent(CATCH_UP_AT_ONCE, complete).await;
-    };
-    let _ = tokio::time::timeout(CATCH_UP_TIME, read).await;
-    has_work
 }
 
 impl Row {
@@ -253,14 +240,8 @@ impl Render for Listed {
             [view::name(id), row.state.span(), view::age(row.updated_at), place, title]
                 .map(Line::from)
         };
-        let stale = match self.as_of {
-            Some(as_of) => {
-                words!["Cloudroom is not answering. This is as of ", view::time(as_of), "."]
-            }
-            None => "Cloudroom is not answering, so its threads may be missing.".into(),
-        };
-        View::new()
-            .line_if(self.stale.then_some(stale))
+        self.gaps
+            .view()
             .line_if(self.threads.is_empty().then_some("No threads found."))
             .table(["Id", "State", "Age", "Repository", "Title"], self.threads.iter().map(row))
             .line_if(

@@ -1,9 +1,11 @@
 //! The `follow` toolset: waiting for work, finding it again, and bringing it back.
 
 mod card;
+mod catch_up;
 mod checkout;
 mod diff;
 mod doctor;
+pub mod gaps;
 mod happening;
 pub mod ids;
 pub mod list;

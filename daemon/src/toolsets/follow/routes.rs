@@ -2,6 +2,8 @@
 //! Cloudroom with the daemon's token. Besides one word for a thread's state, they show only what
 //! Cloudroom itself shows without one: no queue, interaction or sandbox detail.
 
+use std::collections::HashSet;
+
 use axum::Json;
 use axum::extract::State;
 use axum::routing::get;
@@ -20,6 +22,9 @@ use crate::toolsets::cloudroom::names::ThreadId;
 
 /// A single event can hold a whole file.
 const PAGE_EVENTS: usize = 100;
+
+const CACHE_ONLY: &str = "This is only what the cache holds. `roomd ls --all`, with the same words \
+    or state, reads the rest from Cloudroom.";
 
 type Daemon = State<&'static Core>;
 
@@ -59,11 +64,21 @@ async fn threads(State(core): Daemon, Params(params): Params<ListParams>) -> Res
         limit: limit + 1,
         ..Query::default()
     };
-    let mut entries = cache(core).list(query).await?;
+    let read = || async {
+        let unread = cache(core).count_unread(query.clone(), HashSet::new()).await?;
+        Ok((cache(core).list(query.clone()).await?, unread))
+    };
+    let (mut entries, unread) = cache(core).consistently(read).await?;
     let next_cursor = (entries.len() > limit).then(|| entries[limit - 1].place.to_string());
     entries.truncate(limit);
     let as_of = entries.iter().map(|entry| entry.as_of).min();
-    Ok(Json(json!({ "threads": entries, "next_cursor": next_cursor, "as_of": as_of })))
+    Ok(Json(json!({
+        "threads": entries,
+        "next_cursor": next_cursor,
+        "as_of": as_of,
+        "unread_threads": unread,
+        "note": CACHE_ONLY,
+    })))
 }
 
 async fn thread(State(core): Daemon, Id(id): Id<ThreadId>) -> Result<Json<Value>> {

@@ -100,6 +100,14 @@ impl Server {
         Ok(current.map(|(id, (_, repo))| (id.clone(), repo.clone())).collect())
     }
 
+    /// For when Cloudroom cannot be read. Memory has what a cache that was emptied has lost.
+    pub async fn last_known_repos(&self) -> Result<Repos> {
+        let mut repos = self.cache().repos(self.name()).await?;
+        let known = self.projects.known.lock();
+        repos.extend(known.repos.iter().map(|(id, (_, repo))| (id.clone(), repo.clone())));
+        Ok(repos)
+    }
+
     fn is_current(&self, known: &Known, began: Instant) -> bool {
         Some(began) > known.voided_at && self.push.is_live()
     }

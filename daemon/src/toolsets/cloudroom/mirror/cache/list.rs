@@ -7,14 +7,23 @@ use std::str::FromStr;
 
 use rusqlite::{Connection, OptionalExtension, Row, params};
 use serde::Serialize;
+use tokio::time::Instant;
 
 use super::search::{self, Search};
 use super::{Cache, events, row_id};
-use crate::core::Result;
 use crate::core::clock::{self, Millis};
 use crate::core::jobs::State;
+use crate::core::{Code, Error, Result};
 use crate::toolsets::cloudroom::model::{Status, Thread};
 use crate::toolsets::cloudroom::names::ThreadId;
+
+/// How often a list is read again because the cache was emptied under it.
+const TRIES: usize = 3;
+
+/// The threads in which a filter by state, or with `?1` a search, may miss a match. The first line
+/// is the condition of the index `threads_unread`.
+const UNREAD: &str = "urgency IS NOT NULL AND (behind OR floor > 0)
+    AND (behind OR ?1) AND (?2 IS NULL OR server = ?2)";
 
 #[derive(Clone, Default)]
 pub struct Query {
@@ -26,6 +35,17 @@ pub struct Query {
     pub words: Option<String>,
     pub after: Option<Place>,
     pub limit: usize,
+}
+
+impl Query {
+    /// Whether it can miss a thread whose events have not been read.
+    pub fn needs_events(&self) -> bool {
+        self.words.is_some() || self.state.is_some()
+    }
+
+    pub fn covers_project(&self, project: &str) -> bool {
+        self.projects.as_ref().is_none_or(|projects| projects.contains(project))
+    }
 }
 
 /// A place in the order of a list. As text, it is the cursor.
@@ -59,6 +79,54 @@ pub struct Entry {
 const SELECT: &str = "SELECT id, state, title, project, server, updated_at, as_of, behind, urgency, key, floor > 0 FROM threads";
 
 impl Cache {
+    /// Runs `read` again if the cache was emptied meanwhile, as it is after a write that failed.
+    pub async fn consistently<T, F>(&self, read: impl Fn() -> F) -> Result<T>
+    where
+        F: Future<Output = Result<T>>,
+    {
+        for _ in 0..TRIES {
+            let began = Instant::now();
+            let outcome = read().await;
+            if self.rebuilt_at() < Some(began) {
+                return outcome;
+            }
+        }
+        Err(Error::new(Code::StorageUnavailable, "The cache keeps losing what is put in it.")
+            .guide("Check the disk's free space, then try again. `roomd status` names the log."))
+    }
+
+    /// The newest of the threads in which `query` may miss a match.
+    pub async fn unread(&self, query: Query, limit: usize) -> Result<Vec<Entry>> {
+        let read = move |db: &Connection| {
+            let mut select =
+                db.prepare_cached(&format!("{SELECT} WHERE {UNREAD} ORDER BY updated_at DESC"))?;
+            let entries = select.query_map(params![query.words.is_some(), query.server], entry)?;
+            let is_wanted = |entry: &rusqlite::Result<Entry>| {
+                entry.as_ref().map_or(true, |entry| query.covers_project(&entry.project_id))
+            };
+            entries.filter(is_wanted).take(limit).collect()
+        };
+        self.0.read(read).await
+    }
+
+    /// How many such threads there are, besides those in `except`.
+    pub async fn count_unread(&self, query: Query, except: HashSet<String>) -> Result<usize> {
+        let count = move |db: &Connection| {
+            let mut select =
+                db.prepare_cached(&format!("SELECT project, id FROM threads WHERE {UNREAD}"))?;
+            let mut rows = select.query(params![query.words.is_some(), query.server])?;
+            let mut count = 0;
+            while let Some(row) = rows.next()? {
+                let (project, id) = (row.get_ref(0)?.as_str()?, row.get_ref(1)?.as_str()?);
+                if query.covers_project(project) && !except.contains(id) {
+                    count += 1;
+                }
+            }
+            Ok(count)
+        };
+        self.0.read(count).await
+    }
+
     pub async fn list(&self, query: Query) -> Result<Vec<Entry>> {
         self.0.read(move |db| list(db, &query)).await
     }
@@ -114,6 +182,11 @@ impl Cache {
     ) -> Result<()> {
         let server = server.to_owned();
         self.write(move |db| {
+            // These were seen before the clock was set back, so they are older than this list.
+            db.execute(
+                "UPDATE threads SET as_of = ?1 - 1 WHERE server = ?2 AND as_of > ?3",
+                params![as_of, server, clock::now()],
+            )?;
             let mut query = db.prepare(
                 "SELECT id, key, version, as_of, urgency IS NULL FROM threads WHERE server = ?",
             )?;
@@ -156,7 +229,7 @@ fn list(db: &Connection, query: &Query) -> rusqlite::Result<Vec<Entry>> {
             row.get_ref(column).ok().and_then(|value| value.as_str().ok()).unwrap_or_default()
         };
         let is_wanted = Place::new(row.get(0)?, row.get(1)?, key) > after
-            && query.projects.as_ref().is_none_or(|projects| projects.contains(text(3)))
+            && query.covers_project(text(3))
             && query.state.is_none_or(|state| <&str>::from(state) == text(4))
             && query.server.as_ref().is_none_or(|server| server == text(5));
         if is_wanted && search.as_mut().map_or(Ok(true), |search| search.finds(key))? {

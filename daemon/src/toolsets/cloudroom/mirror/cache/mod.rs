@@ -23,7 +23,10 @@ use crate::toolsets::cloudroom::names::ThreadId;
 use crate::toolsets::cloudroom::proof::Situation;
 
 const LAYOUT: Layout = Layout {
-    migrations: &[include_str!("../../../../../migrations/cache/001_threads.sql")],
+    migrations: &[
+        include_str!("../../../../../migrations/cache/001_threads.sql"),
+        include_str!("../../../../../migrations/cache/002_unread.sql"),
+    ],
     pragmas: "PRAGMA foreign_keys = ON",
     worth: Worth::Disposable,
 };
@@ -41,7 +44,7 @@ impl Cache {
         Self(Store::open(path, LAYOUT))
     }
 
-    /// When it was last found corrupt, and emptied.
+    /// When it was last emptied, because it was corrupt or could not be written.
     pub fn rebuilt_at(&self) -> Option<Instant> {
         self.0.rebuilt_at()
     }
