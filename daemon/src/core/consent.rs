@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::Result;
 use super::clock::{self, Millis};
-use super::journal::{self, Journal, RequestId};
+use super::journal::{self, Activity, Journal, RequestId};
 use super::settings::{BadSetting, Settings, Variable};
 use super::store::Durability;
 use super::view::View;
@@ -81,54 +81,88 @@ pub struct Pending {
 
 impl Journal {
     /// Oldest first.
-    pub async fn pending_questions(&self) -> Result<Vec<Pending>> {
-        let query = "SELECT id, tool, client, directory, question, digest, expires_at
-            FROM consents JOIN requests ON seq = request
-            WHERE verdict IS NULL AND expires_at > ? ORDER BY seq";
-        let pending = |row: &Row| {
-            Ok(Pending {
-                request_id: row.get(0)?,
-                tool: row.get(1)?,
-                client: row.get(2)?,
-                directory: row.get(3)?,
-                question: decode(row.get(4)?)?,
-                digest: row.get(5)?,
-                expires_at: row.get(6)?,
-            })
+    pub async fn pending_questions(&'static self) -> Result<Vec<Pending>> {
+        let query = "SELECT request, expires_at, id, tool, client, directory, question, digest
+            FROM consents JOIN requests ON seq = request WHERE verdict IS NULL ORDER BY seq";
+        let read = move |db: &Connection| {
+            let mut query = db.prepare_cached(query)?;
+            let (mut rows, mut pending) = (query.query([])?, Vec::new());
+            while let Some(row) = rows.next()? {
+                if is_unexpired(row, &self.activity)? {
+                    pending.push(Pending {
+                        expires_at: row.get(1)?,
+                        request_id: row.get(2)?,
+                        tool: row.get(3)?,
+                        client: row.get(4)?,
+                        directory: row.get(5)?,
+                        question: decode(row.get(6)?)?,
+                        digest: row.get(7)?,
+                    });
+                }
+            }
+            Ok(pending)
         };
-        self.store
-            .read(move |db| db.prepare_cached(query)?.query_map([clock::now()], pending)?.collect())
-            .await
+        self.store.read(read).await
     }
 
     /// Only a door may call this, with what the person said. False if the question has expired,
     /// changed or been answered. A no still overrules a yes that has not been spent.
-    pub async fn answer_question(&self, digest: String, verdict: Verdict) -> Result<bool> {
+    pub async fn answer_question(&'static self, digest: String, verdict: Verdict) -> Result<bool> {
         let answer = move |db: &Connection| {
+            forget_expired(db, &self.activity)?;
             let update = "UPDATE consents SET verdict = ?, expires_at = ?
-                WHERE digest = ? AND (verdict IS NULL OR ?) AND expires_at > ? RETURNING request";
+                WHERE digest = ? AND (verdict IS NULL OR ?) RETURNING request";
             let (said, is_no) = (json!(verdict).to_string(), verdict == Verdict::No);
-            let values = params![said, clock::after(LIFETIME), digest, is_no, clock::now()];
+            let values = params![said, clock::after(LIFETIME), digest, is_no];
             let request = db.query_row(update, values, |row| row.get(0)).optional()?;
-            request.map(|seq| journal::touch(db, seq)).transpose()
+            request.map(|seq| journal::touch(db, &self.activity, seq)).transpose()
         };
         Ok(self.store.write(Durability::Synced, answer).await?.is_some())
     }
 }
 
+/// For a row that starts with `request, expires_at`. Either clock can end a consent, so setting the
+/// wall clock back does not prolong one.
+fn is_unexpired(row: &Row, activity: &Activity) -> rusqlite::Result<bool> {
+    Ok(activity.idle_for(row.get(0)?) < LIFETIME && clock::is_unexpired(row.get(1)?, LIFETIME))
+}
+
+pub(super) fn forget_expired(db: &Connection, activity: &Activity) -> rusqlite::Result<()> {
+    let mut query = db.prepare_cached("SELECT request, expires_at FROM consents")?;
+    let (mut rows, mut expired) = (query.query([])?, Vec::new());
+    while let Some(row) = rows.next()? {
+        if !is_unexpired(row, activity)? {
+            expired.push(row.get(0)?);
+        }
+    }
+    expired.into_iter().try_for_each(|request| spend(db, request))
+}
+
 /// What the person said to exactly this question, if it still counts.
-pub(super) fn verdict(db: &Connection, digest: &str) -> rusqlite::Result<Option<Verdict>> {
-    let query =
-        "SELECT verdict FROM consents WHERE digest = ? AND verdict IS NOT NULL AND expires_at > ?";
-    db.query_row(query, params![digest, clock::now()], |row| decode(row.get(0)?)).optional()
+pub(super) fn verdict(
+    db: &Connection,
+    activity: &Activity,
+    digest: &str,
+) -> rusqlite::Result<Option<Verdict>> {
+    let query = "SELECT request, expires_at, verdict FROM consents WHERE digest = ? AND verdict IS NOT NULL";
+    let read = |row: &Row| {
+        if is_unexpired(row, activity)? { decode(row.get(2)?).map(Some) } else { Ok(None) }
+    };
+    Ok(db.query_row(query, [digest], read).optional()?.flatten())
 }
 
 /// Replaces whatever was asked or answered for this request before, except an answer to this very
-/// question, which may have come in since the caller looked.
-pub(super) fn ask(db: &Connection, request: i64, pending: &Pending) -> rusqlite::Result<()> {
-    if verdict(db, &pending.digest)?.is_some() {
+/// question, which may have come in since the caller looked. Call [`forget_expired`] first.
+pub(super) fn ask(
+    db: &Connection,
+    activity: &Activity,
+    request: i64,
+    pending: &Pending,
+) -> rusqlite::Result<()> {
+    if verdict(db, activity, &pending.digest)?.is_some() {
         return Ok(());
     }
+    activity.note(request);
     let values =
         params![request, pending.digest, json!(pending.question).to_string(), pending.expires_at];
     db.execute("REPLACE INTO consents VALUES (?, ?, ?, NULL, ?)", values).map(drop)

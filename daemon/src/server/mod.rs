@@ -133,7 +133,7 @@ fn raise_descriptor_limit() {
 async fn keep_house(core: &'static Core) {
     // The fault that ended the last daemon, a full disk say, may take a while to clear.
     let patiently = ExponentialBuilder::new().with_max_times(20);
-    let _ = (|| core.journal.close_interrupted(core.started_at)).retry(patiently).await;
+    let _ = (|| core.journal.close_interrupted()).retry(patiently).await;
     for toolset in core.toolsets {
         tokio::spawn(toolset.recover(core));
     }

@@ -3,9 +3,12 @@
 
 mod careless;
 mod chaos;
+mod clock;
 mod crash;
+mod files;
 mod fixtures;
 mod limits;
+mod new_instructions;
 mod recovery;
 mod sleep;
 mod soak;

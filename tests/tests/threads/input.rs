@@ -218,9 +218,7 @@ fn an_unknown_key_is_refused() {
 fn a_missing_input_is_named() {
     let cloud = Cloud::new();
     let mut agent = cloud.agent();
-    for (tool, field) in
-        [(SPAWN, "prompt"), (SPAWN, "request_id"), (TELL, "prompt"), (GET, "thread_id")]
-    {
+    for (tool, field) in [(SPAWN, "prompt"), (TELL, "prompt"), (GET, "thread_id")] {
         let mut arguments = valid_arguments(tool);
         arguments.as_object_mut().unwrap().remove(field);
         assert_mentions(&refused(agent.call(tool, arguments), "invalid_input"), field);

@@ -52,8 +52,8 @@ fn schemas_name_every_input_and_the_required_ones() {
     for (name, required, optional) in [
         (
             "thread_spawn",
-            "prompt request_id",
-            "github_repo base_branch title machine provider model reasoning_level",
+            "prompt",
+            "request_id github_repo base_branch title machine provider model reasoning_level",
         ),
         ("thread_tell", "prompt thread_id", "mode provider model reasoning_level request_id"),
         ("thread_get", "thread_id", "after_seq event_limit"),

@@ -160,3 +160,59 @@ fn a_stop_that_may_not_have_reached_the_sandbox_stays_an_error() {
         assert_eq!(cloud.cloudroom.count(Route::Stop), 1);
     });
 }
+
+#[test]
+fn clear_queue_fails_if_a_cancel_does_and_its_repeat_finishes_the_work() {
+    Cloud::each_variant(Transport::Http, |cloud| {
+        for (status, failures) in [(500, 2), (500, 1), (403, 2)] {
+            let mut agent = cloud.agent();
+            let (thread, _) = thread_with_queue(cloud, &mut agent);
+            cloud.cloudroom.forget_requests();
+            for _ in 0..failures {
+                cloud.cloudroom.inject(Route::CancelQueued, Fault::FailBefore(status, "refused"));
+            }
+            let error = in_doubt(agent.stop(&thread, json!({"clear_queue": true})));
+            assert_has(&error, json!({"http_status": status, "queued_messages_kept": failures}));
+            assert_mentions(&error, "The stop was accepted");
+            assert_eq!(thread.waiting().len(), failures);
+
+            let repeat = json!({"clear_queue": true, "request_id": error["request_id"]});
+            let stopped = agent.stop(&thread, repeat).ok();
+            assert_has(
+                &stopped,
+                json!({"queued_messages_kept": 0, "queued_messages_cancelled": 2}),
+            );
+            assert!(thread.waiting().is_empty());
+            assert_eq!(cloud.cloudroom.count(Route::Stop), 1);
+        }
+    });
+}
+
+#[test]
+fn clear_queue_fails_if_the_queue_cannot_be_read_after_the_stop() {
+    let cloud = Cloud::new();
+    let (thread, mut agent) = (busy(idle_thread(&cloud)), cloud.agent());
+    let call = json!({"thread_id": thread.id, "clear_queue": true, "request_id": new_request_id()});
+    let gate = cloud.cloudroom.hold_request(Route::Stop);
+    let open = agent.start("thread_stop", call.clone());
+    gate.wait_for_request();
+    thread.send("Slipped in");
+    cloud.cloudroom.inject_always(Route::ListQueue, Fault::FailBefore(500, "internal_error"));
+    gate.release();
+    assert_mentions(&in_doubt(agent.finish(open)), "The stop was accepted");
+
+    cloud.cloudroom.clear_faults();
+    assert_eq!(agent.call("thread_stop", call).ok()["queued_messages_cancelled"], 1);
+    assert!(thread.waiting().is_empty());
+}
+
+#[test]
+fn clear_queue_says_when_it_came_too_late_for_a_message() {
+    let cloud = Cloud::new();
+    let mut agent = cloud.agent();
+    let (thread, _) = thread_with_queue(&cloud, &mut agent);
+    cloud.cloudroom.inject(Route::CancelQueued, Fault::FailAfter(409, "queued_message_started"));
+    let stopped = agent.stop(&thread, json!({"clear_queue": true})).ok();
+    assert_has(&stopped, json!({"queued_messages_cancelled": 1, "queued_messages_missed": 1}));
+    assert!(stopped["note"].as_str().unwrap().contains("may have run"));
+}

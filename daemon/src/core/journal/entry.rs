@@ -97,6 +97,8 @@ pub struct Entry {
     pub(in crate::core) fingerprint: String,
     #[serde(skip)]
     pub(in crate::core) answered: bool,
+    #[serde(skip)]
+    pub(in crate::core) directory: String,
 }
 
 /// The rest of an ending may quote the remote agent.
@@ -106,7 +108,7 @@ fn state_alone<S: Serializer>(ending: &Option<Value>, out: S) -> Result<S::Ok, S
 
 impl Entry {
     pub(super) const SELECT: &str = "SELECT seq, id, tool, stage, server, target, client, reason, \
-        created_at, updated_at, note, ending, fingerprint, answered FROM requests";
+        created_at, updated_at, note, ending, fingerprint, answered, directory FROM requests";
 
     pub(super) fn from_row(row: &Row) -> rusqlite::Result<Self> {
         Ok(Self {
@@ -124,6 +126,7 @@ impl Entry {
             ending: row.get(11)?,
             fingerprint: row.get(12)?,
             answered: row.get(13)?,
+            directory: row.get(14)?,
         })
     }
 }

@@ -1,5 +1,6 @@
 //! `journal.db`: the record of every write, which is what makes a repeat a replay.
 
+mod activity;
 mod entry;
 mod queries;
 
@@ -9,14 +10,18 @@ use std::time::Duration;
 use rusqlite::{Connection, params};
 use serde_json::Value;
 
+pub use self::activity::Activity;
 pub use self::entry::{Entry, RequestId, Stage};
 pub use self::queries::Filter;
 use super::clock::Millis;
 use super::store::{Durability, Layout, Store, Worth};
-use super::{Result, clock};
+use super::{Result, clock, consent};
 
 /// How long prompts and answers are kept. Keys, fingerprints and outcomes stay for good.
 pub const TEXT_LIFETIME: Duration = Duration::from_hours(30 * 24);
+
+/// The start of 2026. A clock that shows less has not been set yet.
+const EARLIEST_PLAUSIBLE: Millis = 1_767_225_600_000;
 
 const LAYOUT: Layout = Layout {
     migrations: &[include_str!("../../../migrations/journal/001_requests.sql")],
@@ -28,6 +33,7 @@ const LAYOUT: Layout = Layout {
 pub struct Journal {
     /// Toolsets that have tables of their own reach them through this.
     pub store: Store,
+    pub activity: Activity,
 }
 
 /// The texts that may be kept beside an entry, for [`TEXT_LIFETIME`].
@@ -72,7 +78,13 @@ impl Outcome {
 
 impl Draft {
     /// Creates the entry, or takes over the one under this id. Returns its `seq`.
-    pub fn save(&self, db: &Connection, stage: Stage, note: &Value) -> rusqlite::Result<i64> {
+    pub fn save(
+        &self,
+        db: &Connection,
+        activity: &Activity,
+        stage: Stage,
+        note: &Value,
+    ) -> rusqlite::Result<i64> {
         let mut upsert = db.prepare_cached(
             "INSERT INTO requests
                  (id, server, tool, fingerprint, client, directory, target, stage, note, created_at, updated_at, place)
@@ -87,6 +99,7 @@ impl Draft {
         let row =
             params![id, server, tool, fingerprint, client, directory, target, stage, note, now];
         let seq = upsert.query_row(row, |row| row.get(0))?;
+        activity.note(seq);
         keep_text(db, seq, Text::Arguments, arguments)?;
         Ok(seq)
     }
@@ -94,7 +107,7 @@ impl Draft {
 
 impl Journal {
     pub fn open(path: PathBuf) -> Self {
-        Self { store: Store::open(path, LAYOUT) }
+        Self { store: Store::open(path, LAYOUT), activity: Activity::start() }
     }
 
     /// Not synced: an outcome lost to a power cut is found again by looking.
@@ -120,8 +133,13 @@ impl Journal {
     }
 
     /// Restarts the time in which a careless retry continues the request.
-    pub(super) async fn touch(&self, seq: i64) -> Result<()> {
-        self.change(move |db| touch(db, seq)).await
+    pub(super) async fn touch(&'static self, seq: i64) -> Result<()> {
+        self.change(move |db| touch(db, &self.activity, seq)).await
+    }
+
+    pub(super) async fn replace_note(&self, seq: i64, note: Value) -> Result<()> {
+        let update = "UPDATE requests SET note = ? WHERE seq = ?";
+        self.change(move |db| db.execute(update, params![note.to_string(), seq])).await
     }
 
     pub(super) async fn mark_answered(&self, id: RequestId) -> Result<()> {
@@ -132,6 +150,12 @@ impl Journal {
             .execute([id])
         })
         .await
+    }
+
+    /// An ending answers a request at any stage, even one whose delivery was never confirmed.
+    pub(super) async fn mark_ending_shown(&self, seq: i64) -> Result<()> {
+        self.change(move |db| db.execute("UPDATE requests SET answered = 1 WHERE seq = ?", [seq]))
+            .await
     }
 
     pub(super) async fn add_alias(&self, id: RequestId, entry: &Entry) -> Result<()> {
@@ -158,23 +182,38 @@ impl Journal {
 
     /// Closes the books on what an earlier daemon was in the middle of. Toolsets then settle what
     /// they can by looking.
-    pub async fn close_interrupted(&self, before: Millis) -> Result<()> {
-        self.change(move |db| {
-            db.execute(
-                "UPDATE requests SET stage = iif(stage = 'sending', 'unknown', 'failed'),
-                     reason = iif(stage = 'sending', 'The daemon ended before the answer came.',
-                                  'The daemon ended before it was sent.')
-                 WHERE ending IS NULL AND updated_at < ? AND stage IN ('sending', 'preparing')",
-                [before],
-            )
-        })
-        .await
+    pub async fn close_interrupted(&'static self) -> Result<()> {
+        let close = move |db: &Connection| {
+            let mut unfinished = db.prepare(
+                "SELECT seq FROM requests INDEXED BY requests_unended
+                 WHERE ending IS NULL AND stage IN ('sending', 'preparing')",
+            )?;
+            let unfinished: Vec<i64> =
+                unfinished.query_map([], |row| row.get(0))?.collect::<rusqlite::Result<_>>()?;
+            for seq in unfinished.into_iter().filter(|seq| !self.activity.includes(*seq)) {
+                db.execute(
+                    "UPDATE requests SET stage = iif(stage = 'sending', 'unknown', 'failed'),
+                         reason = iif(stage = 'sending', 'The daemon ended before the answer came.',
+                                      'The daemon ended before it was sent.')
+                     WHERE seq = ?",
+                    [seq],
+                )?;
+            }
+            Ok(())
+        };
+        self.store.write(Durability::Written, close).await
     }
 
-    pub async fn forget_old_text(&self) -> Result<()> {
-        let forget = |db: &Connection| {
-            db.execute("DELETE FROM consents WHERE expires_at < ?", [clock::now()])?;
-            db.execute("DELETE FROM texts WHERE written_at < ?", [clock::ago(TEXT_LIFETIME)])
+    pub async fn forget_old_text(&'static self) -> Result<()> {
+        self.activity.forget_old();
+        let forget = move |db: &Connection| {
+            consent::forget_expired(db, &self.activity)?;
+            let latest = clock::bounds().latest;
+            if latest > EARLIEST_PLAUSIBLE {
+                // What was written while the clock was ahead would otherwise stay that much longer.
+                db.execute("UPDATE texts SET written_at = ?1 WHERE written_at > ?1", [latest])?;
+            }
+            db.execute("DELETE FROM texts WHERE written_at < ?", [text_cutoff()])
         };
         match self.store.write(Durability::Written, forget).await? {
             0 => Ok(()),
@@ -190,7 +229,13 @@ impl Journal {
     }
 }
 
-pub(super) fn touch(db: &Connection, seq: i64) -> rusqlite::Result<usize> {
+/// Text from before this date has had its [`TEXT_LIFETIME`].
+pub fn text_cutoff() -> Millis {
+    clock::bounds().earliest - TEXT_LIFETIME.as_millis() as Millis
+}
+
+pub(super) fn touch(db: &Connection, activity: &Activity, seq: i64) -> rusqlite::Result<usize> {
+    activity.note(seq);
     db.prepare_cached("UPDATE requests SET updated_at = ? WHERE seq = ?")?
         .execute([clock::now(), seq])
 }

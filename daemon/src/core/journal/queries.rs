@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{Draft, Entry, Journal, RequestId, Stage, Text};
+use super::{Activity, Draft, Entry, Journal, RequestId, Stage, Text};
 use crate::core::route::{LONGEST_PAGE, USUAL_PAGE};
 use crate::core::{Code, Error, Result, clock};
 
@@ -119,19 +119,21 @@ impl Draft {
     }
 
     /// Requests that this one may be a careless retry of, oldest first.
-    pub(in crate::core) fn look_alikes(&self, db: &Connection) -> rusqlite::Result<Vec<Entry>> {
+    pub(in crate::core) fn look_alikes(
+        &self,
+        db: &Connection,
+        activity: &Activity,
+    ) -> rusqlite::Result<Vec<Entry>> {
         let rest =
             "AS earlier WHERE NOT answered AND fingerprint = ? AND client = ? AND directory = ?
-            AND updated_at > ? AND NOT EXISTS (
+            AND NOT EXISTS (
                 SELECT 1 FROM requests AS later
                 WHERE later.target = earlier.target AND later.server = earlier.server
                     AND later.place > earlier.place AND later.stage IN ('sending', 'unknown', 'done'))
             ORDER BY seq";
-        select(
-            db,
-            rest,
-            params![self.fingerprint, self.client, self.directory, clock::ago(RETRY_WINDOW)],
-        )
+        let mut entries = select(db, rest, [&self.fingerprint, &self.client, &self.directory])?;
+        entries.retain(|entry| activity.age(entry) < RETRY_WINDOW);
+        Ok(entries)
     }
 }
 

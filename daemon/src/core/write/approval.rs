@@ -18,10 +18,11 @@ impl Attempt {
     /// `perform` runs again from the top.
     pub async fn consent(&self, question: Question) -> Result<Approval> {
         let (draft, store) = (self.draft(), &self.core().journal.store);
+        let activity = &self.core().journal.activity;
         let id = draft.id.lowercase();
         let digest = digest(json!([id, draft.fingerprint, draft.directory, question]).to_string());
         let asked = digest.clone();
-        match (store.read(move |db| consent::verdict(db, &asked)).await?, self.seq()) {
+        match (store.read(move |db| consent::verdict(db, activity, &asked)).await?, self.seq()) {
             (Some(Verdict::Yes { extra }), _) => return Ok(Approval { extra }),
             (Some(Verdict::No), Some(seq)) => {
                 store.write(Durability::Written, move |db| consent::spend(db, seq)).await?;
@@ -44,11 +45,12 @@ impl Attempt {
         // An entry that is in doubt has to go on saying so.
         let (stored, in_doubt_as) = (pending.clone(), self.seq().filter(|_| self.in_doubt()));
         let ask = move |db: &_| {
+            consent::forget_expired(db, activity)?;
             let seq = match in_doubt_as {
                 Some(seq) => seq,
-                None => draft.save(db, Stage::Waiting, &Value::Null)?,
+                None => draft.save(db, activity, Stage::Waiting, &Value::Null)?,
             };
-            consent::ask(db, seq, &stored).map(|()| seq)
+            consent::ask(db, activity, seq, &stored).map(|()| seq)
         };
         let seq = store.write(Durability::Written, ask).await?;
         self.state.lock().seq = Some(seq);

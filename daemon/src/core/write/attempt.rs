@@ -156,12 +156,20 @@ impl Attempt {
         step.await
     }
 
+    /// Replaces the note of a write that has left, to tell a repeat how far it got.
+    pub async fn update_note(&self, note: impl Serialize) -> Result<()> {
+        match self.seq() {
+            Some(seq) => self.core().journal.replace_note(seq, json!(note)).await,
+            None => Ok(()),
+        }
+    }
+
     async fn intend(&self, stage: Stage, note: Value) -> Result<()> {
         self.check()?;
         self.keep_daemon_up().await;
-        let draft = self.draft();
+        let (draft, activity) = (self.draft(), &self.core().journal.activity);
         let save = move |db: &_| {
-            let seq = draft.save(db, stage, &note)?;
+            let seq = draft.save(db, activity, stage, &note)?;
             consent::spend(db, seq).map(|()| seq)
         };
         let seq = self.core().journal.store.write(Durability::Synced, save).await?;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use super::{Attempt, Retry, Writes};
+use super::{Attempt, Retry, Write, Writes};
 use crate::core::journal::{Draft, Entry, Journal, RequestId};
 use crate::core::lanes::Lane;
 use crate::core::{Call, Code, Error, Result};
@@ -44,8 +44,11 @@ impl AwaitedIds {
     }
 
     fn claim(&'static self, id: &RequestId, call: &Call) -> Option<Awaited> {
-        let is_free = self.0.lock().get(id).into_iter().flatten().all(|gone| gone.is_cancelled());
-        is_free.then(|| self.hold(id, call))
+        self.is_free(id).then(|| self.hold(id, call))
+    }
+
+    fn is_free(&self, id: &RequestId) -> bool {
+        self.0.lock().get(id).into_iter().flatten().all(|gone| gone.is_cancelled())
     }
 }
 
@@ -71,26 +74,46 @@ impl Writes {
             drop(until_recorded);
         });
     }
+
+    /// This caller has been shown how this request ended. If it made the request, that is as good
+    /// as the answer that it missed, so the same call from now on is a new request.
+    pub fn ending_shown(&'static self, call: &Call, entry: &Entry) {
+        let caller = &call.caller;
+        let is_own = entry.client == caller.name()
+            && entry.directory == caller.directory.display().to_string();
+        // A call that still waits may yet fail, and tell its caller to repeat it.
+        let is_awaited = !self.awaited.is_free(&entry.id);
+        if entry.answered || !is_own || is_awaited || call.cancellation.is_cancelled() {
+            return;
+        }
+        let until_recorded = self.awaited.hold_for_delivery(&entry.id);
+        let (journal, seq) = (&caller.core.journal, entry.seq);
+        tokio::spawn(async move {
+            // As above.
+            let _ = journal.mark_ending_shown(seq).await;
+            drop(until_recorded);
+        });
+    }
 }
 
 impl Attempt {
     /// Finds the request's entry and takes its lane, so that no other attempt runs beside this one.
-    pub(super) async fn identify(&self, retry: Retry) -> Result<Vec<Lane>> {
+    pub(super) async fn identify<W: Write>(&self, write: &W) -> Result<Vec<Lane>> {
         let (draft, journal) = (self.draft(), &self.core().journal);
         let mut lanes = vec![self.request_lane(&draft.id).await?];
-        let may_be_careless = match retry {
+        let may_be_careless = match W::RETRY {
             Retry::Never => false,
             Retry::WithoutId => !self.id_was_given,
             Retry::WithFreshId => true,
         };
         let asked = draft.clone();
         let look_up = move |db: &_| match asked.entry(db)? {
-            None if may_be_careless => Ok((None, asked.look_alikes(db)?)),
+            None if may_be_careless => Ok((None, asked.look_alikes(db, &journal.activity)?)),
             entry => Ok((entry, Vec::new())),
         };
         let (mut entry, look_alikes) = journal.store.read(look_up).await?;
         if entry.is_none() {
-            entry = self.continue_one_of(look_alikes).await?;
+            entry = self.continue_one_of(write, look_alikes).await?;
         }
         if let Some(earlier) = entry.as_ref().filter(|entry| entry.id != draft.id.lowercase()) {
             self.take_over(earlier);
@@ -121,7 +144,11 @@ impl Attempt {
         self.lane(REQUEST_LANE, &key).await.map_err(|error| error.unknown_if(true))
     }
 
-    async fn continue_one_of(&self, look_alikes: Vec<Entry>) -> Result<Option<Entry>> {
+    async fn continue_one_of(
+        &self,
+        write: &impl Write,
+        look_alikes: Vec<Entry>,
+    ) -> Result<Option<Entry>> {
         let core = self.core();
         for candidate in look_alikes {
             let Some(_claim) = core.writes.awaited.claim(&candidate.id, &self.call) else {
@@ -129,7 +156,9 @@ impl Attempt {
             };
             // Its answer may have been delivered since the list was read.
             let entry = core.journal.find(Some(&candidate.server), &candidate.id).await?;
-            if let Some(entry) = entry.filter(|entry| !entry.answered) {
+            if let Some(entry) = entry.filter(|entry| !entry.answered)
+                && !self.is_superseded(write, &entry).await
+            {
                 self.state.lock().in_doubt = entry.stage.has_left();
                 core.journal.add_alias(self.id(), &entry).await?;
                 self.take_over(&entry);
@@ -137,6 +166,18 @@ impl Attempt {
             }
         }
         Ok(None)
+    }
+
+    /// If that cannot be found out, the call is taken for a retry, which does nothing twice.
+    async fn is_superseded(&self, write: &impl Write, earlier: &Entry) -> bool {
+        if !earlier.stage.has_left() {
+            return false;
+        }
+        self.unless_abandoned(write.is_superseded(earlier)).await.unwrap_or_else(|error| {
+            let request_id = &earlier.id;
+            tracing::warn!(%request_id, code = error.code(), "taken for a retry without a check");
+            false
+        })
     }
 
     fn take_over(&self, earlier: &Entry) {

@@ -25,6 +25,7 @@ pub use self::attempt::Attempt;
 pub use self::identity::Awaited;
 pub use self::run::recover;
 pub use self::withdrawal::Withdrawal;
+use super::clock::{self, Millis};
 use super::journal::{Entry, RequestId};
 use super::view::{self, Render, View};
 use super::{Call, Code, Error, Result};
@@ -53,6 +54,12 @@ pub trait Write: Send + Sync + 'static {
         _earlier: &Entry,
     ) -> impl Future<Output = Result<Settled<Self::Output>>> + Send {
         async { Ok(Settled::Unknown("Nothing shows whether it arrived.".into())) }
+    }
+
+    /// This call looks like a retry of `earlier`, which has left. True if something has reached the
+    /// target since then from outside roomd, which makes the call a new request.
+    fn is_superseded(&self, _earlier: &Entry) -> impl Future<Output = Result<bool>> + Send {
+        async { Ok(false) }
     }
 
     /// Runs before a recorded result is given out again. The place to refuse a caller whose policy
@@ -93,7 +100,7 @@ pub struct Request {
 pub enum Retry {
     Never,
     WithoutId,
-    /// For a tool that requires an id, where a model tends to make up another.
+    /// Also one with an id that is new, since a model tends to make up another.
     WithFreshId,
 }
 
@@ -112,6 +119,9 @@ pub enum Settled<T> {
 pub struct Recorded<T> {
     pub request_id: RequestId,
     pub replayed: bool,
+    /// Only in a replay.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first_made_at: Option<Millis>,
     #[serde(flatten)]
     pub output: T,
 }
@@ -121,8 +131,15 @@ impl<T> Recorded<T> {
         Recorded {
             request_id: self.request_id,
             replayed: self.replayed,
+            first_made_at: self.first_made_at,
             output: change(self.output),
         }
+    }
+
+    /// The sentence with which a replay's note begins. A model reads a date more surely than a number.
+    pub fn replay_notice(&self) -> Option<String> {
+        let made_at = clock::format(self.first_made_at?);
+        Some(format!("This is the result of a request first made at {made_at}."))
     }
 }
 
@@ -134,6 +151,7 @@ impl<T: Render> Render for Recorded<T> {
             .view()
             .field("Request", view::name(&self.request_id))
             .field_if("Replayed", replayed)
+            .field_if("First made", self.first_made_at.map(view::time))
     }
 }
 

@@ -21,12 +21,14 @@ pub(super) async fn run<W: Write>(write: W, attempt: Arc<Attempt>) -> Result<Rec
             tracing::info!(tool, %request_id, code = error.code(), in_doubt = state.in_doubt, "write failed")
         }
     }
-    result.map(|(output, replayed)| Recorded { request_id, replayed, output })
+    let (output, replayed) = result?;
+    let made_at = state.earlier.as_ref().map(|earlier| earlier.created_at);
+    Ok(Recorded { request_id, replayed, first_made_at: made_at.filter(|_| replayed), output })
 }
 
 /// The output, and whether it is an earlier attempt's.
 async fn see_through<W: Write>(write: &W, attempt: &Attempt) -> Result<(W::Output, bool)> {
-    let _lanes = attempt.identify(W::RETRY).await?;
+    let _lanes = attempt.identify(write).await?;
     let journal = &attempt.core().journal;
 
     let recorded = match attempt.earlier() {

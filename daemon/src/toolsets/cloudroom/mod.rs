@@ -16,6 +16,7 @@ pub mod proof;
 mod room;
 mod server;
 pub mod settings;
+mod shown;
 pub mod transport;
 pub mod work;
 

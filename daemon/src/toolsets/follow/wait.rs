@@ -79,6 +79,9 @@ pub async fn wait(room: Arc<Room>, call: Call, input: Input) -> Result<Waited> {
     let seen: Vec<Seen> =
         seen.map(|(seen, id)| seen.unwrap_or_else(|| Seen::failure(id, &too_slow))).collect();
     let timed_out = !until.is_met(seen.iter());
+    for Seen { thread_id, request_id, standing, .. } in &seen {
+        room.note_shown(&call, thread_id.as_ref(), request_id.as_ref(), standing.state).await;
+    }
     match call.patience {
         Some(_) => Ok(Waited::whole(&seen, timed_out)),
         None => Waited::new(seen, timed_out, offset),

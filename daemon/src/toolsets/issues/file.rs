@@ -105,7 +105,8 @@ pub(super) async fn file(
         (replayed, how) = (started.replayed, Some(started.output));
     }
     let output = Output { filed: true, started: how.is_some(), repo, number, url, how };
-    Ok(Recorded { request_id: filed.request_id, replayed, output })
+    let first_made_at = filed.first_made_at.filter(|_| replayed);
+    Ok(Recorded { request_id: filed.request_id, replayed, first_made_at, output })
 }
 
 /// `None` where it is not known.

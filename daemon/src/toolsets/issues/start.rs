@@ -143,7 +143,8 @@ impl Agreed {
     ) -> Result<Recorded<Started>> {
         let name = format!("{}#{}", issue.url(), filing.lowercase());
         let id = Uuid::new_v5(&Uuid::NAMESPACE_URL, name.as_bytes()).into();
-        let (repo, is_agreed) = (issue.repo.clone(), clock::now() < self.until);
+        let (repo, is_agreed) =
+            (issue.repo.clone(), clock::is_unexpired(self.until, consent::LIFETIME));
         match &self.way {
             Way::Label(label) => {
                 let write = AddLabel {
@@ -167,7 +168,7 @@ impl Agreed {
             Way::Thread { provider, model, reasoning_level, base_branch, .. } => {
                 let title = format!("#{} {}", issue.number, issue.text.title);
                 let input = spawn::Input {
-                    request_id: id,
+                    request_id: Some(id),
                     prompt: prompt(issue).parse().map_err(|rule| Error::invalid("body", rule))?,
                     title: view::inert::excerpt(&title, THREAD_TITLE_CHARS).parse().ok(),
                     github_repo: Some(repo),
@@ -178,9 +179,11 @@ impl Agreed {
                     reasoning_level: Some(*reasoning_level),
                 };
                 let spawn = Spawn::as_shown(Arc::clone(&tracker.room), input, !is_agreed)?;
-                let spawned = call.write(spawn).await?;
+                let spawned = spawn.run(call).await?;
                 let (request_id, replayed) = (spawned.request_id.clone(), spawned.replayed);
-                Ok(Recorded { request_id, replayed, output: Started::Thread(Box::new(spawned)) })
+                let first_made_at = spawned.first_made_at;
+                let output = Started::Thread(Box::new(spawned));
+                Ok(Recorded { request_id, replayed, first_made_at, output })
             }
         }
     }

@@ -6,8 +6,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::task::{Summary, Task};
-use crate::core::clock;
-use crate::core::journal::TEXT_LIFETIME;
+use crate::core::journal::text_cutoff;
 
 /// Each task keeps the `history` of the agent that dispatched it, so that one agent's short history
 /// never deletes another's result.
@@ -34,7 +33,7 @@ pub fn evict(db: &Connection) -> Result<()> {
         "DELETE FROM tasks WHERE ended IS NOT NULL
              AND (ended + history <= (SELECT max(ended) FROM tasks) OR updated_at < ?)",
     )?;
-    delete.execute([clock::ago(TEXT_LIFETIME)]).map(drop)
+    delete.execute([text_cutoff()]).map(drop)
 }
 
 pub fn find(db: &Connection, id: &str) -> Result<Option<Task>> {

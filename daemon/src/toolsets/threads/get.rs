@@ -83,7 +83,7 @@ struct ShownEvent {
     data_preview: Option<String>,
 }
 
-pub async fn get(room: Arc<Room>, _: Call, input: Input) -> Result<Got> {
+pub async fn get(room: Arc<Room>, call: Call, input: Input) -> Result<Got> {
     let Input { thread_id, request_id, after_seq, event_limit } = input;
     let (after_seq, limit) = (after_seq.unwrap_or(0), event_limit.unwrap_or(20));
     let subject = match &request_id {
@@ -128,9 +128,11 @@ pub async fn get(room: Arc<Room>, _: Call, input: Input) -> Result<Got> {
         .as_deref()
         .filter(|_| thread.status == Status::Error));
     let data_chars = EVENT_DATA_CHARS.min(PAGE_DATA_CHARS / limit);
+    let request_id = subject.and_then(|subject| subject.request_id);
+    room.note_shown(&call, Some(&thread_id), request_id.as_ref(), finding.standing.state).await;
     Ok(Got {
         thread_id,
-        request_id: subject.and_then(|subject| subject.request_id),
+        request_id,
         state: finding.standing.state,
         completion_verified: finding.standing.state == State::Completed,
         next_after_seq,

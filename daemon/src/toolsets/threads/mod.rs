@@ -1,6 +1,7 @@
 //! The `threads` toolset: the four tools of the Node adapter.
 
 mod get;
+mod later_message;
 mod recover;
 pub mod spawn;
 mod stop;

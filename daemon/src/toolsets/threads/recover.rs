@@ -57,9 +57,10 @@ pub async fn with_cli(room: Arc<Room>) {
 }
 
 async fn unfinished(core: &Core) -> Vec<Entry> {
+    // The store logs a fault. Each request is then looked up when somebody asks.
     let mut entries = core.journal.unended(SPAN).await.unwrap_or_default();
     entries.retain(|entry| {
-        entry.updated_at < core.started_at
+        !core.journal.activity.includes(entry.seq)
             && entry.stage.has_left()
             && [SPAWN, TELL, STOP].contains(&&*entry.tool)
     });
@@ -87,7 +88,7 @@ async fn settle(room: Arc<Room>, entry: &Entry) -> Result<()> {
     if entry.tool == SPAWN
         && let Some(job) = core.journal.arguments(entry).await?
     {
-        write::recover(core, &Spawn::of(room, id, job), entry).await?;
+        write::recover(core, &Spawn::of(room, Some(id), job), entry).await?;
     } else if entry.tool == TELL
         && let Some(instruction) = core.journal.arguments(entry).await?
     {

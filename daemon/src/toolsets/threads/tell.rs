@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::later_message;
 use super::switch::{Execution, Switch, Wish};
 use crate::core::journal::{Entry, RequestId};
 use crate::core::lanes::Lane;
@@ -73,6 +74,9 @@ struct TellNote {
     #[serde(flatten)]
     message: Note,
     circumstances: Circumstances,
+    /// How many messages were waiting when it left.
+    #[serde(default)]
+    queued_before: usize,
 }
 
 pub struct Tell {
@@ -87,7 +91,14 @@ pub async fn tell(room: Arc<Room>, call: Call, input: Input) -> Result<Recorded<
     let Input { thread_id, prompt, request_id, mode, provider, model, reasoning_level } = input;
     let wish = Wish { provider, model, reasoning_level };
     let instruction = Instruction { thread_id, prompt, mode: mode.unwrap_or_default(), wish };
-    call.write(Tell::of(room, request_id, instruction)).await
+    let mut told = call.write(Tell::of(room, request_id, instruction)).await?;
+    if let Some(notice) = told.replay_notice() {
+        told.output.note = format!(
+            "{notice} Nothing was sent again, and its request_id tells where it stands. \
+             To send the same words anew, use a new request_id."
+        );
+    }
+    Ok(told)
 }
 
 impl Write for Tell {
@@ -121,11 +132,11 @@ impl Write for Tell {
         let (requested_execution, switch) = wish.apply(room, attempt, &shown).await?;
 
         attempt.mention("phase", "message_submission");
-        let queued_messages_resumed =
-            shown.thread.queued_message_count.filter(|_| shown.is_paused()).unwrap_or(0);
+        let queued = shown.thread.queued_message_count.unwrap_or(0);
+        let queued_messages_resumed = if shown.is_paused() { queued } else { 0 };
         let circumstances =
             Circumstances { home, queued_messages_resumed, switch, requested_execution };
-        let delivery = self.send(attempt, &circumstances, earlier).await;
+        let delivery = self.send(attempt, &circumstances, queued, earlier).await;
         room.server.touch(thread_id);
         *self.held.lock() = Some((lane, place));
         Ok(self.told(circumstances, delivery?))
@@ -138,7 +149,8 @@ impl Write for Tell {
                 "{why} Read the thread with thread_get before sending it under a new request_id."
             )))
         };
-        let Ok(TellNote { message: note, circumstances }) = TellNote::deserialize(&earlier.note)
+        let Ok(TellNote { message: note, circumstances, .. }) =
+            TellNote::deserialize(&earlier.note)
         else {
             return unknown("Its record cannot be read.");
         };
@@ -172,6 +184,11 @@ impl Write for Tell {
         Ok(Settled::Happened(self.told(circumstances, delivery)))
     }
 
+    async fn is_superseded(&self, earlier: &Entry) -> Result<bool> {
+        let Ok(note) = TellNote::deserialize(&earlier.note) else { return Ok(false) };
+        later_message::follows(&self.room, earlier, note.queued_before).await
+    }
+
     async fn replay(&self, recorded: &Told, _: &Attempt) -> Result<()> {
         self.room.allow(&recorded.circumstances.home)
     }
@@ -192,6 +209,7 @@ impl Tell {
         &self,
         attempt: &Attempt,
         circumstances: &Circumstances,
+        queued_before: usize,
         earlier: Option<Note>,
     ) -> Result<Value> {
         let transport = &*self.room.transport;
@@ -209,7 +227,8 @@ impl Tell {
             };
             let reasoning_level = &circumstances.requested_execution.reasoning_level;
             let message = NewMessage { key: key.as_deref(), prompt, mode: *mode, reasoning_level };
-            let note = TellNote { message: note, circumstances: circumstances.clone() };
+            let note =
+                TellNote { message: note, circumstances: circumstances.clone(), queued_before };
             match attempt.send(note, self.submit(message)).await {
                 // An older room-cli has refused the key, so the message goes again without one.
                 Err(refusal)

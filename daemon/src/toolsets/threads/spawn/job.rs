@@ -17,10 +17,10 @@ use crate::words;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Input {
-    /// A new UUID for each job. Reuse it, with the same arguments, to retry.
-    pub request_id: RequestId,
     /// The whole job. At most 48,000 bytes.
     pub prompt: Prompt,
+    /// Omit it, and one is made and returned. Give that one, with the same arguments, to retry.
+    pub request_id: Option<RequestId>,
     pub title: Option<Title>,
     /// owner/name, from the allowlist.
     pub github_repo: Option<GithubRepo>,

@@ -15,7 +15,7 @@ use self::job::{Execution, Job, Placed};
 pub use self::job::{Input, Spawned};
 use crate::core::journal::{Entry, RequestId};
 use crate::core::write::{Attempt, Recorded, Request, Retry, Settled};
-use crate::core::{Call, Result, Write, clock};
+use crate::core::{Call, Error, Result, Write, clock};
 use crate::toolsets::cloudroom::message::{Note, SPAWN};
 use crate::toolsets::cloudroom::mirror::Start;
 use crate::toolsets::cloudroom::model::WholeThread;
@@ -28,7 +28,7 @@ pub const ABOUT: &str = "Start a Cloud agent on a job. Returns once the thread e
 
 pub struct Spawn {
     room: Arc<Room>,
-    id: RequestId,
+    id: Option<RequestId>,
     job: Job,
     needs_consent: bool,
     /// Held until the new thread counts as running.
@@ -44,23 +44,25 @@ struct SpawnNote {
 }
 
 pub async fn spawn(room: Arc<Room>, call: Call, input: Input) -> Result<Recorded<Spawned>> {
-    call.write(Spawn::new(room, input)?).await
+    Spawn::new(room, input)?.run(&call).await
 }
 
 impl Spawn {
     fn new(room: Arc<Room>, input: Input) -> Result<Self> {
         let id = input.request_id.clone();
-        let job =
-            Job::resolve(input, &room.settings).map_err(|error| error.with("request_id", &id))?;
+        let with_id = |error: Error| match &id {
+            Some(id) => error.with("request_id", id),
+            None => error,
+        };
+        let job = Job::resolve(input, &room.settings).map_err(with_id)?;
         if let Some(repo) = &job.execution.github_repo {
-            room.allow_repo(repo).map_err(|error| {
-                error.with("request_id", &id).with("phase", register::RESOLUTION)
-            })?;
+            room.allow_repo(repo)
+                .map_err(|error| with_id(error).with("phase", register::RESOLUTION))?;
         }
         Ok(Self::of(room, id, job))
     }
 
-    pub(super) fn of(room: Arc<Room>, id: RequestId, job: Job) -> Self {
+    pub(super) fn of(room: Arc<Room>, id: Option<RequestId>, job: Job) -> Self {
         let needs_consent = room.settings.spawn_needs_consent(job.execution.github_repo.as_ref());
         Self { room, id, job, needs_consent, place: Mutex::default() }
     }
@@ -76,6 +78,22 @@ impl Spawn {
         Ok(spawn)
     }
 
+    pub async fn run(self, call: &Call) -> Result<Recorded<Spawned>> {
+        let mut spawned = call.write(self).await?;
+        if let Some(notice) = spawned.replay_notice() {
+            spawned.output.note = format!(
+                "{notice} No new thread was started, and its request_id or thread_id tells where \
+                 it stands. For a new job, call again without a request_id."
+            );
+            // An earlier release recorded the thread with titles of any length.
+            if let Ok(thread) = WholeThread::try_from(spawned.output.thread.clone()) {
+                spawned.output.thread = json!(thread);
+            }
+        }
+        Ok(spawned)
+    }
+
+    /// `earlier` is the note of an attempt that may have arrived, whose key is used again.
     /// Also gives the settings that the thread was started with.
     async fn create(
         &self,
@@ -165,7 +183,7 @@ impl Write for Spawn {
 
     fn request(&self) -> Request {
         let server = self.room.server.name().to_owned();
-        Request { id: Some(self.id.clone()), server, target: None, arguments: json!(self.job) }
+        Request { id: self.id.clone(), server, target: None, arguments: json!(self.job) }
     }
 
     async fn perform(&self, attempt: &Attempt) -> Result<Spawned> {

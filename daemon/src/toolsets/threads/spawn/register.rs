@@ -7,10 +7,10 @@ use parking_lot::Mutex;
 use reqwest::{Method, StatusCode};
 use serde_json::{Value, json};
 
-use crate::core::clock::Millis;
+use crate::core::clock::Moment;
 use crate::core::journal::{Entry, Filter};
 use crate::core::write::Attempt;
-use crate::core::{Core, Error, Result, Shared, clock};
+use crate::core::{Core, Error, Result, Shared};
 use crate::toolsets::cloudroom::names::{GithubRepo, ProjectId};
 use crate::toolsets::cloudroom::{Code, Room};
 
@@ -63,7 +63,7 @@ pub async fn project_of(
 }
 
 /// When each registration that got no answer was given up on, by server and repository.
-struct Unanswered(Mutex<HashMap<(String, String), Millis>>);
+struct Unanswered(Mutex<HashMap<(String, String), Moment>>);
 
 impl Shared for Unanswered {
     fn create(_: &'static Core) -> Self {
@@ -77,15 +77,16 @@ async fn find_once_registered(room: &Room, repo: &GithubRepo) -> Result<Option<P
     let is_orphan = |entry: &&Entry| {
         entry.server == room.server.name()
             && entry.note[REGISTERING] == **repo
-            && entry.updated_at < core.started_at
+            && !core.journal.activity.includes(entry.seq)
     };
     let recent = core.journal.list(Filter::default()).await?;
     let key = (room.server.name().to_owned(), repo.to_string());
     let unanswered = core.shared::<Unanswered>().0.lock().get(&key).copied();
-    let orphans = recent.iter().filter(is_orphan).map(|entry| entry.updated_at);
-    let sent_at = orphans.chain(unanswered).max();
+    let orphans: Vec<&Entry> = recent.iter().filter(is_orphan).collect();
     loop {
-        let is_over = sent_at < Some(clock::ago(REGISTRATION_TIME));
+        let ages = orphans.iter().map(|entry| core.journal.activity.age(entry));
+        let is_over =
+            ages.chain(unanswered.map(Moment::elapsed)).all(|age| age > REGISTRATION_TIME);
         match find(room, repo).await? {
             None if !is_over => tokio::time::sleep(LOOK_EVERY).await,
             project => return Ok(project),
@@ -120,7 +121,7 @@ async fn register(room: &Room, repo: &GithubRepo) -> Result<ProjectId> {
         _ if error.is(Code::OutputLimit) => failed(Code::GithubResponseLimit, error.to_string()),
         _ if error.outcome_unknown() => {
             let key = (room.server.name().to_owned(), repo.to_string());
-            room.server.core.shared::<Unanswered>().0.lock().insert(key, clock::now());
+            room.server.core.shared::<Unanswered>().0.lock().insert(key, Moment::now());
             failed(Code::GithubRegistrationFailed, error.to_string())
         }
         _ => error,

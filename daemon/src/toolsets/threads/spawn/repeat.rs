@@ -9,10 +9,10 @@ use crate::toolsets::cloudroom::message::{Note, SPAWN};
 use crate::toolsets::cloudroom::mirror::history::What;
 use crate::toolsets::cloudroom::names::ThreadId;
 use crate::toolsets::cloudroom::proof::has_failed_start;
-use crate::toolsets::cloudroom::{Opened, Room, is_out_of_bounds};
+use crate::toolsets::cloudroom::{Opened, Room, is_gone, is_out_of_bounds};
 
 /// Cloudroom forgets a spawn's key at a model switch, so an old one is not trusted to deduplicate.
-const RESEND_WINDOW: Millis = 600_000;
+const RESEND_WINDOW: u64 = 600_000;
 
 const KEY_IS_LOST: &str = "Cloudroom may no longer know this spawn's key. Look for its thread with thread_list or in Cloudroom, \
     and only if there is none, spawn under a new request_id and with another title.";
@@ -20,7 +20,9 @@ const KEY_IS_LOST: &str = "Cloudroom may no longer know this spawn's key. Look f
 /// A spawn's key shows nowhere, so the only way to learn of its thread is to send it again.
 pub async fn settle(room: &Room, earlier: &Entry) -> Result<Settled<Spawned>> {
     let is_recent = |note: &Note| {
-        note.transport == room.transport.kind() && clock::now() < note.sent_at + RESEND_WINDOW
+        // A date far ahead means that the clock was set back, and the true age is not known.
+        let distance = clock::now().abs_diff(note.sent_at);
+        note.transport == room.transport.kind() && distance < RESEND_WINDOW
     };
     match Note::of(earlier).filter(is_recent) {
         Some(note) if !may_have_switched(room, note.sent_at).await? => Ok(Settled::SafeToRepeat),
@@ -39,7 +41,7 @@ async fn may_have_switched(room: &Room, since: Millis) -> Result<bool> {
             continue;
         }
         let opened = match room.open_fresh(&thread.id).await {
-            Err(refusal) if is_out_of_bounds(&refusal) => continue,
+            Err(refusal) if is_out_of_bounds(&refusal) || is_gone(&refusal) => continue,
             opened => opened?,
         };
         opened.followed.read_whole(&*room.transport).await?;
@@ -56,8 +58,12 @@ pub async fn replay(room: &Room, thread: &ThreadId, attempt: &Attempt) -> Result
     match room.open(thread).await {
         Ok(opened) if needs_restart(&opened) => restart(room, &opened, attempt).await,
         Err(refusal) if is_out_of_bounds(&refusal) => Err(refusal),
+        Ok(_) => Ok(()),
         // The recorded result stands even if the thread is gone or Cloudroom is down.
-        _ => Ok(()),
+        Err(error) => {
+            tracing::warn!(%thread, code = error.code(), "a spawn was replayed without a check");
+            Ok(())
+        }
     }
 }
 
@@ -75,10 +81,12 @@ async fn restart(room: &Room, opened: &Opened, attempt: &Attempt) -> Result<()> 
     let retried = attempt.prepare(transport.retry_start(thread)).await;
     room.server.touch(thread);
     // Only a reading makes it count as running, so the place is held until there has been one.
-    let _ = opened.followed.refresh(transport).await;
+    if let Err(error) = opened.followed.refresh(transport).await {
+        tracing::warn!(%thread, code = error.code(), "a restarted thread could not be read");
+    }
     match retried {
         // It has started since.
-        Err(conflict) if conflict.http_status() == Some(409) => Ok(()),
+        Err(conflict) if conflict.http_status() == Some(409) && !needs_restart(opened) => Ok(()),
         outcome => outcome,
     }
 }

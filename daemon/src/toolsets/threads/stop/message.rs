@@ -36,7 +36,7 @@ impl Stop {
         }
 
         let (_, subject) = room.track(&entry).await.ok_or_else(not_queued)?;
-        let opened = room.open(thread_id).await?;
+        let opened = room.open_fresh(thread_id).await?;
         let (id, state) = {
             let picture = opened.followed.picture();
             let ids = subject.message.aliases(&picture.history.tags).ids;

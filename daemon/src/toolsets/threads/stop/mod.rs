@@ -2,6 +2,7 @@
 //! it never waits behind the writes that it is meant to stop.
 
 mod message;
+mod queue;
 mod report;
 mod turn;
 
@@ -54,8 +55,17 @@ enum Scope {
 struct Note {
     transport: TransportKind,
     sent_at: Millis,
-    /// The queued messages that it set out to cancel.
+    /// The queued messages that it has yet to cancel.
     messages: Vec<String>,
+    /// The stop itself is done, and only the queue is left.
+    #[serde(default)]
+    was_accepted: bool,
+    /// When the queue could not be read after the stop. What it held then is still to be cancelled.
+    queue_unread_at: Option<Millis>,
+    #[serde(default)]
+    cancelled: usize,
+    #[serde(default)]
+    missed: usize,
     /// For a repeat to report, if the answer is lost.
     #[serde(flatten)]
     tells: Tells,
@@ -99,9 +109,12 @@ impl Write for Stop {
         let mut stopped = self.stopped(home, queued, Tells::default());
         let outcome = match (scope, attempt.earlier_in_doubt()) {
             (Scope::Request(request), _) => self.withdraw(attempt, request, &mut stopped).await,
-            (_, None) => self.interrupt(attempt, &mut stopped).await,
+            (_, None) => self.interrupt(attempt, &shown.thread, &mut stopped).await,
             (_, Some(earlier)) => {
-                attempt.prepare(self.finish_clearing(&earlier, &mut stopped)).await
+                // The earlier attempt's stop arrived.
+                let note = Note::of(&earlier)?;
+                stopped.tells = note.tells.clone();
+                attempt.prepare(self.clear_queue(attempt, note, &mut stopped)).await
             }
         };
         room.server.touch(thread_id);
@@ -140,7 +153,16 @@ impl Stop {
 
     fn note(&self, messages: Vec<String>, tells: &Tells) -> Note {
         let (transport, tells) = (self.room.transport.kind(), tells.clone());
-        Note { transport, sent_at: clock::now(), messages, tells }
+        Note {
+            transport,
+            sent_at: clock::now(),
+            messages,
+            was_accepted: false,
+            queue_unread_at: None,
+            cancelled: 0,
+            missed: 0,
+            tells,
+        }
     }
 
     async fn cancel(&self, message: &str) -> Result<()> {
@@ -158,6 +180,7 @@ impl Stop {
             home,
             queued_messages_kept: queued,
             queued_messages_cancelled: 0,
+            queued_messages_missed: 0,
             tells,
             note: String::new(),
         }

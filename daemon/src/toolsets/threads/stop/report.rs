@@ -17,6 +17,9 @@ pub struct Stopped {
     pub(super) home: Home,
     pub(super) queued_messages_kept: usize,
     pub(super) queued_messages_cancelled: usize,
+    /// They had left the queue by the time that they were to be cancelled.
+    #[serde(default)]
+    pub(super) queued_messages_missed: usize,
     #[serde(flatten)]
     pub(super) tells: Tells,
     pub(super) note: String,
@@ -44,6 +47,10 @@ impl Stopped {
             (
                 is_stop && self.queued_messages_kept > 0,
                 "The queued messages will run after the next thread_tell; clear_queue cancels them.",
+            ),
+            (
+                self.queued_messages_missed > 0,
+                "A message left the queue before it could be cancelled, and may have run.",
             ),
             (
                 !self.tells.in_flight.is_empty(),

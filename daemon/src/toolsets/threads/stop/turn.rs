@@ -1,14 +1,11 @@
-//! Interrupting the running turn, and clearing the queue behind it.
-
-use futures::future::join_all;
+//! Interrupting the running turn.
 
 use super::{Note, Scope, Stop, Stopped};
 use crate::core::Result;
 use crate::core::jobs::State;
-use crate::core::journal::Entry;
 use crate::core::write::{Attempt, Settled};
-use crate::toolsets::cloudroom::is_gone;
 use crate::toolsets::cloudroom::mirror::history::What;
+use crate::toolsets::cloudroom::model::Thread;
 use crate::toolsets::cloudroom::proof::Situation;
 use crate::toolsets::cloudroom::transport::unsupported;
 
@@ -16,7 +13,12 @@ const NO_SIGN: &str = "Nothing shows that the stop arrived. If the thread is run
     should not, stop it under a new request_id.";
 
 impl Stop {
-    pub(super) async fn interrupt(&self, attempt: &Attempt, stopped: &mut Stopped) -> Result<()> {
+    pub(super) async fn interrupt(
+        &self,
+        attempt: &Attempt,
+        thread: &Thread,
+        stopped: &mut Stopped,
+    ) -> Result<()> {
         let (room, thread_id, transport) =
             (&self.room, &self.order.thread_id, &*self.room.transport);
         let clears_queue = self.order.scope == Scope::TurnAndQueue;
@@ -25,7 +27,7 @@ impl Stop {
         }
         stopped.tells = self.withdraw_unsent(attempt, None);
         // Once the thread is idle, messages that the sandbox has not taken are no longer listed.
-        let mut queue = if clears_queue { self.queue().await? } else { Vec::new() };
+        let queue = if clears_queue { self.queue().await? } else { Vec::new() };
 
         let send = async {
             let answer = transport.stop(thread_id).await?;
@@ -36,40 +38,20 @@ impl Stop {
                 Err(transport.nonsense("no sign that the stop was accepted").unknown_if(true))
             }
         };
-        stopped.result = attempt.send(self.note(queue.clone(), &stopped.tells), send).await?;
-
-        if clears_queue {
-            queue.extend(self.queue().await.unwrap_or_default());
-            queue.sort();
-            queue.dedup();
-            stopped.queued_messages_cancelled =
-                self.cancel_all(&queue).await.iter().flatten().count();
-            stopped.queued_messages_kept = queue.len() - stopped.queued_messages_cancelled;
+        let mut note = self.note(queue, &stopped.tells);
+        if let Some(ahead) = thread.updated_at.filter(|updated_at| *updated_at > note.sent_at) {
+            // The clock was set back. An older interruption must not pass for this stop's.
+            note.sent_at = ahead.saturating_add(1);
         }
-        Ok(())
-    }
-
-    /// An earlier attempt's stop arrived. Whatever was queued since is not this request's to cancel.
-    pub(super) async fn finish_clearing(
-        &self,
-        earlier: &Entry,
-        stopped: &mut Stopped,
-    ) -> Result<()> {
-        let note = Note::of(earlier)?;
-        stopped.tells = note.tells;
-        for outcome in self.cancel_all(&note.messages).await {
-            match outcome {
-                Ok(()) => stopped.queued_messages_cancelled += 1,
-                Err(error) if is_gone(&error) => {}
-                Err(error) => return Err(error),
-            }
-        }
-        stopped.queued_messages_kept = self.queue().await?.len();
-        Ok(())
+        stopped.result = attempt.send(&note, send).await?;
+        if clears_queue { self.clear_queue(attempt, note, stopped).await } else { Ok(()) }
     }
 
     /// A stop has no key, and a late one would hit a later turn, so it is never sent again.
     pub(super) async fn settle_interruption(&self, note: &Note) -> Result<Settled<Stopped>> {
+        if note.was_accepted {
+            return Ok(Settled::SafeToRepeat);
+        }
         let opened = self.room.open_fresh(&self.order.thread_id).await?;
         let picture = opened.followed.picture();
         let mut recent =
@@ -86,9 +68,5 @@ impl Stop {
             }
             None => Settled::Unknown(NO_SIGN.into()),
         })
-    }
-
-    async fn cancel_all(&self, messages: &[String]) -> Vec<Result<()>> {
-        join_all(messages.iter().map(|message| self.cancel(message))).await
     }
 }
