@@ -91,6 +91,11 @@ impl Call {
         Instant::now() + wait.saturating_sub(self.age)
     }
 
+    /// Names this call, and stays the same when the call is resent to another daemon.
+    pub fn id(&self) -> &RequestId {
+        &self.default_id
+    }
+
     pub fn deadline(&self) -> Instant {
         self.deadline
     }

@@ -105,6 +105,15 @@ impl Journal {
         self.store.read(read).await
     }
 
+    /// What the person said to this request's question. `None` if they have not answered.
+    pub async fn verdict_on(&self, request: i64) -> Result<Option<Verdict>> {
+        let query = "SELECT verdict FROM consents WHERE request = ? AND verdict IS NOT NULL";
+        let read = move |db: &Connection| {
+            db.prepare_cached(query)?.query_row([request], |row| decode(row.get(0)?)).optional()
+        };
+        self.store.read(read).await
+    }
+
     /// Only a door may call this, with what the person said. False if the question has expired,
     /// changed or been answered. A no still overrules a yes that has not been spent.
     pub async fn answer_question(&'static self, digest: String, verdict: Verdict) -> Result<bool> {

@@ -78,12 +78,12 @@ fn a_changed_remote_voids_cached_reads_lists_and_open_waits() {
 }
 
 #[test]
-fn a_move_to_a_project_that_cannot_be_read_ends_an_open_wait() {
+fn a_move_to_a_project_that_cannot_be_read_hides_the_thread_from_an_open_wait() {
     let cloud = Cloud::new();
     let (thread, mut agent) = (cloud.cloudroom.add_thread(PERSONAL), cloud.agent());
     thread.set_turns(Turns::Hold);
     let id = agent.tell(&thread, "work");
-    let waiting = agent.start("thread_wait", json!({ "ids": [id] }));
+    let waiting = agent.start("thread_wait", json!({ "ids": [id], "wait_ms": 2000 }));
     agent.progress(waiting);
 
     let moved = Fault::Rewrite(|thread| thread["projectId"] = json!("proj_elsewhere"));
@@ -91,10 +91,8 @@ fn a_move_to_a_project_that_cannot_be_read_ends_an_open_wait() {
     cloud.cloudroom.inject_always(Route::GetProject, Fault::FailBefore(500, "internal"));
     thread.complete("not for this agent");
     let result = &agent.finish(waiting).ok()["results"][0];
-    assert_eq!(
-        (&result["error_code"], &result["answer"]),
-        (&json!("cloudroom_rejected"), &Value::Null)
-    );
+    assert_eq!((&result["stale"], &result["answer"]), (&json!(true), &Value::Null));
+    assert_eq!(agent.look(&id)["answer"], Value::Null, "nor does the journal give it");
 }
 
 #[test]
@@ -299,8 +297,9 @@ fn one_agents_broken_room_cli_fails_no_other_agents_read() {
     gate.wait_for_request();
     let (failing, sound) = (start(&mut by_cli), start(&mut by_http));
     gate.release();
-    assert_eq!(by_cli.finish(failing).error()["code"], "cli_failed");
-    by_http.finish(sound).ok();
+    let stale = by_cli.finish(failing).ok();
+    assert!(stale["stale_reason"].as_str().unwrap().contains("room-cli"), "{stale}");
+    assert_eq!(by_http.finish(sound).ok()["stale"], false);
 }
 
 #[test]

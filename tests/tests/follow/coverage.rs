@@ -101,3 +101,31 @@ fn a_thread_that_turns_out_to_belong_on_an_earlier_page_is_still_listed() {
     assert!(seen.contains(&paused.id));
     assert_eq!(seen.len(), 31);
 }
+
+#[test]
+fn a_huge_title_makes_no_result_huge() {
+    fn inflate(thread: &mut Value) {
+        thread["title"] = "`긴|".repeat(50_000).into();
+        thread["titleFallback"] = "x".repeat(200_000).into();
+    }
+    Cloud::each(|cloud| {
+        cloud.cloudroom.inject_always(Route::Spawn, Fault::Rewrite(inflate));
+        cloud.cloudroom.inject_always(Route::GetThread, Fault::Rewrite(inflate));
+        let inflate_all =
+            |list: &mut Value| list.as_array_mut().unwrap().iter_mut().for_each(inflate);
+        cloud.cloudroom.inject_always(Route::ListThreads, Fault::Rewrite(inflate_all));
+        let (thread, mut agent) = (held_thread(cloud), cloud.agent());
+        let spawn = json!({ "prompt": "Begin", "request_id": roomd_tests::new_request_id() });
+        for (tool, call) in [
+            ("thread_list", json!({})),
+            ("thread_spawn", spawn.clone()),
+            ("thread_spawn", spawn),
+            ("thread_tell", json!({ "thread_id": thread.id, "prompt": "Go on" })),
+            ("thread_list", json!({})),
+        ] {
+            let reply = agent.call(tool, call);
+            assert!(reply.text().len().max(reply.ok().to_string().len()) < 10_000, "{tool}");
+        }
+        assert!(cloud.world.get("/v1/threads").body.len() < 10_000);
+    });
+}

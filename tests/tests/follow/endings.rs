@@ -77,11 +77,12 @@ fn a_failed_start_is_failed_until_it_is_retried() {
 }
 
 #[test]
-fn an_unreachable_sandbox_pauses_a_message_that_may_run_later() {
+fn an_unreachable_sandbox_is_given_as_the_reason_for_a_message_that_has_not_run() {
     each_keyed(|_, thread, agent| {
         thread.set_sandbox(Sandbox::Unreachable);
         let id = agent.tell(thread, "work");
-        assert_ended(&agent.wait(&id), "paused", "later");
+        let seen = agent.sees(&id, "running");
+        assert!(seen["error"].as_str().unwrap().contains("later"), "{seen}");
         thread.set_sandbox(Sandbox::Ready);
         thread.complete("after all");
         agent.sees(&id, "completed");
@@ -150,19 +151,33 @@ fn a_message_stopped_before_its_turn_is_paused_until_the_queue_resumes() {
 
 #[test]
 fn a_turn_left_open_is_unknown() {
-    let mishaps: [fn(&CloudThread); 2] =
-        [|thread| thread.set_sandbox(Sandbox::Asleep), CloudThread::archive];
-    for mishap in mishaps {
-        each_keyed(|_, thread, agent| {
-            let id = agent.tell(thread, "work");
-            thread.say("halfway");
-            assert_ended(
-                &wait_through(agent, &id, || mishap(thread)),
-                "unknown",
-                "never reported an end",
-            );
-        });
-    }
+    each_keyed(|_, thread, agent| {
+        let id = agent.tell(thread, "work");
+        thread.say("halfway");
+        assert_ended(
+            &wait_through(agent, &id, || thread.archive()),
+            "unknown",
+            "never reported an end",
+        );
+    });
+}
+
+#[test]
+#[ignore = "takes a minute"]
+fn trouble_that_lasts_a_minute_ends_a_wait() {
+    let cloud = Cloud::new();
+    let mut agent = cloud.agent();
+    let (asleep, unreachable) = (held_thread(&cloud), held_thread(&cloud));
+    unreachable.set_sandbox(Sandbox::Unreachable);
+    let ids = [agent.tell(&asleep, "work"), agent.tell(&unreachable, "work")];
+    asleep.say("halfway");
+    asleep.set_sandbox(Sandbox::Asleep);
+
+    let mut wait = || agent.call("thread_wait", json!({ "ids": ids, "wait_ms": 40_000 })).ok();
+    assert_eq!(wait()["timed_out"], true);
+    let results = &wait()["results"];
+    assert_ended(&results[0], "unknown", "never reported an end");
+    assert_ended(&results[1], "paused", "later");
 }
 
 #[test]

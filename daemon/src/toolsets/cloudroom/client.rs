@@ -219,7 +219,7 @@ impl Response {
             Some("not_found") => error
                 .guide("This Cloudroom lacks a route that roomd uses. Try ROOMD_TRANSPORT=cli."),
             Some("cloudroom_start_failed") => error.guide(
-                "Repeat the thread_spawn that made this thread, unchanged, to retry its start.",
+                "Repeat the thread_spawn that made this thread, with its request_id, to retry its start.",
             ),
             _ => error,
         })

@@ -101,8 +101,10 @@ pub fn is_outage(error: &Error) -> bool {
         Code::InvalidCliJson,
         Code::InvalidCliResponse,
     ];
-    let has_failed =
-        error.is(core::Code::Timeout) || FAILED_READS.into_iter().any(|code| error.is(code));
+    // A daemon that has run out of file descriptors is overloaded.
+    let has_failed = error.is(core::Code::Timeout)
+        || error.is(core::Code::Overloaded)
+        || FAILED_READS.into_iter().any(|code| error.is(code));
     has_failed && !is_gone(error)
 }
 

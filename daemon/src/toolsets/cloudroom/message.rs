@@ -13,7 +13,10 @@ use crate::core::write::digest;
 pub const SPAWN: &str = "thread_spawn";
 pub const TELL: &str = "thread_tell";
 
-#[derive(Clone, Debug, PartialEq)]
+/// How the id of a child thread's report to its parent starts.
+pub const REPORT: &str = "notice_";
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Message {
     /// The prompt of a spawn.
     First(ThreadId),

@@ -12,6 +12,7 @@ pub mod message;
 pub mod mirror;
 pub mod model;
 pub mod names;
+mod opened;
 pub mod proof;
 mod room;
 mod server;
@@ -21,5 +22,6 @@ pub mod transport;
 pub mod work;
 
 pub use self::codes::{Code, is_gone, is_out_of_bounds, is_outage, is_thread_deleted};
-pub use self::room::{Home, Opened, Room};
+pub use self::opened::Opened;
+pub use self::room::{Home, Notice, Room};
 pub use self::server::{Server, Servers};

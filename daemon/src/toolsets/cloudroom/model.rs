@@ -10,6 +10,13 @@ use serde_json::value::{RawValue, to_raw_value};
 
 use super::names::{GithubRepo, ProjectId, ThreadId};
 use crate::core::clock::Millis;
+use crate::core::jobs::{OpenWork, WorkKind};
+
+/// Room for the 200 characters that roomd itself allows in a title.
+const TITLE_BYTES: usize = 800;
+
+/// The type of the event that stands in for one that could not be fetched or read.
+pub const SKIPPED_EVENT: &str = "roomd/skipped";
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -26,12 +33,14 @@ pub struct Thread {
     pub updated_at: Option<Millis>,
     archived_at: Option<Value>,
     deleted_at: Option<Value>,
-    asleep_since: Option<Value>,
+    active_background_command_count: Option<usize>,
+    active_background_agent_count: Option<usize>,
+    active_workflow_count: Option<usize>,
     pub queued_message_count: Option<usize>,
     pub has_pending_interaction: Option<bool>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Status {
     Pending,
@@ -59,7 +68,70 @@ impl Thread {
     }
 
     pub fn title(&self) -> Option<&str> {
-        self.title.as_deref().or(self.title_fallback.as_deref())
+        self.title.as_deref().or(self.title_fallback.as_deref()).map(bounded_title)
+    }
+
+    pub fn is_claude(&self) -> bool {
+        self.provider_id.as_deref() == Some("claude-code")
+    }
+
+    /// Its open background tasks, of all jobs. `None` if Cloudroom does not say.
+    pub fn background_count(&self) -> Option<usize> {
+        let others = [self.active_background_agent_count, self.active_workflow_count];
+        let commands = self.active_background_command_count?;
+        Some(others.into_iter().flatten().fold(commands, usize::saturating_add))
+    }
+}
+
+/// Cloudroom sets no limit on a title, and a result has to stay small.
+fn bounded_title(title: &str) -> &str {
+    &title[..title.floor_char_boundary(TITLE_BYTES)]
+}
+
+/// A thread that another thread's agent started.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Child {
+    pub id: ThreadId,
+    pub parent_thread_id: Option<String>,
+    #[serde(default)]
+    status: Status,
+    pub created_at: Option<Millis>,
+    pub updated_at: Option<Millis>,
+    archived_at: Option<Value>,
+    deleted_at: Option<Value>,
+    has_pending_interaction: Option<bool>,
+}
+
+impl Child {
+    /// One of which only the id is known. It counts as running.
+    pub fn unreadable(id: ThreadId) -> Self {
+        Self {
+            id,
+            parent_thread_id: None,
+            status: Status::Unrecognised,
+            created_at: None,
+            updated_at: None,
+            archived_at: None,
+            deleted_at: None,
+            has_pending_interaction: None,
+        }
+    }
+
+    pub fn is_archived(&self) -> bool {
+        self.archived_at.is_some() || self.deleted_at.is_some()
+    }
+
+    pub fn is_running(&self) -> bool {
+        !self.is_archived() && !matches!(self.status, Status::Idle | Status::Error)
+    }
+
+    pub fn needs_input(&self) -> bool {
+        self.has_pending_interaction == Some(true)
+    }
+
+    pub fn as_work(&self) -> OpenWork {
+        OpenWork { thread_id: Some(self.id.to_string()), ..WorkKind::ChildThread.into() }
     }
 }
 
@@ -75,7 +147,12 @@ pub struct WholeThread {
 impl TryFrom<Value> for WholeThread {
     type Error = serde_json::Error;
 
-    fn try_from(object: Value) -> Result<Self, Self::Error> {
+    fn try_from(mut object: Value) -> Result<Self, Self::Error> {
+        for field in ["title", "titleFallback"] {
+            if let Some(Value::String(title)) = object.get_mut(field) {
+                title.truncate(bounded_title(title).len());
+            }
+        }
         Ok(Self { thread: Thread::deserialize(&object)?, object: to_raw_value(&object)?.into() })
     }
 }
@@ -121,6 +198,21 @@ pub struct Cloud {
     pub usage_limit: Option<bool>,
     /// Saved commands that the sandbox has not taken yet.
     pub pending_delivery: Option<u64>,
+    /// The account may not start another agent yet.
+    pub launch_cap: Option<bool>,
+    /// Why its sandbox has not started yet.
+    pub waiting: Option<Value>,
+    pub awake: Option<bool>,
+    /// It came from `room-cli`, so a missing flag means nothing.
+    #[serde(default)]
+    pub is_partial: bool,
+}
+
+impl Cloud {
+    pub fn wait_notice(&self) -> Option<&str> {
+        let notice = self.waiting.as_ref()?;
+        notice.as_str().or(notice["message"].as_str())
+    }
 }
 
 impl Shown {
@@ -131,7 +223,16 @@ impl Shown {
 
     /// Whether a read of its sandbox reaches the sandbox, and not just Cloudroom's memory of it.
     pub fn is_awake(&self) -> bool {
-        self.thread.asleep_since.is_none() && self.cloud.reconnecting != Some(true)
+        self.cloud.awake != Some(false) && self.cloud.reconnecting != Some(true)
+    }
+
+    pub fn may_be_asleep(&self) -> bool {
+        self.cloud.awake.map_or(self.cloud.is_partial, |is_awake| !is_awake)
+    }
+
+    /// Whether Cloudroom has trouble with the sandbox, of a kind that it retries by itself.
+    pub fn is_in_trouble(&self) -> bool {
+        self.cloud.reconnecting == Some(true) || self.cloud.error.is_some()
     }
 
     pub fn has_undelivered(&self) -> bool {

@@ -1,24 +1,27 @@
 //! One connection's way into Cloudroom, and the policy that every thread has to pass: Cloud only,
 //! and in Personal or a repository on the allowlist.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::OptionFuture;
+use parking_lot::Mutex;
 use roomd_proto::environment::Environment;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use tokio::time::{Instant, timeout};
 
 use super::message::Message;
 use super::mirror::turn_end::Sighting;
-use super::mirror::{Cursors, Followed, Subject};
+use super::mirror::{Cursors, Followed, Subject, stalled};
 use super::model::{Shown, Thread};
 use super::names::{GithubRepo, ProjectId, ThreadId};
 use super::settings::{RoomSettings, SERVER_URL, TransportKind};
 use super::transport::{Cli, Transport};
-use super::{Code, Server, Servers};
+use super::{Code, Opened, Server, Servers, is_outage};
 use crate::core::jobs::State;
-use crate::core::journal::{Entry, Stage};
+use crate::core::journal::{Entry, RequestId, Stage};
 use crate::core::settings::{BadSetting, Settings};
 use crate::core::tool::Session;
 use crate::core::{Caller, Core, Error, Result};
@@ -29,6 +32,15 @@ pub struct Room {
     pub transport: Arc<dyn Transport>,
     is_bound_by_allowlist: bool,
     pub cursors: Cursors,
+    /// What a wait has returned early for, so that the next wait on this connection goes on.
+    pub reported: Mutex<HashSet<Notice>>,
+}
+
+/// News that ends a wait once, although the job goes on.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum Notice {
+    InterimAnswer(Message),
+    NeedsConsent(RequestId),
 }
 
 /// Where a thread is, which is what the allowlist judges.
@@ -37,14 +49,6 @@ pub struct Home {
     pub project_id: ProjectId,
     /// `None` for Personal, and for a project that is not on GitHub.
     pub github_repo: Option<GithubRepo>,
-}
-
-/// A thread that the caller may read, as it is now or, if `is_stale`, as it was last seen.
-#[derive(Clone)]
-pub struct Opened {
-    pub followed: Arc<Followed>,
-    pub home: Home,
-    pub is_stale: bool,
 }
 
 impl Session for Room {
@@ -81,6 +85,7 @@ impl Room {
             transport,
             is_bound_by_allowlist: false,
             cursors: Default::default(),
+            reported: Default::default(),
         }
     }
 
@@ -143,42 +148,59 @@ impl Room {
     /// The check before a read, which leaves the thread followed and up to date.
     pub async fn open(&self, id: &ThreadId) -> Result<Opened> {
         // No event is read of a thread that turns out not to be the caller's.
+        let began = Instant::now();
         let followed = self.server.recall(id).await;
         let known = followed.as_ref().and_then(|followed| followed.project());
-        let project = match known {
+        let mut project = match known {
             Some(project) => project,
-            None => self.show(id).await?.thread.project_id.clone(),
+            None => self.read_project(id).await?,
         };
         let mut verdict = self.verdict(&project).await;
-        if verdict.is_err() && followed.is_some() {
-            // It may have been moved to another project since it was last seen.
-            match self.show(id).await {
-                Ok(shown) if shown.thread.project_id != project => {
-                    verdict = self.verdict(&shown.thread.project_id).await
-                }
-                _ => {}
-            }
+        // It may have been moved to another project since it was last seen.
+        if verdict.as_ref().is_err_and(|error| !is_outage(error))
+            && followed.is_some()
+            && let Ok(now) = self.read_project(id).await
+            && now != project
+        {
+            (verdict, project) = (self.verdict(&now).await, now);
         }
-        let (mut home, mut is_stale) = verdict?;
+        let (mut home, mut outage) = verdict?;
 
         let followed = self.server.follow(id, self.is_http());
         followed.await_push().await;
-        match followed.refresh(&*self.transport).await {
-            Err(error) if error.is(Code::CloudroomUnreachable) && followed.project().is_some() => {
-                is_stale = true
-            }
+        // After a stall above, the caller has waited long enough.
+        let since = if outage.is_some() { began } else { Instant::now() };
+        match followed.refresh_unless_stalled(&self.transport, since).await {
+            Err(error) if is_outage(&error) && followed.project().is_some() => outage = Some(error),
             refreshed => refreshed?,
         }
         if let Some(moved_to) = followed.project().filter(|now| *now != project) {
             (home, _) = self.verdict(&moved_to).await?;
         }
-        Ok(Opened { followed, home, is_stale })
+        Ok(Opened { followed, home, outage })
     }
 
     /// Like [`Self::open`], for a decision that must not rest on what was last seen.
     pub async fn open_fresh(&self, id: &ThreadId) -> Result<Opened> {
-        let opened = self.open(id).await?;
-        if opened.is_stale { Err(self.server.client.unreachable()) } else { Ok(opened) }
+        let mut opened = self.open(id).await?;
+        opened.outage.take().map_or(Ok(opened), Err)
+    }
+
+    /// The thread as it was last seen, without asking Cloudroom. `None` if it never was.
+    pub async fn open_last_seen(&self, id: &ThreadId, outage: Error) -> Result<Option<Opened>> {
+        let Some(followed) = self.server.recall(id).await else { return Ok(None) };
+        let Some(project_id) = followed.project() else { return Ok(None) };
+        let Some(github_repo) = self.server.last_seen_repo(&project_id).await else {
+            return Ok(None);
+        };
+        let home = Home { project_id, github_repo };
+        self.allow(&home)?;
+        Ok(Some(Opened { followed, home, outage: Some(outage) }))
+    }
+
+    async fn read_project(&self, id: &ThreadId) -> Result<ProjectId> {
+        let shown = timeout(self.transport.stall_limit(), self.show(id)).await;
+        Ok(shown.unwrap_or_else(|_| Err(stalled()))?.thread.project_id.clone())
     }
 
     /// The branch and diffstat to show beside `state`. `room-cli` cannot read them.
@@ -199,12 +221,12 @@ impl Room {
         Some((thread, subject))
     }
 
-    /// The project, if the caller may read it, and whether that had to be judged by what was last
-    /// seen.
-    pub async fn verdict(&self, project: &ProjectId) -> Result<(Home, bool)> {
-        let (github_repo, is_stale) = self.server.repo(&*self.transport, project).await?;
+    /// The project, if the caller may read it. If that had to be judged by what was last seen, also
+    /// the reason.
+    pub async fn verdict(&self, project: &ProjectId) -> Result<(Home, Option<Error>)> {
+        let (github_repo, outage) = self.server.repo(&*self.transport, project).await?;
         let home = Home { project_id: project.clone(), github_repo };
-        self.allow(&home).map(|()| (home, is_stale))
+        self.allow(&home).map(|()| (home, outage))
     }
 }
 

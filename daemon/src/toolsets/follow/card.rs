@@ -10,13 +10,13 @@ use crate::core::jobs::{Jobs, Standing, State};
 use crate::core::journal::RequestId;
 use crate::core::view::{self, Line, Render, Tone, View, inert};
 use crate::core::{Call, Code, Error, Result};
+use crate::toolsets::cloudroom::Room;
 use crate::toolsets::cloudroom::message::Message;
 use crate::toolsets::cloudroom::mirror::Followed;
-use crate::toolsets::cloudroom::mirror::history::{Mark, What};
+use crate::toolsets::cloudroom::mirror::history::{Mark, Origin, What};
 use crate::toolsets::cloudroom::mirror::turn_end::Sighting;
 use crate::toolsets::cloudroom::model::{Event, Shown};
 use crate::toolsets::cloudroom::names::{GithubRepo, ThreadId};
-use crate::toolsets::cloudroom::{Opened, Room};
 use crate::words;
 
 pub const ABOUT: &str = "Show a thread or a task: its state, latest messages and answer.";
@@ -59,6 +59,8 @@ struct Thread {
     /// Of the newest message, if roomd sent it.
     request_id: Option<RequestId>,
     stale: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stale_reason: Option<String>,
     as_of: Millis,
     archived: bool,
     github_repo: Option<GithubRepo>,
@@ -101,15 +103,12 @@ async fn of_task(jobs: &dyn Jobs, task_id: String) -> Result<Card> {
 }
 
 async fn of_thread(room: &Room, thread_id: ThreadId) -> Result<Card> {
-    let Opened { followed, home, is_stale } = room.open(&thread_id).await?;
-    let (newest, finding) = match is_stale {
-        true => followed.glance(None),
-        false => followed.find(&*room.transport, None).await?,
-    };
-    let answer = match finding.answer {
-        Some(seq) => followed.answer(&*room.transport, seq).await?,
-        None => None,
-    };
+    let mut opened = room.open(&thread_id).await?;
+    let (followed, transport) = (opened.followed.clone(), &*room.transport);
+    let (newest, finding) = opened.find(transport, None).await?;
+    let answer = opened.answer(transport, finding.answer).await?;
+    let messages = opened.read(transport, latest_messages(room, &followed)).await?;
+    let stale_reason = opened.stale_reason();
     let situation = followed.picture().situation.clone();
     let situation = situation
         .ok_or_else(|| Error::new(Code::OperationFailed, "The thread could not be read."))?;
@@ -117,16 +116,17 @@ async fn of_thread(room: &Room, thread_id: ThreadId) -> Result<Card> {
     let details = Thread {
         thread_id,
         request_id: newest.and_then(|newest| newest.request_id),
-        stale: is_stale,
+        stale: stale_reason.is_some(),
+        stale_reason,
         as_of: situation.as_of,
         archived: thread.is_archived(),
-        github_repo: home.github_repo,
+        github_repo: opened.home.github_repo,
         provider: thread.provider_id.clone(),
         model: cloud.model,
         reasoning_level: cloud.reasoning,
         queued_message_count: situation.queue.len(),
         work: room.finished_work(&followed, finding.standing.state).await,
-        messages: latest_messages(room, &followed).await?,
+        messages: messages.unwrap_or_default(),
     };
     Ok(Card {
         of: Subject::Thread(Box::new(details)),
@@ -140,7 +140,9 @@ async fn of_thread(room: &Room, thread_id: ThreadId) -> Result<Card> {
 
 async fn latest_messages(room: &Room, followed: &Followed) -> Result<Vec<Sent>> {
     let request = |mark: &Mark| match &mark.what {
-        What::Requested { creq, .. } => Some((mark.row.seq, mark.at, creq.clone())),
+        What::Requested { creq, origin: Origin::Sender, .. } => {
+            Some((mark.row.seq, mark.at, creq.clone()))
+        }
         _ => None,
     };
     let newest_first: Vec<_> =
@@ -211,6 +213,7 @@ impl Thread {
         self.work
             .iter()
             .fold(view, |view, work| work.describe(view))
+            .field_if("Stale", self.stale_reason.as_deref().map(view::prose))
             .line_if(self.stale.then_some(stale))
             .table(["Age", "State", "Took", "Message"], self.messages.iter().map(row))
     }

@@ -136,6 +136,9 @@ impl What {
         match Mark::of(event).map(|mark| mark.what) {
             Some(history::What::Ended { state, error }) => Some(Self::TurnEnd { state, error }),
             Some(history::What::Error(text)) => Some(Self::Error { text }),
+            Some(history::What::Skipped { .. }) => {
+                Some(Self::Error { text: "An event could not be read, and was skipped.".into() })
+            }
             Some(history::What::Provisioning { failed: true }) => {
                 Some(Self::Error { text: "The sandbox failed to start.".into() })
             }

@@ -10,12 +10,16 @@ use crate::core::jobs::{Standing, State};
 use crate::core::journal::{Entry, RequestId};
 use crate::core::view::{self, Line, RESULT_BYTES, Render, Span, View, inert};
 use crate::core::{Error, Result};
+use crate::toolsets::cloudroom::Notice;
 use crate::toolsets::cloudroom::mirror::turn_end::Sighting;
 use crate::toolsets::cloudroom::names::ThreadId;
 use crate::words;
 
 const ERROR_CHARS: usize = 500;
 const SHORT_ERROR_CHARS: usize = 80;
+
+/// How much of an interim answer a report of progress shows.
+const PROGRESS_BYTES: usize = 300;
 
 /// What a view spends on the heading and the ending of an answer that is cut.
 const CUT_NOTE_BYTES: usize = 110;
@@ -35,15 +39,27 @@ pub struct Seen {
     pub standing: Standing,
     pub answer: Option<Arc<str>>,
     pub work: Option<Sighting>,
-    /// Set if Cloudroom cannot be read, to when it last was.
-    pub stale_since: Option<Millis>,
+    pub stale: Option<Stale>,
+    /// Set if it ends a wait only once on each connection.
+    pub notice: Option<Notice>,
     /// Set if the id itself is at fault: the id as it was given, and the error's code.
     pub fault: Option<(String, String)>,
+}
+
+/// Cloudroom cannot be read, so the job is as it was last known.
+#[derive(Clone, PartialEq)]
+pub struct Stale {
+    /// `None` if it has never been read.
+    pub as_of: Option<Millis>,
+    pub reason: String,
 }
 
 #[derive(Serialize)]
 pub struct Waited {
     timed_out: bool,
+    /// False for a report of progress.
+    #[serde(skip)]
+    is_over: bool,
     results: Vec<Outcome>,
 }
 
@@ -63,11 +79,16 @@ struct Outcome {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     stale: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
+    stale_reason: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     as_of: Option<Millis>,
     #[serde(skip_serializing_if = "Option::is_none")]
     work: Option<Sighting>,
     #[serde(skip_serializing_if = "Option::is_none")]
     answer: Option<Answer>,
+    /// What the agent said last, while its work is still open.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    interim_answer: Option<Answer>,
 }
 
 #[derive(Serialize)]
@@ -89,6 +110,18 @@ impl Seen {
             thread_id: entry.and_then(|entry| entry.target.as_ref()?.parse().ok()),
             request_id: Some(id.clone()),
             standing: Standing { state, error, ..Standing::default() },
+            ..Self::default()
+        }
+    }
+
+    /// For a job of which nothing can be shown, because of `outage`.
+    pub fn unread(thread: &ThreadId, entry: Option<&Entry>, state: State, outage: &Error) -> Self {
+        let as_of = entry.map(|entry| entry.updated_at);
+        Self {
+            thread_id: Some(thread.clone()),
+            request_id: entry.map(|entry| entry.id.clone()),
+            standing: Standing { state, ..Standing::default() },
+            stale: Some(Stale { as_of, reason: outage.to_string() }),
             ..Self::default()
         }
     }
@@ -119,7 +152,7 @@ impl Waited {
                 .iter()
                 .map(|seen| Outcome::new(seen, offset, answer_bytes, error_chars))
                 .collect();
-            Self { timed_out, results }
+            Self { timed_out, is_over: true, results }
         };
         // Errors are cut short where they would take half of the room.
         let (error_chars, frame) = match with(0, ERROR_CHARS).size() {
@@ -139,19 +172,25 @@ impl Waited {
     /// for another message.
     pub fn whole(seen: &[Seen], timed_out: bool) -> Self {
         let outcome = |seen| Outcome::new(seen, 0, usize::MAX, ERROR_CHARS);
-        Self { timed_out, results: seen.iter().map(outcome).collect() }
+        Self { timed_out, is_over: true, results: seen.iter().map(outcome).collect() }
     }
 
-    /// Without answers, for a report of progress.
+    /// Without final answers, for a report of progress.
     pub fn so_far<'a>(seen: impl Iterator<Item = &'a Seen>) -> Self {
-        let outcome = |seen| Outcome { answer: None, work: None, ..Outcome::new(seen, 0, 0, 160) };
-        Self { timed_out: false, results: seen.map(outcome).collect() }
+        let outcome = |seen| Outcome {
+            answer: None,
+            work: None,
+            ..Outcome::new(seen, 0, PROGRESS_BYTES, 160)
+        };
+        Self { timed_out: false, is_over: false, results: seen.map(outcome).collect() }
     }
 
     fn bare(mut self) -> Self {
         for Outcome { standing, as_of, .. } in &mut self.results {
             (standing.activity, standing.tokens, standing.duration_ms, *as_of) =
                 (None, None, None, None);
+            standing.waiting_on.truncate(1);
+            standing.waiting_on.iter_mut().for_each(|work| *work = work.kind.into());
         }
         self
     }
@@ -185,7 +224,17 @@ impl Outcome {
     fn new(seen: &Seen, offset: usize, answer_bytes: usize, error_chars: usize) -> Self {
         let page =
             seen.answer.as_deref().and_then(|answer| view::page(answer, offset, answer_bytes));
-        let error = seen.standing.error.as_deref().filter(|_| error_chars > 0);
+        let answer = page.map(|(text, next_offset)| Answer {
+            truncated: next_offset.is_some(),
+            next_offset,
+            text: text.to_owned(),
+        });
+        let (answer, interim_answer) =
+            if seen.standing.waiting_on.is_empty() { (answer, None) } else { (None, answer) };
+        let shortened = |text: Option<&str>| match text {
+            Some(text) if error_chars > 0 => Some(inert::excerpt(text, error_chars).into()),
+            _ => None,
+        };
         let (given_id, error_code) = seen.fault.clone().unzip();
         Self {
             id: given_id.filter(|_| seen.thread_id.is_none() && seen.request_id.is_none()),
@@ -194,18 +243,16 @@ impl Outcome {
             request_id: seen.request_id.clone(),
             completion_verified: seen.standing.state == State::Completed,
             standing: Standing {
-                error: error.map(|error| inert::excerpt(error, error_chars).into()),
+                error: shortened(seen.standing.error.as_deref()),
                 ..seen.standing.clone()
             },
             error_code,
-            stale: seen.stale_since.is_some(),
-            as_of: seen.stale_since,
+            stale: seen.stale.is_some(),
+            stale_reason: shortened(seen.stale.as_ref().map(|stale| &*stale.reason)),
+            as_of: seen.stale.as_ref().and_then(|stale| stale.as_of),
             work: seen.work.clone(),
-            answer: page.map(|(text, next_offset)| Answer {
-                truncated: next_offset.is_some(),
-                next_offset,
-                text: text.to_owned(),
-            }),
+            answer,
+            interim_answer,
         }
     }
 
@@ -229,19 +276,30 @@ impl Outcome {
             .field_if("Request", self.request_id.as_deref().map(view::name))
             .field_if(
                 "Proof",
-                self.completion_verified.then_some("its own turn was seen to complete"),
+                self.completion_verified
+                    .then_some("its last turn completed, and none of its work is open"),
             );
-        let view = self.standing.describe(view).field_if("Last read", self.as_of.map(view::time));
-        self.with_answer(self.with_work(view), "Answer:".into())
+        let view = self
+            .standing
+            .describe(view)
+            .field_if("Stale", self.stale_reason.as_deref().map(view::prose))
+            .field_if("Last read", self.as_of.map(view::time));
+        self.with_answer(self.with_work(view), words![self.answer_label(), ":"])
     }
 
     fn row(&self, number: usize) -> [Line; 5] {
-        let Standing { error, duration_ms, activity, .. } = &self.standing;
-        let remark = error
-            .as_deref()
-            .or(activity.as_deref())
-            .map(view::text)
-            .or(duration_ms.map(view::duration));
+        let Standing { error, duration_ms, activity, waiting_on, .. } = &self.standing;
+        let remark = match (self.stale_reason.as_ref().or(error.as_ref()), waiting_on.first()) {
+            (Some(reason), _) => Some(view::text(reason).into()),
+            (None, Some(work)) => {
+                Some(Line(["waits on ".into()].into_iter().chain(work.line().0).collect()))
+            }
+            (None, None) => activity
+                .as_deref()
+                .map(view::text)
+                .or(duration_ms.map(view::duration))
+                .map(Line::from),
+        };
         let request =
             self.request_id.as_deref().map(view::text).map(Line::from).unwrap_or_default();
         [
@@ -249,7 +307,7 @@ impl Outcome {
             self.name().into(),
             self.state(),
             request,
-            remark.map(Line::from).unwrap_or_default(),
+            remark.unwrap_or_default(),
         ]
     }
 
@@ -257,9 +315,17 @@ impl Outcome {
         self.work.iter().fold(view, |view, work| work.describe(view))
     }
 
+    fn any_answer(&self) -> Option<&Answer> {
+        self.answer.as_ref().or(self.interim_answer.as_ref())
+    }
+
+    fn answer_label(&self) -> &'static str {
+        if self.interim_answer.is_some() { "Interim answer" } else { "Answer" }
+    }
+
     fn with_answer(&self, view: View, label: Line) -> View {
         let Some(Answer { text, next_offset, .. }) =
-            self.answer.as_ref().filter(|answer| !answer.text.is_empty())
+            self.any_answer().filter(|answer| !answer.text.is_empty())
         else {
             return view;
         };
@@ -278,9 +344,20 @@ impl Render for Waited {
     fn view(&self) -> View {
         let under_way =
             self.results.iter().filter(|outcome| outcome.standing.state.is_under_way()).count();
-        let ending = self.timed_out.then(|| {
-            words!["Timed out with ", view::number(under_way), " under way. Wait again to go on."]
-        });
+        let is_interim = |outcome: &Outcome| {
+            outcome.standing.state.is_under_way() && outcome.interim_answer.is_some()
+        };
+        let ending = if self.timed_out {
+            Some(words![
+                "Timed out with ",
+                view::number(under_way),
+                " under way. Wait again to go on."
+            ])
+        } else if self.is_over && self.results.iter().any(is_interim) {
+            Some(words!["An interim answer is not the result. Wait again for that."])
+        } else {
+            None
+        };
         if let [only] = &self.results[..] {
             return only.card().line_if(ending);
         }
@@ -293,11 +370,18 @@ impl Render for Waited {
             let label = outcome.work.as_ref().map(|_| words!["Work ", view::number(number), ":"]);
             outcome.with_answer(
                 outcome.with_work(view.line_if(label)),
-                words!["Answer ", view::number(number), ", from ", outcome.name(), ":"],
+                words![
+                    outcome.answer_label(),
+                    " ",
+                    view::number(number),
+                    ", from ",
+                    outcome.name(),
+                    ":"
+                ],
             )
         });
         let is_left_out = |outcome: &Outcome| {
-            outcome.answer.as_ref().is_some_and(|answer| answer.truncated && answer.text.is_empty())
+            outcome.any_answer().is_some_and(|answer| answer.truncated && answer.text.is_empty())
         };
         let left_out = self
             .results

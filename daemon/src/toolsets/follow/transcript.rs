@@ -1,5 +1,6 @@
 //! `thread_transcript`: what was said and done in a thread or a task, a page at a time.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,10 +13,9 @@ use super::happening::{Detail, Happening};
 use crate::core::jobs::Jobs;
 use crate::core::view::{self, Render, Tone, View};
 use crate::core::{Call, Error, Result};
-use crate::toolsets::cloudroom::mirror::Followed;
 use crate::toolsets::cloudroom::mirror::history::What;
 use crate::toolsets::cloudroom::names::ThreadId;
-use crate::toolsets::cloudroom::{Opened, Room, is_gone};
+use crate::toolsets::cloudroom::{Opened, Room, is_thread_deleted};
 
 pub const ABOUT: &str = "Read a page of the transcript of a thread or a task.";
 
@@ -57,19 +57,22 @@ pub async fn transcript(room: Arc<Room>, call: Call, input: Input) -> Result<Pag
         return of_task(&call, jobs, &input).await;
     }
     let id: ThreadId = input.id.parse().map_err(|rule| Error::invalid("id", rule))?;
-    let Opened { followed, is_stale, .. } = call.bounded(room.open(&id)).await?;
+    let mut opened = call.bounded(room.open(&id)).await?;
+    let (followed, transport) = (opened.followed.clone(), &*room.transport);
     let mut cursor = match input.cursor {
         Some(cursor) => cursor,
-        None => call.bounded(start(&room, &followed, input.last, is_stale)).await?,
+        None => call.bounded(start(&room, &mut opened, input.last)).await?,
     };
     let detail = if input.verbose { Detail::All } else { Detail::Brief };
-    let (mut changes, mut stale) = (followed.changes(), is_stale);
+    let mut changes = followed.changes();
     loop {
         changes.mark_unchanged();
         let rewinds = followed.picture().history.rewinds.clone();
         let restart = room.cursors.overtaken(&id, &rewinds, cursor);
         cursor = restart.unwrap_or(cursor);
-        let (events, has_more) = followed.events(&*room.transport, cursor, PAGE_EVENTS).await?;
+        let page = opened.read(transport, followed.events(transport, cursor, PAGE_EVENTS)).await?;
+        let (events, has_more) = page.unwrap_or_default();
+        let stale = opened.outage.is_some();
         cursor = events.last().map_or(cursor, |last| last.seq.into());
         room.cursors.give(&id, &rewinds, cursor);
 
@@ -87,35 +90,41 @@ pub async fn transcript(room: Arc<Room>, call: Call, input: Input) -> Result<Pag
             call.report("Cloudroom is not answering".into(), outage());
         }
         // An outage does not end the wait: the work goes on in the cloud meanwhile.
-        if let Err(error) = followed.changed(&mut changes, &*room.transport).await
-            && is_gone(&error)
+        let mut change = pin!(followed.changed(&mut changes, transport));
+        let (outcome, was_stale) = tokio::select! {
+            outcome = &mut change => (outcome, stale),
+            _ = followed.stall(transport) => {
+                call.report("Cloudroom is not answering".into(), outage());
+                (change.await, true)
+            }
+        };
+        if let Err(error) = outcome
+            && is_thread_deleted(&error)
         {
             return Err(error);
         }
-        if std::mem::replace(&mut stale, followed.is_unreadable()) && !stale {
+        opened.outage = followed.outage();
+        if was_stale && opened.outage.is_none() {
             call.report("Cloudroom is back".into(), View::new());
         }
     }
 }
 
 /// The cursor of the first page. With Cloudroom down, it is no earlier than the cache reaches.
-async fn start(
-    room: &Room,
-    followed: &Arc<Followed>,
-    last: Option<usize>,
-    is_stale: bool,
-) -> Result<u64> {
+async fn start(room: &Room, opened: &mut Opened, last: Option<usize>) -> Result<u64> {
+    let (followed, transport) = (opened.followed.clone(), &*room.transport);
     let before_prompt = |count: usize| {
         let picture = followed.picture();
         let marks = picture.history.marks.iter();
         let prompts = marks.filter(|mark| matches!(mark.what, What::Requested { .. }));
         prompts.rev().nth(count - 1).map(|prompt| prompt.row.seq.saturating_sub(1))
     };
-    if let Some(count) = last.filter(|_| !is_stale) {
-        while before_prompt(count).is_none()
-            && followed.read_older(&*room.transport).await?.is_some()
-        {}
+    while opened.outage.is_none() && last.is_some_and(|count| before_prompt(count).is_none()) {
+        if opened.read(transport, followed.read_older(transport)).await?.flatten().is_none() {
+            break;
+        }
     }
+    let is_stale = opened.outage.is_some();
     let found = last.and_then(before_prompt);
     let history = &followed.picture().history;
     let cursor = found.unwrap_or(if is_stale { history.extent.floor } else { 0 }).into();

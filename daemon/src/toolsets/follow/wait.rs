@@ -12,12 +12,12 @@ use tokio::time::{Instant, sleep_until};
 use super::report::{Seen, Waited};
 use super::watch::Watcher;
 use crate::core::view::Render;
-use crate::core::{Call, Code, Error, Result};
+use crate::core::{Call, Error, Result};
 use crate::toolsets::cloudroom::Room;
 
 pub const ABOUT: &str = "Wait for jobs and get each one's own answer. States: queued, running (these two keep the wait \
-    going), needs_input, paused, completed, failed, interrupted, cancelled, unknown. timed_out is normal: call again \
-    with the ids still under way.";
+    going), needs_input, paused, completed, failed, interrupted, cancelled, unknown. An interim_answer is not the result: \
+    background work is still open. That, and timed_out, are normal: call again with the ids still under way.";
 
 const DEFAULT_WAIT_MS: u64 = 45_000;
 
@@ -60,25 +60,35 @@ pub async fn wait(room: Arc<Room>, call: Call, input: Input) -> Result<Waited> {
     let give_up = call.end_of_wait(patience.min(Duration::from_hours(24 * 365)));
 
     let board = Board::new(vec![None; ids.len()]);
-    let watchers = ids
-        .iter()
-        .enumerate()
-        .map(|(place, id)| Watcher { room: &room, call: &call, board: &board, place, id }.run());
+    let watchers =
+        |is_last_look| {
+            let unseen = board.borrow().iter().map(Option::is_none).collect::<Vec<_>>();
+            let (room, call, board) = (&*room, &call, &board);
+            let ids = ids.iter().enumerate().filter(move |(place, _)| unseen[*place]);
+            join_all(ids.map(move |(place, id)| {
+                Watcher { room, call, board, place, id, is_last_look }.run()
+            }))
+        };
     let watching = async {
-        join_all(watchers).await;
+        watchers(false).await;
         std::future::pending().await
     };
+    // A wait of no length is for looking. Any other keeps close to its time.
+    let first_look_by = match patience.is_zero() {
+        true => call.deadline(),
+        false => Instant::now() + room.transport.stall_limit() / 3,
+    };
+    let wait = Wait { room: &room, call: &call, board: &board, until, give_up, first_look_by };
     tokio::select! {
         biased;
         () = watching => {}
-        () = outcome(&call, &board, until, give_up) => {}
+        () = wait.until_over() => {}
     }
+    watchers(true).await;
 
-    let too_slow = Error::new(Code::Timeout, "Cloudroom did not answer in time.");
-    let seen = board.send_replace(Vec::new()).into_iter().zip(&ids);
-    let seen: Vec<Seen> =
-        seen.map(|(seen, id)| seen.unwrap_or_else(|| Seen::failure(id, &too_slow))).collect();
-    let timed_out = !until.is_met(seen.iter());
+    let seen: Vec<Seen> = board.send_replace(Vec::new()).into_iter().flatten().collect();
+    let timed_out = !wait.is_met(seen.iter().map(Some));
+    room.reported.lock().extend(seen.iter().filter_map(|seen| seen.notice.clone()));
     for Seen { thread_id, request_id, standing, .. } in &seen {
         room.note_shown(&call, thread_id.as_ref(), request_id.as_ref(), standing.state).await;
     }
@@ -88,42 +98,72 @@ pub async fn wait(room: Arc<Room>, call: Call, input: Input) -> Result<Waited> {
     }
 }
 
-/// Returns when the wait is over, and reports progress until then. Even a wait of no length looks at
-/// every id once, for as long as the call's deadline allows.
-async fn outcome(call: &Call, board: &Board, until: Until, give_up: Instant) {
-    let (mut changes, mut reported) = (board.subscribe(), None);
-    loop {
-        let now = Instant::now();
-        let end = {
-            let seen = changes.borrow_and_update();
-            let has_looked = seen.iter().all(Option::is_some);
-            let end = if has_looked { give_up } else { give_up.max(call.deadline()) };
-            if now >= end || (has_looked && until.is_met(seen.iter().flatten())) {
-                return;
-            }
-            let states: Vec<_> = seen.iter().flatten().map(|seen| seen.standing.clone()).collect();
-            if has_looked && reported.as_ref() != Some(&states) {
-                let under_way =
-                    states.iter().filter(|standing| standing.state.is_under_way()).count();
-                let view = Waited::so_far(seen.iter().flatten()).view();
-                call.report(format!("{under_way} of {} still under way", states.len()), view);
-                reported = Some(states);
-            }
-            end
-        };
-        tokio::select! {
-            _ = changes.changed() => {}
-            () = sleep_until(end.min(now + HEARTBEAT)) => reported = None,
-        }
-    }
+struct Wait<'a> {
+    room: &'a Room,
+    call: &'a Call,
+    board: &'a Board,
+    until: Until,
+    give_up: Instant,
+    /// The wait lasts this long at least, if some id has not been looked at.
+    first_look_by: Instant,
 }
 
-impl Until {
-    fn is_met<'a>(self, mut seen: impl Iterator<Item = &'a Seen>) -> bool {
-        let has_ended = |seen: &Seen| !seen.standing.state.is_under_way();
-        match self {
-            Self::All => seen.all(has_ended),
-            Self::Any => seen.any(has_ended),
+impl Wait<'_> {
+    /// Returns when the wait is over, and reports progress until then.
+    async fn until_over(&self) {
+        let (mut changes, mut reported) = (self.board.subscribe(), None);
+        loop {
+            let now = Instant::now();
+            let end = {
+                let seen = changes.borrow_and_update();
+                let has_looked = seen.iter().all(Option::is_some);
+                let end = match (self.is_met(seen.iter().map(Option::as_ref)), has_looked) {
+                    (true, true) => now,
+                    (true, false) => self.first_look_by,
+                    (false, true) => self.give_up,
+                    (false, false) => self.give_up.max(self.first_look_by),
+                };
+                if now >= end {
+                    return;
+                }
+                let states: Vec<_> = seen
+                    .iter()
+                    .flatten()
+                    .map(|seen| (seen.standing.clone(), seen.stale.is_some()))
+                    .collect();
+                if has_looked && reported.as_ref() != Some(&states) {
+                    let under_way = states.iter().filter(|(it, _)| it.state.is_under_way()).count();
+                    let view = Waited::so_far(seen.iter().flatten()).view();
+                    self.call
+                        .report(format!("{under_way} of {} still under way", states.len()), view);
+                    reported = Some(states);
+                }
+                end
+            };
+            tokio::select! {
+                _ = changes.changed() => {}
+                () = sleep_until(end.min(now + HEARTBEAT)) => reported = None,
+            }
+        }
+    }
+
+    /// `None` stands for an id that has not been looked at.
+    fn is_met<'a>(&self, mut seen: impl Iterator<Item = Option<&'a Seen>>) -> bool {
+        let ends_wait = |seen: Option<&Seen>| seen.is_some_and(|seen| self.is_news(seen));
+        match self.until {
+            Until::All => seen.all(ends_wait),
+            Until::Any => seen.any(ends_wait),
+        }
+    }
+
+    /// Whether the caller has to hear of this job now.
+    fn is_news(&self, seen: &Seen) -> bool {
+        let state = seen.standing.state;
+        match &seen.notice {
+            Some(notice) => !self.room.reported.lock().contains(notice),
+            // A hold-up that was last seen before an outage may be over by now.
+            None if seen.stale.is_some() => state.is_final(),
+            None => !state.is_under_way(),
         }
     }
 }

@@ -27,6 +27,7 @@ impl Summary {
             duration_ms: self.state.has_ended().then(|| self.duration_ms()),
             tokens: Some(self.tokens).filter(|tokens| tokens.total > 0),
             activity: self.activity.clone(),
+            ..Standing::default()
         };
         Job {
             id: self.id.to_string(),

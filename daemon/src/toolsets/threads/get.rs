@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use crate::core::clock::Millis;
-use crate::core::jobs::State;
+use crate::core::jobs::{OpenWork, State, is_zero};
 use crate::core::journal::RequestId;
 use crate::core::view::{self, Render, View};
 use crate::core::{Call, Code, Error, Result};
@@ -50,11 +50,20 @@ pub struct Got {
     request_id: Option<RequestId>,
     state: State,
     completion_verified: bool,
+    /// Why it failed, or what holds it up.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    waiting_on: Vec<OpenWork>,
     next_after_seq: u64,
     possibly_more_events: bool,
     history_rewritten: bool,
     snapshot_changed: bool,
     stale: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stale_reason: Option<String>,
+    #[serde(skip_serializing_if = "is_zero")]
+    skipped_events: usize,
     as_of: Millis,
     github_repo: Option<GithubRepo>,
     queued_message_count: Option<usize>,
@@ -87,15 +96,15 @@ pub async fn get(room: Arc<Room>, call: Call, input: Input) -> Result<Got> {
     let Input { thread_id, request_id, after_seq, event_limit } = input;
     let (after_seq, limit) = (after_seq.unwrap_or(0), event_limit.unwrap_or(20));
     let subject = match &request_id {
-        Some(id) => Some(subject(&room, &thread_id, id).await?),
+        Some(id) => Some(subject(&room, &thread_id, id).await),
         None => None,
     };
-    let opened = room.open(&thread_id).await?;
-    let Opened { followed, is_stale, .. } = &opened;
-    let (subject, finding) = match subject {
-        _ if *is_stale => followed.glance(subject),
-        Some(_) => followed.find(&*room.transport, subject).await?,
-        None => match timeout(LOOK_BACK, followed.find(&*room.transport, None)).await {
+    // The allowlist comes first, so that a request id tells nothing of a thread that is not allowed.
+    let mut opened = room.open(&thread_id).await?;
+    let (followed, transport) = (opened.followed.clone(), &*room.transport);
+    let (subject, finding) = match subject.transpose()? {
+        Some(subject) => opened.find(transport, Some(subject)).await?,
+        None => match timeout(LOOK_BACK, opened.find(transport, None)).await {
             Ok(Ok(found)) => found,
             _ => followed.glance(None),
         },
@@ -109,19 +118,25 @@ pub async fn get(room: Arc<Room>, call: Call, input: Input) -> Result<Got> {
 
     let restart = room.cursors.overtaken(&thread_id, &rewinds, after_seq);
     let mut start = restart.unwrap_or(after_seq);
-    if *is_stale {
+    if opened.outage.is_some() {
         start = start.max(followed.picture().history.extent.floor.into());
     }
-    let (output, (events, possibly_more_events)) =
-        tokio::try_join!(output(&room, &opened), followed.events(&*room.transport, start, limit))?;
+    let output = output(&room, &mut opened).await?;
+    let page = opened.read(transport, followed.events(transport, start, limit)).await?;
+    let (events, possibly_more_events) = page.unwrap_or((Vec::new(), true));
     let next_after_seq = events.last().map_or(start, |last| last.seq.into());
     room.cursors.give(&thread_id, &rewinds, next_after_seq);
 
     let Shown { thread, cloud } = situation.shown;
-    let snapshot_changed = !is_stale && !followed.is_fresh() && {
-        let now = room.show(&thread_id).await?.thread;
-        (now.updated_at, now.status) != (thread.updated_at, thread.status)
-    };
+    let mut snapshot_changed = false;
+    if opened.outage.is_none()
+        && !followed.is_fresh()
+        && let Some(now) = opened.read(transport, room.show(&thread_id)).await?
+    {
+        snapshot_changed =
+            (now.thread.updated_at, now.thread.status) != (thread.updated_at, thread.status);
+    }
+    let stale_reason = opened.stale_reason();
     let last_error = cloud.error.as_deref().or(output
         .error
         .text
@@ -130,16 +145,21 @@ pub async fn get(room: Arc<Room>, call: Call, input: Input) -> Result<Got> {
     let data_chars = EVENT_DATA_CHARS.min(PAGE_DATA_CHARS / limit);
     let request_id = subject.and_then(|subject| subject.request_id);
     room.note_shown(&call, Some(&thread_id), request_id.as_ref(), finding.standing.state).await;
+    let skipped_events = followed.picture().history.skipped_events();
     Ok(Got {
         thread_id,
         request_id,
         state: finding.standing.state,
         completion_verified: finding.standing.state == State::Completed,
+        reason: finding.standing.error,
+        waiting_on: finding.standing.waiting_on,
         next_after_seq,
         possibly_more_events,
         history_rewritten: restart.is_some(),
         snapshot_changed,
-        stale: *is_stale,
+        stale: stale_reason.is_some(),
+        stale_reason,
+        skipped_events,
         as_of: situation.as_of,
         github_repo: opened.home.github_repo.clone(),
         queued_message_count: thread.queued_message_count,
@@ -177,12 +197,12 @@ async fn subject(room: &Room, thread: &ThreadId, request: &RequestId) -> Result<
 }
 
 /// With Cloudroom down, the newest cached answer stands in.
-async fn output(
-    room: &Room,
-    Opened { followed, is_stale, .. }: &Opened,
-) -> Result<Arc<ClippedOutput>> {
-    if !is_stale {
-        return followed.output(&*room.transport).await;
+async fn output(room: &Room, opened: &mut Opened) -> Result<Arc<ClippedOutput>> {
+    let (followed, transport) = (opened.followed.clone(), &*room.transport);
+    if opened.outage.is_none()
+        && let Some(output) = opened.read(transport, followed.output(transport)).await?
+    {
+        return Ok(output);
     }
     let newest = followed
         .picture()
@@ -191,10 +211,7 @@ async fn output(
         .iter()
         .rfind(|mark| mark.what == What::Answered)
         .map(|mark| mark.row.seq);
-    let answer = match newest {
-        Some(seq) => followed.answer(&*room.transport, seq).await?,
-        None => None,
-    };
+    let answer = opened.answer(transport, newest).await?;
     Ok(Arc::new(Output { output: answer.as_deref().map(str::to_owned), error: None }.into()))
 }
 

@@ -7,7 +7,7 @@ use crate::core::{Result, clock};
 use crate::toolsets::cloudroom::Room;
 use crate::toolsets::cloudroom::message::{Message, Note, creq};
 use crate::toolsets::cloudroom::mirror::Subject;
-use crate::toolsets::cloudroom::mirror::history::What;
+use crate::toolsets::cloudroom::mirror::history::{Origin, What};
 
 /// An event that is dated further ahead is from before the clock was set back.
 const AHEAD: Duration = Duration::from_secs(1);
@@ -32,7 +32,7 @@ pub async fn follows(room: &Room, tell: &Entry, queued_before: usize) -> Result<
     let since_it_left = note.sent_at..=clock::after(AHEAD);
     let mut messages = Vec::new();
     for mark in picture.history.marks.iter().filter(|mark| since_it_left.contains(&mark.at)) {
-        if let What::Requested { creq, .. } = &mark.what {
+        if let What::Requested { creq, origin: Origin::Sender, .. } = &mark.what {
             messages.push(creq.clone());
         }
     }

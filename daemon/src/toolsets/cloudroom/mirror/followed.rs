@@ -5,8 +5,10 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::watch;
+use tokio::task::AbortHandle;
 use tokio::time::{Instant, sleep_until, timeout};
 
+use super::picture::Outlook;
 use super::turn_end::Reading;
 use super::{Picture, Subject};
 use crate::core::Result;
@@ -61,7 +63,14 @@ pub(super) struct Signs {
     pub needs_thorough_read: bool,
     /// The cache may hold rows that are gone, so events are read from Cloudroom.
     pub cache_missed_a_change: bool,
-    pub is_busy: bool,
+    pub outlook: Outlook,
+    /// When the picture has to be read again, even if no hint has come.
+    pub expires_at: Instant,
+    /// The task that does so.
+    pub next_check: Option<AbortHandle>,
+    /// While a read runs, when it began or last had an answer.
+    pub progress_at: Option<Instant>,
+    pub answered_at: Option<Instant>,
     pub is_scheduled: bool,
     pub is_backfilling: bool,
 }
@@ -70,7 +79,7 @@ pub(super) struct Signs {
 pub(super) struct LastRead {
     pub began: Instant,
     by: TransportKind,
-    outcome: Result<()>,
+    pub outcome: Result<()>,
 }
 
 impl LastRead {
@@ -93,7 +102,11 @@ impl Followed {
             wanted_at: now,
             needs_thorough_read: true,
             cache_missed_a_change: false,
-            is_busy: false,
+            outlook: Outlook::default(),
+            expires_at: now,
+            next_check: None,
+            progress_at: None,
+            answered_at: None,
             is_scheduled: false,
             is_backfilling: false,
         };
@@ -128,12 +141,9 @@ impl Followed {
         let is_current = |read: &LastRead| {
             read.began > signs.changed_at && read.by == TransportKind::Http && read.outcome.is_ok()
         };
-        signs.read.as_ref().is_some_and(is_current) && self.is_covered()
-    }
-
-    /// Whether the last reading failed, so that the picture is only what was seen before.
-    pub fn is_unreadable(&self) -> bool {
-        self.signs.lock().read.as_ref().is_some_and(|read| read.outcome.is_err())
+        signs.read.as_ref().is_some_and(is_current)
+            && Instant::now() < signs.expires_at
+            && self.is_covered()
     }
 
     pub(super) fn is_covered(&self) -> bool {
@@ -180,8 +190,10 @@ impl Followed {
             return shared.outcome;
         }
         let began = Instant::now();
+        let _reading = self.begin_read();
         let outcome = Box::pin(self.sync(transport, began)).await;
         self.signs.lock().read = Some(LastRead { began, by, outcome: outcome.clone() });
+        self.plan_next_check(began);
         self.backfill();
         outcome
     }
@@ -199,7 +211,7 @@ impl Followed {
             (last_read, (signs.lively_at.elapsed() / 4).clamp(POLL_FASTEST, POLL_SLOWEST))
         };
         let due = if self.is_fresh() {
-            Instant::now() + Duration::from_secs(1)
+            (Instant::now() + Duration::from_secs(1)).min(self.signs.lock().expires_at)
         } else {
             last_read + pause
         };
@@ -227,8 +239,7 @@ impl Followed {
             // Hints that come during a reading share the next one.
             drop(followed.turn.lock().await);
             followed.signs.lock().is_scheduled = false;
-            // Whoever needs the picture next finds it not fresh, and meets the error for themselves.
-            let _ = followed.refresh(&*followed.server.client).await;
+            followed.refresh_in_background().await;
         });
     }
 
@@ -248,7 +259,9 @@ impl Followed {
             false
         });
         if is_new && entry.ending.is_none() {
-            self.signs.lock().is_busy = true;
+            let mut signs = self.signs.lock();
+            (signs.outlook.is_busy, signs.outlook.has_open_request) = (true, true);
+            drop(signs);
             self.touch();
         }
         let picture = self.picture();

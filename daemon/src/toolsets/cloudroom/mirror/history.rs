@@ -6,10 +6,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::core::clock::Millis;
-use crate::core::jobs::{State, Tokens};
+use crate::core::jobs::{OpenWork, State, Tokens, WorkKind};
 use crate::core::view::inert;
-use crate::toolsets::cloudroom::message::tag_of;
-use crate::toolsets::cloudroom::model::Event;
+use crate::toolsets::cloudroom::message::{REPORT, tag_of};
+use crate::toolsets::cloudroom::model::{Event, SKIPPED_EVENT};
 
 const ERROR_CHARS: usize = 500;
 const ACTIVITY_CHARS: usize = 60;
@@ -41,6 +41,7 @@ pub enum What {
     Requested {
         creq: String,
         message: Option<String>,
+        origin: Origin,
     },
     Started,
     Accepted {
@@ -51,7 +52,7 @@ pub enum What {
         state: State,
         error: Option<String>,
     },
-    Usage(Tokens),
+    Usage(Usage),
     Error(String),
     Provisioning {
         failed: bool,
@@ -59,6 +60,41 @@ pub enum What {
     /// The provider or model changed, so Cloudroom has forgotten the spawn's key.
     Switched,
     Rewound,
+    TaskStarted {
+        id: String,
+        work: OpenWork,
+    },
+    TaskEnded {
+        id: String,
+        was_stopped: bool,
+        duration_ms: Option<Millis>,
+    },
+    Goal {
+        is_active: bool,
+    },
+    /// An event that could not be fetched or read.
+    Skipped {
+        may_be_answer: bool,
+    },
+}
+
+/// Who wrote a message.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Origin {
+    /// A person, an agent or a schedule. Such a message begins a job.
+    Sender,
+    /// Cloudroom, to report that a child thread's turn has ended. Holds the child's id.
+    Report(Option<String>),
+    /// Cloudroom, to go on after a provider's limit.
+    Resume,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Usage {
+    /// Of the turn for Claude Code, and of the last request to the model for the others.
+    pub last: Tokens,
+    /// Since the agent started.
+    pub total: Tokens,
 }
 
 /// The rows with `floor < seq <= head.seq` are known. A head of 0 means that none is.
@@ -92,19 +128,57 @@ pub struct History {
 
 impl Mark {
     pub fn of(event: &Event) -> Option<Self> {
-        let text = |value: &Value| value.as_str().map(str::to_owned);
-        let error = |value: &Value| {
-            value.as_str().map(|message| inert::excerpt(message, ERROR_CHARS).into_owned())
+        let what = match What::of(event) {
+            Ok(what) => what?,
+            Err(Malformed) => What::Skipped { may_be_answer: event.is("item/completed") },
         };
-        let data = &event.data;
-        let what = match event.kind.as_deref()? {
-            "client/turn/requested" => What::Requested {
-                creq: text(&data["requestId"])?,
+        let (at, turn) = (event.created_at.unwrap_or_default(), event.scope.turn_id.clone());
+        Some(Self { row: event.into(), at, turn, what })
+    }
+
+    pub fn error(&self) -> Option<&str> {
+        if let What::Error(message) = &self.what { Some(message) } else { None }
+    }
+
+    /// Whether only a rewind can delete its row.
+    pub fn is_anchor(&self) -> bool {
+        !self.is_prunable() && !matches!(self.what, What::Requested { .. })
+    }
+
+    /// Whether its row can vanish, or read differently, with no change to the conversation.
+    fn is_prunable(&self) -> bool {
+        matches!(
+            self.what,
+            What::Usage(_) | What::TaskStarted { .. } | What::Goal { .. } | What::Skipped { .. }
+        )
+    }
+}
+
+/// An event lacks a field that its type must have.
+struct Malformed;
+
+impl What {
+    /// `None` for an event that says nothing about a job's state.
+    fn of(event: &Event) -> Result<Option<Self>, Malformed> {
+        let text = |value: &Value| value.as_str().map(str::to_owned);
+        let required = |value: &Value| text(value).ok_or(Malformed);
+        let excerpt = |value: &Value, limit| {
+            value.as_str().map(|text| inert::excerpt(text, limit).into_owned())
+        };
+        let (data, item) = (&event.data, &event.data["item"]);
+        let what = match event.kind.as_deref().unwrap_or_default() {
+            "client/turn/requested" => Self::Requested {
+                creq: required(&data["requestId"])?,
                 message: text(&data["request"]["params"]["cloudMessageId"]),
+                origin: Origin::of(data),
             },
-            "turn/started" => What::Started,
-            "turn/input/accepted" => What::Accepted { creq: text(&data["clientRequestId"])? },
-            "item/completed" => event.answer().map(|_| What::Answered)?,
+            "turn/started" => Self::Started,
+            "turn/input/accepted" => Self::Accepted { creq: required(&data["clientRequestId"])? },
+            "item/completed" if event.answer().is_some() => Self::Answered,
+            "item/completed" if !item["type"].is_string() => return Err(Malformed),
+            "item/completed" if item["type"] == "agentMessage" && !item["text"].is_string() => {
+                return Err(Malformed);
+            }
             "turn/completed" => {
                 let state = match data["status"].as_str() {
                     Some("completed") => State::Completed,
@@ -112,32 +186,63 @@ impl Mark {
                     Some("interrupted") => State::Interrupted,
                     _ => State::Unknown,
                 };
-                What::Ended { state, error: error(&data["error"]["message"]) }
+                Self::Ended { state, error: excerpt(&data["error"]["message"], ERROR_CHARS) }
             }
             "thread/tokenUsage/updated" => {
-                let count = |name| data["tokenUsage"]["last"][name].as_u64().unwrap_or_default();
-                What::Usage(Tokens {
-                    input: count("inputTokens"),
-                    output: count("outputTokens"),
-                    total: count("totalTokens"),
-                })
+                let usage = &data["tokenUsage"];
+                Self::Usage(Usage { last: tokens(&usage["last"]), total: tokens(&usage["total"]) })
             }
-            "system/error" => What::Error(error(&data["message"])?),
+            "system/error" => Self::Error(excerpt(&data["message"], ERROR_CHARS).ok_or(Malformed)?),
             "system/thread-provisioning" => {
-                What::Provisioning { failed: data["status"] == "failed" }
+                Self::Provisioning { failed: data["status"] == "failed" }
             }
-            "system/operation" if data["operation"] == "harness_switch" => What::Switched,
-            "system/operation" if data["operation"] == "edit_message" => What::Rewound,
-            _ => return None,
+            "system/operation" if data["operation"] == "harness_switch" => Self::Switched,
+            "system/operation" if data["operation"] == "edit_message" => Self::Rewound,
+            "item/backgroundTask/progress" => {
+                let kind = match item["taskType"].as_str() {
+                    Some("local_bash") => WorkKind::BackgroundCommand,
+                    _ => WorkKind::BackgroundAgent,
+                };
+                let description = excerpt(&item["description"], ACTIVITY_CHARS);
+                let work = OpenWork { description, ..kind.into() };
+                Self::TaskStarted { id: required(&item["id"])?, work }
+            }
+            "item/backgroundTask/completed" => Self::TaskEnded {
+                id: required(&item["id"])?,
+                was_stopped: !matches!(item["taskStatus"].as_str(), Some("completed" | "failed")),
+                duration_ms: item["usage"]["durationMs"].as_i64().filter(|ms| *ms >= 0),
+            },
+            "thread/extensionState/updated" if data["kind"] == "provider-codex/goal" => {
+                Self::Goal { is_active: data["payload"]["status"] == "active" }
+            }
+            SKIPPED_EVENT => Self::Skipped { may_be_answer: data["may_be_answer"] == true },
+            _ => return Ok(None),
         };
-        let (at, turn) = (event.created_at.unwrap_or_default(), event.scope.turn_id.clone());
-        Some(Self { row: event.into(), at, turn, what })
+        Ok(Some(what))
     }
+}
 
-    /// Whether only a rewind can delete its row.
-    pub fn is_anchor(&self) -> bool {
-        !matches!(self.what, What::Usage(_) | What::Requested { .. })
+impl Origin {
+    fn of(request: &Value) -> Self {
+        let id = request["request"]["params"]["cloudMessageId"].as_str().unwrap_or_default();
+        let text = request["input"][0]["text"].as_str().unwrap_or_default();
+        let is_scheduled_resume =
+            id.starts_with("auto_") && text.starts_with("[Cloudroom automation \"Resume after ");
+        if id.starts_with(REPORT) {
+            Self::Report(request["systemMessageSubject"]["threadId"].as_str().map(str::to_owned))
+        } else if id.starts_with("continue_") || is_scheduled_resume {
+            Self::Resume
+        } else {
+            Self::Sender
+        }
     }
+}
+
+/// Providers differ in whether `inputTokens` includes cached input. The total always does.
+fn tokens(counts: &Value) -> Tokens {
+    let count = |name| counts[name].as_u64().unwrap_or_default();
+    let (output, total) = (count("outputTokens"), count("totalTokens"));
+    Tokens { input: count("inputTokens").max(total.saturating_sub(output)), output, total }
 }
 
 impl History {
@@ -191,10 +296,7 @@ impl History {
         let head = head.unwrap_or_default();
         let given_up =
             self.marks.split_off(self.marks.partition_point(|mark| mark.row.seq <= head.seq));
-        let given_up = given_up
-            .into_iter()
-            .filter(|mark| !matches!(mark.what, What::Usage(_)))
-            .map(|mark| mark.row);
+        let given_up = given_up.into_iter().filter(|mark| !mark.is_prunable()).map(|mark| mark.row);
         let (rows, _) = self.doubted.get_or_insert((Vec::new(), self.extent.head.seq));
         rows.splice(0..0, given_up);
 
@@ -219,6 +321,10 @@ impl History {
             self.rewinds.push(Rewind { kept, through });
             self.rewinds.drain(..self.rewinds.len().saturating_sub(REWINDS_KEPT));
         }
+    }
+
+    pub fn skipped_events(&self) -> usize {
+        self.marks.iter().filter(|mark| matches!(mark.what, What::Skipped { .. })).count()
     }
 
     pub fn learn_tag(&mut self, id: &str) {

@@ -7,6 +7,7 @@
 pub mod cache;
 mod cursors;
 mod followed;
+mod freshness;
 pub mod history;
 mod listing;
 mod picture;
@@ -15,10 +16,12 @@ mod push;
 mod reading;
 mod sync;
 mod threads;
+mod timers;
 pub mod turn_end;
 
 pub use self::cursors::Cursors;
 pub use self::followed::Followed;
+pub use self::freshness::stalled;
 pub use self::listing::Listing;
 pub use self::picture::{Picture, Subject};
 pub use self::projects::{Projects, Repos};

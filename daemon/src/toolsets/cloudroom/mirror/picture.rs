@@ -1,14 +1,16 @@
 //! All that is known of one thread, and what it says of each message.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::history::{History, Mark, What};
+use super::history::{History, Mark, Origin, What};
+use super::timers::Timers;
 use crate::core::clock::Millis;
 use crate::core::jobs::{Standing, State};
 use crate::core::journal::{Entry, RequestId};
-use crate::toolsets::cloudroom::message::Message;
+use crate::toolsets::cloudroom::message::{Message, REPORT};
 use crate::toolsets::cloudroom::model::Delivery;
 use crate::toolsets::cloudroom::proof::{self, Basis, Evidence, Finding, Situation};
 
@@ -18,6 +20,7 @@ pub struct Picture {
     pub history: History,
     /// When the reading began that found the state and the events in agreement.
     pub(super) steady_since: Option<Instant>,
+    pub(super) timers: Timers,
     /// Whether more events follow the head.
     pub(super) is_behind: bool,
     pub(super) is_gone: bool,
@@ -37,6 +40,18 @@ pub(super) struct Request {
     pub known_since: Instant,
     /// As the journal has it.
     pub ending: Option<Standing>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Outlook {
+    /// Something that roomd sent is running, or waits for the person.
+    pub is_busy: bool,
+    /// Something that roomd sent can still end, though it may be paused.
+    pub has_open_request: bool,
+    /// Set if a job's state changes after this long, even if nothing happens.
+    pub changes_in: Option<Duration>,
+    /// Its sandbox may have events that the app fetches only for a subscriber.
+    pub needs_catch_up: bool,
 }
 
 /// A message to report on, with its request if roomd sent it.
@@ -60,25 +75,39 @@ impl Picture {
             }
             None => Finding::new(State::Queued, Basis::Absent),
             Some(situation) => {
-                let is_recent = |since| request.is_none_or(|request| since > request.known_since);
-                let evidence = Evidence {
-                    situation,
-                    history: &self.history,
-                    is_steady: self.steady_since.is_some_and(is_recent),
-                    delivery: self.delivery(message),
-                };
-                proof::judge(message, evidence)
+                let evidence = self.evidence(situation, request);
+                proof::judge(message, Evidence { delivery: self.delivery(message), ..evidence })
             }
         };
-        // The events may add token use to a proved ending, but cannot take it back.
-        match request.and_then(|request| request.ending.as_ref()) {
-            Some(ending)
-                if ending.state != finding.standing.state || finding.basis != Basis::Proved =>
-            {
-                Finding { standing: ending.clone(), answer: None, basis: Basis::Proved }
-            }
-            _ => finding,
+        let Some(ending) = request.and_then(|request| request.ending.as_ref()) else {
+            return finding;
+        };
+        // The events may add token use to a recorded ending, but cannot change it.
+        let is_same_ending = finding.basis == Basis::Proved
+            && finding.standing.state == ending.state
+            && finding.standing.duration_ms == ending.duration_ms;
+        if is_same_ending {
+            return finding;
         }
+        Finding { standing: ending.clone(), basis: Basis::Proved, ..Finding::default() }
+    }
+
+    fn evidence<'a>(&'a self, situation: &'a Situation, request: Option<&Request>) -> Evidence<'a> {
+        let is_recent = |since| request.is_none_or(|request| since > request.known_since);
+        Evidence {
+            situation,
+            history: &self.history,
+            is_steady: self.steady_since.is_some_and(is_recent),
+            delivery: &Delivery::NotKnown,
+            elapsed: self.timers.elapsed(request.is_some_and(|request| request.ending.is_none())),
+        }
+    }
+
+    /// When the thread or one of its children last changed, by Cloudroom's own times.
+    pub(super) fn last_change(&self) -> Millis {
+        let children = self.situation.iter().flat_map(|situation| &situation.children.threads);
+        let newest_event = self.history.marks.last().map(|mark| mark.at);
+        children.filter_map(|child| child.updated_at).chain(newest_event).max().unwrap_or(0)
     }
 
     fn delivery(&self, message: &Message) -> &Delivery {
@@ -93,9 +122,11 @@ impl Picture {
             );
         };
         let (shown, ours) = (&situation.shown, self.requests.last());
-        let queued = situation.queue.iter().max_by_key(|queued| queued.created_at);
+        // What Cloudroom itself sends only continues an earlier job.
+        let from_senders = situation.queue.iter().filter(|queued| !queued.id.starts_with(REPORT));
+        let queued = from_senders.max_by_key(|queued| queued.created_at);
         let requested = self.history.marks.iter().rev().find_map(|mark| match &mark.what {
-            What::Requested { creq, .. } => Some((mark.at, creq)),
+            What::Requested { creq, origin: Origin::Sender, .. } => Some((mark.at, creq)),
             _ => None,
         });
         let came_later =
@@ -125,7 +156,7 @@ impl Picture {
             return Ok(self.subject(Message::Queued(queued.id.clone())));
         }
         if self.is_behind {
-            return Err(proof::unread(situation));
+            return Err(proof::unread(self.evidence(situation, None)));
         }
         if shown.thread.is_at_rest()
             && shown.has_undelivered()
@@ -137,7 +168,9 @@ impl Picture {
             ours.message == Message::Untraceable && ours.ending.is_none() && came_later(ours)
         });
         match (requested, unmarked) {
-            (None, _) if self.history.extent.floor > 0 => Err(proof::unread(situation)),
+            (None, _) if self.history.extent.floor > 0 => {
+                Err(proof::unread(self.evidence(situation, None)))
+            }
             (_, Some(request)) => Err(proof::unseen(request.created_at, situation)),
             (Some((_, creq)), None) => Ok(self.subject(Message::Requested(creq.clone()))),
             (None, None) => Ok(self.subject(Message::First(shown.thread.id.clone()))),
@@ -182,13 +215,27 @@ impl Picture {
         }
     }
 
-    /// Whether something that roomd sent is running, or will without anyone's help.
-    pub(super) fn is_busy(&self) -> bool {
-        let is_busy = |request: &Request| {
-            let state = self.judge_message(&request.message, Some(request)).standing.state;
-            state.is_under_way() || state == State::NeedsInput
+    /// What the states of its jobs mean for following the thread.
+    pub(super) fn outlook(&self) -> Outlook {
+        let mut outlook = Outlook::default();
+        let mut findings = vec![self.newest().map_or_else(|unknown| unknown, |it| self.judge(&it))];
+        for request in self.requests.iter().filter(|request| request.ending.is_none()) {
+            let finding = self.judge_message(&request.message, Some(request));
+            let state = finding.standing.state;
+            outlook.is_busy |= state.is_under_way() || state == State::NeedsInput;
+            outlook.has_open_request |= !state.is_final() && state != State::Unknown;
+            findings.push(finding);
+        }
+        outlook.changes_in = findings.iter().filter_map(|finding| finding.changes_in).min();
+        let may_lag = |situation: &Situation| {
+            situation.shown.thread.is_at_rest() && situation.shown.may_be_asleep()
         };
-        self.requests.iter().rev().filter(|request| request.ending.is_none()).any(is_busy)
+        let is_running = |finding: &Finding| {
+            finding.standing.state == State::Running && finding.basis == Basis::Seen
+        };
+        outlook.needs_catch_up =
+            self.situation.as_ref().is_some_and(may_lag) && findings.iter().any(is_running);
+        outlook
     }
 
     /// Adds a request from the journal, or updates it.

@@ -4,13 +4,15 @@
 use std::collections::HashMap;
 
 use parking_lot::Mutex;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
-use crate::core::Result;
+use super::stalled;
+
+use crate::core::{Error, Result};
 use crate::toolsets::cloudroom::model::Project;
 use crate::toolsets::cloudroom::names::{GithubRepo, ProjectId};
 use crate::toolsets::cloudroom::transport::Transport;
-use crate::toolsets::cloudroom::{Code, Server};
+use crate::toolsets::cloudroom::{Server, is_outage};
 
 pub type Repos = HashMap<ProjectId, Option<GithubRepo>>;
 
@@ -55,33 +57,46 @@ impl Server {
         Ok(repo)
     }
 
-    /// Like [`Self::read_repo`], from memory while that is fresh. Also says whether the answer is
-    /// only what was last seen, because Cloudroom is down.
+    /// Like [`Self::read_repo`], from memory while that is fresh. If Cloudroom cannot be read, gives
+    /// what was last seen, and the error.
     pub async fn repo(
         &self,
         transport: &dyn Transport,
         id: &ProjectId,
-    ) -> Result<(Option<GithubRepo>, bool)> {
+    ) -> Result<(Option<GithubRepo>, Option<Error>)> {
+        if id.is_personal() {
+            return Ok((None, None));
+        }
         let arrived = Instant::now();
         let remembered = || {
             let known = self.projects.known.lock();
             let (began, repo) = known.repos.get(id)?;
-            (*began > arrived || self.is_current(&known, *began)).then(|| (repo.clone(), false))
+            (*began > arrived || self.is_current(&known, *began)).then(|| repo.clone())
         };
-        if let Some(known) = id.is_personal().then_some((None, false)).or_else(remembered) {
-            return Ok(known);
+        if let Some(repo) = remembered() {
+            return Ok((repo, None));
         }
-        let _alone = self.projects.asking.lock().await;
-        if let Some(known) = remembered() {
-            return Ok(known);
-        }
-        match self.read_repo(transport, id).await {
-            Err(down) if down.is(Code::CloudroomUnreachable) => {
-                let stored = self.cache().repos(self.name()).await.unwrap_or_default().remove(id);
-                stored.map(|repo| (repo, true)).ok_or(down)
+        let ask = async {
+            let _alone = self.projects.asking.lock().await;
+            match remembered() {
+                Some(repo) => Ok(repo),
+                None => self.read_repo(transport, id).await,
             }
-            repo => Ok((repo?, false)),
+        };
+        let outage = match timeout(transport.stall_limit(), ask).await {
+            Ok(Err(error)) if is_outage(&error) => error,
+            Ok(repo) => return Ok((repo?, None)),
+            Err(_) => stalled(),
+        };
+        self.last_seen_repo(id).await.map(|repo| (repo, Some(outage.clone()))).ok_or(outage)
+    }
+
+    /// `None` if the project has never been read.
+    pub async fn last_seen_repo(&self, id: &ProjectId) -> Option<Option<GithubRepo>> {
+        if id.is_personal() {
+            return Some(None);
         }
+        self.last_known_repos().await.ok()?.remove(id)
     }
 
     /// Every listed project.

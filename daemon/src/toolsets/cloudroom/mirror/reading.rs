@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::cache::ThreadKey;
+use super::timers::Timers;
 use super::{Followed, Subject};
 use crate::core::Result;
 use crate::core::jobs::{Standing, State};
@@ -29,6 +30,7 @@ impl Followed {
             self.picture.send_modify(|picture| {
                 if let Ok(Some((situation, history))) = stored {
                     (picture.situation, picture.history) = (Some(situation), history);
+                    picture.timers = Timers::restored(picture.last_change());
                 }
                 // One that is still being sent is added when it is answered.
                 for entry in entries.iter().flatten().filter(|entry| entry.stage != Stage::Sending)
@@ -43,9 +45,11 @@ impl Followed {
     }
 
     pub(super) async fn save(&self) {
+        let changes_with_time = self.signs.lock().outlook.changes_in.is_some();
         let known = {
             let picture = self.picture();
-            let is_behind = picture.steady_since.is_none();
+            // A state that changes with time alone has to be judged again before it is listed.
+            let is_behind = picture.steady_since.is_none() || changes_with_time;
             picture.situation.clone().map(|situation| {
                 (situation, picture.state(), is_behind, picture.history.rewinds.clone())
             })
@@ -144,6 +148,19 @@ impl Followed {
         }
     }
 
+    /// Like [`Self::glance`], while Cloudroom cannot be read. Events that are missing for that
+    /// reason do not make a job unknown.
+    pub fn last_known(&self, subject: Option<Subject>) -> (Option<Subject>, Finding) {
+        match self.glance(subject) {
+            (subject, Finding { basis: Basis::NeedsHistory, standing, .. })
+                if standing.state == State::Unknown =>
+            {
+                (subject, Finding::new(State::Running, Basis::NeedsHistory))
+            }
+            known => known,
+        }
+    }
+
     /// Records that roomd took this message out of the queue, which an older server cannot confirm.
     pub async fn note_cancelled(&self, id: &str) {
         self.restore().await;
@@ -189,10 +206,12 @@ impl Followed {
             }
             page => page?,
         };
+        self.note_answer();
         let floor = page.events.first().filter(|_| page.is_full).map_or(0, |oldest| oldest.seq - 1);
         let state_was_open = self.glance(None).1.basis == Basis::NeedsHistory;
-        let has_room =
-            self.rewrite(page.events, |history, events| history.prepend(events, floor)).await;
+        let has_room = self
+            .rewrite(page.events, |picture, events| picture.history.prepend(events, floor))
+            .await;
         self.record_endings(transport).await;
         if state_was_open {
             self.save().await;

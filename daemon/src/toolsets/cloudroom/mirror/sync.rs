@@ -4,18 +4,20 @@
 use std::sync::Arc;
 
 use serde_json::json;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
+use super::followed::Coverage;
 use super::history::{Cursor, History, What};
-use super::{Followed, Picture};
+use super::{Followed, Picture, stalled};
 use crate::core::jobs::Standing;
 use crate::core::{Result, clock};
 use crate::toolsets::cloudroom::message::Message;
 use crate::toolsets::cloudroom::model::{Delivery, Event, Interaction};
-use crate::toolsets::cloudroom::proof::{Basis, Situation};
+use crate::toolsets::cloudroom::proof::{Basis, Children, Situation};
 use crate::toolsets::cloudroom::settings::TransportKind;
 use crate::toolsets::cloudroom::transport::Transport;
-use crate::toolsets::cloudroom::{Code, is_gone, room};
+use crate::toolsets::cloudroom::transport::pages::may_be_one_events_fault;
+use crate::toolsets::cloudroom::{Code, is_thread_deleted, room};
 
 /// How often one sync reads again in search of a steady picture.
 const ROUNDS: usize = 3;
@@ -34,15 +36,21 @@ impl Followed {
     ) -> Result<()> {
         self.restore().await;
         let outcome = self.read_until_steady(transport, began).await;
-        if outcome.as_ref().is_err_and(|error| is_gone(error) || error.is(Code::CloudOnly)) {
+        if outcome
+            .as_ref()
+            .is_err_and(|error| is_thread_deleted(error) || error.is(Code::CloudOnly))
+        {
             self.picture.send_modify(|picture| picture.is_gone = true);
             self.server.forget(&self.id).await;
         }
         outcome?;
         self.record_endings(transport).await;
+        let outlook = self.picture().outlook();
+        self.signs.lock().outlook = outlook;
         self.save().await;
-        let is_busy = self.picture().is_busy();
-        self.signs.lock().is_busy = is_busy;
+        if outlook.needs_catch_up && *self.coverage.borrow() == Coverage::Unwanted {
+            self.server.subscribe(self);
+        }
         if self.picture().steady_since.is_none() {
             self.touch();
         }
@@ -52,22 +60,14 @@ impl Followed {
     /// The state is read before the events. If those bring no news, both held at the same moment.
     async fn read_until_steady(&self, transport: &dyn Transport, began: Instant) -> Result<()> {
         let was_asked = self.signs.lock().needs_thorough_read;
+        let has_expired = began >= self.signs.lock().expires_at;
         for round in 0..ROUNDS {
-            let is_thorough = round == 0 && (was_asked || !self.is_covered());
+            let is_thorough = round == 0 && (was_asked || has_expired || !self.is_covered());
             let situation = self.read_situation(transport, is_thorough).await?;
             let deliveries = self.look_up_absent(transport, &situation).await?;
             let is_first = self.picture().situation.is_none();
-            self.picture.send_if_modified(|picture| {
-                situation.queue.iter().for_each(|queued| picture.history.learn_tag(&queued.id));
-                picture.steady_since = None;
-                let was = picture.situation.replace(situation);
-                if was.map(|was| was.shown)
-                    != picture.situation.as_ref().map(|now| now.shown.clone())
-                {
-                    self.signs.lock().lively_at = Instant::now();
-                }
-                false
-            });
+            self.note_answer();
+            self.replace_situation(situation);
             if is_first {
                 self.save().await;
             }
@@ -86,6 +86,7 @@ impl Followed {
                 self.picture.send_modify(|picture| {
                     (picture.steady_since, picture.deliveries) =
                         (Some(began), deliveries.into_iter().collect());
+                    picture.timers.confirm(began, picture.last_change());
                 });
                 break;
             }
@@ -100,33 +101,88 @@ impl Followed {
         transport: &dyn Transport,
         is_thorough: bool,
     ) -> Result<Situation> {
-        let needed_input = self.picture().situation.as_ref().is_some_and(|known| known.needs_input);
-        let needs_input = async {
-            match is_thorough || needed_input {
-                true => transport
-                    .interactions(&self.id)
-                    .await
-                    .map(|all| all.iter().any(Interaction::is_open)),
-                false => Ok(false),
-            }
-        };
-        let (shown, needs_input) = tokio::join!(room::show(transport, &self.id), needs_input);
-        let shown = shown?;
+        let (shown, (needs_input, interactions_error), children) = tokio::join!(
+            room::show(transport, &self.id),
+            self.read_needs_input(transport, is_thorough),
+            self.read_children(transport),
+        );
+        let (shown, children) = (shown?, children?);
         let queue = match shown.thread.queued_message_count {
             Some(0) | None => Vec::new(),
             Some(_) => transport.queue(&self.id).await?,
         };
-        // A list that cannot be read may hold anything, but is no reason to hide the thread.
-        let needs_input = match needs_input {
-            Err(error)
-                if error.is(Code::InvalidCliResponse)
-                    || error.is(Code::InvalidCloudroomResponse) =>
-            {
-                false
-            }
-            known => known?,
+        let as_of = clock::now();
+        Ok(Situation { shown, queue, needs_input, interactions_error, children, as_of })
+    }
+
+    /// If the list cannot be read, gives what was last known and the reason. It may hold anything,
+    /// but that is no reason to hide the rest of the thread.
+    async fn read_needs_input(
+        &self,
+        transport: &dyn Transport,
+        is_thorough: bool,
+    ) -> (bool, Option<String>) {
+        let (needed_input, had_failed) = match &self.picture().situation {
+            Some(known) => (known.needs_input, known.interactions_error.is_some()),
+            None => (false, false),
         };
-        Ok(Situation { shown, queue, needs_input, as_of: clock::now() })
+        if !is_thorough && !needed_input && !had_failed {
+            return (false, None);
+        }
+        let read = timeout(transport.stall_limit() * 5 / 6, transport.interactions(&self.id));
+        match read.await.unwrap_or_else(|_| Err(stalled())) {
+            Ok(all) => (all.iter().any(Interaction::is_open), None),
+            Err(error) => {
+                let reason = format!("Whether it waits for the person cannot be read. {error}");
+                (needed_input, Some(reason))
+            }
+        }
+    }
+
+    /// Lists them after each turn's end, and at each read while there are any.
+    async fn read_children(&self, transport: &dyn Transport) -> Result<Children> {
+        let (known, head, last_end) = {
+            let Picture { situation, history, .. } = &*self.picture();
+            let known = situation.as_ref().map(|known| known.children.clone()).unwrap_or_default();
+            let last_end =
+                history.marks.iter().rfind(|mark| matches!(mark.what, What::Ended { .. }));
+            // A turn may have ended among the events that have not been read.
+            (
+                known,
+                history.extent.head.seq,
+                last_end.map_or(history.extent.floor, |end| end.row.seq),
+            )
+        };
+        if known.threads.is_empty() && known.after_seq >= last_end {
+            return Ok(known);
+        }
+        let threads = transport.children(&self.id).await?;
+        let parents = threads.iter().map(|child| (child.id.clone(), self.id.clone()));
+        self.server.threads.parents.lock().extend(parents);
+        Ok(Children { threads, after_seq: head })
+    }
+
+    fn replace_situation(&self, now: Situation) {
+        self.picture.send_if_modified(|picture| {
+            now.queue.iter().for_each(|queued| picture.history.learn_tag(&queued.id));
+            let was = picture.situation.as_ref();
+            if was.is_none_or(|was| was.shown != now.shown) {
+                self.signs.lock().lively_at = Instant::now();
+            }
+            let is_unchanged = was.is_some_and(|was| {
+                was.shown.thread.status == now.shown.thread.status
+                    && was.children.threads == now.children.threads
+            });
+            // The list of children may be the last thing that a waiter needs.
+            let has_new_list =
+                was.is_some_and(|was| was.children.after_seq < now.children.after_seq);
+            if !is_unchanged {
+                picture.timers.note_change();
+            }
+            picture.timers.note_trouble(now.shown.is_in_trouble());
+            (picture.steady_since, picture.situation) = (None, Some(now));
+            has_new_list
+        });
     }
 
     /// Asks what became of the messages that are in neither the queue nor a turn.
@@ -166,7 +222,10 @@ impl Followed {
             let head = self.picture().history.extent.head.clone();
             if head.seq == 0 {
                 match transport.events_before(&self.id, None).await {
-                    Err(error) if error.is(Code::UnsupportedByTransport) => {}
+                    // Only a read from the start can step over a newest event that cannot be fetched.
+                    Err(error)
+                        if error.is(Code::UnsupportedByTransport)
+                            || may_be_one_events_fault(&error) => {}
                     newest => {
                         let newest = newest?;
                         let floor = newest
@@ -181,10 +240,12 @@ impl Followed {
                 }
             }
             // The head is read again with what follows it, which shows that it is still there.
-            let mut page =
-                transport.events_after(&self.id, head.seq.saturating_sub(1).into(), None).await?;
+            // A skipped event has no id to know it by.
+            let checks_head = head.seq > 0 && head.id.is_some();
+            let after = head.seq - u32::from(checks_head);
+            let mut page = transport.events_after(&self.id, after.into(), None).await?;
             read += page.events.len().max(EVENTS_PER_SYNC / 100);
-            if head.seq > 0 {
+            if checks_head {
                 if page.events.first().map(Cursor::from).as_ref() != Some(&head) {
                     self.find_footing(transport, &head).await?;
                     has_news = true;
@@ -265,21 +326,32 @@ impl Followed {
     }
 
     async fn append(&self, events: Vec<Event>, floor: Option<u32>) -> bool {
+        self.note_answer();
         if events.is_empty() {
             return false;
         }
         self.signs.lock().lively_at = Instant::now();
         let mut has_marks = false;
-        self.rewrite(events, |history, events| {
+        self.rewrite(events, |Picture { history, timers, .. }, events| {
             history.extent.floor = floor.unwrap_or(history.extent.floor);
             has_marks = history.append(events);
+            if has_marks {
+                timers.note_change();
+            }
         })
         .await;
         has_marks
     }
 
     async fn step_back(&self, head: Option<Cursor>) {
-        self.rewrite(Vec::new(), |history, _| history.step_back(head)).await;
+        self.rewrite(Vec::new(), |Picture { history, situation, .. }, _| {
+            history.step_back(head);
+            // A rewind gives the numbers after the head to new turns.
+            if let Some(Situation { children, .. }) = situation {
+                children.after_seq = children.after_seq.min(history.extent.head.seq);
+            }
+        })
+        .await;
     }
 
     /// Changes the history in memory, where waiters see it at once, and then in the cache. False if
@@ -287,10 +359,10 @@ impl Followed {
     pub(super) async fn rewrite(
         &self,
         events: Vec<Event>,
-        change: impl FnOnce(&mut History, &[Event]),
+        change: impl FnOnce(&mut Picture, &[Event]),
     ) -> bool {
         let before = self.picture().history.extent.clone();
-        self.picture.send_modify(|picture| change(&mut picture.history, &events));
+        self.picture.send_modify(|picture| change(picture, &events));
         let after = self.picture().history.extent.clone();
         let written = self.server.cache().rewrite(self.key(), before, after, events).await;
         self.signs.lock().cache_missed_a_change = written.is_err();

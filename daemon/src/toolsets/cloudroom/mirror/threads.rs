@@ -32,6 +32,8 @@ pub(super) const BACKGROUND_READS: usize = 8;
 
 pub struct Threads {
     followed: Mutex<HashMap<ThreadId, Arc<Followed>>>,
+    /// The followed parent of each known child, whose state depends on the child's.
+    pub(super) parents: Mutex<HashMap<ThreadId, ThreadId>>,
     /// Spawns and tells that have a place under the cap and are not tracked yet.
     starting: AtomicUsize,
     pub(super) background: Semaphore,
@@ -46,6 +48,7 @@ impl Default for Threads {
     fn default() -> Self {
         Self {
             followed: Mutex::default(),
+            parents: Mutex::default(),
             starting: AtomicUsize::new(0),
             background: Semaphore::new(BACKGROUND_READS),
             backfilling: Default::default(),
@@ -67,7 +70,7 @@ impl Threads {
         self.followed
             .lock()
             .values()
-            .filter(|followed| followed.signs.lock().is_busy)
+            .filter(|followed| followed.signs.lock().outlook.is_busy)
             .cloned()
             .collect()
     }
@@ -100,7 +103,10 @@ impl Server {
     /// Notes that roomd has written to a thread, so that no reader misses it.
     pub fn touch(&self, id: &ThreadId) {
         self.listing.hint(id);
-        if let Some(followed) = self.threads.get(id) {
+        let parent = self.threads.parents.lock().get(id).cloned();
+        for followed in
+            [Some(id), parent.as_ref()].into_iter().flatten().filter_map(|id| self.threads.get(id))
+        {
             followed.touch();
         }
     }
@@ -125,8 +131,9 @@ impl Server {
         let busy = self.threads.busy();
         if !has_room(&busy) {
             // Some may have ended unseen. One that cannot be read still counts.
-            let refresh =
-                |followed: Arc<Followed>| async move { drop(followed.refresh(transport).await) };
+            let refresh = |followed: Arc<Followed>| async move {
+                drop(followed.unless_stalled(transport, followed.refresh(transport)).await);
+            };
             futures::stream::iter(busy).for_each_concurrent(BACKGROUND_READS, refresh).await;
             if !has_room(&self.threads.busy()) {
                 return Err(Error::new(
@@ -162,13 +169,14 @@ impl Server {
         let spare = |followed: &Arc<Followed>| {
             let signs = followed.signs.lock();
             let is_needed = Arc::strong_count(followed) > 1
-                || (signs.is_busy && signs.wanted_at.elapsed() < OPEN_REQUEST);
+                || (signs.outlook.has_open_request && signs.wanted_at.elapsed() < OPEN_REQUEST);
             (!is_needed).then(|| (signs.wanted_at, followed.id.clone()))
         };
         self.threads.followed.lock().values().filter_map(spare).collect()
     }
 
     fn let_go(&self, id: &ThreadId) {
+        self.threads.parents.lock().retain(|_, parent| parent != id);
         let gone = self.threads.followed.lock().remove(id);
         if gone.is_some_and(|followed| {
             followed.coverage.send_replace(Coverage::Unwanted) != Coverage::Unwanted

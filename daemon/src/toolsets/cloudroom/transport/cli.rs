@@ -4,6 +4,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use roomd_proto::json;
@@ -11,14 +12,17 @@ use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 
-use super::{NewMessage, NewSettings, NewThread, Page, Transport, unsupported};
+use super::pages::Bound;
+use super::retry::hedged;
+use super::{NewMessage, NewSettings, NewThread, Transport, unsupported};
 use crate::core::child::{self, Failure, Program};
 use crate::core::{self, Caller, Error, Result};
 use crate::toolsets::cloudroom::Code;
 use crate::toolsets::cloudroom::catalog::Catalog;
 use crate::toolsets::cloudroom::client::{BODY_BYTES, Client, REQUEST_TIMEOUT};
 use crate::toolsets::cloudroom::model::{
-    Cloud, Interaction, Output, Project, Queued, Row, Shown, Thread, ThreadList, WholeThread,
+    Child, Cloud, Event, Interaction, Output, Project, Queued, Row, Shown, Thread, ThreadList,
+    WholeThread,
 };
 use crate::toolsets::cloudroom::names::{ProjectId, ThreadId};
 use crate::toolsets::cloudroom::settings::TransportKind;
@@ -26,6 +30,10 @@ use crate::toolsets::cloudroom::settings::TransportKind;
 /// A launch costs far more than a row.
 const EVENTS_PER_RUN: usize = 1000;
 const STDERR_CHARS: usize = 8000;
+
+/// Starting Node takes a good part of a second, and longer when many start at once.
+const RETRY_AFTER: Duration = Duration::from_secs(4);
+const STALL_LIMIT: Duration = Duration::from_secs(5);
 
 const NOT_FOUND_CODES: [(&str, &str); 2] =
     [("Thread not found", "thread_not_found"), ("Project not found", "project_not_found")];
@@ -73,6 +81,14 @@ impl Transport for Cli {
         Error::new(Code::InvalidCliResponse, format!("room-cli printed {what}."))
     }
 
+    fn stall_limit(&self) -> Duration {
+        STALL_LIMIT
+    }
+
+    fn events_per_page(&self) -> usize {
+        EVENTS_PER_RUN
+    }
+
     fn takes_keys(&self) -> bool {
         self.takes_keys.load(Ordering::Relaxed)
     }
@@ -93,7 +109,7 @@ impl Transport for Cli {
             .or(cloud.error.clone());
         Ok(Shown {
             thread: show.thread,
-            cloud: Cloud { model, reasoning: reasoning_level, error, ..cloud },
+            cloud: Cloud { model, reasoning: reasoning_level, error, is_partial: true, ..cloud },
         })
     }
 
@@ -109,33 +125,22 @@ impl Transport for Cli {
         self.run(Run::Read, &["thread", "interactions", "list", thread, "--json"]).await
     }
 
-    async fn events_after(
+    async fn event_rows(
         &self,
         thread: &ThreadId,
-        seq: u64,
-        limit: Option<usize>,
-    ) -> Result<Page> {
-        let mut limit = limit.unwrap_or(EVENTS_PER_RUN);
-        loop {
-            let (after, rows) = (seq.to_string(), limit.to_string());
-            let argv = [
-                "thread",
-                "log",
-                thread,
-                "--format",
-                "json",
-                "--after-seq",
-                &after,
-                "--limit",
-                &rows,
-            ];
-            match self.run(Run::LongRead, &argv).await {
-                Err(error) if limit > 1 && error.is(Code::OutputLimit) => {
-                    limit = limit.div_ceil(10)
-                }
-                events => return Page::checked(self, events?, seq, limit),
-            }
-        }
+        bound: Bound,
+        limit: usize,
+    ) -> Result<Vec<Row<Event>>> {
+        let Bound::After(seq) = bound else { return Err(unsupported("read events backwards")) };
+        let (after, rows) = (seq.to_string(), limit.to_string());
+        let mut argv = vec!["thread", "log", thread, "--format", "json"];
+        argv.extend(["--after-seq", &after, "--limit", &rows]);
+        self.run(Run::LongRead, &argv).await
+    }
+
+    async fn child_rows(&self, parent: &ThreadId) -> Result<Vec<Row<Child>>> {
+        let argv = ["thread", "list", "--parent-thread", parent, "--include-hidden", "--json"];
+        self.run(Run::LongRead, &argv).await
     }
 
     async fn threads(&self) -> Result<ThreadList> {
@@ -149,7 +154,8 @@ impl Transport for Cli {
     }
 
     async fn projects(&self) -> Result<Vec<Project>> {
-        self.run(Run::Read, &["project", "list", "--json"]).await
+        let rows: Vec<Row<Project>> = self.run(Run::Read, &["project", "list", "--json"]).await?;
+        Ok(rows.into_iter().filter_map(Row::readable).collect())
     }
 
     async fn catalog(&self) -> Result<Catalog> {
@@ -214,6 +220,13 @@ impl Cli {
     }
 
     async fn run<T: DeserializeOwned>(&self, run: Run, argv: &[&str]) -> Result<T> {
+        match run {
+            Run::Write => self.run_once(run, argv).await,
+            Run::Read | Run::LongRead => hedged(RETRY_AFTER, || self.run_once(run, argv)).await,
+        }
+    }
+
+    async fn run_once<T: DeserializeOwned>(&self, run: Run, argv: &[&str]) -> Result<T> {
         // The caller may itself be a Cloudroom thread, whose context must not pass for this call's.
         let is_context = |name: &str| {
             name.starts_with("ROOM_") || name.starts_with("BB_AUTOMATION_") || name == "HERDR_ENV"

@@ -1,20 +1,23 @@
 //! Cloudroom's routes.
 
 use std::collections::HashSet;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use reqwest::Method;
-use serde::de::IgnoredAny;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
 
-use super::{NewMessage, NewSettings, NewThread, Page, Transport};
+use super::pages::Bound;
+use super::retry::hedged;
+use super::{NewMessage, NewSettings, NewThread, Transport};
 use crate::core::{Error, Result};
 use crate::toolsets::cloudroom::Code;
 use crate::toolsets::cloudroom::catalog::Catalog;
 use crate::toolsets::cloudroom::client::{BODY_BYTES, Client};
 use crate::toolsets::cloudroom::model::{
-    Cloud, Delivery, Event, Interaction, Output, Project, Queued, Row, Shown, Thread, ThreadList,
-    WholeThread,
+    Child, Cloud, Delivery, Event, Interaction, Output, Project, Queued, Row, Shown, Thread,
+    ThreadList, WholeThread,
 };
 use crate::toolsets::cloudroom::names::{Mode, ProjectId, ThreadId};
 use crate::toolsets::cloudroom::settings::TransportKind;
@@ -24,6 +27,10 @@ use crate::toolsets::cloudroom::work::{
 
 const EVENTS_PER_PAGE: usize = 100;
 const THREADS_PER_PAGE: usize = 200;
+
+/// Cloudroom answers most reads from its local database, in milliseconds.
+const RETRY_AFTER: Duration = Duration::from_secs(2);
+const STALL_LIMIT: Duration = Duration::from_secs(3);
 
 #[async_trait]
 impl Transport for Client {
@@ -35,45 +42,51 @@ impl Transport for Client {
         Error::new(Code::InvalidCloudroomResponse, format!("Cloudroom answered with {what}."))
     }
 
+    fn stall_limit(&self) -> Duration {
+        STALL_LIMIT
+    }
+
+    fn events_per_page(&self) -> usize {
+        EVENTS_PER_PAGE
+    }
+
     async fn show(&self, thread: &ThreadId) -> Result<Shown> {
         let (path, cloud_path) =
             (format!("/threads/{thread}"), format!("/cloudroom/threads/{thread}"));
-        let (thread, cloud) = tokio::join!(self.get(&path), self.get::<Option<Cloud>>(&cloud_path));
+        let (thread, cloud) =
+            tokio::join!(self.read(&path), self.read::<Option<Cloud>>(&cloud_path));
         Ok(Shown { thread: thread?, cloud: cloud?.unwrap_or_default() })
     }
 
     async fn output(&self, thread: &ThreadId) -> Result<Output> {
-        self.get(&format!("/threads/{thread}/output")).await
+        self.read(&format!("/threads/{thread}/output")).await
     }
 
     async fn queue(&self, thread: &ThreadId) -> Result<Vec<Queued>> {
-        self.get(&format!("/threads/{thread}/queued-messages")).await
+        self.read(&format!("/threads/{thread}/queued-messages")).await
     }
 
     async fn interactions(&self, thread: &ThreadId) -> Result<Vec<Interaction>> {
-        self.get(&format!("/threads/{thread}/interactions")).await
+        self.read(&format!("/threads/{thread}/interactions")).await
     }
 
-    async fn events_after(
+    async fn event_rows(
         &self,
         thread: &ThreadId,
-        seq: u64,
-        limit: Option<usize>,
-    ) -> Result<Page> {
-        let query = format!("/threads/{thread}/events?afterSeq={seq}");
-        let (events, limit) = self.events(&query, limit.unwrap_or(EVENTS_PER_PAGE)).await?;
-        Page::checked(self, events, seq, limit)
+        bound: Bound,
+        limit: usize,
+    ) -> Result<Vec<Row<Event>>> {
+        let query = match bound {
+            Bound::After(seq) => format!("afterSeq={seq}"),
+            Bound::Before(Some(seq)) => format!("order=desc&beforeSeq={seq}"),
+            Bound::Before(None) => "order=desc".to_owned(),
+        };
+        self.read(&format!("/threads/{thread}/events?{query}&limit={limit}")).await
     }
 
-    async fn events_before(&self, thread: &ThreadId, seq: Option<u32>) -> Result<Page> {
-        let bound = seq.map(|seq| format!("&beforeSeq={seq}")).unwrap_or_default();
-        let query = format!("/threads/{thread}/events?order=desc{bound}");
-        let (mut events, limit) = self.events(&query, EVENTS_PER_PAGE).await?;
-        if events.first().zip(seq).is_some_and(|(newest, bound)| newest.seq >= bound) {
-            return Err(self.nonsense("events that were not asked for"));
-        }
-        events.reverse();
-        Page::checked(self, events, 0, limit)
+    async fn child_rows(&self, parent: &ThreadId) -> Result<Vec<Row<Child>>> {
+        let query = format!("parentThreadId={parent}&includeHidden=true&archived=false");
+        self.read(&format!("/threads?{query}&limit={THREADS_PER_PAGE}")).await
     }
 
     async fn threads(&self) -> Result<ThreadList> {
@@ -82,7 +95,7 @@ impl Transport for Client {
             let query = format!(
                 "/threads?executionTarget=cloud&sort=created&limit={THREADS_PER_PAGE}&offset={offset}"
             );
-            let rows: Vec<Row<Thread>> = self.get(&query).await?;
+            let rows: Vec<Row<Thread>> = self.read(&query).await?;
             let (is_full, before) = (rows.len() >= THREADS_PER_PAGE, list.threads.len());
             let ThreadList { threads, skipped } = rows.into();
             list.threads
@@ -97,11 +110,12 @@ impl Transport for Client {
     }
 
     async fn project(&self, project: &ProjectId) -> Result<Project> {
-        self.get(&format!("/projects/{project}")).await
+        self.read(&format!("/projects/{project}")).await
     }
 
     async fn projects(&self) -> Result<Vec<Project>> {
-        self.get("/projects").await
+        let rows: Vec<Row<Project>> = self.read("/projects").await?;
+        Ok(rows.into_iter().filter_map(Row::readable).collect())
     }
 
     async fn catalog(&self) -> Result<Catalog> {
@@ -157,7 +171,7 @@ impl Transport for Client {
     }
 
     async fn delivery(&self, thread: &ThreadId, key: &str) -> Result<Delivery> {
-        match self.get(&format!("/cloudroom/threads/{thread}/delivery/{key}")).await {
+        match self.read(&format!("/cloudroom/threads/{thread}/delivery/{key}")).await {
             Ok(Value::Null) => Ok(Delivery::NeverSaved),
             Ok(answer) => Ok(Delivery::Saved(answer)),
             Err(error) => match error.field("upstream_code").and_then(Value::as_str) {
@@ -215,14 +229,9 @@ impl Client {
         self.write::<IgnoredAny>(method, path, &body).await.map(drop)
     }
 
-    /// Asks for fewer rows while the page is too large. Also gives the limit that was served.
-    async fn events(&self, query: &str, mut limit: usize) -> Result<(Vec<Event>, usize)> {
-        loop {
-            match self.get(&format!("{query}&limit={limit}")).await {
-                Err(error) if limit > 1 && error.http_status() == Some(413) => limit /= 2,
-                page => return Ok((page?, limit)),
-            }
-        }
+    /// A read that Cloudroom answers without asking a sandbox or its website.
+    async fn read<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
+        hedged(RETRY_AFTER, || self.get(path)).await
     }
 }
 

@@ -2,15 +2,21 @@
 
 mod cli;
 mod http;
+pub mod pages;
+mod retry;
+
+use std::time::Duration;
 
 use async_trait::async_trait;
 use serde_json::Value;
 
 pub use self::cli::Cli;
+use self::pages::{Bound, Page};
 use super::Code;
 use super::catalog::Catalog;
 use super::model::{
-    Delivery, Event, Interaction, Output, Project, Queued, Shown, ThreadList, WholeThread,
+    Child, Delivery, Event, Interaction, Output, Project, Queued, Row, Shown, ThreadList,
+    WholeThread,
 };
 use super::names::{
     Branch, Mode, Model, ProjectId, Prompt, Provider, ReasoningLevel, ThreadId, Title,
@@ -47,13 +53,6 @@ pub struct NewMessage<'a> {
     pub reasoning_level: &'a str,
 }
 
-/// Events in rising order.
-pub struct Page {
-    pub events: Vec<Event>,
-    /// Whether there may be more in the direction that was read.
-    pub is_full: bool,
-}
-
 /// An error from a write has `outcome_unknown` unless nothing can have happened.
 #[async_trait]
 pub trait Transport: Send + Sync {
@@ -61,6 +60,12 @@ pub trait Transport: Send + Sync {
 
     /// The error for an answer that makes no sense.
     fn nonsense(&self, what: &str) -> Error;
+
+    /// How long a read may go without an answer before callers are given what was last known.
+    fn stall_limit(&self) -> Duration;
+
+    /// How many events are asked for at once.
+    fn events_per_page(&self) -> usize;
 
     /// False once it is known that a message cannot carry a key.
     fn takes_keys(&self) -> bool {
@@ -76,9 +81,15 @@ pub trait Transport: Send + Sync {
     async fn output(&self, thread: &ThreadId) -> Result<Output>;
     async fn queue(&self, thread: &ThreadId) -> Result<Vec<Queued>>;
     async fn interactions(&self, thread: &ThreadId) -> Result<Vec<Interaction>>;
-    /// As many as is convenient, unless there is a `limit`.
-    async fn events_after(&self, thread: &ThreadId, seq: u64, limit: Option<usize>)
-    -> Result<Page>;
+    /// One request for events. [`Self::events_after`] and [`Self::events_before`] build on it.
+    async fn event_rows(
+        &self,
+        thread: &ThreadId,
+        bound: Bound,
+        limit: usize,
+    ) -> Result<Vec<Row<Event>>>;
+    /// The threads that have this parent. Older servers add others.
+    async fn child_rows(&self, parent: &ThreadId) -> Result<Vec<Row<Child>>>;
     /// Every thread, archived ones too. Older servers include the local ones.
     async fn threads(&self) -> Result<ThreadList>;
     async fn project(&self, project: &ProjectId) -> Result<Project>;
@@ -91,9 +102,40 @@ pub trait Transport: Send + Sync {
     async fn tell(&self, thread: &ThreadId, message: NewMessage<'_>) -> Result<Value>;
     async fn stop(&self, thread: &ThreadId) -> Result<Value>;
 
+    /// As many as is convenient, unless there is a `limit`.
+    async fn events_after(
+        &self,
+        thread: &ThreadId,
+        seq: u64,
+        limit: Option<usize>,
+    ) -> Result<Page> {
+        let limit = limit.unwrap_or(self.events_per_page());
+        pages::read(self, thread, Bound::After(seq), limit).await
+    }
+
     /// The newest events before `seq`, or the newest of all.
-    async fn events_before(&self, _thread: &ThreadId, _seq: Option<u32>) -> Result<Page> {
-        Err(unsupported("read events backwards"))
+    async fn events_before(&self, thread: &ThreadId, seq: Option<u32>) -> Result<Page> {
+        pages::read(self, thread, Bound::Before(seq), self.events_per_page()).await
+    }
+
+    async fn children(&self, parent: &ThreadId) -> Result<Vec<Child>> {
+        let mut children = Vec::new();
+        for row in self.child_rows(parent).await? {
+            match row {
+                Row::Readable(child) if child.parent_thread_id.as_deref() == Some(parent) => {
+                    children.push(child);
+                }
+                // It may still be running, so leaving it out could end its parent's job too soon.
+                Row::Unreadable(raw)
+                    if pages::field::<ThreadId>(Some(&raw), &["parentThreadId"]).as_ref()
+                        == Some(parent) =>
+                {
+                    children.extend(pages::field(Some(&raw), &["id"]).map(Child::unreadable));
+                }
+                _ => {}
+            }
+        }
+        Ok(children)
     }
 
     async fn delivery(&self, _thread: &ThreadId, _key: &str) -> Result<Delivery> {
@@ -130,20 +172,4 @@ pub trait Transport: Send + Sync {
 
 pub fn unsupported(what: &str) -> Error {
     Error::new(Code::UnsupportedByTransport, format!("room-cli cannot {what}."))
-}
-
-impl Page {
-    fn checked(
-        transport: &dyn Transport,
-        events: Vec<Event>,
-        after: u64,
-        limit: usize,
-    ) -> Result<Self> {
-        let rises = events.first().is_none_or(|first| u64::from(first.seq) > after)
-            && events.is_sorted_by(|earlier, later| earlier.seq < later.seq);
-        if !rises || events.len() > limit {
-            return Err(transport.nonsense("a page of events that is too long or out of order"));
-        }
-        Ok(Self { is_full: events.len() == limit, events })
-    }
 }

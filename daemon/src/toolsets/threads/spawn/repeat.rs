@@ -69,7 +69,7 @@ pub async fn replay(room: &Room, thread: &ThreadId, attempt: &Attempt) -> Result
 
 fn needs_restart(opened: &Opened) -> bool {
     let picture = opened.followed.picture();
-    let situation = picture.situation.as_ref().filter(|_| !opened.is_stale);
+    let situation = picture.situation.as_ref().filter(|_| opened.outage.is_none());
     situation.is_some_and(|situation| has_failed_start(situation, &picture.history))
 }
 

@@ -3,6 +3,7 @@
 mod events;
 mod list;
 mod search;
+mod waits;
 
 use std::path::PathBuf;
 
@@ -25,7 +26,7 @@ use crate::toolsets::cloudroom::proof::Situation;
 const LAYOUT: Layout = Layout {
     migrations: &[
         include_str!("../../../../../migrations/cache/001_threads.sql"),
-        include_str!("../../../../../migrations/cache/002_unread.sql"),
+        include_str!("../../../../../migrations/cache/002_jobs.sql"),
     ],
     pragmas: "PRAGMA foreign_keys = ON",
     worth: Worth::Disposable,

@@ -1,0 +1,28 @@
+//! Retrying a read that hangs, without giving up on one that is merely slow.
+
+use std::time::Duration;
+
+use tokio::time::{sleep, timeout};
+
+use crate::core::Result;
+
+/// Gives the first answer. While the first try has none, a second one runs beside it from `delay`
+/// on, and is begun anew each time that it has had twice as long.
+pub async fn hedged<T, F>(delay: Duration, read: impl Fn() -> F) -> Result<T>
+where
+    F: Future<Output = Result<T>>,
+{
+    let retries = async {
+        sleep(delay).await;
+        loop {
+            if let Ok(answer) = timeout(delay * 2, Box::pin(read())).await {
+                return answer;
+            }
+        }
+    };
+    tokio::select! {
+        biased;
+        answer = read() => answer,
+        answer = retries => answer,
+    }
+}
