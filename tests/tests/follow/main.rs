@@ -1,5 +1,6 @@
 //! Following work: proofs, waits, the cache and lists.
 
+mod background;
 mod cache;
 mod coverage;
 mod endings;
@@ -8,4 +9,5 @@ mod long_turns;
 mod outages;
 mod random;
 mod support;
+mod traces;
 mod wait;
