@@ -26,7 +26,7 @@ fn on_both_transports(test: impl Fn(&Cloud, &mut Agent)) {
 fn start_job(cloud: &Cloud, agent: &mut Agent, provider: &str) -> (String, CloudThread) {
     cloud.cloudroom.set_turns(Turns::Hold);
     let id = new_request_id();
-    let spawn = json!({ "request_id": id, "prompt": "Go", "provider": provider, "model": "m" });
+    let spawn = json!({ "request_id": id, "prompt": "Go", "provider": provider, "model": "a/m" });
     let thread_id = text(&agent.call("thread_spawn", spawn).ok()["thread_id"]);
     (id, cloud.cloudroom.thread(&thread_id))
 }

@@ -263,9 +263,6 @@ impl Thread {
         if !self.local {
             thread["executionTarget"] = "cloud".into();
         }
-        if self.sandbox == Sandbox::Asleep {
-            thread["asleepSince"] = "2027-01-01T00:00:00.000Z".into();
-        }
         thread
     }
 
