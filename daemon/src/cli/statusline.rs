@@ -43,7 +43,7 @@ struct Item {
 pub fn run(options: &Options) -> anyhow::Result<ExitCode> {
     let daemon = options.daemon()?;
     let (sender, answer) = mpsc::channel();
-    thread::spawn(move || sender.send(look(daemon)));
+    thread::spawn(move || sender.send(look(daemon)).is_ok());
     let too_slow = || Work::unknown(&Error::new(Code::Timeout, "No answer came in time."));
     let work = answer.recv_timeout(PATIENCE).unwrap_or_else(|_| Ok(too_slow()))?;
     if options.json {

@@ -48,7 +48,9 @@ fn a_filter_counts_the_threads_that_it_did_not_read() {
     let mut agent = cloud.agent();
     for filter in [json!({ "state": "failed" }), json!({ "query": "needle" })] {
         let reply = agent.call("thread_list", filter);
-        assert!((30..230).contains(&reply.ok()["unread_threads"].as_u64().unwrap()));
+        let unread = reply.ok()["unread_threads"].as_u64().unwrap();
+        // At most the 200 newest are read, and those of the other project count among them.
+        assert!((30..=230).contains(&unread), "{unread}");
         assert!(reply.text().contains("not been read") && reply.text().contains("read_all"));
     }
     let shown = cloud.world.roomd(&["ls", "needle"]).ok();

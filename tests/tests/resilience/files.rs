@@ -52,6 +52,23 @@ fn list_is_whole_when_the_disk_fills_while_it_is_cached() {
 }
 
 #[test]
+fn search_finds_a_followed_thread_after_a_cache_write_has_failed() {
+    Cloud::each(|cloud| {
+        let (thread, mut agent) = (idle_thread(cloud), cloud.agent());
+        thread.send("Find the needle");
+        agent.call(WAIT, json!({ "ids": [thread.id] })).ok();
+        let refuse =
+            "CREATE TRIGGER full BEFORE INSERT ON threads BEGIN SELECT raise(FAIL, 'full'); END";
+        Connection::open(cloud.world.paths().cache()).unwrap().execute_batch(refuse).unwrap();
+        let other = idle_thread(cloud);
+
+        assert!(agent.call("thread_list", json!({})).text().contains(&other.id));
+        let found = agent.call("thread_list", json!({ "query": "needle" })).ok();
+        assert_eq!(found["threads"][0]["thread_id"], *thread.id, "{found:#}");
+    });
+}
+
+#[test]
 fn clean_shutdown_leaves_the_whole_journal_in_one_file() {
     let cloud = Cloud::new();
     for round in 1..=4 {

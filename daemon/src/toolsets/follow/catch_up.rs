@@ -126,6 +126,7 @@ impl CatchUp<'_> {
         let due = entries.iter().filter(is_due).filter_map(thread_id).collect();
         let read = |id: ThreadId| async move {
             let Some(followed) = room.server.recall(&id).await else { return Ok(false) };
+            followed.refill_cache(&*room.transport).await?;
             loop {
                 match followed.read_older(&*room.transport).await? {
                     None => return Ok(true),

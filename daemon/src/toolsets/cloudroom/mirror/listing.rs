@@ -10,6 +10,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout};
 
+use super::Followed;
 use super::threads::BACKGROUND_READS;
 use crate::core::{self, Error, Result, clock};
 use crate::toolsets::cloudroom::model::Interaction;
@@ -158,6 +159,22 @@ impl Server {
             outcome => outcome?,
         }
         Ok(())
+    }
+}
+
+impl Followed {
+    /// Reads its events again if only memory has them, as after the cache was emptied. A search
+    /// sees only the cache.
+    pub async fn refill_cache(self: &Arc<Self>, transport: &dyn Transport) -> Result<()> {
+        let cached = self.server.cache().extent(self.key()).await?;
+        if cached == self.picture().history.extent {
+            return Ok(());
+        }
+        let turn = self.turn.lock().await;
+        // Even an empty change finds the difference, and starts the history again.
+        self.rewrite(Vec::new(), |_, _| {}).await;
+        drop(turn);
+        self.refresh(transport).await
     }
 }
 

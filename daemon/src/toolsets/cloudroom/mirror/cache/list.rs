@@ -22,7 +22,7 @@ const TRIES: usize = 3;
 
 /// The threads in which a filter by state, or with `?1` a search, may miss a match. The first line
 /// is the condition of the index `threads_unread`.
-const UNREAD: &str = "urgency IS NOT NULL AND (behind OR floor > 0)
+const UNREAD: &str = "urgency IS NOT NULL AND (behind OR floor > 0 OR head = 0)
     AND (behind OR ?1) AND (?2 IS NULL OR server = ?2)";
 
 #[derive(Clone, Default)]
@@ -69,14 +69,14 @@ pub struct Entry {
     /// Its events have not been read since it last changed, so `state` is only Cloudroom's status.
     #[serde(skip)]
     pub is_behind: bool,
-    /// Its oldest events are not cached.
+    /// Its oldest events are not cached, or none are.
     #[serde(skip)]
     pub is_partial: bool,
     #[serde(skip)]
     pub place: Place,
 }
 
-const SELECT: &str = "SELECT id, state, title, project, server, updated_at, as_of, behind, urgency, key, floor > 0 FROM threads";
+const SELECT: &str = "SELECT id, state, title, project, server, updated_at, as_of, behind, urgency, key, floor > 0 OR head = 0 FROM threads";
 
 impl Cache {
     /// Runs `read` again if the cache was emptied meanwhile, as it is after a write that failed.
