@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::time::timeout;
 
 use super::mirror::{Followed, Subject};
-use super::proof::Finding;
+use super::proof::{Basis, Finding};
 use super::transport::Transport;
 use super::{Home, is_outage};
 use crate::core::{Error, Result};
@@ -61,6 +61,15 @@ impl Opened {
             None => self.read(transport, followed.find(transport, subject.clone())).await?,
         };
         Ok(found.unwrap_or_else(|| followed.last_known(subject)))
+    }
+
+    /// Fails if nothing true can be said of the job, because its events have never been read.
+    pub fn require_known(&self, finding: &Finding) -> Result<()> {
+        let is_blank = self.followed.picture().history.is_empty() && finding.basis != Basis::Proved;
+        match &self.outage {
+            Some(outage) if is_blank => Err(outage.clone()),
+            _ => Ok(()),
+        }
     }
 
     /// The text of the message at `seq`, if there is one and it can be had.

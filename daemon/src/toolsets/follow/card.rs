@@ -106,6 +106,7 @@ async fn of_thread(room: &Room, thread_id: ThreadId) -> Result<Card> {
     let mut opened = room.open(&thread_id).await?;
     let (followed, transport) = (opened.followed.clone(), &*room.transport);
     let (newest, finding) = opened.find(transport, None).await?;
+    opened.require_known(&finding)?;
     let answer = opened.answer(transport, finding.answer).await?;
     let messages = opened.read(transport, latest_messages(room, &followed)).await?;
     let stale_reason = opened.stale_reason();

@@ -109,6 +109,7 @@ pub async fn get(room: Arc<Room>, call: Call, input: Input) -> Result<Got> {
             _ => followed.glance(None),
         },
     };
+    opened.require_known(&finding)?;
     let (situation, rewinds) = {
         let picture = followed.picture();
         (picture.situation.clone(), picture.history.rewinds.clone())

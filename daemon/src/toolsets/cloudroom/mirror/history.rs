@@ -228,7 +228,8 @@ impl Origin {
         let text = request["input"][0]["text"].as_str().unwrap_or_default();
         let is_scheduled_resume =
             id.starts_with("auto_") && text.starts_with("[Cloudroom automation \"Resume after ");
-        if id.starts_with(REPORT) {
+        let kind = request["systemMessageKind"].as_str().unwrap_or_default();
+        if id.starts_with(REPORT) || kind.starts_with("child-") {
             Self::Report(request["systemMessageSubject"]["threadId"].as_str().map(str::to_owned))
         } else if id.starts_with("continue_") || is_scheduled_resume {
             Self::Resume

@@ -10,7 +10,7 @@ use std::time::Duration;
 use super::Evidence;
 use crate::core::clock::Millis;
 use crate::core::jobs::{OpenWork, State, Tokens, WorkKind};
-use crate::toolsets::cloudroom::message::REPORT;
+use crate::toolsets::cloudroom::message::{REPORT, creq};
 use crate::toolsets::cloudroom::mirror::history::{Mark, Origin, Usage, What};
 use crate::toolsets::cloudroom::model::Child;
 
@@ -59,6 +59,21 @@ struct Expected {
     since: Millis,
 }
 
+struct Requested<'a> {
+    /// Older servers leave it out.
+    id: Option<&'a str>,
+    creq: &'a str,
+    /// Whether it continues this job.
+    is_ours: bool,
+}
+
+impl Requested<'_> {
+    /// A turn is named after the message that began it.
+    fn begins(&self, turn: &str) -> bool {
+        self.id.map_or_else(|| creq(turn) == self.creq, |id| id == turn)
+    }
+}
+
 pub struct Chain<'a> {
     evidence: Evidence<'a>,
     /// The index of the first mark of the job's own turn.
@@ -75,8 +90,8 @@ pub struct Chain<'a> {
     current: (&'a str, bool),
     /// When each turn from `start` on began, and whether it is this job's.
     starts: Vec<(Millis, bool)>,
-    /// The messages since the newest turn began, and whether each continues this job.
-    requested: Vec<(&'a str, bool)>,
+    /// The messages since the newest turn began.
+    requested: Vec<Requested<'a>>,
     is_goal_active: bool,
     total_tokens: Option<Tokens>,
     /// Another job's background task has ended, so the next automatic turn is that job's.
@@ -171,7 +186,7 @@ impl<'a> Chain<'a> {
             let is_overdue = newest_event_at - changed_at > millis(LIKELY_TURN);
             !has_reported && !child.is_archived() && (is_report_queued || !is_overdue)
         };
-        let is_requested = self.requested.iter().any(|(_, is_ours)| *is_ours);
+        let is_requested = self.requested.iter().any(|message| message.is_ours);
         if is_requested || self.children().any(owes_report) {
             return Some(LIKELY_TURN);
         }
@@ -238,9 +253,9 @@ impl<'a> Chain<'a> {
             self.begin_turn(turn, mark.at);
         }
         match &mark.what {
-            What::Requested { message: Some(id), origin, .. } => {
+            What::Requested { creq, message, origin } => {
                 let is_ours = self.is_continued_by(index, origin);
-                self.requested.push((id, is_ours));
+                self.requested.push(Requested { id: message.as_deref(), creq, is_ours });
             }
             What::TaskStarted { id, work } if self.is_in_own_turn() => {
                 self.tasks.retain(|(known, _)| known != id);
@@ -322,8 +337,8 @@ impl<'a> Chain<'a> {
     }
 
     fn has_caused(&self, turn: &str) -> bool {
-        if let Some((_, is_ours)) = self.requested.iter().find(|(id, _)| *id == turn) {
-            return *is_ours;
+        if let Some(message) = self.requested.iter().find(|message| message.begins(turn)) {
+            return message.is_ours;
         }
         if turn.starts_with(REPORT) {
             return self.owns_current_turn();
