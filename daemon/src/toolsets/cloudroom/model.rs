@@ -101,6 +101,12 @@ pub struct Child {
     archived_at: Option<Value>,
     deleted_at: Option<Value>,
     has_pending_interaction: Option<bool>,
+    /// Counts of its open background work.
+    #[serde(default)]
+    activity: Value,
+    /// When roomd saw that it had been set running again. Cloudroom does not send this.
+    #[serde(default)]
+    pub resumed_at: Vec<Millis>,
 }
 
 impl Child {
@@ -115,6 +121,8 @@ impl Child {
             archived_at: None,
             deleted_at: None,
             has_pending_interaction: None,
+            activity: Value::Null,
+            resumed_at: Vec::new(),
         }
     }
 
@@ -122,8 +130,21 @@ impl Child {
         self.archived_at.is_some() || self.deleted_at.is_some()
     }
 
+    pub fn is_at_rest(&self) -> bool {
+        matches!(self.status, Status::Idle | Status::Error)
+    }
+
+    /// An idle child with background work reports again when that ends.
     pub fn is_running(&self) -> bool {
-        !self.is_archived() && !matches!(self.status, Status::Idle | Status::Error)
+        const COUNTS: [&str; 4] = [
+            "activeBackgroundCommandCount",
+            "activeBackgroundAgentCount",
+            "activeWorkflowCount",
+            "activeGoalCount",
+        ];
+        let has_background_work =
+            COUNTS.iter().any(|name| self.activity[name].as_u64().is_some_and(|count| count > 0));
+        !self.is_archived() && (!self.is_at_rest() || has_background_work)
     }
 
     pub fn needs_input(&self) -> bool {

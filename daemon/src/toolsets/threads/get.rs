@@ -106,7 +106,7 @@ pub async fn get(room: Arc<Room>, call: Call, input: Input) -> Result<Got> {
         Some(subject) => opened.find(transport, Some(subject)).await?,
         None => match timeout(LOOK_BACK, opened.find(transport, None)).await {
             Ok(Ok(found)) => found,
-            _ => followed.glance(None),
+            _ => followed.last_known(None),
         },
     };
     opened.require_known(&finding)?;

@@ -23,7 +23,8 @@ pub struct Picture {
     pub(super) timers: Timers,
     /// Whether more events follow the head.
     pub(super) is_behind: bool,
-    pub(super) is_gone: bool,
+    /// Why it can no longer be followed.
+    pub(super) gone: Option<&'static str>,
     /// What roomd sent to it, oldest first.
     pub(super) requests: Vec<Request>,
     /// Messages of others that somebody waits on.
@@ -69,12 +70,10 @@ impl Picture {
     }
 
     pub(super) fn judge_message(&self, message: &Message, request: Option<&Request>) -> Finding {
-        let finding = match &self.situation {
-            _ if self.is_gone => {
-                Finding::new(State::Unknown, Basis::Seen).because("The thread was deleted.")
-            }
-            None => Finding::new(State::Queued, Basis::Absent),
-            Some(situation) => {
+        let finding = match (&self.situation, self.gone) {
+            (_, Some(reason)) => Finding::new(State::Unknown, Basis::Seen).because(reason),
+            (None, None) => Finding::new(State::Queued, Basis::Absent),
+            (Some(situation), None) => {
                 let evidence = self.evidence(situation, request);
                 proof::judge(message, Evidence { delivery: self.delivery(message), ..evidence })
             }
@@ -115,11 +114,10 @@ impl Picture {
     }
 
     /// The newest message from any source, or what to say while it cannot be told which that is.
-    pub fn newest(&self) -> Result<Subject, Finding> {
-        let Some(situation) = self.situation.as_ref().filter(|_| !self.is_gone) else {
-            return Err(
-                Finding::new(State::Unknown, Basis::Seen).because("The thread was deleted.")
-            );
+    pub fn newest(&self) -> Result<Subject, Box<Finding>> {
+        let (Some(situation), None) = (&self.situation, self.gone) else {
+            let reason = self.gone.unwrap_or("The thread has not been read.");
+            return Err(Finding::new(State::Unknown, Basis::Seen).because(reason).into());
         };
         let (shown, ours) = (&situation.shown, self.requests.last());
         // What Cloudroom itself sends only continues an earlier job.
@@ -156,22 +154,22 @@ impl Picture {
             return Ok(self.subject(Message::Queued(queued.id.clone())));
         }
         if self.is_behind {
-            return Err(proof::unread(self.evidence(situation, None)));
+            return Err(proof::unread(self.evidence(situation, None)).into());
         }
         if shown.thread.is_at_rest()
             && shown.has_undelivered()
             && shown.cloud.reconnecting != Some(true)
         {
-            return Err(Finding::new(State::Queued, Basis::Absent));
+            return Err(Finding::new(State::Queued, Basis::Absent).into());
         }
         let unmarked = ours.filter(|ours| {
             ours.message == Message::Untraceable && ours.ending.is_none() && came_later(ours)
         });
         match (requested, unmarked) {
             (None, _) if self.history.extent.floor > 0 => {
-                Err(proof::unread(self.evidence(situation, None)))
+                Err(proof::unread(self.evidence(situation, None)).into())
             }
-            (_, Some(request)) => Err(proof::unseen(request.created_at, situation)),
+            (_, Some(request)) => Err(proof::unseen(request.created_at, situation).into()),
             (Some((_, creq)), None) => Ok(self.subject(Message::Requested(creq.clone()))),
             (None, None) => Ok(self.subject(Message::First(shown.thread.id.clone()))),
         }
@@ -197,7 +195,7 @@ impl Picture {
 
     /// What the thread as a whole is said to be in.
     pub fn state(&self) -> State {
-        self.newest().map_or_else(|finding| finding, |subject| self.judge(&subject)).standing.state
+        self.newest().map_or_else(|finding| *finding, |subject| self.judge(&subject)).standing.state
     }
 
     /// The request behind a message, if it is one of roomd's.
@@ -218,7 +216,8 @@ impl Picture {
     /// What the states of its jobs mean for following the thread.
     pub(super) fn outlook(&self) -> Outlook {
         let mut outlook = Outlook::default();
-        let mut findings = vec![self.newest().map_or_else(|unknown| unknown, |it| self.judge(&it))];
+        let mut findings =
+            vec![self.newest().map_or_else(|unknown| *unknown, |it| self.judge(&it))];
         for request in self.requests.iter().filter(|request| request.ending.is_none()) {
             let finding = self.judge_message(&request.message, Some(request));
             let state = finding.standing.state;

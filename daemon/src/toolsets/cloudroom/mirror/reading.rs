@@ -144,7 +144,7 @@ impl Followed {
         let picture = self.picture();
         match subject.map_or_else(|| picture.newest(), Ok) {
             Ok(subject) => (Some(subject.clone()), picture.judge(&subject)),
-            Err(finding) => (None, finding),
+            Err(finding) => (None, *finding),
         }
     }
 

@@ -13,7 +13,7 @@ use crate::core::jobs::Standing;
 use crate::core::{Result, clock};
 use crate::toolsets::cloudroom::message::Message;
 use crate::toolsets::cloudroom::model::{Delivery, Event, Interaction};
-use crate::toolsets::cloudroom::proof::{Basis, Children, Situation};
+use crate::toolsets::cloudroom::proof::{Basis, Children, Situation, note_resumption};
 use crate::toolsets::cloudroom::settings::TransportKind;
 use crate::toolsets::cloudroom::transport::Transport;
 use crate::toolsets::cloudroom::transport::pages::may_be_one_events_fault;
@@ -36,11 +36,15 @@ impl Followed {
     ) -> Result<()> {
         self.restore().await;
         let outcome = self.read_until_steady(transport, began).await;
-        if outcome
-            .as_ref()
-            .is_err_and(|error| is_thread_deleted(error) || error.is(Code::CloudOnly))
-        {
-            self.picture.send_modify(|picture| picture.is_gone = true);
+        let gone = match &outcome {
+            Err(error) if is_thread_deleted(error) => Some("The thread was deleted."),
+            Err(error) if error.is(Code::CloudOnly) => {
+                Some("The thread no longer runs in the Cloud.")
+            }
+            _ => None,
+        };
+        if gone.is_some() {
+            self.picture.send_modify(|picture| picture.gone = gone);
             self.server.forget(&self.id).await;
         }
         outcome?;
@@ -156,7 +160,11 @@ impl Followed {
         if known.threads.is_empty() && known.after_seq >= last_end {
             return Ok(known);
         }
-        let threads = transport.children(&self.id).await?;
+        let mut threads = transport.children(&self.id).await?;
+        for child in &mut threads {
+            let before = known.threads.iter().find(|before| before.id == child.id);
+            note_resumption(child, before, &self.picture().history.marks);
+        }
         let parents = threads.iter().map(|child| (child.id.clone(), self.id.clone()));
         self.server.threads.parents.lock().extend(parents);
         Ok(Children { threads, after_seq: head })
@@ -171,6 +179,7 @@ impl Followed {
             }
             let is_unchanged = was.is_some_and(|was| {
                 was.shown.thread.status == now.shown.thread.status
+                    && was.shown.is_awake() == now.shown.is_awake()
                     && was.children.threads == now.children.threads
             });
             // The list of children may be the last thing that a waiter needs.

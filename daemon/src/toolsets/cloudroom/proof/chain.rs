@@ -5,6 +5,7 @@
 //! does not say why. This module reads the events in order, and gives each such turn to the job
 //! whose work caused it.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use super::Evidence;
@@ -39,6 +40,8 @@ pub struct Turn<'a> {
     pub error: Option<&'a str>,
     /// Another turn has started since.
     pub is_overtaken: bool,
+    /// One of the job's background tasks was stopped after this turn had ended.
+    pub has_lost_task: bool,
     usage: Option<Usage>,
     /// The thread's running total before it began, if that is known.
     total_before: Option<Tokens>,
@@ -147,9 +150,13 @@ impl<'a> Chain<'a> {
         std::iter::once(&self.first).chain(&self.later)
     }
 
-    /// The newest `system/error` before the job began.
-    pub fn earlier_error(&self) -> Option<&'a str> {
-        self.evidence.history.marks[..self.start].iter().rev().find_map(Mark::error)
+    /// The newest `system/error` before the job began, and whether a turn has completed since.
+    pub fn earlier_error(&self) -> Option<(&'a str, bool)> {
+        let earlier = &self.evidence.history.marks[..self.start];
+        let index = earlier.iter().rposition(|mark| mark.error().is_some())?;
+        let is_success =
+            |mark: &Mark| matches!(mark.what, What::Ended { state: State::Completed, .. });
+        Some((earlier[index].error()?, earlier[index..].iter().any(is_success)))
     }
 
     /// Its background tasks, goal and child threads that have not ended.
@@ -159,7 +166,9 @@ impl<'a> Chain<'a> {
         if self.skipped_events > 0 {
             match self.evidence.situation.shown.thread.background_count() {
                 Some(0) => work.clear(),
-                Some(_) if work.is_empty() => work.push(WorkKind::BackgroundCommand.into()),
+                Some(count) if work.is_empty() && count > self.open_tasks_in_thread() => {
+                    work.push(WorkKind::BackgroundCommand.into())
+                }
                 _ => {}
             }
         }
@@ -169,6 +178,19 @@ impl<'a> Chain<'a> {
         }
         work.extend(self.open_children().map(Child::as_work));
         work
+    }
+
+    /// How many background tasks, of any job, the events show as open.
+    fn open_tasks_in_thread(&self) -> usize {
+        let mut open = HashSet::new();
+        for mark in &self.evidence.history.marks {
+            match &mark.what {
+                What::TaskStarted { id, .. } => open.insert(id),
+                What::TaskEnded { id, .. } => open.remove(id),
+                _ => continue,
+            };
+        }
+        open.len()
     }
 
     pub fn open_children(&self) -> impl Iterator<Item = &'a Child> {
@@ -211,17 +233,20 @@ impl<'a> Chain<'a> {
         let Evidence { situation, history, .. } = self.evidence;
         situation.children.threads.iter().filter_map(|child| {
             let reported_at = last_report(&history.marks, &child.id);
-            self.owns_run(Some(child), reported_at.is_some()).then_some((child, reported_at))
+            self.owns_run(Some(child), reported_at, Millis::MAX).then_some((child, reported_at))
         })
     }
 
-    /// A child's first run belongs to the turn that made it. Nothing tells who asked for a later
-    /// run, so that belongs to the newest turn.
-    fn owns_run(&self, child: Option<&Child>, has_reported_before: bool) -> bool {
-        match child.and_then(|child| child.created_at) {
-            Some(created_at) if !has_reported_before => self.owns_moment(created_at),
-            _ => self.owns_current_turn(),
-        }
+    /// Whether this job asked for the child's run between its last report and `until`. If the start
+    /// of that run was not seen, it belongs to the newest turn.
+    fn owns_run(&self, child: Option<&Child>, reported_at: Option<Millis>, until: Millis) -> bool {
+        let began_at = child.and_then(|child| match reported_at {
+            None => child.created_at,
+            Some(reported_at) => {
+                child.resumed_at.iter().copied().rfind(|at| (reported_at..until).contains(at))
+            }
+        });
+        began_at.map_or(self.owns_current_turn(), |at| self.owns_moment(at))
     }
 
     /// Whether the newest turn at that time was this job's.
@@ -257,6 +282,8 @@ impl<'a> Chain<'a> {
                 let is_ours = self.is_continued_by(index, origin);
                 self.requested.push(Requested { id: message.as_deref(), creq, is_ours });
             }
+            // A steer's request is part of the turn that takes it.
+            What::Accepted { creq } => self.requested.retain(|message| message.creq != creq),
             What::TaskStarted { id, work } if self.is_in_own_turn() => {
                 self.tasks.retain(|(known, _)| known != id);
                 self.tasks.push((id, work.clone()));
@@ -266,6 +293,8 @@ impl<'a> Chain<'a> {
                 self.tasks.retain(|(known, _)| known != id);
                 if !was_stopped {
                     self.expect_turn_for_task(is_ours, mark.at);
+                } else if is_ours && !self.is_in_own_turn() {
+                    self.last_mut().has_lost_task = true;
                 }
             }
             What::Goal { is_active } => {
@@ -357,7 +386,11 @@ impl<'a> Chain<'a> {
             Origin::Report(Some(id)) => {
                 let Evidence { situation, history, .. } = self.evidence;
                 let child = situation.children.threads.iter().find(|child| *child.id == **id);
-                self.owns_run(child, last_report(&history.marks[..index], id).is_some())
+                self.owns_run(
+                    child,
+                    last_report(&history.marks[..index], id),
+                    history.marks[index].at,
+                )
             }
         }
     }
@@ -401,6 +434,7 @@ impl<'a> Turn<'a> {
             end: None,
             error: None,
             is_overtaken: false,
+            has_lost_task: false,
             usage: None,
             total_before,
         }
@@ -419,6 +453,20 @@ impl<'a> Turn<'a> {
             }
             _ => {}
         }
+    }
+}
+
+/// Notes when a child that has reported before was set running again, which no event records.
+/// `before` is the child as it was last listed.
+pub fn note_resumption(child: &mut Child, before: Option<&Child>, marks: &[Mark]) {
+    child.resumed_at = before.map(|before| before.resumed_at.clone()).unwrap_or_default();
+    let Some(reported_at) = last_report(marks, &child.id) else { return };
+    let is_noted = child.resumed_at.last().is_some_and(|at| *at >= reported_at)
+        && before.is_some_and(Child::is_running);
+    if child.is_running() && !is_noted {
+        let newest_turn = marks.iter().rfind(|mark| mark.what == What::Started).map(|mark| mark.at);
+        let changed_at = child.updated_at.filter(|at| *at > reported_at);
+        child.resumed_at.push(changed_at.or(newest_turn).unwrap_or(0).max(reported_at));
     }
 }
 

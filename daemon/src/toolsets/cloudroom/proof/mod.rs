@@ -13,6 +13,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::chain::note_resumption;
 pub use self::unstarted::has_failed_start;
 use super::message::{Message, creq};
 use super::mirror::history::{History, Mark, What};
@@ -144,6 +145,12 @@ pub fn judge(message: &Message, evidence: Evidence) -> Finding {
     if let Some(turn) =
         history.marks.iter().rfind(in_own_turn).and_then(|mark| mark.turn.as_deref())
     {
+        // The part of the turn that has not been read may have started work that is still open.
+        let is_start =
+            |mark: &Mark| mark.what == What::Started && mark.turn.as_deref() == Some(turn);
+        if history.extent.floor > 0 && !history.marks.iter().any(is_start) {
+            return unread(evidence);
+        }
         // A turn is named after the message that began it. Any other message in it is a steer.
         let may_run_late =
             situation.shown.thread.is_claude() && !aliases.creqs.contains(&creq(turn));
@@ -155,7 +162,7 @@ pub fn judge(message: &Message, evidence: Evidence) -> Finding {
     unstarted::without_turn(message, &aliases, evidence)
 }
 
-/// For a thread whose newest message is among events that have not been read.
+/// For a job that begins among events that have not been read.
 pub fn unread(evidence: Evidence) -> Finding {
     match evidence.situation.shown.thread.is_at_rest() {
         true => Finding::new(State::Unknown, Basis::NeedsHistory).because(NOT_READ_YET),

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::chain::{Chain, POSSIBLE_TURN, TurnEnd};
 use super::{Basis, Evidence, Finding, PASSING_TROUBLE, cloud_error, with_hold_up};
-use crate::core::jobs::{OpenWork, State, WorkKind};
+use crate::core::jobs::{State, WorkKind};
 use crate::toolsets::cloudroom::model::Status;
 
 /// A background command may be a server that never ends, so it holds a job as running only so long.
@@ -91,6 +91,11 @@ fn after_turn(chain: &Chain, end: &TurnEnd, evidence: Evidence) -> Finding {
         State::Completed if chain.last().is_answer_lost => {
             Some("Its last message could not be read. Open the thread in Cloudroom.".into())
         }
+        State::Completed if chain.last().has_lost_task => Some(
+            "Its background command was stopped, perhaps as the sandbox went to sleep. \
+             The answer is from before that."
+                .into(),
+        ),
         _ => failure,
     };
     finding
@@ -106,7 +111,11 @@ fn failure_reason(chain: &Chain, end: &TurnEnd) -> Option<String> {
     };
     // Cloudroom leaves out an error that equals the thread's last one.
     let repeated = || {
-        let error = chain.turns().rev().find_map(|turn| turn.error).or(chain.earlier_error())?;
+        let error = chain.turns().rev().find_map(|turn| turn.error).or_else(|| {
+            // A limit that a turn has got past since is over.
+            let (error, has_worked_since) = chain.earlier_error()?;
+            (!has_worked_since || !error.contains(PLAN_LIMIT)).then_some(error)
+        })?;
         Some(format!("Cloudroom gave no new reason. The thread's last error was: {error}"))
     };
     own.map(str::to_owned).or_else(repeated)
@@ -151,9 +160,10 @@ fn with_open_work(chain: &Chain, end: &TurnEnd, evidence: Evidence) -> Option<Fi
         return (situation.children.after_seq < end.seq).then_some(finding);
     }
 
-    let may_never_end =
-        |work: &OpenWork| matches!(work.kind, WorkKind::BackgroundCommand | WorkKind::Goal);
-    let can_idle_for_ever = shown.thread.is_at_rest() && work.iter().all(may_never_end);
+    // An idle child is open only for its own background commands.
+    let has_working_agent = work.iter().any(|work| work.kind == WorkKind::BackgroundAgent)
+        || chain.open_children().any(|child| !child.is_at_rest());
+    let can_idle_for_ever = shown.thread.is_at_rest() && !has_working_agent;
     finding.standing.waiting_on = work;
     if shown.thread.is_archived() {
         return Some(

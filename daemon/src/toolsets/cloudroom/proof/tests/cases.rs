@@ -6,6 +6,8 @@ use super::{Outcome, Scene, sent};
 use crate::core::jobs::State::{self, *};
 use crate::core::jobs::Tokens;
 use crate::core::jobs::WorkKind::{self, *};
+use crate::toolsets::cloudroom::mirror::history::History;
+use crate::toolsets::cloudroom::proof::Basis;
 
 const LIMIT: &str = "Claude's plan limit (not Cloudroom's). Resumes at 07:00 UTC.";
 
@@ -69,7 +71,7 @@ fn the_turn_after_a_task_is_awaited_only_briefly() {
     check(&within_turn().unchanged_for(9), "a", Running, Some("Green."), &[Continuation]);
     check(&within_turn().unchanged_for(10), "a", Completed, Some("Green."), &[]);
 
-    check(&with_suite().end_task("suite", "stopped"), "a", Completed, Some("It runs."), &[]);
+    check_reason(&with_suite().end_task("suite", "stopped"), "a", Completed, "was stopped");
 }
 
 #[test]
@@ -126,6 +128,40 @@ fn a_child_holds_only_the_job_that_made_it() {
 }
 
 #[test]
+fn a_childs_second_run_stays_with_the_job_that_asked_for_it() {
+    let asked = codex().child("thr_c").answer("Asked.").later(60).report("thr_c");
+    let both = asked
+        .later(9)
+        .child_is("thr_c", "active")
+        .answer("Asked again.")
+        .message("b")
+        .answer("Other.");
+    check(&both, "a", Running, Some("Asked again."), &[ChildThread]);
+    check(&both, "b", Completed, Some("Other."), &[]);
+    let reported = both.later(60).report("thr_c").answer("Fixed.");
+    check(&reported, "a", Completed, Some("Fixed."), &[]);
+    check(&reported, "b", Completed, Some("Other."), &[]);
+}
+
+#[test]
+fn a_childs_own_background_command_holds_the_job_like_any_other() {
+    let mut scene =
+        codex().child("thr_c").answer("Asked.").later(60).report("thr_c").answer("It runs.");
+    scene.children[0]["activity"] = json!({ "activeBackgroundCommandCount": 1 });
+    check(&scene, "a", Running, Some("It runs."), &[ChildThread]);
+    check(&scene.unchanged_for(900), "a", Paused, Some("It runs."), &[ChildThread]);
+}
+
+#[test]
+fn a_turn_that_is_read_only_in_part_proves_nothing() {
+    let scene = with_suite();
+    let mut history = History::default();
+    history.extent.floor = 4;
+    history.append(&scene.parsed_events()[4..]);
+    assert_eq!(scene.find_in(&history, &sent("a")).basis, Basis::NeedsHistory);
+}
+
+#[test]
 fn a_report_that_waits_in_the_queue_holds_its_job() {
     let mut scene = codex().child("thr_c").child_is("thr_c", "idle").later(300).answer("Asked.");
     check(&scene, "a", Completed, Some("Asked."), &[]);
@@ -178,6 +214,13 @@ fn a_providers_limit_pauses_a_job_until_the_thread_moves_on() {
     let retried = limited.message("b").end("failed");
     check_reason(&retried, "a", Failed, "plan limit");
     check_reason(&retried, "b", Paused, "twice");
+
+    let steered = claude().steer("s").end("failed").error(LIMIT);
+    check_reason(&steered, "a", Paused, "twice");
+    check_reason(&steered, "s", Paused, "twice");
+
+    let past_it = retried.message("c").answer("Done.").message("d").end("failed");
+    check(&past_it, "d", Failed, None, &[]);
 
     // Codex names the limit only after its turn's end.
     check(&codex().end("failed").thread("status", "active"), "a", Running, None, &[]);
@@ -249,6 +292,10 @@ fn a_skipped_event_gives_no_false_ending_or_answer() {
     let lost_task = claude().task("suite").skip_last().answer("It runs.");
     let lost_task = lost_task.thread("activeBackgroundCommandCount", 1);
     check(&lost_task, "a", Running, Some("It runs."), &[BackgroundCommand]);
+
+    let beside_a_server = with_suite().message("b").say("Huge.").skip_last().answer("Other.");
+    let beside_a_server = beside_a_server.thread("activeBackgroundCommandCount", 1);
+    check(&beside_a_server, "b", Completed, Some("Other."), &[]);
 
     let lost_start = with_suite().end_task("suite", "completed").start("auto_1").skip_last();
     check(&lost_start.answer("Green."), "a", Completed, Some("Green."), &[]);

@@ -8,12 +8,12 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::{Children, Elapsed, Evidence, Finding, Situation, judge};
+use super::{Children, Elapsed, Evidence, Finding, Situation, judge, note_resumption};
 use crate::core::clock::Millis;
 use crate::core::jobs::{State, WorkKind};
 use crate::toolsets::cloudroom::message::{Message, creq};
-use crate::toolsets::cloudroom::mirror::history::History;
-use crate::toolsets::cloudroom::model::{Delivery, Event, SKIPPED_EVENT};
+use crate::toolsets::cloudroom::mirror::history::{History, Mark};
+use crate::toolsets::cloudroom::model::{Child, Delivery, Event, SKIPPED_EVENT};
 
 /// A thread as Cloudroom's routes give it, with methods that add events to it.
 #[derive(Clone, Debug)]
@@ -149,9 +149,15 @@ impl Scene {
         self.child_is(id, "active")
     }
 
+    /// The child's status changes, and the daemon sees that.
     fn child_is(mut self, id: &str, status: &str) -> Self {
+        let marks: Vec<Mark> = self.parsed_events().iter().filter_map(Mark::of).collect();
         let child = self.children.iter_mut().find(|child| child["id"] == id).unwrap();
+        let before: Child = serde_json::from_value(child.clone()).unwrap();
         (child["status"], child["updatedAt"]) = (status.into(), self.now.into());
+        let mut now: Child = serde_json::from_value(child.clone()).unwrap();
+        note_resumption(&mut now, Some(&before), &marks);
+        *child = json!(now);
         self
     }
 
