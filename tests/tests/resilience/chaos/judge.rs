@@ -12,6 +12,8 @@ pub enum Kind {
     Spawn,
     Tell,
     TellWithoutId,
+    /// A tell whose turn lasts until its remote agent ends it.
+    SlowTell,
     Steer,
     Compact,
     Switch,
@@ -40,6 +42,13 @@ pub enum Breach {
     RanTwice(Report),
     AcknowledgedButLost(Report),
     DeniedButRan(Report),
+    /// A wait gave a state or an answer that the record does not bear out.
+    FalseEnding {
+        reported: String,
+        record: String,
+    },
+    /// The job with this text ended, and no wait said so in time.
+    EndingNotReported(String),
 }
 
 impl Told {

@@ -8,11 +8,15 @@ use roomd_tests::{DEADLINE, Era, Reply};
 
 use super::Arena;
 use super::judge::{Kind, Report, Told};
+use super::watcher::Job;
 use crate::*;
 
 pub const REPOS: [&str; 3] = ["acme/widgets", "acme/gadgets", "acme/gizmos"];
 
 const TRIES: usize = 6;
+
+/// The first agents use the older `room-cli`, whose tells cannot be followed by request id.
+const OLDER_CLI_AGENTS: usize = 2;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Habit {
@@ -43,7 +47,8 @@ impl<'a> Writer<'a> {
     fn write_one(&mut self, serial: usize) -> Report {
         let kind = match self.rng.u8(..100) {
             0..15 => Kind::Spawn,
-            15..45 => Kind::Tell,
+            15..30 => Kind::Tell,
+            30..45 => Kind::SlowTell,
             45..65 => Kind::TellWithoutId,
             65..80 => Kind::Steer,
             80..87 => Kind::Compact,
@@ -53,7 +58,11 @@ impl<'a> Writer<'a> {
         let (tool, mut call, mark) = self.compose(kind, serial);
         let mut told = Told::Unknown;
         for _ in 0..TRIES {
-            told = self.try_once(tool, &call).map_or(Told::Unknown, |reply| Told::of(&reply));
+            let reply = self.try_once(tool, &call);
+            told = reply.as_ref().map_or(Told::Unknown, Told::of);
+            if let Some(reply) = reply.filter(|_| told == Told::Done) {
+                self.hand_over(kind, &mark, &reply.ok());
+            }
             if told != Told::Unknown {
                 break;
             }
@@ -65,6 +74,21 @@ impl<'a> Writer<'a> {
         Report { kind, mark, told }
     }
 
+    /// Gives an acknowledged job to those who end it and wait for it.
+    fn hand_over(&mut self, kind: Kind, text: &str, result: &Value) {
+        let field = |name: &str| result[name].as_str().unwrap().to_owned();
+        let thread = self.arena.cloud.cloudroom.thread(&field("thread_id"));
+        if kind == Kind::SlowTell {
+            self.arena.remote_agents.take_over(thread.clone());
+        }
+        let has_own_turn = !matches!(kind, Kind::Steer | Kind::Compact | Kind::Stop);
+        let can_be_followed = kind == Kind::Spawn || self.number >= OLDER_CLI_AGENTS;
+        if has_own_turn && can_be_followed {
+            let job = Job { request_id: field("request_id"), thread, text: text.to_owned() };
+            self.rng.choice(&self.arena.watchlists).unwrap().add(job);
+        }
+    }
+
     /// The call, and the text or thread by which the simulator's record shows it.
     fn compose(&mut self, kind: Kind, serial: usize) -> (&'static str, Value, String) {
         let shared = self.rng.choice(&self.arena.shared).unwrap();
@@ -74,6 +98,11 @@ impl<'a> Writer<'a> {
             Kind::Spawn => with(spawn(&text), "github_repo", self.rng.choice(REPOS)),
             Kind::Tell => tell(shared, &text),
             Kind::TellWithoutId => tell_without_id(&self.own, &text),
+            Kind::SlowTell => {
+                let thread = idle_thread(&self.arena.cloud);
+                thread.set_turns(Turns::Hold);
+                tell(&thread, &text)
+            }
             Kind::Steer => with(tell(shared, &text), "mode", "steer"),
             Kind::Compact => {
                 // Cloudroom ignores the spaces, and its record keeps them.
@@ -119,8 +148,8 @@ impl<'a> Writer<'a> {
 fn launch(arena: &Arena, number: usize) -> Agent {
     let launch = arena.cloud.world.launch().name(&format!("agent-{number}"));
     let (name, value) = match number {
-        0..2 => Variant::Older.cli_setting(),
-        2..4 => Variant::Newer.cli_setting(),
+        0..OLDER_CLI_AGENTS => Variant::Older.cli_setting(),
+        OLDER_CLI_AGENTS..4 => Variant::Newer.cli_setting(),
         _ => ("ROOMD_TRANSPORT", "http"),
     };
     launch.era(Era::BOTH[number % 2]).env(name, value).start()
