@@ -5,6 +5,7 @@ mod approve;
 mod forms;
 mod sdk;
 mod spawns;
+mod waits;
 
 use roomd_tests::{Cloud, Reply, new_request_id};
 use serde_json::{Value, json};

@@ -1,6 +1,7 @@
 //! Following work: proofs, waits, the cache and lists.
 
 mod background;
+mod bad_rows;
 mod cache;
 mod coverage;
 mod endings;
@@ -8,6 +9,7 @@ mod list;
 mod long_turns;
 mod outages;
 mod random;
+mod stale;
 mod support;
 mod traces;
 mod wait;

@@ -1,5 +1,5 @@
-use roomd_tests::cloudroom::{CloudThread, PERSONAL, Turns};
-use roomd_tests::{Agent, Cloud, eventually_some, new_request_id};
+use roomd_tests::cloudroom::{CloudThread, PERSONAL, Turns, Variant};
+use roomd_tests::{Agent, Cloud, Transport, eventually_some, new_request_id};
 use serde_json::{Value, json};
 
 /// The calls that these tests make over and over.
@@ -92,4 +92,32 @@ pub fn held_thread(cloud: &Cloud) -> CloudThread {
     let thread = cloud.cloudroom.add_thread(PERSONAL);
     thread.set_turns(Turns::Hold);
     thread
+}
+
+/// Runs a test on both transports at the same time, for tests that mostly wait.
+pub fn on_both_transports(test: impl Fn(&Cloud) + Sync) {
+    std::thread::scope(|scope| {
+        for transport in [Transport::Http, Transport::Cli] {
+            let test = &test;
+            let named = std::thread::Builder::new().name(format!("{transport:?} transport"));
+            let run = move || test(&Cloud::with(transport, Variant::Newer));
+            named.spawn_scoped(scope, run).unwrap();
+        }
+    });
+}
+
+/// A job whose turn roomd has seen running, and which lasts until the test ends it.
+pub fn running_job(cloud: &Cloud, agent: &mut Agent) -> (CloudThread, String) {
+    let thread = held_thread(cloud);
+    let id = agent.tell(&thread, "work");
+    agent.sees(&id, "running");
+    (thread, id)
+}
+
+/// The thread's row in the result of `thread_list` or `roomd ls`.
+#[track_caller]
+pub fn listed_row<'a>(listed: &'a Value, thread: &CloudThread) -> &'a Value {
+    let rows = listed["threads"].as_array().unwrap();
+    let row = rows.iter().find(|row| row["thread_id"] == thread.id);
+    row.unwrap_or_else(|| panic!("{} is not in {listed:#}", thread.id))
 }

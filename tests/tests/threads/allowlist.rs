@@ -197,3 +197,15 @@ fn a_spawn_on_a_default_repository_is_not_replayed_to_an_agent_without_it() {
     let error = cloud.agent().spawn(id).error();
     assert!(!error.to_string().contains(&thread.id), "{error:#}");
 }
+
+#[test]
+fn a_get_does_not_tell_which_request_ids_a_thread_out_of_reach_has() {
+    Cloud::each(|cloud| {
+        let thread = cloud.cloudroom.add_thread(&cloud.cloudroom.add_project(REPO));
+        let sent = cloud.agent_allowing(REPO).tell(&thread, json!({})).ok()["request_id"].take();
+        let mut agent = cloud.agent_allowing("acme/other");
+        for id in [sent, json!(new_request_id())] {
+            refused(agent.get(&thread, json!({"request_id": id})), "repository_not_allowed");
+        }
+    });
+}
