@@ -133,7 +133,7 @@ impl Watcher<'_> {
         let (state, why) = if entry.stage.has_left() {
             let why = "Its thread is not known. Repeat the thread_spawn to learn it.";
             (State::Unknown, why.to_owned())
-        } else if self.room.server.core.journal.verdict_on(entry.seq).await? == Some(Verdict::No) {
+        } else if self.was_declined(entry).await? {
             (State::Cancelled, DECLINED.to_owned())
         } else {
             let reason = entry.reason.as_deref().unwrap_or_default();
@@ -141,6 +141,13 @@ impl Watcher<'_> {
         };
         self.post(Seen::of_request(&entry.id, Some(entry), state, Some(why)));
         Ok(())
+    }
+
+    async fn was_declined(&self, entry: &Entry) -> Result<bool> {
+        // A repeat of the call uses up the verdict, and leaves the error's code as the reason.
+        let declined: &str = core::Code::ConsentDeclined.into();
+        let verdict = self.room.server.core.journal.verdict_on(entry.seq).await?;
+        Ok(verdict == Some(Verdict::No) || entry.reason.as_deref() == Some(declined))
     }
 
     /// A request that was held back to ask the person.
@@ -367,7 +374,9 @@ impl Watcher<'_> {
 
     /// The message that this call was following when an earlier daemon had it.
     async fn subject_before_restart(&self, opened: &Opened) -> Option<Subject> {
-        if self.call.age.is_zero() && !self.is_last_look {
+        // Unlike the shim, the terminal does not say when it sends a call again.
+        let may_be_resent = !self.call.age.is_zero() || self.call.caller.is_person();
+        if !may_be_resent && !self.is_last_look {
             return None;
         }
         let wait = self.wait_key(&opened.followed.id);

@@ -328,6 +328,13 @@ impl History {
         self.marks.iter().filter(|mark| matches!(mark.what, What::Skipped { .. })).count()
     }
 
+    /// Whether the event that recorded this message being sent may be one that was skipped.
+    pub fn may_have_skipped_request(&self, wanted: &str) -> bool {
+        let is_it =
+            |mark: &Mark| matches!(&mark.what, What::Requested { creq, .. } if creq == wanted);
+        !self.marks.iter().rev().any(is_it) && self.skipped_events() > 0
+    }
+
     pub fn learn_tag(&mut self, id: &str) {
         if let Some(tag) = tag_of(id).filter(|tag| self.tags.iter().all(|known| known != tag)) {
             self.tags.push(tag.to_owned());

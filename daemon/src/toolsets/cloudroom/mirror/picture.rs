@@ -125,6 +125,9 @@ impl Picture {
         let queued = from_senders.max_by_key(|queued| queued.created_at);
         let requested = self.history.marks.iter().rev().find_map(|mark| match &mark.what {
             What::Requested { creq, origin: Origin::Sender, .. } => Some((mark.at, creq)),
+            What::Accepted { creq } if self.history.may_have_skipped_request(creq) => {
+                Some((mark.at, creq))
+            }
             _ => None,
         });
         let came_later =
