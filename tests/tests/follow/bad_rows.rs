@@ -69,33 +69,34 @@ fn half_an_emoji_in_a_queued_message_or_an_error_is_repaired() {
 
 #[test]
 fn an_event_with_a_field_of_the_wrong_type_is_skipped() {
-    check_bad_events(Defect::WrongType("type"));
+    on_both_transports(|cloud| check_bad_event(cloud, Defect::WrongType("type")));
 }
 
 #[test]
 fn an_event_whose_seq_is_not_a_number_is_skipped() {
-    check_bad_events(Defect::WrongType("seq"));
+    on_both_transports(|cloud| check_bad_event(cloud, Defect::WrongType("seq")));
 }
 
 #[test]
 fn an_event_that_is_nested_too_deeply_is_skipped() {
-    check_bad_events(Defect::TooDeep);
+    on_both_transports(|cloud| check_bad_event(cloud, Defect::TooDeep));
 }
 
 #[test]
 fn an_event_that_always_gets_a_413_is_skipped() {
-    check_bad_events(Defect::TooLarge);
+    on_both_transports(|cloud| check_bad_event(cloud, Defect::TooLarge));
 }
 
 #[test]
 fn an_event_that_always_gets_a_500_is_skipped() {
-    check_bad_events(Defect::ServerError);
+    on_both_transports(|cloud| check_bad_event(cloud, Defect::ServerError));
 }
 
+/// Over HTTP only: the simulated `room-cli` takes too long to pass on such a row.
 #[test]
 #[ignore = "moves hundreds of megabytes"]
 fn an_event_over_sixteen_mebibytes_is_skipped() {
-    check_bad_events(Defect::Huge);
+    check_bad_event(&Cloud::new(), Defect::Huge);
 }
 
 #[test]
@@ -225,31 +226,29 @@ fn a_thread_that_goes_bad_does_not_break_the_list_or_other_jobs() {
 }
 
 /// A tool's result is damaged. The turn's answer comes after it, so it is still known.
-fn check_bad_events(defect: Defect) {
-    on_both_transports(|cloud| {
-        let mut agent = agent_with_one_slot(cloud);
-        let (thread, id) = running_job(cloud, &mut agent);
-        cloud.cloudroom.damage_events(&[BAD], defect);
-        thread.say("Looking.");
-        thread.call_tool("bash", json!({}), BAD);
-        thread.complete("All green.");
+fn check_bad_event(cloud: &Cloud, defect: Defect) {
+    let mut agent = agent_with_one_slot(cloud);
+    let (thread, id) = running_job(cloud, &mut agent);
+    cloud.cloudroom.damage_events(&[BAD], defect);
+    thread.say("Looking.");
+    thread.call_tool("bash", json!({}), BAD);
+    thread.complete("All green.");
 
-        let row = agent.wait(&id);
-        assert_eq!(row["answer"]["text"], "All green.", "{row}");
-        assert_skipped_one(cloud, &row);
-        check_reads(cloud, &mut agent, &thread);
-        assert_life_goes_on(&mut agent, &thread);
+    let row = agent.wait(&id);
+    assert_eq!(row["answer"]["text"], "All green.", "{row}");
+    assert_skipped_one(cloud, &row);
+    check_reads(cloud, &mut agent, &thread);
+    assert_life_goes_on(&mut agent, &thread);
 
-        // A first reading goes through the history from its end, and so meets the row another way.
-        drop(agent);
-        let (other, mut agent) = (held_thread(cloud), cloud.agent());
-        other.send("work");
-        other.say("Looking.");
-        other.call_tool("bash", json!({}), BAD);
-        other.complete("All green.");
-        assert_eq!(agent.wait(&other.id)["answer"]["text"], "All green.");
-        check_reads(cloud, &mut agent, &other);
-    });
+    // A first reading goes through the history from its end, and so meets the row another way.
+    drop(agent);
+    let (other, mut agent) = (held_thread(cloud), cloud.agent());
+    other.send("work");
+    other.say("Looking.");
+    other.call_tool("bash", json!({}), BAD);
+    other.complete("All green.");
+    assert_eq!(agent.wait(&other.id)["answer"]["text"], "All green.");
+    check_reads(cloud, &mut agent, &other);
 }
 
 fn check_reads(cloud: &Cloud, agent: &mut Agent, thread: &CloudThread) {

@@ -16,6 +16,9 @@ use crate::cloudroom::api::call::{Refusal, internal_error, refuse};
 
 const HUGE_BYTES: usize = 17 << 20;
 
+/// Stands for a huge row's padding until the last step, since handling it as JSON takes seconds.
+const PADDING: &str = "\u{10fffb}";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Defect {
     /// This field of the row is `true`.
@@ -49,9 +52,13 @@ pub async fn damage(server: &Server, route: Route, response: Response) -> Respon
     }
     let json = str::from_utf8(&body).expect("handlers answer in UTF-8");
     match damage_rows(server, json, &rules) {
-        Ok(json) => Response::from_parts(head, Body::from(bad_json::to_wire(&json))),
+        Ok(json) => Response::from_parts(head, Body::from(pad(bad_json::to_wire(&json)))),
         Err(refusal) => refusal.into_response(),
     }
+}
+
+fn pad(json: String) -> String {
+    if json.contains(PADDING) { json.replace(PADDING, &"x".repeat(HUGE_BYTES)) } else { json }
 }
 
 /// `json` is one row, or an array of rows.
@@ -74,7 +81,7 @@ fn damage_row(server: &Server, json: &str, rules: &[Rule]) -> Result<String, Ref
     match rule.defect {
         Defect::WrongType(field) => row[field] = true.into(),
         Defect::TooDeep => content(&mut row)["extra"] = DEEP_NESTING.into(),
-        Defect::Huge => content(&mut row)["extra"] = "x".repeat(HUGE_BYTES).into(),
+        Defect::Huge => content(&mut row)["extra"] = PADDING.into(),
         Defect::TooLarge => {
             let message = "Event response exceeds the 8 MiB limit";
             return Err(refuse(413, "event_data_too_large", message));

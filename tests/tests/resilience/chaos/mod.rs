@@ -60,10 +60,13 @@ const SHORT: Plan = Plan { writes: 160, ends_without_hints: false };
 const FULL: Plan = Plan { writes: 2000, ends_without_hints: true };
 
 #[test]
-fn short_run_breaks_no_promise() {
-    for variant in Variant::ALL {
-        assert_eq!(run(variant, SHORT, Habit::Sound), []);
-    }
+fn short_run_on_an_older_cloudroom_breaks_no_promise() {
+    assert_eq!(run(Variant::Older, SHORT, Habit::Sound), []);
+}
+
+#[test]
+fn short_run_on_a_newer_cloudroom_breaks_no_promise() {
+    assert_eq!(run(Variant::Newer, SHORT, Habit::Sound), []);
 }
 
 #[test]
