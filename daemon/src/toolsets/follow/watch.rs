@@ -259,8 +259,12 @@ impl Watcher<'_> {
         &self,
         opened: &mut Opened,
         subject: Option<Subject>,
-        Finding { mut standing, answer: answer_seq, .. }: Finding,
+        Finding { mut standing, answer: answer_seq, basis, .. }: Finding,
     ) -> Result<Seen> {
+        // The older events that would tell could not be read, which says nothing about the job.
+        if basis == Basis::NeedsHistory && standing.state == State::Unknown {
+            standing.state = State::Running;
+        }
         let request_id = subject.as_ref().and_then(|subject| subject.request_id.clone());
         let has_answer = !standing.state.is_under_way() || !standing.waiting_on.is_empty();
         let answer_seq = answer_seq.filter(|_| has_answer);

@@ -66,7 +66,9 @@ impl<'a> Writer<'a> {
             if told != Told::Unknown {
                 break;
             }
-            if kind == Kind::Spawn || (self.arena.habit == Habit::FreshIds && tool == TELL) {
+            // The twin of a slow tell would never be ended.
+            let may_run_twice = tool == TELL && kind != Kind::SlowTell;
+            if kind == Kind::Spawn || (self.arena.habit == Habit::FreshIds && may_run_twice) {
                 call["request_id"] = new_request_id().into();
             }
         }

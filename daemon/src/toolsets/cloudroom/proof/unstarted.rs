@@ -37,7 +37,9 @@ pub fn without_turn(message: &Message, aliases: &Aliases, evidence: Evidence) ->
         || matches!(message, Message::Queued(_))
         || history
             .marks
-            .first()
+            .iter()
+            // A skipped event may have no time.
+            .find(|mark| mark.at > 0)
             .zip(sent_at)
             .is_some_and(|(oldest, sent)| oldest.at < sent - CLOCK_SLACK);
     if since_request.is_none() && !reaches_back {
