@@ -1,9 +1,12 @@
 //! roomd: the daemon and its command line.
 //!
-//! Dependencies point one way: [`cli`] and [`server`] → [`doors`] → [`toolsets`] → [`core`].
+//! Each layer uses only those after it: [`cli`], [`server`], [`api`], [`tools`], [`backends`],
+//! [`jobs`], [`core`].
 
+pub mod api;
+pub mod backends;
 pub mod cli;
 pub mod core;
-pub mod doors;
+pub mod jobs;
 pub mod server;
-pub mod toolsets;
+pub mod tools;

@@ -10,10 +10,10 @@ use serde_json::json;
 use super::Options;
 use super::link::Daemon;
 use super::output::{ask, columns, has_terminal};
+use crate::api::control::{Done, Order};
 use crate::core::consent::{Checkbox, Pending, Question, Verdict};
 use crate::core::view::{self, Tone, View};
 use crate::core::{Code, Error};
-use crate::doors::terminal::{Done, Order};
 use crate::words;
 
 #[derive(clap::Args)]

@@ -8,8 +8,8 @@ use roomd_proto::limits::LINE_BYTES;
 use serde_json::{Map, Value};
 
 use super::Options;
+use crate::api::control::Order;
 use crate::core::Error;
-use crate::doors::terminal::Order;
 
 /// Leaves the order that carries them room to fit one line.
 const ARGUMENT_BYTES: usize = LINE_BYTES / 2;

@@ -7,8 +7,8 @@ use serde_json::json;
 use super::Options;
 use super::link::Daemon;
 use super::output::print;
+use crate::api::control::Order;
 use crate::core::view::View;
-use crate::doors::terminal::Order;
 
 const NOT_RUNNING: &str = "roomd is not running. It starts when an agent or a command needs it.";
 

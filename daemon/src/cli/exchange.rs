@@ -9,8 +9,8 @@ use std::time::Instant;
 use roomd_proto::handshake::HEARTBEAT;
 use roomd_shim::Link;
 
+use crate::api::control::{Done, Order, Report};
 use crate::core::view::View;
-use crate::doors::terminal::{Done, Order, Report};
 
 /// How many heartbeats the daemon may miss once the order's own time is up.
 const MISSED_WHEN_OVERDUE: u32 = 3;

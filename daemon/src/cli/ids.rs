@@ -6,8 +6,8 @@ use serde_json::json;
 use super::link::Daemon;
 use super::output::Output;
 use crate::core::view::{Render, View};
-use crate::toolsets::follow::ids::Completed;
-pub use crate::toolsets::follow::ids::{Kind, WholeId};
+use crate::tools::jobs::ids::Completed;
+pub use crate::tools::jobs::ids::{Kind, WholeId};
 
 impl Daemon {
     pub fn complete(&mut self, typed: &str, kinds: &[Kind]) -> anyhow::Result<WholeId> {

@@ -11,9 +11,9 @@ use serde_json::json;
 use strum::{EnumMessage, IntoStaticStr};
 
 use super::exchange::{Exchange, is_timeout};
+use crate::api::control::{Done, Order};
 use crate::core::Error;
 use crate::core::view::View;
-use crate::doors::terminal::{Done, Order};
 
 /// How many daemons may die under one order in quick succession.
 const RESENDS: u32 = 3;

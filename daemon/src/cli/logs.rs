@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 use super::ids::Kind;
 use super::output::columns;
 use super::{Options, live};
+use crate::api::control::Done;
 use crate::core::view::View;
-use crate::doors::terminal::Done;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -7,10 +7,10 @@ use serde_json::{Value, json};
 
 use super::Options;
 use super::link::Daemon;
-use crate::core::jobs::State;
 use crate::core::view::Render;
-use crate::toolsets::follow::gaps::Gaps;
-use crate::toolsets::follow::list::{LONGEST_PAGE, Listed};
+use crate::jobs::State;
+use crate::tools::jobs::gaps::Gaps;
+use crate::tools::jobs::list::{LONGEST_PAGE, Listed};
 
 /// The limit of `--all`.
 const ALL: usize = usize::MAX;

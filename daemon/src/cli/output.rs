@@ -13,9 +13,9 @@ use rustix::termios::{QueueSelector, tcflush};
 use serde::Serialize;
 use serde_json::json;
 
+use crate::api::control::Done;
 use crate::core::view::{self, Render, Tone, View, inert};
 use crate::core::{Code, Error};
-use crate::doors::terminal::Done;
 use crate::words;
 
 pub struct Output {

@@ -8,8 +8,8 @@ use rustix::fs::{FileType, fstat, tell};
 use rustix::io::{ioctl_fionread, retry_on_intr};
 
 use super::output::note;
+use crate::backends::cloudroom::names::PROMPT_BYTES;
 use crate::core::Error;
-use crate::toolsets::cloudroom::names::PROMPT_BYTES;
 
 /// How long the command before this one in a pipeline gets to write its first byte.
 const PIPE_WAIT: Duration = Duration::from_secs(2);

@@ -11,9 +11,9 @@ use super::link::Daemon;
 use super::output::{note, print};
 use super::wait::{Patience, Wait};
 use super::{Options, prompt};
+use crate::backends::cloudroom::message::{SPAWN, TELL};
+use crate::backends::cloudroom::names::Mode;
 use crate::core::view;
-use crate::toolsets::cloudroom::message::{SPAWN, TELL};
-use crate::toolsets::cloudroom::names::Mode;
 
 #[derive(clap::Args, Serialize)]
 pub struct Spawn {

@@ -12,11 +12,11 @@ use serde_json::json;
 use super::Options;
 use super::link::Daemon;
 use super::output::print;
-use crate::core::jobs::State;
+use crate::backends::cloudroom::is_outage;
 use crate::core::view::{View, inert};
 use crate::core::{Code, Error};
-use crate::toolsets::cloudroom::is_outage;
-use crate::toolsets::follow::gaps::Gaps;
+use crate::jobs::State;
+use crate::tools::jobs::gaps::Gaps;
 
 /// A status bar must not hang on a Cloudroom that does.
 const PATIENCE: Duration = Duration::from_secs(5);

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::Options;
 use super::ids::{Kind, WholeId};
-use crate::core::desk::TOOLSETS;
+use crate::core::registry::TOOLSETS;
 
 #[derive(clap::Args, Serialize)]
 pub struct Args {

@@ -11,9 +11,9 @@ use serde_json::json;
 use super::ids::Kind;
 use super::link::Daemon;
 use super::{Options, live, output};
-use crate::core::jobs::State;
+use crate::api::control::Done;
 use crate::core::view::{self, Tone, inert};
-use crate::doors::terminal::Done;
+use crate::jobs::State;
 
 #[derive(clap::Args)]
 #[command(after_help = "\

@@ -13,12 +13,12 @@ use super::link::Daemon;
 use super::live::{Live, Place};
 use super::ls::Filter;
 use super::output::Size;
+use crate::api::control::Order;
 use crate::core::consent::Pending;
-use crate::core::jobs::State;
 use crate::core::view::{self, Line, Render, Tone, View};
 use crate::core::{Code, Error};
-use crate::doors::terminal::Order;
-use crate::toolsets::follow::list::{LONGEST_PAGE, Listed};
+use crate::jobs::State;
+use crate::tools::jobs::list::{LONGEST_PAGE, Listed};
 use crate::words;
 
 #[derive(clap::Args)]

@@ -11,9 +11,9 @@ use serde::Serialize;
 use uuid::Uuid;
 
 use super::clock::{self, Millis};
-use super::jobs::Jobs;
 use super::settings::{BadSetting, Settings};
-use super::{Core, Toolset, desk};
+use super::{Core, Toolset, registry};
+use crate::jobs::Jobs;
 
 /// An agent or a terminal that has passed the file challenge.
 pub struct Caller {
@@ -65,7 +65,8 @@ impl Caller {
 
     /// Its variables, less the secrets that are for roomd alone.
     pub fn child_environment(&self) -> impl Iterator<Item = (&str, &str)> {
-        let secrets = Vec::from_iter(desk::variables(self.core.toolsets).filter(|one| one.secret));
+        let secrets =
+            Vec::from_iter(registry::variables(self.core.toolsets).filter(|one| one.secret));
         let is_secret = move |name: &str| secrets.iter().any(|secret| secret.covers(name));
         self.environment.iter().filter(move |(name, _)| !is_secret(name))
     }
@@ -86,7 +87,7 @@ impl Caller {
 
     /// Terminal commands need the default toolsets, whatever the agents are given.
     pub fn toolsets(&self) -> Result<Vec<&'static dyn Toolset>, BadSetting> {
-        let chosen = desk::chosen(self.settings(), self.core.toolsets)?;
+        let chosen = registry::chosen(self.settings(), self.core.toolsets)?;
         let is_on = |toolset: &&dyn Toolset| {
             (self.is_person() && toolset.on_by_default())
                 || chosen.iter().any(|other| other.name() == toolset.name())

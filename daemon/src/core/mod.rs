@@ -9,14 +9,13 @@ pub mod caller;
 pub mod child;
 pub mod clock;
 pub mod consent;
-pub mod desk;
 pub mod error;
-pub mod feed;
+pub mod events;
 pub mod input;
-pub mod jobs;
 pub mod journal;
-pub mod lanes;
 pub mod lifetime;
+pub mod locks;
+pub mod registry;
 pub mod route;
 mod schema;
 pub mod settings;
@@ -45,12 +44,12 @@ pub struct Core {
     pub paths: Paths,
     pub toolsets: &'static [&'static dyn Toolset],
     pub journal: journal::Journal,
-    pub lanes: lanes::Lanes,
+    pub lanes: locks::Lanes,
     pub writes: write::Writes,
     pub callers: caller::Callers,
     pub lifetime: lifetime::Lifetime,
     pub program: lifetime::Program,
-    pub feed: feed::Feed,
+    pub feed: events::Feed,
     pub started_at: clock::Millis,
     shared: Mutex<HashMap<TypeId, &'static (dyn Any + Send + Sync)>>,
 }

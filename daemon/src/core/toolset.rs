@@ -1,4 +1,4 @@
-//! What a toolset gives the daemon. Each is a unit struct, and a row in `toolsets::ALL`.
+//! What a toolset gives the daemon. Each is a unit struct, and a row in `tools::ALL`.
 
 use std::sync::Arc;
 
@@ -7,10 +7,10 @@ use axum::routing::MethodRouter;
 use serde::{Deserialize, Serialize};
 
 use super::error::CodeRow;
-use super::jobs::Jobs;
 use super::settings::{BadSetting, Variable};
 use super::tool::{Bound, Session};
 use super::{Caller, Core, Tool};
+use crate::jobs::Jobs;
 
 #[async_trait]
 pub trait Toolset: Send + Sync {

@@ -22,7 +22,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use self::instance::Instance;
 use crate::core::Core;
 use crate::core::lifetime::Exit;
-use crate::{doors, toolsets};
+use crate::{api, tools};
 
 /// How long an exit waits for the answers to writes that have left. The rest are settled later.
 const DRAIN: Duration = Duration::from_secs(20);
@@ -70,7 +70,7 @@ impl Serve {
 
         // One thread: the work is waiting, and a hand-over between threads costs more than most calls.
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let core = Core::start(paths.clone(), toolsets::ALL);
+        let core = Core::start(paths.clone(), tools::ALL);
         let successor = runtime.block_on(self.live(core, &instance, listener))?;
 
         // With the start lock held, old shims wait for the successor and cannot start their own.
@@ -101,7 +101,7 @@ impl Serve {
             });
         }
         listener.set_nonblocking(true)?;
-        tokio::spawn(doors::http::serve(core, UnixListener::from_std(listener)?));
+        tokio::spawn(api::http::serve(core, UnixListener::from_std(listener)?));
         instance.watch(core);
         tokio::spawn(keep_house(core));
         if self.detached {

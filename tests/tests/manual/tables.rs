@@ -6,8 +6,8 @@ use std::{env, fs};
 
 use roomd::core::error::{CodeRow, codes};
 use roomd::core::settings::Variable;
-use roomd::core::{Code, desk};
-use roomd::toolsets::ALL;
+use roomd::core::{Code, registry};
+use roomd::tools::ALL;
 use roomd_tests::World;
 use serde_json::Value;
 
@@ -70,13 +70,13 @@ fn blocks() -> Blocks {
     for tool in World::new().agent().tools() {
         blocks.insert(format!("tool {}", tool["name"].as_str().unwrap()), tool_block(&tool));
     }
-    blocks.insert("variables general".into(), variables_table(desk::variables(&[])));
+    blocks.insert("variables general".into(), variables_table(registry::variables(&[])));
     for toolset in ALL.iter().filter(|toolset| !toolset.variables().is_empty()) {
         let table = variables_table(toolset.variables().iter().copied());
         blocks.insert(format!("variables {}", toolset.name()), table);
     }
     blocks.insert("codes core".into(), codes_table(codes::<Code>()));
-    let of_cloudroom = codes::<roomd::toolsets::cloudroom::Code>();
+    let of_cloudroom = codes::<roomd::backends::cloudroom::Code>();
     blocks.insert("codes cloudroom".into(), codes_table(of_cloudroom));
     blocks
 }

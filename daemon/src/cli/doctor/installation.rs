@@ -5,11 +5,11 @@ use std::path::Path;
 use anyhow::ensure;
 use roomd_proto::paths::Paths;
 
+use crate::api::control::Order;
 use crate::cli::link::Daemon;
 use crate::cli::output::tilde;
 use crate::cli::{program, setup};
 use crate::core::toolset::Check;
-use crate::doors::terminal::Order;
 
 /// Below this, a journal write may soon fail, and then nothing is sent.
 const LOW_DISK_MIB: u64 = 100;

@@ -11,9 +11,9 @@ use serde::Serialize;
 use self::settings::Setting;
 use super::link::Daemon;
 use super::{Options, service};
+use crate::api::control::Order;
 use crate::core::toolset::{Check, Health};
 use crate::core::view::{self, Line, Tone, View};
-use crate::doors::terminal::Order;
 use crate::words;
 
 #[derive(clap::Args)]

@@ -9,11 +9,11 @@ use serde::Serialize;
 
 use crate::cli::output::tilde;
 use crate::cli::setup::settings::is_secret;
-use crate::core::desk;
+use crate::core::registry;
 use crate::core::settings::{Settings, Variable};
 use crate::core::toolset::Check;
 use crate::core::view::{self, Line, View};
-use crate::toolsets;
+use crate::tools;
 
 #[derive(Serialize)]
 pub struct Setting {
@@ -25,14 +25,14 @@ pub struct Setting {
 
 /// Every variable that is set, and the defaults of the toolsets that are on.
 pub fn list(environment: &Environment) -> Vec<Setting> {
-    let chosen = desk::chosen(Settings(environment), toolsets::ALL).unwrap_or_default();
+    let chosen = registry::chosen(Settings(environment), tools::ALL).unwrap_or_default();
     let on = chosen.iter().map(|toolset| toolset.name()).collect::<Vec<_>>().join(",");
     let describe = |Variable { name, default, .. }| {
         let (value, source) = match environment.get(name) {
             Some(value) => (value, environment.file_of(name).map_or("environment".into(), tilde)),
-            None if name == desk::TOOLSETS.name => (on.as_str(), "default".to_owned()),
+            None if name == registry::TOOLSETS.name => (on.as_str(), "default".to_owned()),
             None if default.is_empty() => return None,
-            None if desk::variables(&chosen).all(|used| used.name != name) => return None,
+            None if registry::variables(&chosen).all(|used| used.name != name) => return None,
             None => (default, "default".to_owned()),
         };
         let value = if is_secret(name, value) { "(hidden)" } else { value };
@@ -40,7 +40,7 @@ pub fn list(environment: &Environment) -> Vec<Setting> {
     };
     // Toolsets may share a variable.
     let mut seen = BTreeSet::new();
-    desk::variables(toolsets::ALL)
+    registry::variables(tools::ALL)
         .filter(|one| seen.insert(one.name))
         .filter_map(describe)
         .collect()
@@ -52,7 +52,7 @@ pub fn table(settings: &[Setting]) -> View {
 }
 
 pub fn differ(ours: &Environment, theirs: &Environment) -> bool {
-    desk::variables(toolsets::ALL).any(|one| ours.get(one.name) != theirs.get(one.name))
+    registry::variables(tools::ALL).any(|one| ours.get(one.name) != theirs.get(one.name))
 }
 
 /// Settings files that hold a secret and that other users can read.

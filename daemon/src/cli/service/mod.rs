@@ -16,9 +16,9 @@ use super::link::Daemon;
 use super::output::tilde;
 use super::setup::document::write_file;
 use super::{Options, doctor};
+use crate::api::control::Order;
 use crate::core::toolset::{Check, Health};
 use crate::core::view::{self, View};
-use crate::doors::terminal::Order;
 use crate::words;
 
 #[derive(clap::Args)]

@@ -292,7 +292,7 @@ impl Root {
 mod tests {
     use super::*;
 
-    const GUARD: &str = include_str!("../../toolsets/tasks/guard/secrets.ts");
+    const GUARD: &str = include_str!("../../backends/pi/guard/secrets.ts");
 
     /// Whether one of the guard's `NAMES` is a run of this path's components.
     fn is_named(path: &str) -> bool {

@@ -24,7 +24,7 @@ use self::registration::Found;
 use self::report::{Done, Outcome, Report};
 use super::Options;
 use super::output::{ask, has_terminal};
-use crate::core::desk::TOOLSETS;
+use crate::core::registry::TOOLSETS;
 
 #[derive(clap::Args)]
 pub struct Args {

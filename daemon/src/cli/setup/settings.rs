@@ -8,9 +8,9 @@ use roomd_proto::handshake::Role;
 use roomd_shim::Client;
 
 use super::entry::Launch;
-use crate::core::desk::{self, Desk};
+use crate::core::registry::{self, Desk};
 use crate::core::{Caller, Core};
-use crate::toolsets;
+use crate::tools;
 
 pub const KEEP_IN_FILE: &str = "Put them in ~/.config/roomd/env, which every agent reads.";
 
@@ -19,7 +19,7 @@ const SECRET_WORDS: [&str; 7] =
 
 /// A variable of roomd's says whether it is secret. Any other is judged by its name.
 pub fn is_secret(name: &str, value: &str) -> bool {
-    let by_name = match desk::variables(toolsets::ALL).find(|known| known.covers(name)) {
+    let by_name = match registry::variables(tools::ALL).find(|known| known.covers(name)) {
         Some(known) => known.secret,
         None => name.to_uppercase().split('_').any(|word| SECRET_WORDS.contains(&word)),
     };
@@ -63,7 +63,7 @@ impl Launch {
 
     fn withholds(&self, name: &str) -> bool {
         self.forwarded.as_ref().is_some_and(|forwarded| forwarded.iter().all(|one| one != name))
-            && desk::variables(toolsets::ALL).any(|known| known.covers(name))
+            && registry::variables(tools::ALL).any(|known| known.covers(name))
     }
 
     /// Whether [`Self::environment`] is the whole story, or the client has a part in it.
@@ -82,7 +82,7 @@ fn validate(environment: Environment) -> anyhow::Result<()> {
     // entry in a stranger's repository cannot send the person's token anywhere.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let _entered = runtime.enter();
-    Desk::open(&Caller::join(Core::start(paths, toolsets::ALL), hello, None))?;
+    Desk::open(&Caller::join(Core::start(paths, tools::ALL), hello, None))?;
     Ok(())
 }
 

@@ -8,10 +8,10 @@ use anyhow::Context;
 use super::document::write_file;
 use super::entry::Launch;
 use super::report::Outcome;
-use crate::core::desk;
+use crate::core::registry;
 use crate::core::settings::Settings;
 use crate::core::toolset::Skill;
-use crate::toolsets;
+use crate::tools;
 
 /// Codex may show the model nothing of a skill but its name.
 const HAND_OFF: Skill = Skill { name: "cloudroom-handoff", text: include_str!("SKILL.md") };
@@ -23,7 +23,7 @@ const STAMP: &str =
 /// Leaves in `folder` the skills that these entries call for, and none of our others.
 pub fn sync(folder: &Path, entries: &[Launch]) -> anyhow::Result<Vec<(Outcome, PathBuf)>> {
     let wanted: Vec<&str> = entries.iter().flat_map(skills_of).map(|skill| skill.name).collect();
-    let of_toolsets = toolsets::ALL.iter().filter_map(|toolset| toolset.skill());
+    let of_toolsets = tools::ALL.iter().filter_map(|toolset| toolset.skill());
 
     let mut changes = Vec::new();
     for skill in [HAND_OFF].into_iter().chain(of_toolsets) {
@@ -38,7 +38,7 @@ pub fn sync(folder: &Path, entries: &[Launch]) -> anyhow::Result<Vec<(Outcome, P
 
 fn skills_of(entry: &Launch) -> Vec<Skill> {
     let environment = entry.environment().unwrap_or_default();
-    let chosen = desk::chosen(Settings(&environment), toolsets::ALL).unwrap_or_default();
+    let chosen = registry::chosen(Settings(&environment), tools::ALL).unwrap_or_default();
     [HAND_OFF].into_iter().chain(chosen.iter().filter_map(|toolset| toolset.skill())).collect()
 }
 

@@ -10,8 +10,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Awaited, Request, digest};
 use crate::core::journal::{Draft, Entry, RequestId, Stage};
-use crate::core::lanes::{Lane, LaneName};
 use crate::core::lifetime::{Busy, Work};
+use crate::core::locks::{Lane, LaneName};
 use crate::core::store::Durability;
 use crate::core::{Call, Core, Result, consent};
 

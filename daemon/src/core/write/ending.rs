@@ -3,7 +3,7 @@
 
 use super::{Attempt, Recorded};
 use crate::core::journal::Stage;
-use crate::core::lanes::LaneName;
+use crate::core::locks::LaneName;
 use crate::core::{Code, Error, Result};
 
 const REPEAT_TO_LEARN: &str = "It may have taken effect. Repeat the call with this request_id: \

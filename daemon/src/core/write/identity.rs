@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Attempt, Retry, Write, Writes};
 use crate::core::journal::{Draft, Entry, Journal, RequestId};
-use crate::core::lanes::Lane;
+use crate::core::locks::Lane;
 use crate::core::{Call, Code, Error, Result};
 
 pub(super) const REQUEST_LANE: &str = "request";

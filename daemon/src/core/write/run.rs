@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::identity::REQUEST_LANE;
 use super::{Attempt, Recorded, Settled, Write};
 use crate::core::journal::{Entry, Outcome, Stage};
-use crate::core::lanes::LaneName;
+use crate::core::locks::LaneName;
 use crate::core::{Code, Core, Error, Result};
 
 pub(super) async fn run<W: Write>(write: W, attempt: Arc<Attempt>) -> Result<Recorded<W::Output>> {

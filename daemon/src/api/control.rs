@@ -1,0 +1,248 @@
+//! The door of the `roomd` command: one [`Order`] at a time, answered by [`Report`]s.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::join_all;
+use roomd_proto::handshake::HEARTBEAT;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, WriteHalf};
+use tokio::sync::Mutex;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use super::connect::{Stream, receive, send};
+use crate::core::consent::Verdict;
+use crate::core::lifetime::Exit;
+use crate::core::registry::{self, Desk};
+use crate::core::settings::BadSetting;
+use crate::core::status::Status;
+use crate::core::tool::{Answer, Spec};
+use crate::core::toolset::Check;
+use crate::core::view::{self, View};
+use crate::core::{Call, Caller, Code, Error, Result};
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Order {
+    Call {
+        /// Stays the same when the order is sent again after a restart.
+        tag: u64,
+        tool: String,
+        arguments: Map<String, Value>,
+        /// Lifts the limits on how long a wait may last, and on how much it answers.
+        patience: Option<Duration>,
+        /// How long after connecting the command sent it. The call's time counts from then.
+        #[serde(default)]
+        sent_after: Option<Duration>,
+    },
+    /// Lists the tools that an agent with these settings could call.
+    Tools,
+    Status,
+    /// Gives a list of [`Check`]s.
+    Checks,
+    /// Gives a list of [`Check`]s that hold nothing private.
+    Contract,
+    /// Gives a list of [`Pending`](crate::core::consent::Pending) questions.
+    Questions,
+    /// Gives false if the question is no longer open.
+    Decide {
+        digest: String,
+        verdict: Verdict,
+    },
+    Shutdown,
+    /// Like `Shutdown`, but not before the local tasks have ended.
+    Retire,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Report {
+    Progress(View),
+    Done(Done),
+    Failed(Error),
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Done {
+    pub data: Value,
+    pub view: View,
+}
+
+impl Done {
+    fn data(data: impl Serialize) -> Self {
+        Self { data: json!(data), view: View::new() }
+    }
+}
+
+impl From<Answer> for Done {
+    fn from(answer: Answer) -> Self {
+        Self { view: answer.view(), data: answer.data }
+    }
+}
+
+struct Door {
+    caller: Arc<Caller>,
+    desk: Result<Desk, BadSetting>,
+    hang_up: CancellationToken,
+    opened: Instant,
+    writer: Mutex<WriteHalf<Stream>>,
+}
+
+pub(super) async fn serve(
+    caller: Arc<Caller>,
+    desk: Result<Desk, BadSetting>,
+    stream: Stream,
+) -> io::Result<()> {
+    let (reader, writer) = tokio::io::split(stream);
+    let door = Door {
+        caller,
+        desk,
+        hang_up: CancellationToken::new(),
+        opened: Instant::now(),
+        writer: Mutex::new(writer),
+    };
+    let _cancel_on_return = door.hang_up.drop_guard_ref();
+    let mut reader = tokio::io::BufReader::new(reader);
+
+    while let Some(order) = receive(&mut reader).await? {
+        let mut call = None;
+        let is_last = matches!(order, Order::Shutdown | Order::Retire);
+        let result = tokio::select! {
+            biased;
+            result = door.obey(order, &mut call) => result,
+            // The command sends nothing while it waits, so this is its end.
+            _ = reader.fill_buf() => return Ok(()),
+            lost = door.send_heartbeats() => return lost,
+        };
+        door.report(&result.map_or_else(Report::Failed, Report::Done)).await?;
+        if is_last {
+            // The command now waits for the daemon's exit to close the connection.
+            return door.send_heartbeats().await;
+        }
+        if let Some(awaited) = call.and_then(|call| call.take_leftovers().awaited) {
+            let core = door.caller.core;
+            core.writes.delivered(&core.journal, awaited.id.clone());
+        }
+    }
+    Ok(())
+}
+
+impl Door {
+    async fn report(&self, report: &Report) -> io::Result<()> {
+        send(&mut *self.writer.lock().await, report).await
+    }
+
+    /// Goes on until the command has gone. Spaces before a line of JSON trouble no reader.
+    async fn send_heartbeats(&self) -> io::Result<()> {
+        loop {
+            tokio::time::sleep(HEARTBEAT).await;
+            self.writer.lock().await.write_all(b" ").await?;
+        }
+    }
+
+    async fn obey(&self, order: Order, made: &mut Option<Call>) -> Result<Done> {
+        let core = self.caller.core;
+        match order {
+            Order::Call { tag, tool, arguments, patience, sent_after } => {
+                let call =
+                    made.insert(Call::new(&self.caller, &tag.to_string(), self.hang_up.clone()));
+                call.patience = patience;
+                if let Some(made) = sent_after.and_then(|time| self.opened.checked_add(time)) {
+                    call.made_at(made);
+                }
+                self.call(call, &tool, arguments).await
+            }
+            Order::Tools => self.tools(),
+            Order::Status => Answer::new(Status::of(core)).map(Done::from),
+            Order::Checks => Ok(Done::data(self.checks().await)),
+            Order::Contract => self.contract().await.map(Done::data),
+            Order::Questions => core.journal.pending_questions().await.map(Done::data),
+            Order::Decide { digest, verdict } => {
+                core.journal.answer_question(digest, verdict).await.map(Done::data)
+            }
+            Order::Retire => {
+                core.lifetime.ask(Exit::WhenIdle { successor: None });
+                Ok(Done::data(()))
+            }
+            Order::Shutdown => {
+                core.lifetime.ask(Exit::Now);
+                Ok(Done::data(()))
+            }
+        }
+    }
+
+    fn desk(&self) -> Result<&Desk> {
+        self.desk.as_ref().map_err(|bad| Error::new(Code::InvalidSettings, bad))
+    }
+
+    fn tools(&self) -> Result<Done> {
+        let desk = self.desk()?;
+        let describe = |Spec { name, description, schema, .. }: &Spec| json!({ "name": name, "description": description, "input_schema": schema });
+        let row = |spec: &Spec| [spec.name.into(), view::text(spec.description).into()];
+        Ok(Done {
+            data: json!({ "tools": public_tools(desk).map(describe).collect::<Value>() }),
+            view: View::new().table(["Tool", "What it does"], public_tools(desk).map(row)),
+        })
+    }
+
+    async fn call(
+        &self,
+        call: &mut Call,
+        tool: &str,
+        arguments: Map<String, Value>,
+    ) -> Result<Done> {
+        let desk = self.desk()?;
+        let tool = desk.tool(tool).ok_or_else(|| {
+            let known: Vec<&str> = public_tools(desk).map(|spec| spec.name).collect();
+            Error::invalid("tool", format!("must be one of: {}", known.join(", ")))
+                .guide("ROOMD_TOOLSETS turns on other toolsets.")
+        })?;
+        let mut progress = call.watch_progress();
+        let mut running = std::pin::pin!(tool.run(call, arguments));
+        loop {
+            tokio::select! {
+                biased;
+                answer = &mut running => return answer.map(Done::from),
+                Ok(()) = progress.changed() => {
+                    let view = progress.borrow_and_update().view.clone();
+                    let _ = self.report(&Report::Progress(view)).await;
+                }
+            }
+        }
+    }
+
+    async fn checks(&self) -> Vec<Check> {
+        let mut checks = vec![match self.caller.core.journal.list(Default::default()).await {
+            Ok(_) => Check::ok("journal", self.caller.core.paths.journal().display()),
+            Err(error) => Check::failed("journal", &error, error.guidance().unwrap_or_default()),
+        }];
+        if let Err(bad) = &self.desk {
+            checks.push(Check::failed(
+                "settings",
+                bad,
+                "Correct it or unset it, then restart your agents.",
+            ));
+            return checks;
+        }
+        // Not the terminal's own toolsets: someone who turned Cloudroom off need not have it.
+        let toolsets =
+            registry::chosen(self.caller.settings(), self.caller.core.toolsets).unwrap_or_default();
+        let found = join_all(toolsets.iter().map(|toolset| toolset.checks(&self.caller))).await;
+        checks.extend(found.into_iter().flatten());
+        checks
+    }
+
+    async fn contract(&self) -> Result<Vec<Check>> {
+        self.desk()?;
+        let toolsets = self.caller.toolsets().unwrap_or_default();
+        let found = join_all(toolsets.iter().map(|toolset| toolset.contract(&self.caller))).await;
+        Ok(found.into_iter().flatten().collect())
+    }
+}
+
+fn public_tools(desk: &Desk) -> impl Iterator<Item = &'static Spec> {
+    desk.tools.iter().map(|tool| tool.spec).filter(|spec| !spec.person_only)
+}

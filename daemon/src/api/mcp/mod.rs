@@ -1,0 +1,186 @@
+//! The MCP door, for both protocol eras.
+
+mod forms;
+mod transport;
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
+    ListToolsResult, MetaObject, PaginatedRequestParams, ProgressNotificationParam,
+    ServerCapabilities, ServerConfig, SubscriptionFilter, ToolAnnotations,
+};
+use rmcp::service::RequestContext;
+use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
+use roomd_proto::handshake::RECEIPT_KEY;
+use roomd_proto::limits::CALLS_IN_FLIGHT;
+use serde_json::Map;
+use tokio::sync::{Semaphore, watch};
+use tokio_util::sync::CancellationToken;
+
+use self::forms::{Forms, Next};
+use self::transport::{Ledger, MadeAt, Wire};
+use super::connect::Stream;
+use crate::core::call::Progress;
+use crate::core::registry::Desk;
+use crate::core::tool::{Answer, Bound, Spec};
+use crate::core::{Call, Code, Effect, Error, Result};
+
+type Context = RequestContext<RoleServer>;
+
+struct Door {
+    desk: Desk,
+    forms: Forms,
+    ledger: Arc<Ledger>,
+    in_flight: Semaphore,
+}
+
+pub(super) async fn serve(desk: Desk, stream: Stream) {
+    let (hang_up, ledger) = (CancellationToken::new(), Arc::new(Ledger::default()));
+    let wire = Wire::new(desk.caller.core, stream, ledger.clone(), hang_up.clone());
+    let door = Door {
+        forms: Forms::new(desk.form_timeout),
+        desk,
+        ledger,
+        in_flight: Semaphore::new(CALLS_IN_FLIGHT),
+    };
+    if let Ok(running) = door.serve_with_ct(wire, hang_up).await {
+        let _ = running.waiting().await;
+    }
+}
+
+impl ServerHandler for Door {
+    fn get_info(&self) -> ServerConfig {
+        ServerConfig::new(
+            ServerCapabilities::builder().enable_tools().enable_tool_list_changed().build(),
+        )
+        .with_server_info(Implementation::new("roomd", roomd_proto::version().to_string()))
+        .with_instructions(&self.desk.instructions)
+    }
+
+    /// The list changes only with an upgrade, which the shim announces.
+    fn accepted_subscription_filter(
+        &self,
+        requested: &SubscriptionFilter,
+    ) -> Option<SubscriptionFilter> {
+        Some(requested.clone())
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        context: Context,
+    ) -> Result<ListToolsResult, ErrorData> {
+        self.learn_name(&context);
+        Ok(ListToolsResult::with_all_items(
+            self.desk.tools.iter().map(|tool| describe(tool.spec)).collect(),
+        ))
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        context: Context,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let Some(tool) = self.desk.tool(&request.name) else {
+            return Err(ErrorData::invalid_params(format!("Unknown tool: {}", request.name), None));
+        };
+        let Ok(_place) = self.in_flight.try_acquire() else {
+            let busy = Error::new(
+                Code::Overloaded,
+                format!("{CALLS_IN_FLIGHT} calls are under way already."),
+            );
+            return Ok(render(tool.spec, Err(busy)).into());
+        };
+        self.learn_name(&context);
+        let mut call = Call::new(&self.desk.caller, &context.id.to_string(), context.ct.clone());
+        call.age = self.ledger.take_age(&context.id);
+        let progress = call.watch_progress();
+        Ok(tokio::select! {
+            biased;
+            response = self.answer(tool, call, request, &context) => response,
+            never = relay(progress, &context) => match never {},
+        })
+    }
+}
+
+impl Door {
+    fn learn_name(&self, context: &Context) {
+        self.desk.caller.introduce(|| context.client_info().map(|client| client.name));
+    }
+
+    /// Runs the tool, and runs it again after each form that the person answers.
+    async fn answer(
+        &self,
+        tool: &Bound,
+        call: Call,
+        request: CallToolRequestParams,
+        context: &Context,
+    ) -> CallToolResponse {
+        let (mut call, mut may_ask) = self.forms.resume(call, &request).await;
+        if let Some(&MadeAt(made)) = context.extensions.get() {
+            call.made_at(made);
+        }
+        let arguments = request.arguments.unwrap_or_default();
+        if tool.spec.effect.is_read_only() {
+            return render(tool.spec, tool.run(&call, arguments).await).into();
+        }
+        loop {
+            let result = tool.run(&call, arguments.clone()).await;
+            let leftovers = call.take_leftovers();
+            if let Some(question) = leftovers.question.filter(|_| may_ask) {
+                match self.forms.ask(&call, &question, context).await {
+                    Next::Reply(form) => return form.into(),
+                    Next::Repeat { answered } => {
+                        (call, may_ask) = (call.resumed(question.request_id), answered)
+                    }
+                    Next::Fail => return render(tool.spec, result).into(),
+                }
+                continue;
+            }
+            let mut reply = render(tool.spec, result);
+            if let Some(awaited) = leftovers.awaited.filter(|_| !context.ct.is_cancelled()) {
+                let receipt = (RECEIPT_KEY.to_owned(), awaited.id.to_string().into());
+                reply.meta = Some(MetaObject(Map::from_iter([receipt])));
+                self.ledger.expect_receipt(context.id.clone(), awaited);
+            }
+            return reply.into();
+        }
+    }
+}
+
+fn describe(spec: &Spec) -> rmcp::model::Tool {
+    let hints = ToolAnnotations::new()
+        .read_only(spec.effect.is_read_only())
+        .destructive(spec.effect == Effect::Destructive)
+        .idempotent(spec.effect.is_read_only())
+        .open_world(true);
+    rmcp::model::Tool::new(spec.name, spec.description, spec.schema.clone()).annotate(hints)
+}
+
+/// Clients show the model either the text or the data, so each is complete.
+fn render(spec: &Spec, result: Result<Answer>) -> CallToolResult {
+    match result {
+        Ok(answer) if spec.json_as_text => CallToolResult::structured(answer.data),
+        Ok(answer) => {
+            let mut reply =
+                CallToolResult::success(vec![ContentBlock::text(answer.view().markdown())]);
+            reply.structured_content = Some(answer.data);
+            reply
+        }
+        Err(error) => CallToolResult::structured_error(error.envelope()),
+    }
+}
+
+/// Passes a call's progress on if the client asked for it. It ends by being dropped.
+async fn relay(mut progress: watch::Receiver<Progress>, context: &Context) -> Infallible {
+    while progress.changed().await.is_ok()
+        && let Some(token) = context.meta.get_progress_token()
+    {
+        let Progress { summary, step, .. } = progress.borrow_and_update().clone();
+        let note = ProgressNotificationParam::new(token, step as f64).with_message(summary);
+        let _ = context.peer.notify_progress(note).await;
+    }
+    std::future::pending().await
+}

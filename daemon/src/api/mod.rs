@@ -1,0 +1,7 @@
+//! The ways in. A door parses, calls a tool and renders; it has no rules of its own.
+
+mod connect;
+pub mod control;
+pub mod http;
+mod listener;
+mod mcp;

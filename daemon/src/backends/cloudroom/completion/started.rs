@@ -1,0 +1,200 @@
+//! The state of a job whose message has had a turn.
+
+use std::time::Duration;
+
+use super::chain::{Chain, POSSIBLE_TURN, TurnEnd};
+use super::{Basis, Evidence, Finding, PASSING_TROUBLE, cloud_error, with_hold_up};
+use crate::backends::cloudroom::model::Status;
+use crate::jobs::{State, WorkKind};
+
+/// A background command may be a server that never ends, so it holds a job as running only so long.
+const LONGEST_IDLE: Duration = Duration::from_mins(15);
+
+/// Cloudroom's own words in the error for a provider's limit. No flag tells of one.
+const PLAN_LIMIT: &str = "plan limit (not Cloudroom's)";
+const RESUMES_BY_ITSELF: &str = "Resumes at ";
+
+const MOST_WORK_SHOWN: usize = 5;
+
+pub fn judge(turn: &str, may_run_late: bool, evidence: Evidence) -> Finding {
+    let chain = Chain::read(turn, may_run_late, evidence);
+    let mut finding = match &chain.last().end {
+        Some(end) => after_turn(&chain, end, evidence),
+        None => during_turn(&chain, evidence),
+    };
+    finding.answer = match finding.standing.waiting_on.is_empty() {
+        true => chain.last().answer,
+        false => chain.turns().rev().find_map(|turn| turn.answer),
+    };
+    finding.standing.waiting_on.truncate(MOST_WORK_SHOWN);
+    finding.standing.tokens = chain.tokens();
+    finding.standing.skipped_events = chain.skipped_events;
+    finding
+}
+
+fn during_turn(chain: &Chain, evidence: Evidence) -> Finding {
+    let Evidence { situation, history, is_steady, elapsed, .. } = evidence;
+    let (turn, shown) = (chain.last(), &situation.shown);
+    let is_idle = is_steady && shown.thread.status == Status::Idle;
+    let is_in_error = is_steady && shown.thread.status == Status::Error;
+
+    // The app shows a sleeping sandbox's thread as idle before it fetches the events that it missed.
+    if is_idle && !turn.is_overtaken && shown.may_be_asleep() && !shown.thread.is_archived() {
+        let catching_up = Finding::new(State::Running, Basis::Seen)
+            .because("The sandbox may be asleep. Cloudroom is fetching its last events.");
+        if let Some(finding) = catching_up.for_at_most(PASSING_TROUBLE, elapsed.watched) {
+            return finding;
+        }
+    }
+    if turn.is_overtaken || is_idle || (is_in_error && chain.skipped_events > 0) {
+        let cause = match turn.error {
+            _ if chain.skipped_events > 0 => {
+                "The event that tells may be one that was skipped.".into()
+            }
+            Some(error) => format!("Its last error was: {error}"),
+            None => "The sandbox slept, its agent was lost, or the thread was archived.".into(),
+        };
+        return Finding::new(State::Unknown, Basis::Seen)
+            .because(format!("Its turn never reported an end. {cause}"));
+    }
+    if is_in_error {
+        let mut finding = Finding::new(State::Failed, Basis::Proved);
+        finding.standing.error = turn.error.map(str::to_owned).or_else(|| cloud_error(shown));
+        return finding;
+    }
+
+    let mut finding = Finding::new(State::Running, Basis::Seen);
+    finding.standing.activity = history.activity.clone();
+    if !chain.later.is_empty() {
+        finding.standing.waiting_on = chain.open_work();
+        finding.standing.waiting_on.push(WorkKind::Continuation.into());
+    }
+    with_hold_up(finding, evidence)
+}
+
+fn after_turn(chain: &Chain, end: &TurnEnd, evidence: Evidence) -> Finding {
+    let failure = failure_reason(chain, end);
+    if matches!(end.state, State::Completed | State::Failed) {
+        let unfinished = before_provider_resumes(chain, end, failure.as_deref(), evidence)
+            .or_else(|| with_open_work(chain, end, evidence))
+            .or_else(|| before_next_turn(chain, evidence));
+        if let Some(finding) = unfinished {
+            return finding;
+        }
+    }
+
+    let basis = if end.state.is_final() { Basis::Proved } else { Basis::Seen };
+    let mut finding = Finding::new(end.state, basis);
+    finding.standing.duration_ms = chain.first.started_at.map(|began| (end.at - began).max(0));
+    finding.standing.error = match end.state {
+        State::Unknown => Some("Its turn ended with a status that roomd does not know.".into()),
+        State::Completed if chain.last().is_answer_lost => {
+            Some("Its last message could not be read. Open the thread in Cloudroom.".into())
+        }
+        State::Completed if chain.last().has_lost_task => Some(
+            "Its background command was stopped, perhaps as the sandbox went to sleep. \
+             The answer is from before that."
+                .into(),
+        ),
+        _ => failure,
+    };
+    finding
+}
+
+fn failure_reason(chain: &Chain, end: &TurnEnd) -> Option<String> {
+    if end.state != State::Failed {
+        return None;
+    }
+    let own = match chain.last().error {
+        Some(error) if error.contains(PLAN_LIMIT) => Some(error),
+        error => end.error.or(error),
+    };
+    // Cloudroom leaves out an error that equals the thread's last one.
+    let repeated = || {
+        let error = chain.turns().rev().find_map(|turn| turn.error).or_else(|| {
+            // A limit that a turn has got past since is over.
+            let (error, has_worked_since) = chain.earlier_error()?;
+            (!has_worked_since || !error.contains(PLAN_LIMIT)).then_some(error)
+        })?;
+        Some(format!("Cloudroom gave no new reason. The thread's last error was: {error}"))
+    };
+    own.map(str::to_owned).or_else(repeated)
+}
+
+/// A turn that failed on a provider's limit is resumed by Cloudroom, unless the thread moves on.
+fn before_provider_resumes(
+    chain: &Chain,
+    end: &TurnEnd,
+    failure: Option<&str>,
+    evidence: Evidence,
+) -> Option<Finding> {
+    let shown = &evidence.situation.shown;
+    let has_moved_on = chain.last().is_overtaken || shown.thread.is_archived();
+    if end.state != State::Failed || has_moved_on || shown.cloud.paused == Some(true) {
+        return None;
+    }
+    if let Some(limit) = failure.filter(|reason| reason.contains(PLAN_LIMIT)) {
+        let when = if limit.contains(RESUMES_BY_ITSELF) {
+            ""
+        } else {
+            " once the person switches accounts"
+        };
+        let reason =
+            format!("Cloudroom will resume it{when}, so a retry would do the work twice. {limit}");
+        return Some(Finding::new(State::Paused, Basis::Seen).because(reason));
+    }
+    // For Codex, the error that names the limit comes a moment after the turn's end.
+    if shown.thread.is_at_rest() && evidence.elapsed.is_confirmed {
+        return None;
+    }
+    Finding::new(State::Running, Basis::Seen).for_at_most(POSSIBLE_TURN, evidence.elapsed.quiet)
+}
+
+fn with_open_work(chain: &Chain, end: &TurnEnd, evidence: Evidence) -> Option<Finding> {
+    let Evidence { situation, elapsed, .. } = evidence;
+    let shown = &situation.shown;
+    let mut finding = Finding::new(State::Running, Basis::Seen);
+    let work = chain.open_work();
+    if work.is_empty() {
+        // A child of this turn would show only in a list that was read after the turn's end.
+        return (situation.children.after_seq < end.seq).then_some(finding);
+    }
+
+    // An idle child is open only for its own background commands.
+    let has_working_agent = work.iter().any(|work| work.kind == WorkKind::BackgroundAgent)
+        || chain.open_children().any(|child| !child.is_at_rest());
+    let can_idle_for_ever = shown.thread.is_at_rest() && !has_working_agent;
+    finding.standing.waiting_on = work;
+    if shown.thread.is_archived() {
+        return Some(
+            finding.held(State::Unknown, "The thread was archived before its work ended."),
+        );
+    }
+    if let Some(child) = chain.open_children().find(|child| child.needs_input()) {
+        let reason = format!("The person has to open {} in Cloudroom, and answer it.", child.id);
+        return Some(finding.held(State::NeedsInput, reason));
+    }
+    if shown.thread.is_at_rest() && shown.cloud.paused == Some(true) {
+        let reason = "The thread was stopped before its work ended. A thread_tell resumes it.";
+        return Some(finding.held(State::Paused, reason));
+    }
+    if can_idle_for_ever {
+        let reason = "The thread has been idle for 15 minutes, with work still open. That may be \
+            a server that never ends. If it does end, the job goes on.";
+        let paused = finding.clone().held(State::Paused, reason);
+        finding = finding.for_at_most(LONGEST_IDLE, elapsed.idle).unwrap_or(paused);
+    }
+    Some(with_hold_up(finding, evidence))
+}
+
+/// Its work has ended, and Cloudroom has yet to open the turn that deals with the result.
+fn before_next_turn(chain: &Chain, evidence: Evidence) -> Option<Finding> {
+    let shown = &evidence.situation.shown;
+    let within = chain.expected_turn().filter(|_| !shown.thread.is_archived())?;
+    let mut finding = Finding::new(State::Running, Basis::Seen);
+    finding.standing.waiting_on = vec![WorkKind::Continuation.into()];
+    if shown.thread.is_at_rest() && shown.cloud.reconnecting != Some(true) {
+        return finding.for_at_most(within, evidence.elapsed.quiet);
+    }
+    Some(with_hold_up(finding, evidence))
+}

@@ -1,0 +1,84 @@
+//! Reading an opened thread, with what was last known standing in while Cloudroom cannot be read.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::timeout;
+
+use super::completion::{Basis, Finding};
+use super::mirror::{Followed, Subject};
+use super::transport::Transport;
+use super::{Home, is_outage};
+use crate::core::{Error, Result};
+
+/// How long a read is waited for once Cloudroom is known to be down. The cache needs far less.
+const FROM_CACHE: Duration = Duration::from_millis(500);
+
+/// A thread that the caller may read.
+#[derive(Clone)]
+pub struct Opened {
+    pub followed: Arc<Followed>,
+    pub home: Home,
+    /// Set if Cloudroom could not be read, so that the thread is as it was last seen.
+    pub outage: Option<Error>,
+}
+
+impl Opened {
+    /// Why the thread, or a part of it, is only what was last known.
+    pub fn stale_reason(&self) -> Option<String> {
+        self.outage.as_ref().map(Error::to_string).or_else(|| self.followed.interactions_error())
+    }
+
+    /// Runs a further read of the thread. `None` if Cloudroom cannot be read, which makes the
+    /// thread stale. Whatever memory or the cache hold is still given then.
+    pub async fn read<T>(
+        &mut self,
+        transport: &dyn Transport,
+        read: impl Future<Output = Result<T>>,
+    ) -> Result<Option<T>> {
+        let answer = match &self.outage {
+            Some(outage) => timeout(FROM_CACHE, read).await.unwrap_or_else(|_| Err(outage.clone())),
+            None => self.followed.unless_stalled(transport, read).await,
+        };
+        match answer {
+            Err(error) if is_outage(&error) => {
+                self.outage.get_or_insert(error);
+                Ok(None)
+            }
+            answer => answer.map(Some),
+        }
+    }
+
+    /// What became of `subject`, or of the newest message. The subject is returned once it is known.
+    pub async fn find(
+        &mut self,
+        transport: &dyn Transport,
+        subject: Option<Subject>,
+    ) -> Result<(Option<Subject>, Finding)> {
+        let followed = self.followed.clone();
+        let found = match self.outage {
+            Some(_) => None,
+            None => self.read(transport, followed.find(transport, subject.clone())).await?,
+        };
+        Ok(found.unwrap_or_else(|| followed.last_known(subject)))
+    }
+
+    /// Fails if nothing true can be said of the job, because its events have never been read.
+    pub fn require_known(&self, finding: &Finding) -> Result<()> {
+        let is_blank = self.followed.picture().history.is_empty() && finding.basis != Basis::Proved;
+        match &self.outage {
+            Some(outage) if is_blank => Err(outage.clone()),
+            _ => Ok(()),
+        }
+    }
+
+    /// The text of the message at `seq`, if there is one and it can be had.
+    pub async fn answer(
+        &mut self,
+        transport: &dyn Transport,
+        seq: Option<u32>,
+    ) -> Result<Option<Arc<str>>> {
+        let (followed, Some(seq)) = (self.followed.clone(), seq) else { return Ok(None) };
+        Ok(self.read(transport, followed.answer(transport, seq)).await?.flatten())
+    }
+}

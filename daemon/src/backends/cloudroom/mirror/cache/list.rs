@@ -1,0 +1,363 @@
+//! The cached list of threads, with those that need the person first.
+
+use std::collections::{HashMap, HashSet};
+use std::fmt;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::str::FromStr;
+
+use rusqlite::{Connection, OptionalExtension, Row, params};
+use serde::Serialize;
+use tokio::time::Instant;
+
+use super::search::{self, Search};
+use super::{Cache, events, row_id};
+use crate::backends::cloudroom::model::{Status, Thread};
+use crate::backends::cloudroom::names::ThreadId;
+use crate::core::clock::{self, Millis};
+use crate::core::{Code, Error, Result};
+use crate::jobs::State;
+
+/// How often a list is read again because the cache was emptied under it.
+const TRIES: usize = 3;
+
+/// The threads in which a filter by state, or with `?1` a search, may miss a match. The first line
+/// is the condition of the index `threads_unread`.
+const UNREAD: &str = "urgency IS NOT NULL AND (behind OR floor > 0 OR head = 0)
+    AND (behind OR ?1) AND (?2 IS NULL OR server = ?2)";
+
+#[derive(Clone, Default)]
+pub struct Query {
+    /// `None` for every server.
+    pub server: Option<String>,
+    /// `None` for every project.
+    pub projects: Option<HashSet<String>>,
+    pub state: Option<State>,
+    pub words: Option<String>,
+    pub after: Option<Place>,
+    pub limit: usize,
+}
+
+impl Query {
+    /// Whether it can miss a thread whose events have not been read.
+    pub fn needs_events(&self) -> bool {
+        self.words.is_some() || self.state.is_some()
+    }
+
+    pub fn covers_project(&self, project: &str) -> bool {
+        self.projects.as_ref().is_none_or(|projects| projects.contains(project))
+    }
+}
+
+/// A place in the order of a list. As text, it is the cursor.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Place {
+    urgency: i64,
+    /// Negated, like the key, so that the newest comes first.
+    age: i64,
+    key: i64,
+}
+
+#[derive(Serialize)]
+pub struct Entry {
+    pub thread_id: String,
+    pub state: State,
+    pub title: Option<String>,
+    pub project_id: String,
+    pub server: String,
+    pub updated_at: Millis,
+    pub as_of: Millis,
+    /// Its events have not been read since it last changed, so `state` is only Cloudroom's status.
+    #[serde(skip)]
+    pub is_behind: bool,
+    /// Its oldest events are not cached, or none are.
+    #[serde(skip)]
+    pub is_partial: bool,
+    #[serde(skip)]
+    pub place: Place,
+}
+
+const SELECT: &str = "SELECT id, state, title, project, server, updated_at, as_of, behind, urgency, key, floor > 0 OR head = 0 FROM threads";
+
+impl Cache {
+    /// Runs `read` again if the cache was emptied meanwhile, as it is after a write that failed.
+    pub async fn consistently<T, F>(&self, read: impl Fn() -> F) -> Result<T>
+    where
+        F: Future<Output = Result<T>>,
+    {
+        for _ in 0..TRIES {
+            let began = Instant::now();
+            let outcome = read().await;
+            if self.rebuilt_at() < Some(began) {
+                return outcome;
+            }
+        }
+        Err(Error::new(Code::StorageUnavailable, "The cache keeps losing what is put in it.")
+            .guide("Check the disk's free space, then try again. `roomd status` names the log."))
+    }
+
+    /// The newest of the threads in which `query` may miss a match.
+    pub async fn unread(&self, query: Query, limit: usize) -> Result<Vec<Entry>> {
+        let read = move |db: &Connection| {
+            let mut select =
+                db.prepare_cached(&format!("{SELECT} WHERE {UNREAD} ORDER BY updated_at DESC"))?;
+            let entries = select.query_map(params![query.words.is_some(), query.server], entry)?;
+            let is_wanted = |entry: &rusqlite::Result<Entry>| {
+                entry.as_ref().map_or(true, |entry| query.covers_project(&entry.project_id))
+            };
+            entries.filter(is_wanted).take(limit).collect()
+        };
+        self.0.read(read).await
+    }
+
+    /// How many such threads there are, besides those in `except`.
+    pub async fn count_unread(&self, query: Query, except: HashSet<String>) -> Result<usize> {
+        let count = move |db: &Connection| {
+            let mut select =
+                db.prepare_cached(&format!("SELECT project, id FROM threads WHERE {UNREAD}"))?;
+            let mut rows = select.query(params![query.words.is_some(), query.server])?;
+            let mut count = 0;
+            while let Some(row) = rows.next()? {
+                let (project, id) = (row.get_ref(0)?.as_str()?, row.get_ref(1)?.as_str()?);
+                if query.covers_project(project) && !except.contains(id) {
+                    count += 1;
+                }
+            }
+            Ok(count)
+        };
+        self.0.read(count).await
+    }
+
+    pub async fn list(&self, query: Query) -> Result<Vec<Entry>> {
+        self.0.read(move |db| list(db, &query)).await
+    }
+
+    /// The newest entry under this id, on any server.
+    pub async fn entry(&self, id: ThreadId) -> Result<Option<Entry>> {
+        let query = format!("{SELECT} WHERE id = ? ORDER BY as_of DESC");
+        self.0.read(move |db| db.prepare_cached(&query)?.query_row([&*id], entry).optional()).await
+    }
+
+    /// The ids that start with `prefix`, at most ten.
+    pub async fn ids_starting(&self, server: &str, prefix: &str) -> Result<Vec<String>> {
+        let bounds = [server.to_owned(), prefix.to_owned(), format!("{prefix}~")];
+        let query = "SELECT id FROM threads WHERE id >= ?2 AND id < ?3 AND server = ?1 LIMIT 10";
+        self.0
+            .read(move |db| {
+                db.prepare_cached(query)?.query_map(bounds, |row| row.get(0))?.collect()
+            })
+            .await
+    }
+
+    /// The `count` threads that changed last. Empty only if the cache knows none at all.
+    pub async fn newest(&self, server: &str, count: usize) -> Result<Vec<Entry>> {
+        let (server, query) = (
+            server.to_owned(),
+            format!("{SELECT} WHERE server = ? ORDER BY updated_at DESC LIMIT ?"),
+        );
+        self.0
+            .read(move |db| {
+                db.prepare_cached(&query)?
+                    .query_map(params![server, count as i64], entry)?
+                    .collect()
+            })
+            .await
+    }
+
+    pub async fn save_entry(&self, server: &str, thread: Thread) -> Result<()> {
+        let server = server.to_owned();
+        self.write(move |db| {
+            save(db, &server, &thread, guess(&thread), true, clock::now()).map(drop)
+        })
+        .await
+    }
+
+    /// Takes Cloudroom's whole list as of then. The `changed` threads are known to have news, even
+    /// if their entries look the same.
+    pub async fn replace_list(
+        &self,
+        server: &str,
+        threads: Vec<Thread>,
+        changed: HashSet<ThreadId>,
+        as_of: Millis,
+    ) -> Result<()> {
+        let server = server.to_owned();
+        self.write(move |db| {
+            // These were seen before the clock was set back, so they are older than this list.
+            db.execute(
+                "UPDATE threads SET as_of = ?1 - 1 WHERE server = ?2 AND as_of > ?3",
+                params![as_of, server, clock::now()],
+            )?;
+            let mut query = db.prepare(
+                "SELECT id, key, version, as_of, urgency IS NULL FROM threads WHERE server = ?",
+            )?;
+            let rows = query.query_map([&server], |row| {
+                Ok((row.get(0)?, (row.get(1)?, row.get(2)?, row.get(3)?, row.get(4)?)))
+            })?;
+            let mut known: HashMap<String, (i64, String, Millis, bool)> =
+                rows.collect::<rusqlite::Result<_>>()?;
+            for thread in &threads {
+                let is_known = known.remove(&*thread.id).is_some_and(|(_, known, seen, _)| {
+                    seen > as_of || (known == version(thread) && !changed.contains(&thread.id))
+                });
+                if !is_known {
+                    save(db, &server, thread, guess(thread), true, as_of)?;
+                }
+            }
+            let mut gone = known
+                .into_values()
+                .filter(|(_, _, seen, is_archived)| *seen < as_of && !is_archived);
+            gone.try_for_each(|(key, ..)| delete(db, key))
+        })
+        .await
+    }
+}
+
+fn list(db: &Connection, query: &Query) -> rusqlite::Result<Vec<Entry>> {
+    let _snapshot = db.unchecked_transaction()?;
+    let mut search = query.words.as_deref().map(|words| Search::new(db, words)).transpose()?;
+    let after = query.after.unwrap_or(Place { urgency: 0, age: i64::MIN, key: i64::MIN });
+    // The index alone answers this, so passing over thousands of threads costs little.
+    let mut scan = db.prepare_cached(
+        "SELECT urgency, updated_at, key, project, state, server FROM threads
+         WHERE urgency >= ? ORDER BY urgency, updated_at DESC, key DESC",
+    )?;
+    let mut fetch = db.prepare_cached(&format!("{SELECT} WHERE key = ?"))?;
+    let (mut rows, mut entries) = (scan.query([after.urgency])?, Vec::new());
+    while let Some(row) = rows.next()?.filter(|_| entries.len() < query.limit) {
+        let key: i64 = row.get(2)?;
+        let text = |column| {
+            row.get_ref(column).ok().and_then(|value| value.as_str().ok()).unwrap_or_default()
+        };
+        let is_wanted = Place::new(row.get(0)?, row.get(1)?, key) > after
+            && query.covers_project(text(3))
+            && query.state.is_none_or(|state| <&str>::from(state) == text(4))
+            && query.server.as_ref().is_none_or(|server| server == text(5));
+        if is_wanted && search.as_mut().map_or(Ok(true), |search| search.finds(key))? {
+            entries.push(fetch.query_row([key], entry)?);
+        }
+    }
+    Ok(entries)
+}
+
+/// Returns the thread's key.
+pub(super) fn save(
+    db: &Connection,
+    server: &str,
+    thread: &Thread,
+    state: State,
+    is_behind: bool,
+    as_of: Millis,
+) -> rusqlite::Result<i64> {
+    let (id, title) = (&*thread.id, thread.title());
+    let old_title: Option<Option<String>> = db
+        .prepare_cached("SELECT title FROM threads WHERE server = ? AND id = ?")?
+        .query_row([server, id], |row| row.get(0))
+        .optional()?;
+    let mut upsert = db.prepare_cached(
+        "INSERT INTO threads (server, id, project, title, state, urgency, updated_at, version, behind, as_of)
+         VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)
+         ON CONFLICT DO UPDATE SET
+             project = ?3, title = ?4, state = ?5, urgency = ?6, updated_at = ?7, version = ?8, behind = ?9, as_of = ?10
+         RETURNING key",
+    )?;
+    let (urgency, updated_at) =
+        ((!thread.is_archived()).then(|| urgency(state)), thread.updated_at.unwrap_or_default());
+    let row = params![
+        server,
+        id,
+        &*thread.project_id,
+        title,
+        <&str>::from(state),
+        urgency,
+        updated_at,
+        version(thread),
+        is_behind,
+        as_of
+    ];
+    let key = upsert.query_row(row, |row| row.get(0))?;
+    if old_title.flatten().as_deref() != title {
+        search::index(db, row_id(key, 0), title.unwrap_or_default())?;
+    }
+    Ok(key)
+}
+
+pub(super) fn delete(db: &Connection, key: i64) -> rusqlite::Result<()> {
+    events::delete_from(db, key, 0)?;
+    db.prepare_cached("DELETE FROM threads WHERE key = ?")?.execute([key]).map(drop)
+}
+
+fn version(thread: &Thread) -> String {
+    let Thread { updated_at, status, has_pending_interaction, project_id, .. } = thread;
+    format!(
+        "{updated_at:?} {status:?} {has_pending_interaction:?} {project_id} {} {:?}",
+        thread.is_archived(),
+        thread.title()
+    )
+}
+
+/// Idle does not mean success, so without its events an idle thread's state is not known.
+fn guess(thread: &Thread) -> State {
+    match thread.status {
+        _ if thread.has_pending_interaction == Some(true) => State::NeedsInput,
+        Status::Pending | Status::Starting | Status::Active | Status::Stopping => State::Running,
+        Status::Error => State::Failed,
+        Status::Idle | Status::Unrecognised => State::Unknown,
+    }
+}
+
+fn urgency(state: State) -> i64 {
+    match state {
+        State::NeedsInput => 0,
+        State::Paused => 1,
+        State::Queued | State::Running => 2,
+        _ => 3,
+    }
+}
+
+fn entry(row: &Row) -> rusqlite::Result<Entry> {
+    Ok(Entry {
+        thread_id: row.get(0)?,
+        state: row.get_ref(1)?.as_str()?.parse().unwrap_or_default(),
+        title: row.get(2)?,
+        project_id: row.get(3)?,
+        server: row.get(4)?,
+        updated_at: row.get(5)?,
+        as_of: row.get(6)?,
+        is_behind: row.get(7)?,
+        is_partial: row.get(10)?,
+        place: Place::new(
+            row.get::<_, Option<i64>>(8)?.unwrap_or(i64::MAX),
+            row.get(5)?,
+            row.get(9)?,
+        ),
+    })
+}
+
+impl Place {
+    fn new(urgency: i64, updated_at: Millis, key: i64) -> Self {
+        Self { urgency, age: updated_at.saturating_neg(), key: key.saturating_neg() }
+    }
+
+    /// Where work that is not in the cache belongs. Its id keeps apart those of one moment.
+    pub fn of(state: State, updated_at: Millis, id: &str) -> Self {
+        let number = BuildHasherDefault::<DefaultHasher>::new().hash_one(id) as u32;
+        Self::new(urgency(state), updated_at, -i64::from(number))
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{}.{}.{}", self.urgency, self.age.saturating_neg(), self.key.saturating_neg())
+    }
+}
+
+impl FromStr for Place {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.split('.').map(str::parse).collect::<Result<Vec<i64>, _>>().as_deref() {
+            Ok(&[urgency, updated_at, key]) => Ok(Self::new(urgency, updated_at, key)),
+            _ => Err("must be the next_cursor of an earlier list"),
+        }
+    }
+}

@@ -1,0 +1,156 @@
+//! `cache.db`: threads and their events. It is bounded, and anything in it can be read again.
+
+mod events;
+mod list;
+mod search;
+mod waits;
+
+use std::path::PathBuf;
+
+use rusqlite::{Connection, OptionalExtension, params};
+use serde::Serialize;
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+pub use self::list::{Entry, Place, Query};
+use super::git_snapshot::TurnEnd;
+use super::history::{History, Rewind};
+use super::projects::Repos;
+use crate::backends::cloudroom::completion::Situation;
+use crate::backends::cloudroom::model::Project;
+use crate::backends::cloudroom::names::ThreadId;
+use crate::core::Result;
+use crate::core::store::{Durability, Layout, Store, Worth};
+use crate::jobs::State;
+
+const LAYOUT: Layout = Layout {
+    migrations: &[
+        include_str!("../../../../../migrations/cache/001_threads.sql"),
+        include_str!("../../../../../migrations/cache/002_jobs.sql"),
+    ],
+    pragmas: "PRAGMA foreign_keys = ON",
+    worth: Worth::Disposable,
+};
+
+pub struct Cache(Store);
+
+#[derive(Clone)]
+pub struct ThreadKey {
+    pub server: String,
+    pub id: ThreadId,
+}
+
+impl Cache {
+    pub fn open(path: PathBuf) -> Self {
+        Self(Store::open(path, LAYOUT))
+    }
+
+    /// When it was last emptied, because it was corrupt or could not be written.
+    pub fn rebuilt_at(&self) -> Option<Instant> {
+        self.0.rebuilt_at()
+    }
+
+    pub async fn load(&self, thread: ThreadKey) -> Result<Option<(Situation, History)>> {
+        let load = move |db: &Connection| {
+            let _snapshot = db.unchecked_transaction()?;
+            let Some((key, extent)) = events::extent(db, &thread)? else { return Ok(None) };
+            let stored = db
+                .prepare_cached("SELECT situation, rewinds FROM situations WHERE key = ?")?
+                .query_row([key], |row| Ok((row.get::<_, Value>(0)?, row.get::<_, Value>(1)?)))
+                .optional()?;
+            let marks = events::marks(db, key)?;
+            Ok(stored.and_then(|(situation, rewinds)| {
+                let history =
+                    History::restore(extent, marks, serde_json::from_value(rewinds).ok()?);
+                Some((serde_json::from_value(situation).ok()?, history))
+            }))
+        };
+        self.0.read(load).await
+    }
+
+    pub async fn save(
+        &self,
+        thread: ThreadKey,
+        situation: Situation,
+        state: State,
+        is_behind: bool,
+        rewinds: Vec<Rewind>,
+    ) -> Result<()> {
+        self.write(move |db| {
+            let mut entry = situation.shown.thread.thread.clone();
+            entry.has_pending_interaction = Some(situation.needs_input);
+            let key = list::save(db, &thread.server, &entry, state, is_behind, situation.as_of)?;
+            db.prepare_cached("REPLACE INTO situations VALUES (?, ?, ?)")?
+                .execute(params![key, to_text(&situation)?, to_text(&rewinds)?])
+                .map(drop)
+        })
+        .await
+    }
+
+    pub async fn forget(&self, thread: ThreadKey) -> Result<()> {
+        self.write(move |db| {
+            events::extent(db, &thread)?.map_or(Ok(()), |(key, _)| list::delete(db, key))
+        })
+        .await
+    }
+
+    pub async fn turn_end(&self, thread: ThreadKey) -> Result<Option<TurnEnd>> {
+        let query =
+            "SELECT reading FROM turn_ends JOIN threads USING (key) WHERE id = ? AND server = ?";
+        let read = move |db: &Connection| {
+            let key = params![&*thread.id, thread.server];
+            db.prepare_cached(query)?.query_row(key, |row| row.get::<_, Value>(0)).optional()
+        };
+        Ok(self.0.read(read).await?.and_then(|stored| serde_json::from_value(stored).ok()))
+    }
+
+    pub async fn save_turn_end(&self, thread: ThreadKey, reading: &TurnEnd) -> Result<()> {
+        let save = "REPLACE INTO turn_ends SELECT key, ? FROM threads WHERE id = ? AND server = ?";
+        let reading = json!(reading);
+        self.write(move |db| {
+            db.prepare_cached(save)?.execute(params![reading, &*thread.id, thread.server]).map(drop)
+        })
+        .await
+    }
+
+    pub async fn save_projects(&self, server: &str, projects: Vec<Project>) -> Result<()> {
+        let server = server.to_owned();
+        self.write(move |db| {
+            let mut save = db.prepare_cached("REPLACE INTO projects VALUES (?, ?, ?)")?;
+            projects.iter().try_for_each(|project| {
+                save.execute(params![server, &*project.id, project.repo().as_deref()]).map(drop)
+            })
+        })
+        .await
+    }
+
+    /// As they were last seen.
+    pub async fn repos(&self, server: &str) -> Result<Repos> {
+        let server = server.to_owned();
+        let read = move |db: &Connection| {
+            let mut query = db.prepare_cached("SELECT id, repo FROM projects WHERE server = ?")?;
+            query.query_map([server], |row| Ok((row.get(0)?, row.get(1)?)))?.collect()
+        };
+        let rows: Vec<(String, Option<String>)> = self.0.read(read).await?;
+        let parse = |(id, repo): (String, Option<String>)| {
+            Some((id.parse().ok()?, repo.and_then(|repo| repo.parse().ok())))
+        };
+        Ok(rows.into_iter().filter_map(parse).collect())
+    }
+
+    async fn write<T: Send + 'static>(
+        &self,
+        change: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.0.write(Durability::Written, change).await
+    }
+}
+
+fn to_text(value: &impl Serialize) -> rusqlite::Result<String> {
+    serde_json::to_string(value).map_err(|why| rusqlite::Error::ToSqlConversionFailure(why.into()))
+}
+
+/// The id of a thread's row in `events`, `marks` and `search`.
+fn row_id(key: i64, seq: u32) -> i64 {
+    (key << 32) + i64::from(seq)
+}

@@ -1,0 +1,359 @@
+//! A thread's events, boiled down to the few that a proof reads.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::backends::cloudroom::message::{REPORT, tag_of};
+use crate::backends::cloudroom::model::{Event, SKIPPED_EVENT};
+use crate::core::clock::Millis;
+use crate::core::view::inert;
+use crate::jobs::{OpenWork, State, Tokens, WorkKind};
+
+const ERROR_CHARS: usize = 500;
+const ACTIVITY_CHARS: usize = 60;
+const REWINDS_KEPT: usize = 8;
+
+/// Names a row. `seq` alone does not, because a rewind hands it to another.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Cursor {
+    pub seq: u32,
+    pub id: Option<String>,
+}
+
+impl From<&Event> for Cursor {
+    fn from(event: &Event) -> Self {
+        Self { seq: event.seq, id: event.id.clone() }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Mark {
+    pub row: Cursor,
+    pub at: Millis,
+    pub turn: Option<String>,
+    pub what: What,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum What {
+    Requested {
+        creq: String,
+        message: Option<String>,
+        origin: Origin,
+    },
+    Started,
+    Accepted {
+        creq: String,
+    },
+    Answered,
+    Ended {
+        state: State,
+        error: Option<String>,
+    },
+    Usage(Usage),
+    Error(String),
+    Provisioning {
+        failed: bool,
+    },
+    /// The provider or model changed, so Cloudroom has forgotten the spawn's key.
+    Switched,
+    Rewound,
+    TaskStarted {
+        id: String,
+        work: OpenWork,
+    },
+    TaskEnded {
+        id: String,
+        was_stopped: bool,
+        duration_ms: Option<Millis>,
+    },
+    Goal {
+        is_active: bool,
+    },
+    /// An event that could not be fetched or read.
+    Skipped {
+        may_be_answer: bool,
+    },
+}
+
+/// Who wrote a message.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Origin {
+    /// A person, an agent or a schedule. Such a message begins a job.
+    Sender,
+    /// Cloudroom, to report that a child thread's turn has ended. Holds the child's id.
+    Report(Option<String>),
+    /// Cloudroom, to go on after a provider's limit.
+    Resume,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Usage {
+    /// Of the turn for Claude Code, and of the last request to the model for the others.
+    pub last: Tokens,
+    /// Since the agent started.
+    pub total: Tokens,
+}
+
+/// The rows with `floor < seq <= head.seq` are known. A head of 0 means that none is.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Extent {
+    pub floor: u32,
+    pub head: Cursor,
+}
+
+/// The rows after `kept`, up to `through`, were deleted, and their `seq` may be in use again.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Rewind {
+    pub kept: u32,
+    pub through: u32,
+}
+
+#[derive(Default)]
+pub struct History {
+    pub extent: Extent,
+    pub marks: Vec<Mark>,
+    pub tags: Vec<String>,
+    pub rewinds: Vec<Rewind>,
+    /// The newest row that pruning spares.
+    pub anchor: Option<Cursor>,
+    pub activity: Option<String>,
+    /// The newest answer and its `seq`, so that a waiter need not wait for the cache.
+    pub answer: Option<(u32, Arc<str>)>,
+    /// Rows given up in order to read them again, and the head at that time.
+    doubted: Option<(Vec<Cursor>, u32)>,
+}
+
+impl Mark {
+    pub fn of(event: &Event) -> Option<Self> {
+        let what = match What::of(event) {
+            Ok(what) => what?,
+            Err(Malformed) => What::Skipped { may_be_answer: event.is("item/completed") },
+        };
+        let (at, turn) = (event.created_at.unwrap_or_default(), event.scope.turn_id.clone());
+        Some(Self { row: event.into(), at, turn, what })
+    }
+
+    pub fn error(&self) -> Option<&str> {
+        if let What::Error(message) = &self.what { Some(message) } else { None }
+    }
+
+    /// Whether only a rewind can delete its row.
+    pub fn is_anchor(&self) -> bool {
+        !self.is_prunable() && !matches!(self.what, What::Requested { .. })
+    }
+
+    /// Whether its row can vanish, or read differently, with no change to the conversation.
+    fn is_prunable(&self) -> bool {
+        matches!(
+            self.what,
+            What::Usage(_) | What::TaskStarted { .. } | What::Goal { .. } | What::Skipped { .. }
+        )
+    }
+}
+
+/// An event lacks a field that its type must have.
+struct Malformed;
+
+impl What {
+    /// `None` for an event that says nothing about a job's state.
+    fn of(event: &Event) -> Result<Option<Self>, Malformed> {
+        let text = |value: &Value| value.as_str().map(str::to_owned);
+        let required = |value: &Value| text(value).ok_or(Malformed);
+        let excerpt = |value: &Value, limit| {
+            value.as_str().map(|text| inert::excerpt(text, limit).into_owned())
+        };
+        let (data, item) = (&event.data, &event.data["item"]);
+        let what = match event.kind.as_deref().unwrap_or_default() {
+            "client/turn/requested" => Self::Requested {
+                creq: required(&data["requestId"])?,
+                message: text(&data["request"]["params"]["cloudMessageId"]),
+                origin: Origin::of(data),
+            },
+            "turn/started" => Self::Started,
+            "turn/input/accepted" => Self::Accepted { creq: required(&data["clientRequestId"])? },
+            "item/completed" if event.answer().is_some() => Self::Answered,
+            "item/completed" if !item["type"].is_string() => return Err(Malformed),
+            "item/completed" if item["type"] == "agentMessage" && !item["text"].is_string() => {
+                return Err(Malformed);
+            }
+            "turn/completed" => {
+                let state = match data["status"].as_str() {
+                    Some("completed") => State::Completed,
+                    Some("failed") => State::Failed,
+                    Some("interrupted") => State::Interrupted,
+                    _ => State::Unknown,
+                };
+                Self::Ended { state, error: excerpt(&data["error"]["message"], ERROR_CHARS) }
+            }
+            "thread/tokenUsage/updated" => {
+                let usage = &data["tokenUsage"];
+                Self::Usage(Usage { last: tokens(&usage["last"]), total: tokens(&usage["total"]) })
+            }
+            "system/error" => Self::Error(excerpt(&data["message"], ERROR_CHARS).ok_or(Malformed)?),
+            "system/thread-provisioning" => {
+                Self::Provisioning { failed: data["status"] == "failed" }
+            }
+            "system/operation" if data["operation"] == "harness_switch" => Self::Switched,
+            "system/operation" if data["operation"] == "edit_message" => Self::Rewound,
+            "item/backgroundTask/progress" => {
+                let kind = match item["taskType"].as_str() {
+                    Some("local_bash") => WorkKind::BackgroundCommand,
+                    _ => WorkKind::BackgroundAgent,
+                };
+                let description = excerpt(&item["description"], ACTIVITY_CHARS);
+                let work = OpenWork { description, ..kind.into() };
+                Self::TaskStarted { id: required(&item["id"])?, work }
+            }
+            "item/backgroundTask/completed" => Self::TaskEnded {
+                id: required(&item["id"])?,
+                was_stopped: !matches!(item["taskStatus"].as_str(), Some("completed" | "failed")),
+                duration_ms: item["usage"]["durationMs"].as_i64().filter(|ms| *ms >= 0),
+            },
+            "thread/extensionState/updated" if data["kind"] == "provider-codex/goal" => {
+                Self::Goal { is_active: data["payload"]["status"] == "active" }
+            }
+            SKIPPED_EVENT => Self::Skipped { may_be_answer: data["may_be_answer"] == true },
+            _ => return Ok(None),
+        };
+        Ok(Some(what))
+    }
+}
+
+impl Origin {
+    fn of(request: &Value) -> Self {
+        let id = request["request"]["params"]["cloudMessageId"].as_str().unwrap_or_default();
+        let text = request["input"][0]["text"].as_str().unwrap_or_default();
+        let is_scheduled_resume =
+            id.starts_with("auto_") && text.starts_with("[Cloudroom automation \"Resume after ");
+        let kind = request["systemMessageKind"].as_str().unwrap_or_default();
+        if id.starts_with(REPORT) || kind.starts_with("child-") {
+            Self::Report(request["systemMessageSubject"]["threadId"].as_str().map(str::to_owned))
+        } else if id.starts_with("continue_") || is_scheduled_resume {
+            Self::Resume
+        } else {
+            Self::Sender
+        }
+    }
+}
+
+/// Providers differ in whether `inputTokens` includes cached input. The total always does.
+fn tokens(counts: &Value) -> Tokens {
+    let count = |name| counts[name].as_u64().unwrap_or_default();
+    let (output, total) = (count("outputTokens"), count("totalTokens"));
+    Tokens { input: count("inputTokens").max(total.saturating_sub(output)), output, total }
+}
+
+impl History {
+    pub fn restore(extent: Extent, marks: Vec<Mark>, rewinds: Vec<Rewind>) -> Self {
+        let mut history = Self { extent, rewinds, ..Self::default() };
+        history.insert_marks(0, marks);
+        history.anchor = history.last_anchor();
+        history
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.extent.head.seq == 0
+    }
+
+    /// Adds the rows that follow the head. True if any of them is a mark.
+    pub fn append(&mut self, events: &[Event]) -> bool {
+        let newest_first = || events.iter().rev();
+        if let Some(newest) = events.last() {
+            self.extent.head = newest.into();
+        }
+        let is_durable = |event: &&Event| event.is("item/completed") || event.is("item/started");
+        let marks: Vec<Mark> = events.iter().filter_map(Mark::of).collect();
+        let anchors = marks.iter().filter(|mark| mark.is_anchor()).map(|mark| mark.row.clone());
+        let anchors = anchors.chain(newest_first().find(is_durable).map(Cursor::from));
+        self.anchor = anchors.max_by_key(|row| row.seq).or(self.anchor.take());
+
+        if let Some((seq, text)) =
+            newest_first().find_map(|event| Some((event.seq, event.answer()?)))
+        {
+            self.answer = Some((seq, text.into()));
+        }
+        if let Some(event) =
+            newest_first().find(|event| event.is("turn/started") || event.activity().is_some())
+        {
+            self.activity =
+                event.activity().map(|doing| inert::excerpt(doing, ACTIVITY_CHARS).into());
+        }
+        let has_marks = !marks.is_empty();
+        self.insert_marks(self.marks.len(), marks);
+        has_marks
+    }
+
+    /// Adds the rows that come before the floor.
+    pub fn prepend(&mut self, events: &[Event], floor: u32) {
+        self.extent.floor = floor;
+        self.insert_marks(0, events.iter().filter_map(Mark::of).collect());
+    }
+
+    /// Gives up the rows after `head`, or all of them, so that they are read again.
+    pub fn step_back(&mut self, head: Option<Cursor>) {
+        let head = head.unwrap_or_default();
+        let given_up =
+            self.marks.split_off(self.marks.partition_point(|mark| mark.row.seq <= head.seq));
+        let given_up = given_up.into_iter().filter(|mark| !mark.is_prunable()).map(|mark| mark.row);
+        let (rows, _) = self.doubted.get_or_insert((Vec::new(), self.extent.head.seq));
+        rows.splice(0..0, given_up);
+
+        self.answer.take_if(|(seq, _)| *seq > head.seq);
+        self.anchor = self
+            .anchor
+            .take()
+            .filter(|anchor| anchor.seq <= head.seq)
+            .or_else(|| self.last_anchor());
+        self.extent = Extent { floor: if head.seq == 0 { 0 } else { self.extent.floor }, head };
+    }
+
+    /// With the tail read again: if a row that was given up did not come back, there was a rewind.
+    pub fn note_rewind(&mut self) {
+        let Some((rows, through)) = self.doubted.take() else { return };
+        let came_back = |row: &Cursor| {
+            let place = self.marks.binary_search_by_key(&row.seq, |mark| mark.row.seq);
+            place.is_ok_and(|place| self.marks[place].row == *row)
+        };
+        if let Some(lost) = rows.iter().find(|row| !came_back(row)) {
+            let kept = lost.seq.saturating_sub(1);
+            self.rewinds.push(Rewind { kept, through });
+            self.rewinds.drain(..self.rewinds.len().saturating_sub(REWINDS_KEPT));
+        }
+    }
+
+    pub fn skipped_events(&self) -> usize {
+        self.marks.iter().filter(|mark| matches!(mark.what, What::Skipped { .. })).count()
+    }
+
+    /// Whether the event that recorded this message being sent may be one that was skipped.
+    pub fn may_have_skipped_request(&self, wanted: &str) -> bool {
+        let is_it =
+            |mark: &Mark| matches!(&mark.what, What::Requested { creq, .. } if creq == wanted);
+        !self.marks.iter().rev().any(is_it) && self.skipped_events() > 0
+    }
+
+    pub fn learn_tag(&mut self, id: &str) {
+        if let Some(tag) = tag_of(id).filter(|tag| self.tags.iter().all(|known| known != tag)) {
+            self.tags.push(tag.to_owned());
+        }
+    }
+
+    fn last_anchor(&self) -> Option<Cursor> {
+        self.marks.iter().rev().find(|mark| mark.is_anchor()).map(|mark| mark.row.clone())
+    }
+
+    fn insert_marks(&mut self, place: usize, marks: Vec<Mark>) {
+        for mark in &marks {
+            match (&mark.what, &mark.turn) {
+                (What::Requested { message: Some(id), .. }, _) | (What::Started, Some(id)) => {
+                    self.learn_tag(id)
+                }
+                _ => {}
+            }
+        }
+        self.marks.splice(place..place, marks);
+    }
+}

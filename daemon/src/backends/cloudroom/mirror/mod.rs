@@ -1,0 +1,29 @@
+//! roomd's copy of what Cloudroom knows, shared by every agent.
+//!
+//! The [`Push`] socket says what changed. Each [`Followed`] thread then reads the change once, into
+//! memory and into the [`cache`]. A copy is served only if it was read after the last hint about it,
+//! and only while the socket is known to be alive; otherwise Cloudroom is asked.
+
+pub mod cache;
+mod cursors;
+mod freshness;
+pub mod git_snapshot;
+pub mod history;
+mod listing;
+mod projects;
+mod push;
+mod reading;
+mod sync;
+mod thread_state;
+mod threads;
+mod timers;
+mod tracked;
+
+pub use self::cursors::Cursors;
+pub use self::freshness::stalled;
+pub use self::listing::Listing;
+pub use self::projects::{Projects, Repos};
+pub use self::push::Push;
+pub use self::thread_state::{Picture, Subject};
+pub use self::threads::{Start, Threads};
+pub use self::tracked::Followed;

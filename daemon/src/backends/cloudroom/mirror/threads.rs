@@ -1,0 +1,193 @@
+//! Which threads are followed: those with a request under way, a waiter, or a recent reader.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use futures::StreamExt;
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
+use tokio::time::Instant;
+
+use super::Followed;
+use super::cache::ThreadKey;
+use super::tracked::Coverage;
+use crate::backends::cloudroom::names::ThreadId;
+use crate::backends::cloudroom::transport::Transport;
+use crate::backends::cloudroom::{Code, Server};
+use crate::core::{Error, Result};
+
+/// How long a thread is followed after someone last asked about it.
+pub(super) const INTEREST: Duration = Duration::from_mins(2);
+
+/// How long a request that never ends keeps its thread followed.
+const OPEN_REQUEST: Duration = Duration::from_hours(24);
+
+/// Past this many, the threads that are merely of recent interest are let go early.
+const FOLLOWED: usize = 1024;
+
+/// Readings that nobody waits for, at once. It keeps a reconnect from becoming a burst.
+pub(super) const BACKGROUND_READS: usize = 8;
+
+pub struct Threads {
+    followed: Mutex<HashMap<ThreadId, Arc<Followed>>>,
+    /// The followed parent of each known child, whose state depends on the child's.
+    pub(super) parents: Mutex<HashMap<ThreadId, ThreadId>>,
+    /// Spawns and tells that have a place under the cap and are not tracked yet.
+    starting: AtomicUsize,
+    pub(super) background: Semaphore,
+    pub(super) backfilling: tokio::sync::Mutex<()>,
+    sweeping: std::sync::Once,
+}
+
+/// A place under the cap on running threads.
+pub struct Start(&'static Threads);
+
+impl Default for Threads {
+    fn default() -> Self {
+        Self {
+            followed: Mutex::default(),
+            parents: Mutex::default(),
+            starting: AtomicUsize::new(0),
+            background: Semaphore::new(BACKGROUND_READS),
+            backfilling: Default::default(),
+            sweeping: std::sync::Once::new(),
+        }
+    }
+}
+
+impl Threads {
+    pub fn get(&self, id: &ThreadId) -> Option<Arc<Followed>> {
+        self.followed.lock().get(id).cloned()
+    }
+
+    pub(super) fn all(&self) -> Vec<Arc<Followed>> {
+        self.followed.lock().values().cloned().collect()
+    }
+
+    fn busy(&self) -> Vec<Arc<Followed>> {
+        self.followed
+            .lock()
+            .values()
+            .filter(|followed| followed.signs.lock().outlook.is_busy)
+            .cloned()
+            .collect()
+    }
+}
+
+impl Server {
+    /// Shows interest in a thread. `with_push` is false for a caller that must not use HTTP.
+    pub fn follow(&'static self, id: &ThreadId, with_push: bool) -> Arc<Followed> {
+        let followed = self.threads.get(id).unwrap_or_else(|| {
+            self.threads.sweeping.call_once(|| drop(tokio::spawn(self.sweep())));
+            self.make_room();
+            let followed = Arc::new(Followed::new(self, id.clone()));
+            self.threads.followed.lock().insert(id.clone(), followed.clone());
+            followed
+        });
+        followed.signs.lock().wanted_at = Instant::now();
+        if with_push && *followed.coverage.borrow() == Coverage::Unwanted {
+            self.subscribe(&followed);
+        }
+        followed
+    }
+
+    /// The thread as it is remembered, without asking Cloudroom. `None` if it has never been read.
+    pub async fn recall(&'static self, id: &ThreadId) -> Option<Arc<Followed>> {
+        let followed = self.follow(id, false);
+        followed.restore().await;
+        followed.project().map(|_| followed)
+    }
+
+    /// Notes that roomd has written to a thread, so that no reader misses it.
+    pub fn touch(&self, id: &ThreadId) {
+        self.listing.hint(id);
+        let parent = self.threads.parents.lock().get(id).cloned();
+        for followed in
+            [Some(id), parent.as_ref()].into_iter().flatten().filter_map(|id| self.threads.get(id))
+        {
+            followed.touch();
+        }
+    }
+
+    pub(super) async fn forget(&self, id: &ThreadId) {
+        self.let_go(id);
+        let _ =
+            self.cache().forget(ThreadKey { server: self.name().to_owned(), id: id.clone() }).await;
+    }
+
+    /// Takes a place for one more running thread, unless `thread` is running already.
+    pub async fn start(
+        &'static self,
+        transport: &dyn Transport,
+        thread: Option<&ThreadId>,
+        cap: usize,
+    ) -> Result<Start> {
+        let has_room = |busy: &[Arc<Followed>]| {
+            busy.len() + self.threads.starting.load(Ordering::Relaxed) < cap
+                || busy.iter().any(|followed| Some(&followed.id) == thread)
+        };
+        let busy = self.threads.busy();
+        if !has_room(&busy) {
+            // Some may have ended unseen. One that cannot be read still counts.
+            let refresh = |followed: Arc<Followed>| async move {
+                drop(followed.unless_stalled(transport, followed.refresh(transport)).await);
+            };
+            futures::stream::iter(busy).for_each_concurrent(BACKGROUND_READS, refresh).await;
+            if !has_room(&self.threads.busy()) {
+                return Err(Error::new(
+                    Code::TooManyRunning,
+                    format!("roomd has {cap} threads running, which is its limit."),
+                ));
+            }
+        }
+        self.threads.starting.fetch_add(1, Ordering::Relaxed);
+        Ok(Start(&self.threads))
+    }
+
+    async fn sweep(&self) {
+        loop {
+            tokio::time::sleep(INTEREST / 4).await;
+            let spare = self.spare().into_iter();
+            spare
+                .filter(|(wanted_at, _)| wanted_at.elapsed() > INTEREST)
+                .for_each(|(_, id)| self.let_go(&id));
+        }
+    }
+
+    fn make_room(&self) {
+        if self.threads.followed.lock().len().is_multiple_of(FOLLOWED / 8) {
+            let mut spare = self.spare();
+            spare.sort();
+            spare.iter().rev().skip(FOLLOWED).for_each(|(_, id)| self.let_go(id));
+        }
+    }
+
+    /// The threads that no caller holds and no request needs, with when each was last wanted.
+    fn spare(&self) -> Vec<(Instant, ThreadId)> {
+        let spare = |followed: &Arc<Followed>| {
+            let signs = followed.signs.lock();
+            let is_needed = Arc::strong_count(followed) > 1
+                || (signs.outlook.has_open_request && signs.wanted_at.elapsed() < OPEN_REQUEST);
+            (!is_needed).then(|| (signs.wanted_at, followed.id.clone()))
+        };
+        self.threads.followed.lock().values().filter_map(spare).collect()
+    }
+
+    fn let_go(&self, id: &ThreadId) {
+        self.threads.parents.lock().retain(|_, parent| parent != id);
+        let gone = self.threads.followed.lock().remove(id);
+        if gone.is_some_and(|followed| {
+            followed.coverage.send_replace(Coverage::Unwanted) != Coverage::Unwanted
+        }) {
+            self.push.unsubscribe(id);
+        }
+    }
+}
+
+impl Drop for Start {
+    fn drop(&mut self) {
+        self.0.starting.fetch_sub(1, Ordering::Relaxed);
+    }
+}

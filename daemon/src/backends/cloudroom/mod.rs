@@ -1,0 +1,27 @@
+//! Cloudroom, as the `threads`, `follow` and `issues` toolsets see it.
+//!
+//! A [`Room`] is one connection's way in: its settings, its [`Transport`](transport::Transport) and
+//! its allowlist. Behind it is a [`Server`], shared by every connection to the same port, which
+//! keeps the [`mirror`] of the threads that anyone follows.
+
+pub mod catalog;
+pub mod client;
+mod codes;
+pub mod completion;
+pub mod doctor;
+mod ending_shown;
+mod handle;
+pub mod message;
+pub mod mirror;
+pub mod model;
+pub mod names;
+mod server;
+mod session;
+pub mod settings;
+pub mod transport;
+pub mod work;
+
+pub use self::codes::{Code, is_gone, is_out_of_bounds, is_outage, is_thread_deleted};
+pub use self::handle::Opened;
+pub use self::server::{Server, Servers};
+pub use self::session::{Home, Notice, Room};

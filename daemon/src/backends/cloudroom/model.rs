@@ -1,0 +1,444 @@
+//! What Cloudroom answers with. Only what roomd cannot do without is required, and unknown fields
+//! and words pass through.
+
+use std::sync::Arc;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
+use serde_json::value::{RawValue, to_raw_value};
+
+use super::names::{GithubRepo, ProjectId, ThreadId};
+use crate::core::clock::Millis;
+use crate::jobs::{OpenWork, WorkKind};
+
+/// Room for the 200 characters that roomd itself allows in a title.
+const TITLE_BYTES: usize = 800;
+
+/// The type of the event that stands in for one that could not be fetched or read.
+pub const SKIPPED_EVENT: &str = "roomd/skipped";
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Thread {
+    pub id: ThreadId,
+    pub project_id: ProjectId,
+    pub provider_id: Option<String>,
+    execution_target: Option<String>,
+    #[serde(default)]
+    pub status: Status,
+    title: Option<String>,
+    title_fallback: Option<String>,
+    pub created_at: Option<Millis>,
+    pub updated_at: Option<Millis>,
+    archived_at: Option<Value>,
+    deleted_at: Option<Value>,
+    active_background_command_count: Option<usize>,
+    active_background_agent_count: Option<usize>,
+    active_workflow_count: Option<usize>,
+    pub queued_message_count: Option<usize>,
+    pub has_pending_interaction: Option<bool>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    Pending,
+    Starting,
+    Active,
+    Stopping,
+    Idle,
+    Error,
+    #[default]
+    #[serde(other)]
+    Unrecognised,
+}
+
+impl Thread {
+    pub fn is_cloud(&self) -> bool {
+        self.execution_target.as_deref() == Some("cloud")
+    }
+
+    pub fn is_archived(&self) -> bool {
+        self.archived_at.is_some() || self.deleted_at.is_some()
+    }
+
+    pub fn is_at_rest(&self) -> bool {
+        matches!(self.status, Status::Idle | Status::Error)
+    }
+
+    pub fn title(&self) -> Option<&str> {
+        self.title.as_deref().or(self.title_fallback.as_deref()).map(bounded_title)
+    }
+
+    pub fn is_claude(&self) -> bool {
+        self.provider_id.as_deref() == Some("claude-code")
+    }
+
+    /// Its open background tasks, of all jobs. `None` if Cloudroom does not say.
+    pub fn background_count(&self) -> Option<usize> {
+        let others = [self.active_background_agent_count, self.active_workflow_count];
+        let commands = self.active_background_command_count?;
+        Some(others.into_iter().flatten().fold(commands, usize::saturating_add))
+    }
+}
+
+/// Cloudroom sets no limit on a title, and a result has to stay small.
+fn bounded_title(title: &str) -> &str {
+    &title[..title.floor_char_boundary(TITLE_BYTES)]
+}
+
+/// A thread that another thread's agent started.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Child {
+    pub id: ThreadId,
+    pub parent_thread_id: Option<String>,
+    #[serde(default)]
+    status: Status,
+    pub created_at: Option<Millis>,
+    pub updated_at: Option<Millis>,
+    archived_at: Option<Value>,
+    deleted_at: Option<Value>,
+    has_pending_interaction: Option<bool>,
+    /// Counts of its open background work.
+    #[serde(default)]
+    activity: Value,
+    /// When roomd saw that it had been set running again. Cloudroom does not send this.
+    #[serde(default)]
+    pub resumed_at: Vec<Millis>,
+}
+
+impl Child {
+    /// One of which only the id is known. It counts as running.
+    pub fn unreadable(id: ThreadId) -> Self {
+        Self {
+            id,
+            parent_thread_id: None,
+            status: Status::Unrecognised,
+            created_at: None,
+            updated_at: None,
+            archived_at: None,
+            deleted_at: None,
+            has_pending_interaction: None,
+            activity: Value::Null,
+            resumed_at: Vec::new(),
+        }
+    }
+
+    pub fn is_archived(&self) -> bool {
+        self.archived_at.is_some() || self.deleted_at.is_some()
+    }
+
+    pub fn is_at_rest(&self) -> bool {
+        matches!(self.status, Status::Idle | Status::Error)
+    }
+
+    /// An idle child with background work reports again when that ends.
+    pub fn is_running(&self) -> bool {
+        const COUNTS: [&str; 4] = [
+            "activeBackgroundCommandCount",
+            "activeBackgroundAgentCount",
+            "activeWorkflowCount",
+            "activeGoalCount",
+        ];
+        let has_background_work =
+            COUNTS.iter().any(|name| self.activity[name].as_u64().is_some_and(|count| count > 0));
+        !self.is_archived() && (!self.is_at_rest() || has_background_work)
+    }
+
+    pub fn needs_input(&self) -> bool {
+        self.has_pending_interaction == Some(true)
+    }
+
+    pub fn as_work(&self) -> OpenWork {
+        OpenWork { thread_id: Some(self.id.to_string()), ..WorkKind::ChildThread.into() }
+    }
+}
+
+/// A thread, together with the object that it was read from, which tools pass on as it is.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(try_from = "Value", into = "Arc<RawValue>")]
+pub struct WholeThread {
+    pub thread: Thread,
+    /// As text, which takes far less memory than a `Value`.
+    pub object: Arc<RawValue>,
+}
+
+impl TryFrom<Value> for WholeThread {
+    type Error = serde_json::Error;
+
+    fn try_from(mut object: Value) -> Result<Self, Self::Error> {
+        for field in ["title", "titleFallback"] {
+            if let Some(Value::String(title)) = object.get_mut(field) {
+                title.truncate(bounded_title(title).len());
+            }
+        }
+        Ok(Self { thread: Thread::deserialize(&object)?, object: to_raw_value(&object)?.into() })
+    }
+}
+
+impl PartialEq for WholeThread {
+    fn eq(&self, other: &Self) -> bool {
+        self.object.get() == other.object.get()
+    }
+}
+
+impl From<WholeThread> for Arc<RawValue> {
+    fn from(whole: WholeThread) -> Self {
+        whole.object
+    }
+}
+
+impl std::ops::Deref for WholeThread {
+    type Target = Thread;
+
+    fn deref(&self) -> &Thread {
+        &self.thread
+    }
+}
+
+/// A thread with its Cloud side.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Shown {
+    pub thread: WholeThread,
+    pub cloud: Cloud,
+}
+
+/// `room-cli` tells only the settings, the error and `reconnecting`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Cloud {
+    pub model: Option<String>,
+    pub reasoning: Option<String>,
+    pub error: Option<String>,
+    pub paused: Option<bool>,
+    pub failed_start: Option<bool>,
+    pub reconnecting: Option<bool>,
+    pub auth_required: Option<bool>,
+    pub usage_limit: Option<bool>,
+    /// Saved commands that the sandbox has not taken yet.
+    pub pending_delivery: Option<u64>,
+    /// The account may not start another agent yet.
+    pub launch_cap: Option<bool>,
+    /// Why its sandbox has not started yet.
+    pub waiting: Option<Value>,
+    pub awake: Option<bool>,
+    /// It came from `room-cli`, so a missing flag means nothing.
+    #[serde(default)]
+    pub is_partial: bool,
+}
+
+impl Cloud {
+    pub fn wait_notice(&self) -> Option<&str> {
+        let notice = self.waiting.as_ref()?;
+        notice.as_str().or(notice["message"].as_str())
+    }
+}
+
+impl Shown {
+    /// Whether a stop holds the queue. Without the flag, a queue that stands still is taken for it.
+    pub fn is_paused(&self) -> bool {
+        self.cloud.paused.unwrap_or(self.thread.is_at_rest())
+    }
+
+    /// Whether a read of its sandbox reaches the sandbox, and not just Cloudroom's memory of it.
+    pub fn is_awake(&self) -> bool {
+        self.cloud.awake != Some(false) && self.cloud.reconnecting != Some(true)
+    }
+
+    pub fn may_be_asleep(&self) -> bool {
+        self.cloud.awake.map_or(self.cloud.is_partial, |is_awake| !is_awake)
+    }
+
+    /// Whether Cloudroom has trouble with the sandbox, of a kind that it retries by itself.
+    pub fn is_in_trouble(&self) -> bool {
+        self.cloud.reconnecting == Some(true) || self.cloud.error.is_some()
+    }
+
+    pub fn has_undelivered(&self) -> bool {
+        self.cloud.pending_delivery.is_some_and(|count| count > 0)
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct Output {
+    pub output: Option<String>,
+    pub error: Option<String>,
+}
+
+/// As much of an [`Output`] as `thread_get` shows.
+pub struct ClippedOutput {
+    pub output: Clipped,
+    pub error: Clipped,
+}
+
+impl From<Output> for ClippedOutput {
+    fn from(Output { output, error }: Output) -> Self {
+        Self {
+            output: Clipped::new(output.as_deref(), 16_000),
+            error: Clipped::error(error.as_deref()),
+        }
+    }
+}
+
+/// The head of a text. Lengths are in UTF-16 units, as the Node adapter counts them.
+#[derive(Clone, Serialize)]
+pub struct Clipped {
+    pub text: Option<String>,
+    pub truncated: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    original_chars: Option<usize>,
+}
+
+impl Clipped {
+    pub fn new(text: Option<&str>, limit: usize) -> Self {
+        let original_chars = text.map(|text| text.chars().map(char::len_utf16).sum());
+        let head = |text: &str| {
+            let mut units = 0;
+            let overflow = text.char_indices().find(|(_, character)| {
+                units += character.len_utf16();
+                units > limit
+            });
+            text[..overflow.map_or(text.len(), |(end, _)| end)].to_owned()
+        };
+        Self { text: text.map(head), truncated: original_chars > Some(limit), original_chars }
+    }
+
+    pub fn error(text: Option<&str>) -> Self {
+        Self::new(text, 8000)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Queued {
+    pub id: String,
+    pub created_at: Option<Millis>,
+}
+
+#[derive(Deserialize)]
+pub struct Interaction {
+    status: Option<String>,
+}
+
+impl Interaction {
+    /// A status that roomd does not know counts as open.
+    pub fn is_open(&self) -> bool {
+        !matches!(self.status.as_deref(), Some("resolved" | "interrupted"))
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Project {
+    pub id: ProjectId,
+    pub git_remote_url: Option<String>,
+}
+
+impl Project {
+    pub fn repo(&self) -> Option<GithubRepo> {
+        GithubRepo::of_remote(self.git_remote_url.as_deref()?)
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Event {
+    pub id: Option<String>,
+    pub seq: u32,
+    #[serde(rename = "type")]
+    pub kind: Option<String>,
+    pub created_at: Option<Millis>,
+    #[serde(default)]
+    pub scope: Scope,
+    #[serde(default)]
+    pub data: Value,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Scope {
+    pub turn_id: Option<String>,
+}
+
+impl Event {
+    pub fn is(&self, kind: &str) -> bool {
+        self.kind.as_deref() == Some(kind)
+    }
+
+    /// The text of a message, if this event records one being sent.
+    pub fn prompt(&self) -> Option<String> {
+        let parts = self.data["input"].as_array().filter(|_| self.is("client/turn/requested"))?;
+        // After a switch, Cloudroom puts the conversation so far in front, for the agent alone.
+        let written = parts.iter().filter(|part| part["visibility"] != "agent-only");
+        Some(written.filter_map(|part| part["text"].as_str()).collect::<Vec<_>>().join("\n"))
+    }
+
+    /// A finished message of the remote agent's. Deltas are pruned, so only this counts.
+    pub fn answer(&self) -> Option<&str> {
+        let item = &self.data["item"];
+        let is_answer = self.is("item/completed") && item["type"] == "agentMessage";
+        item["text"].as_str().filter(|text| is_answer && !text.is_empty())
+    }
+
+    /// What the remote agent is doing, for an event that tells.
+    pub fn activity(&self) -> Option<&str> {
+        let item = &self.data["item"];
+        let detail = ["command", "tool", "text"].into_iter().find_map(|field| item[field].as_str());
+        detail.filter(|text| !text.is_empty()).or(item["type"].as_str())
+    }
+}
+
+/// What Cloudroom knows of a message's key.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Delivery {
+    /// Older servers and `room-cli` cannot say.
+    #[default]
+    NotKnown,
+    NeverSaved,
+    /// Anything from not yet handed over to completed. Holds what a send would answer.
+    Saved(Value),
+    /// Failed, cancelled or uncertain.
+    Failed,
+}
+
+/// One row of a list, which may be unreadable without harming the other rows.
+pub enum Row<T> {
+    Readable(T),
+    Unreadable(Box<RawValue>),
+}
+
+impl<'de, T: DeserializeOwned> Deserialize<'de> for Row<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let raw = Box::<RawValue>::deserialize(deserializer)?;
+        Ok(match serde_json::from_str(raw.get()) {
+            Ok(row) => Self::Readable(row),
+            Err(_) => Self::Unreadable(raw),
+        })
+    }
+}
+
+impl<T> Row<T> {
+    pub fn readable(self) -> Option<T> {
+        match self {
+            Self::Readable(row) => Some(row),
+            Self::Unreadable(_) => None,
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct ThreadList {
+    pub threads: Vec<Thread>,
+    /// How many rows could not be read.
+    pub skipped: usize,
+}
+
+impl From<Vec<Row<Thread>>> for ThreadList {
+    fn from(rows: Vec<Row<Thread>>) -> Self {
+        let count = rows.len();
+        let threads: Vec<Thread> = rows.into_iter().filter_map(Row::readable).collect();
+        Self { skipped: count - threads.len(), threads }
+    }
+}

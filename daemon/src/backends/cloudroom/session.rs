@@ -1,0 +1,247 @@
+//! One connection's way into Cloudroom, and the policy that every thread has to pass: Cloud only,
+//! and in Personal or a repository on the allowlist.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::OptionFuture;
+use parking_lot::Mutex;
+use roomd_proto::environment::Environment;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tokio::time::{Instant, timeout};
+
+use super::message::Message;
+use super::mirror::git_snapshot::Sighting;
+use super::mirror::{Cursors, Followed, Subject, stalled};
+use super::model::{Shown, Thread};
+use super::names::{GithubRepo, ProjectId, ThreadId};
+use super::settings::{RoomSettings, SERVER_URL, TransportKind};
+use super::transport::{Cli, Transport};
+use super::{Code, Opened, Server, Servers, is_outage};
+use crate::core::journal::{Entry, RequestId, Stage};
+use crate::core::settings::{BadSetting, Settings};
+use crate::core::tool::Session;
+use crate::core::{Caller, Core, Error, Result};
+use crate::jobs::State;
+
+pub struct Room {
+    pub server: &'static Server,
+    pub settings: RoomSettings,
+    pub transport: Arc<dyn Transport>,
+    is_bound_by_allowlist: bool,
+    pub cursors: Cursors,
+    /// What a wait has returned early for, so that the next wait on this connection goes on.
+    pub reported: Mutex<HashSet<Notice>>,
+}
+
+/// News that ends a wait once, although the job goes on.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum Notice {
+    InterimAnswer(Message),
+    NeedsConsent(RequestId),
+}
+
+/// Where a thread is, which is what the allowlist judges.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Home {
+    pub project_id: ProjectId,
+    /// `None` for Personal, and for a project that is not on GitHub.
+    pub github_repo: Option<GithubRepo>,
+}
+
+impl Session for Room {
+    fn timeout(&self) -> Duration {
+        self.settings.timeout
+    }
+}
+
+impl Room {
+    pub fn connect(caller: &Arc<Caller>) -> Result<Arc<Self>, BadSetting> {
+        let settings = RoomSettings::read(caller.settings())?;
+        let mut room = Self::new(caller.core, settings);
+        room.is_bound_by_allowlist = !caller.is_person();
+        if let Some(path) = room.settings.cli.clone() {
+            let (origin, client) = (room.settings.origin.url.clone(), room.server.client.clone());
+            room.transport = Arc::new(Cli::new(path, origin, caller.clone(), client));
+        }
+        Ok(Arc::new(room))
+    }
+
+    /// The daemon's own way in, for looking up what an earlier daemon left unfinished.
+    pub fn unattended(core: &'static Core, server: &str) -> Option<Arc<Self>> {
+        let mut environment = Environment::default();
+        environment.set(SERVER_URL.name, server);
+        Some(Arc::new(Self::new(core, RoomSettings::read(Settings(&environment)).ok()?)))
+    }
+
+    fn new(core: &'static Core, settings: RoomSettings) -> Self {
+        let server = core.shared::<Servers>().on_port(settings.origin.port);
+        let transport = server.client.clone();
+        Self {
+            server,
+            settings,
+            transport,
+            is_bound_by_allowlist: false,
+            cursors: Default::default(),
+            reported: Default::default(),
+        }
+    }
+
+    pub fn is_http(&self) -> bool {
+        self.transport.kind() == TransportKind::Http
+    }
+
+    pub fn allow_repo(&self, repo: &GithubRepo) -> Result<()> {
+        if self.is_bound_by_allowlist && !self.settings.allowed_repos.contains(repo) {
+            let message = format!("{repo} is not on this agent's allowlist.");
+            return Err(Error::new(Code::RepositoryNotAllowed, message).with("github_repo", repo));
+        }
+        Ok(())
+    }
+
+    /// Personal is always allowed. Any other project is judged by the repository of its remote.
+    pub fn allow(&self, home: &Home) -> Result<()> {
+        match &home.github_repo {
+            Some(repo) => self.allow_repo(repo),
+            None if self.is_bound_by_allowlist && !home.project_id.is_personal() => Err(
+                Error::new(Code::RepositoryMismatch, "The thread's project has no GitHub remote."),
+            ),
+            None => Ok(()),
+        }
+    }
+
+    /// The check before a write. It asks Cloudroom, never the cache.
+    pub async fn inspect(&self, id: &ThreadId) -> Result<(Shown, Home)> {
+        // A thread seldom moves, so the project that it was last seen in is read at the same time.
+        let (server, transport) = (self.server, &*self.transport);
+        let likely = server.threads.get(id).and_then(|followed| followed.project());
+        let read_likely =
+            OptionFuture::from(likely.as_ref().map(|it| server.read_repo(transport, it)));
+        let (shown, repo) = tokio::join!(self.show(id), read_likely);
+        let shown = shown?;
+        let project = &shown.thread.project_id;
+        let github_repo = match repo.filter(|_| likely.as_ref() == Some(project)) {
+            Some(repo) => repo?,
+            None => server.read_repo(transport, project).await?,
+        };
+        let home = Home { project_id: project.clone(), github_repo };
+        self.allow(&home).map(|()| (shown, home))
+    }
+
+    pub async fn inspect_writable(&self, id: &ThreadId) -> Result<(Shown, Home)> {
+        let (shown, home) = self.inspect(id).await?;
+        if shown.thread.is_archived() {
+            return Err(Error::new(
+                Code::ThreadNotWritable,
+                format!("{id} is archived or deleted."),
+            ));
+        }
+        Ok((shown, home))
+    }
+
+    pub async fn show(&self, id: &ThreadId) -> Result<Shown> {
+        show(&*self.transport, id).await
+    }
+
+    /// The check before a read, which leaves the thread followed and up to date.
+    pub async fn open(&self, id: &ThreadId) -> Result<Opened> {
+        // No event is read of a thread that turns out not to be the caller's.
+        let began = Instant::now();
+        let followed = self.server.recall(id).await;
+        let known = followed.as_ref().and_then(|followed| followed.project());
+        let mut project = match known {
+            Some(project) => project,
+            None => self.read_project(id).await?,
+        };
+        let mut verdict = self.verdict(&project).await;
+        // It may have been moved to another project since it was last seen.
+        if verdict.as_ref().is_err_and(|error| !is_outage(error))
+            && followed.is_some()
+            && let Ok(now) = self.read_project(id).await
+            && now != project
+        {
+            (verdict, project) = (self.verdict(&now).await, now);
+        }
+        let (mut home, mut outage) = verdict?;
+
+        let followed = self.server.follow(id, self.is_http());
+        followed.await_push().await;
+        // After a stall above, the caller has waited long enough.
+        let since = if outage.is_some() { began } else { Instant::now() };
+        match followed.refresh_unless_stalled(&self.transport, since).await {
+            Err(error) if is_outage(&error) && followed.project().is_some() => outage = Some(error),
+            refreshed => refreshed?,
+        }
+        if let Some(moved_to) = followed.project().filter(|now| *now != project) {
+            (home, _) = self.verdict(&moved_to).await?;
+        }
+        Ok(Opened { followed, home, outage })
+    }
+
+    /// Like [`Self::open`], for a decision that must not rest on what was last seen.
+    pub async fn open_fresh(&self, id: &ThreadId) -> Result<Opened> {
+        let mut opened = self.open(id).await?;
+        opened.outage.take().map_or(Ok(opened), Err)
+    }
+
+    /// The thread as it was last seen, without asking Cloudroom. `None` if it never was.
+    pub async fn open_last_seen(&self, id: &ThreadId, outage: Error) -> Result<Option<Opened>> {
+        let Some(followed) = self.server.recall(id).await else { return Ok(None) };
+        let Some(project_id) = followed.project() else { return Ok(None) };
+        let Some(github_repo) = self.server.last_seen_repo(&project_id).await else {
+            return Ok(None);
+        };
+        let home = Home { project_id, github_repo };
+        self.allow(&home)?;
+        Ok(Some(Opened { followed, home, outage: Some(outage) }))
+    }
+
+    async fn read_project(&self, id: &ThreadId) -> Result<ProjectId> {
+        let shown = timeout(self.transport.stall_limit(), self.show(id)).await;
+        Ok(shown.unwrap_or_else(|_| Err(stalled()))?.thread.project_id.clone())
+    }
+
+    /// The branch and diffstat to show beside `state`. `room-cli` cannot read them.
+    pub async fn finished_work(&self, followed: &Arc<Followed>, state: State) -> Option<Sighting> {
+        if state.is_final() && self.is_http() { followed.sighting().await } else { None }
+    }
+
+    /// Follows a spawn or a tell that has left, so that its ending is proved and recorded.
+    pub async fn track(&self, entry: &Entry) -> Option<(ThreadId, Subject)> {
+        let (thread, mut message) = Message::of(entry).filter(|_| entry.stage.has_left())?;
+        if message == Message::Untraceable && entry.stage == Stage::Done {
+            // Without a key, a message has a name only if it was queued.
+            let result: Value = self.server.core.journal.result(entry).await.unwrap_or_default();
+            let queued = result["delivery"]["queuedMessage"]["id"].as_str();
+            message = queued.map_or(message, |id| Message::Queued(id.to_owned()));
+        }
+        let subject = self.server.follow(&thread, self.is_http()).track(entry, message);
+        Some((thread, subject))
+    }
+
+    /// The project, if the caller may read it. If that had to be judged by what was last seen, also
+    /// the reason.
+    pub async fn verdict(&self, project: &ProjectId) -> Result<(Home, Option<Error>)> {
+        let (github_repo, outage) = self.server.repo(&*self.transport, project).await?;
+        let home = Home { project_id: project.clone(), github_repo };
+        self.allow(&home).map(|()| (home, outage))
+    }
+}
+
+/// The thread, if it is the one asked for and runs in the Cloud.
+pub(super) async fn show(transport: &dyn Transport, id: &ThreadId) -> Result<Shown> {
+    let shown = transport.show(id).await?;
+    let thread: &Thread = &shown.thread;
+    if thread.id != *id {
+        return Err(transport.nonsense("another thread than the one asked for"));
+    }
+    if !thread.is_cloud() {
+        return Err(Error::new(
+            Code::CloudOnly,
+            format!("{id} is not a Cloud thread, and roomd serves only those."),
+        ));
+    }
+    Ok(shown)
+}

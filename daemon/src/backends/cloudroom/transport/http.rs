@@ -1,0 +1,259 @@
+//! Cloudroom's routes.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use reqwest::Method;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_json::{Value, json};
+
+use super::pages::Bound;
+use super::retry::hedged;
+use super::{NewMessage, NewSettings, NewThread, Transport};
+use crate::backends::cloudroom::Code;
+use crate::backends::cloudroom::catalog::Catalog;
+use crate::backends::cloudroom::client::{BODY_BYTES, Client};
+use crate::backends::cloudroom::model::{
+    Child, Cloud, Delivery, Event, Interaction, Output, Project, Queued, Row, Shown, Thread,
+    ThreadList, WholeThread,
+};
+use crate::backends::cloudroom::names::{Mode, ProjectId, ThreadId};
+use crate::backends::cloudroom::settings::TransportKind;
+use crate::backends::cloudroom::work::{
+    ChangedFile, ChangedFiles, Outcome, Patch, Patches, Position, Status,
+};
+use crate::core::{Error, Result};
+
+const EVENTS_PER_PAGE: usize = 100;
+const THREADS_PER_PAGE: usize = 200;
+
+/// Cloudroom answers most reads from its local database, in milliseconds.
+const RETRY_AFTER: Duration = Duration::from_secs(2);
+const STALL_LIMIT: Duration = Duration::from_secs(3);
+
+#[async_trait]
+impl Transport for Client {
+    fn kind(&self) -> TransportKind {
+        TransportKind::Http
+    }
+
+    fn nonsense(&self, what: &str) -> Error {
+        Error::new(Code::InvalidCloudroomResponse, format!("Cloudroom answered with {what}."))
+    }
+
+    fn stall_limit(&self) -> Duration {
+        STALL_LIMIT
+    }
+
+    fn events_per_page(&self) -> usize {
+        EVENTS_PER_PAGE
+    }
+
+    async fn show(&self, thread: &ThreadId) -> Result<Shown> {
+        let (path, cloud_path) =
+            (format!("/threads/{thread}"), format!("/cloudroom/threads/{thread}"));
+        let (thread, cloud) =
+            tokio::join!(self.read(&path), self.read::<Option<Cloud>>(&cloud_path));
+        Ok(Shown { thread: thread?, cloud: cloud?.unwrap_or_default() })
+    }
+
+    async fn output(&self, thread: &ThreadId) -> Result<Output> {
+        self.read(&format!("/threads/{thread}/output")).await
+    }
+
+    async fn queue(&self, thread: &ThreadId) -> Result<Vec<Queued>> {
+        self.read(&format!("/threads/{thread}/queued-messages")).await
+    }
+
+    async fn interactions(&self, thread: &ThreadId) -> Result<Vec<Interaction>> {
+        self.read(&format!("/threads/{thread}/interactions")).await
+    }
+
+    async fn event_rows(
+        &self,
+        thread: &ThreadId,
+        bound: Bound,
+        limit: usize,
+    ) -> Result<Vec<Row<Event>>> {
+        let query = match bound {
+            Bound::After(seq) => format!("afterSeq={seq}"),
+            Bound::Before(Some(seq)) => format!("order=desc&beforeSeq={seq}"),
+            Bound::Before(None) => "order=desc".to_owned(),
+        };
+        self.read(&format!("/threads/{thread}/events?{query}&limit={limit}")).await
+    }
+
+    async fn child_rows(&self, parent: &ThreadId) -> Result<Vec<Row<Child>>> {
+        let query = format!("parentThreadId={parent}&includeHidden=true&archived=false");
+        self.read(&format!("/threads?{query}&limit={THREADS_PER_PAGE}")).await
+    }
+
+    async fn threads(&self) -> Result<ThreadList> {
+        let (mut list, mut seen) = (ThreadList::default(), HashSet::new());
+        for offset in (0..).step_by(THREADS_PER_PAGE) {
+            let query = format!(
+                "/threads?executionTarget=cloud&sort=created&limit={THREADS_PER_PAGE}&offset={offset}"
+            );
+            let rows: Vec<Row<Thread>> = self.read(&query).await?;
+            let (is_full, before) = (rows.len() >= THREADS_PER_PAGE, list.threads.len());
+            let ThreadList { threads, skipped } = rows.into();
+            list.threads
+                .extend(threads.into_iter().filter(|thread| seen.insert(thread.id.clone())));
+            list.skipped += skipped;
+            // A server that ignores the offset repeats itself.
+            if !is_full || list.threads.len() == before {
+                break;
+            }
+        }
+        Ok(list)
+    }
+
+    async fn project(&self, project: &ProjectId) -> Result<Project> {
+        self.read(&format!("/projects/{project}")).await
+    }
+
+    async fn projects(&self) -> Result<Vec<Project>> {
+        let rows: Vec<Row<Project>> = self.read("/projects").await?;
+        Ok(rows.into_iter().filter_map(Row::readable).collect())
+    }
+
+    async fn catalog(&self) -> Result<Catalog> {
+        self.get("/cloudroom").await
+    }
+
+    async fn spawn(&self, thread: NewThread<'_>) -> Result<WholeThread> {
+        let body = without_nulls(json!({
+            "requestId": thread.key,
+            "projectId": thread.project,
+            "origin": "cli",
+            "executionTarget": "cloud",
+            "environment": { "type": "project-default" },
+            "providerId": thread.provider,
+            "model": thread.model,
+            "reasoningLevel": thread.reasoning_level,
+            "title": thread.title,
+            "baseBranch": thread.base_branch,
+            "input": input(thread.prompt),
+        }));
+        self.write(Method::POST, "/threads", &body).await
+    }
+
+    async fn retry_start(&self, thread: &ThreadId) -> Result<()> {
+        self.command(Method::POST, &format!("/cloudroom/threads/{thread}/retry-start"), json!({}))
+            .await
+    }
+
+    async fn update(&self, thread: &ThreadId, settings: NewSettings<'_>) -> Result<()> {
+        let NewSettings { provider, model, reasoning_level } = settings;
+        let body =
+            json!({ "providerId": provider, "model": model, "reasoningLevel": reasoning_level });
+        self.command(Method::PATCH, &format!("/threads/{thread}"), without_nulls(body)).await
+    }
+
+    async fn tell(&self, thread: &ThreadId, message: NewMessage<'_>) -> Result<Value> {
+        let mode = match message.mode {
+            Mode::Queue => "queue-if-active",
+            Mode::Steer => "steer-if-active",
+            Mode::Auto => "auto",
+        };
+        let body = without_nulls(
+            json!({ "mode": mode, "requestId": message.key, "input": input(message.prompt) }),
+        );
+        let answer = self.write(Method::POST, &format!("/threads/{thread}/send"), &body).await?;
+        Ok(as_the_cli_prints(json!({ "threadId": thread, "mode": message.mode }), answer))
+    }
+
+    async fn stop(&self, thread: &ThreadId) -> Result<Value> {
+        let answer =
+            self.write(Method::POST, &format!("/threads/{thread}/stop"), &json!({})).await?;
+        Ok(as_the_cli_prints(json!({ "threadId": thread }), answer))
+    }
+
+    async fn delivery(&self, thread: &ThreadId, key: &str) -> Result<Delivery> {
+        match self.read(&format!("/cloudroom/threads/{thread}/delivery/{key}")).await {
+            Ok(Value::Null) => Ok(Delivery::NeverSaved),
+            Ok(answer) => Ok(Delivery::Saved(answer)),
+            Err(error) => match error.field("upstream_code").and_then(Value::as_str) {
+                Some("cloudroom_command_failed") => Ok(Delivery::Failed),
+                Some("not_found" | "request_conflict") => Ok(Delivery::NotKnown),
+                _ => Err(error),
+            },
+        }
+    }
+
+    async fn cancel_queued(&self, thread: &ThreadId, message: &str) -> Result<()> {
+        let message = escaped(message);
+        self.command(
+            Method::DELETE,
+            &format!("/threads/{thread}/queued-messages/{message}"),
+            json!({}),
+        )
+        .await
+    }
+
+    async fn git_status(&self, thread: &ThreadId) -> Result<Status> {
+        self.get::<Outcome<_>>(&format!("/environments/cloudgit_{thread}/status"))
+            .await?
+            .available()
+    }
+
+    async fn position(&self, thread: &ThreadId) -> Result<Option<Position>> {
+        self.get(&format!("/cloudroom/threads/{thread}/workspace")).await
+    }
+
+    async fn changed_files(&self, thread: &ThreadId, base: &str) -> Result<ChangedFiles> {
+        let query = format!("target=all&mergeBaseBranch={}", escaped(base));
+        let path = format!("/environments/cloudgit_{thread}/diff/files?{query}");
+        self.get::<Outcome<_>>(&path).await?.available()
+    }
+
+    async fn patches(
+        &self,
+        thread: &ThreadId,
+        base: &str,
+        files: &[ChangedFile],
+    ) -> Result<Vec<Patch>> {
+        let paths: Vec<&str> = files.iter().map(|file| file.path.as_str()).collect();
+        let body = json!({ "target": { "type": "all", "mergeBaseBranch": base }, "paths": paths });
+        let path = format!("/environments/cloudgit_{thread}/diff/patch");
+        let response = self.request(Method::POST, &path, Some(&body), BODY_BYTES).await;
+        // It is a POST, but only reads.
+        let response = response.map_err(Error::without_doubt)?;
+        Ok(response.decode::<Outcome<Patches>>(&path)?.available()?.patches)
+    }
+}
+
+impl Client {
+    async fn command(&self, method: Method, path: &str, body: Value) -> Result<()> {
+        self.write::<IgnoredAny>(method, path, &body).await.map(drop)
+    }
+
+    /// A read that Cloudroom answers without asking a sandbox or its website.
+    async fn read<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
+        hedged(RETRY_AFTER, || self.get(path)).await
+    }
+}
+
+fn escaped(text: &str) -> String {
+    url::form_urlencoded::byte_serialize(text.as_bytes()).collect()
+}
+
+fn input(prompt: &str) -> Value {
+    json!([{ "type": "text", "text": prompt, "mentions": [] }])
+}
+
+/// Cloudroom refuses a `null`, or takes it as an order to clear the field.
+fn without_nulls(mut body: Value) -> Value {
+    if let Value::Object(fields) = &mut body {
+        fields.retain(|_, value| !value.is_null());
+    }
+    body
+}
+
+fn as_the_cli_prints(mut ours: Value, theirs: Value) -> Value {
+    if let (Value::Object(ours), Value::Object(theirs)) = (&mut ours, theirs) {
+        ours.extend(theirs);
+    }
+    ours
+}

@@ -1,0 +1,6 @@
+//! The outside systems: their clients and rules. Nothing here declares a tool.
+
+pub mod cloudron;
+pub mod cloudroom;
+pub mod github;
+pub mod pi;

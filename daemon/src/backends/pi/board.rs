@@ -1,0 +1,203 @@
+//! All of a person's tasks, whichever agent dispatched them: the running ones in memory, and every
+//! one in the journal.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use parking_lot::Mutex;
+use serde_json::json;
+use tokio::sync::{OnceCell, watch};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::error::Code;
+use super::records;
+use super::task::{Ending, Summary, Task, TaskId};
+use crate::core::lifetime::{Busy, Work};
+use crate::core::store::{Durability, Store};
+use crate::core::{self, Core, Error, Result, Shared, clock};
+use crate::jobs::Job;
+
+pub struct Board {
+    core: &'static Core,
+    live: Mutex<HashMap<TaskId, Arc<Live>>>,
+    taken_slots: AtomicUsize,
+    recovered: OnceCell<()>,
+    stopping: CancellationToken,
+    pub runs: TaskTracker,
+}
+
+/// A task that this daemon runs.
+pub struct Live {
+    pub task: watch::Sender<Task>,
+    /// The same, for those who follow it beside threads. It does not change with each word.
+    pub job: watch::Sender<Job>,
+    pub stop: CancellationToken,
+}
+
+/// The right to run one task. An upgrade waits for it.
+pub struct Slot {
+    board: &'static Board,
+    _busy: Busy,
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        self.board.taken_slots.fetch_sub(1, Ordering::Relaxed);
+    }
+}
+
+impl Shared for Board {
+    fn create(core: &'static Core) -> Self {
+        let (live, taken_slots, recovered, stopping, runs) = Default::default();
+        Self { core, live, taken_slots, recovered, stopping, runs }
+    }
+}
+
+impl Board {
+    pub fn of(core: &'static Core) -> &'static Self {
+        core.shared()
+    }
+
+    pub async fn reserve(&'static self, ceiling: usize) -> Result<Slot> {
+        let busy = self.core.lifetime.busy(Work::Job).await;
+        let running = self.taken_slots.fetch_add(1, Ordering::Relaxed);
+        let slot = Slot { board: self, _busy: busy };
+        if running >= ceiling {
+            let message = format!(
+                "PI_EXEC_MAX_CONCURRENCY is {ceiling}, and your agents already run {running}."
+            );
+            let ids: Vec<TaskId> = self.live.lock().keys().cloned().collect();
+            return Err(Error::new(Code::TooManyTasks, message).with("running", ids));
+        }
+        Ok(slot)
+    }
+
+    pub async fn add(&self, task: Task, history: u32) -> Result<Arc<Live>> {
+        let stored = task.clone();
+        let add = move |db: &_| records::add(db, &stored, history);
+        self.store().await?.write(Durability::Written, add).await?;
+
+        let id = task.summary.id.clone();
+        self.announce(&task.summary);
+        let live = Arc::new(Live {
+            job: watch::Sender::new(task.summary.job()),
+            task: watch::Sender::new(task),
+            stop: self.stopping.child_token(),
+        });
+        self.live.lock().insert(id, live.clone());
+        Ok(live)
+    }
+
+    pub fn update(&self, live: &Live, change: impl FnOnce(&mut Task)) {
+        live.task.send_modify(|task| {
+            change(task);
+            task.summary.updated_at = clock::now();
+        });
+        self.pass_on(live);
+    }
+
+    pub async fn save(&self, live: &Live, durability: Durability) -> Result<()> {
+        let task = live.task.borrow().clone();
+        self.store().await?.write(durability, move |db| records::save(db, &task)).await
+    }
+
+    /// Whoever hears of the end finds it recorded, and the slot free.
+    pub async fn end(&self, live: &Live, ending: Ending, slot: Slot) {
+        let mut task = live.task.borrow().clone();
+        task.end(ending);
+        task.summary.updated_at = clock::now();
+        let (id, state) = (task.summary.id.clone(), task.summary.state);
+        let code = task.summary.error.as_ref().map(Error::code);
+        tracing::info!(%id, ?state, code, "task ended");
+
+        let stored = task.clone();
+        let save = move |db: &_| records::save(db, &stored);
+        // If the journal cannot take the result, memory keeps it.
+        if self.core.journal.store.write(Durability::Written, save).await.is_ok() {
+            self.live.lock().remove(&id);
+        }
+        drop(slot);
+        live.task.send_replace(task);
+        self.pass_on(live);
+    }
+
+    pub fn live(&self, id: &TaskId) -> Option<Arc<Live>> {
+        self.live.lock().get(id).cloned()
+    }
+
+    /// The task now, and each change after.
+    pub async fn follow(&self, id: &TaskId) -> Result<watch::Receiver<Task>> {
+        if let Some(live) = self.live(id) {
+            return Ok(live.task.subscribe());
+        }
+        let wanted = id.clone();
+        let found = self.store().await?.read(move |db| records::find(db, &wanted)).await?;
+        found.map(|task| watch::channel(task).1).ok_or_else(|| {
+            Error::new(core::Code::UnknownId, format!("There is no task {id}."))
+                .guide("Only the last PI_EXEC_HISTORY finished tasks are kept, for 30 days.")
+        })
+    }
+
+    /// Newest first.
+    pub async fn list(&self) -> Result<Vec<Summary>> {
+        let stored = self.store().await?.read(records::summaries).await?;
+        let freshest = |stored: Summary| match self.live(&stored.id) {
+            Some(live) => live.task.borrow().summary.clone(),
+            None => stored,
+        };
+        Ok(stored.into_iter().map(freshest).collect())
+    }
+
+    pub async fn tidy(&self) -> Result<()> {
+        self.store().await?.write(Durability::Written, records::evict).await
+    }
+
+    pub async fn stop(&self) {
+        self.stopping.cancel();
+        self.runs.close();
+        self.runs.wait().await;
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.stopping.is_cancelled()
+    }
+
+    /// Before anyone reads or adds a task, those that the last daemon left running are closed.
+    async fn store(&self) -> Result<&Store> {
+        let store = &self.core.journal.store;
+        let close_leftovers = |db: &_| {
+            records::unended(db)?.into_iter().try_for_each(|mut task| {
+                let message = "The daemon crashed or was killed while the task ran.";
+                task.end(Ending::Failed(Error::new(Code::DaemonEnded, message)));
+                records::save(db, &task)
+            })
+        };
+        let recover = || async {
+            // With nothing to close, tasks can be read even if the journal cannot be written.
+            if store.read(records::unended).await?.is_empty() {
+                return Ok(());
+            }
+            store.write(Durability::Written, close_leftovers).await
+        };
+        self.recovered.get_or_try_init(recover).await?;
+        Ok(store)
+    }
+
+    fn pass_on(&self, live: &Live) {
+        let summary = &live.task.borrow().summary;
+        let job = summary.job();
+        let before = live.job.borrow().standing.clone();
+        if job.standing.state != before.state {
+            self.announce(summary);
+        }
+        if job.standing != before {
+            live.job.send_replace(job);
+        }
+    }
+
+    fn announce(&self, task: &Summary) {
+        self.core.feed.publish("task", || json!({ "taskId": task.id, "state": task.state }));
+    }
+}

@@ -1,0 +1,132 @@
+//! `thread_checkout`: a thread's pushed branch, in a worktree beside the caller's repository.
+//!
+//! The branch is untrusted. It is fetched, then `survey`ed without being written out, and from there
+//! on only its commit id is used. A risky one needs consent, which names that id.
+
+mod claim;
+pub mod doctor;
+mod git;
+mod remote;
+mod report;
+mod risk_scan;
+mod risky_paths;
+mod sandbox;
+mod worktree;
+
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::json;
+use strum::{EnumMessage, IntoStaticStr, VariantArray};
+
+use self::report::{Output, PATHS_IN_RESULT};
+use self::sandbox::{Fetched, Sandbox, Tell};
+use self::worktree::{Repository, Source, Step};
+use crate::backends::cloudroom::Room;
+use crate::backends::cloudroom::names::ThreadId;
+use crate::core::write::{Attempt, Recorded, Request};
+use crate::core::{Call, Code, Error, Result, Write};
+
+pub const CHECKOUT: &str = "thread_checkout";
+pub const ABOUT: &str = "Fetch a thread's pushed commits into a worktree beside this repository, \
+    and return its path. Your own tree does not change. Call again for new commits.";
+
+#[derive(Clone, Copy, Debug, EnumMessage, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "snake_case")]
+pub enum CheckoutCode {
+    BranchNotPushed,
+    BranchBehind,
+    BranchUnusable,
+    WrongRepository,
+    #[strum(
+        message = "Put right what is named, or drop it with `git worktree remove`, then try again."
+    )]
+    WorktreeChanged,
+    #[strum(message = "Move it out of the way, then try again.")]
+    PathTaken,
+    GitFailed,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Input {
+    thread_id: ThreadId,
+}
+
+struct Checkout {
+    room: Arc<Room>,
+    thread: ThreadId,
+}
+
+pub async fn checkout(room: Arc<Room>, call: Call, input: Input) -> Result<Recorded<Output>> {
+    let call = call.patience.map_or(call.clone(), |patience| call.with_timeout(patience));
+    let result = call.write(Checkout { room, thread: input.thread_id }).await;
+    result.map_err(|error| match error.is(Code::Timeout) {
+        true => error.guide("Call again. If the fetch is too slow, `roomd checkout` waits longer."),
+        false => error,
+    })
+}
+
+impl Write for Checkout {
+    const TOOL: &'static str = CHECKOUT;
+    const REPLAYS: bool = false;
+
+    type Output = Output;
+
+    /// Its server is git: nothing is written to the thread in Cloudroom.
+    fn request(&self) -> Request {
+        let arguments = json!({ "cloudroom": self.room.server.name() });
+        Request { id: None, server: "git".into(), target: Some(self.thread.to_string()), arguments }
+    }
+
+    async fn perform(&self, attempt: &Attempt) -> Result<Output> {
+        let (thread, caller) = (&self.thread, &attempt.call.caller);
+        let (sandbox, repository) =
+            tokio::join!(Sandbox::read(&self.room, thread), Repository::of(caller));
+        let sandbox = sandbox?;
+        let mut repository = repository.map_err(|error| sandbox.suggest_clone(error))?;
+        let _lane = attempt.lane("repository", &repository.common.to_string_lossy()).await?;
+        // A checkout that was ahead in the lane may have claimed a branch.
+        repository.git.read_config().await?;
+
+        let Fetched { remote, commit, found_on } = sandbox.fetch(&repository.git).await?;
+        let source = Source { thread, remote: &remote, branch: &sandbox.branch, commit: &commit };
+        let (plan, survey) = tokio::try_join!(
+            repository.plan(&source),
+            risk_scan::of(&repository.git, &repository.root, &commit)
+        )?;
+        if !matches!(plan.step, Step::Keep) {
+            if !survey.risks.is_empty() {
+                let question = report::question(&sandbox.repo, &source, &plan, &survey.risks);
+                let named = report::sample(&survey.risks, PATHS_IN_RESULT);
+                let with_paths =
+                    |error: Error| error.with("commit", &commit).with("risky_paths", named);
+                attempt.consent(question).await.map_err(with_paths)?;
+            }
+            // Another attempt finds whatever this one has done, so its outcome is never in doubt.
+            attempt.prepare(repository.apply(&plan, &source)).await?;
+        }
+
+        let build_files = survey.build_files.iter().take(PATHS_IN_RESULT);
+        let warning = "The sandbox has uncommitted work, which is not in this checkout.";
+        Ok(Output {
+            thread_id: thread.to_string(),
+            path: plan.path.to_string_lossy().into_owned(),
+            branch: plan.branch,
+            reused: !matches!(plan.step, Step::Create { .. }),
+            previous_commit: match plan.step {
+                Step::FastForward { from } => Some(from),
+                _ => None,
+            },
+            diffstat: survey.diffstat,
+            ahead_of_sandbox: commit != *sandbox.head,
+            commit,
+            found_on: found_on.map(|base| base.to_string()),
+            stale: !sandbox.is_awake,
+            warning: sandbox.has_uncommitted.then(|| warning.to_owned()),
+            thread_tell: sandbox.has_uncommitted.then(|| Tell::to_push(thread)),
+            build_files: build_files.map(|path| report::legible(path)).collect(),
+            build_files_omitted: survey.build_files.len().saturating_sub(PATHS_IN_RESULT),
+        })
+    }
+}

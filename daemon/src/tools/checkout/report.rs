@@ -1,0 +1,123 @@
+//! What the person is asked before a checkout, and what the caller is told after it.
+
+use serde::{Deserialize, Serialize};
+
+use super::risk_scan::Risk;
+use super::sandbox::Tell;
+use super::worktree::{Plan, Source};
+use crate::backends::cloudroom::work::Diffstat;
+use crate::core::consent::Question;
+use crate::core::view::{self, Render, Tone, View};
+use crate::words;
+
+const PATH_CHARS: usize = 120;
+const RISKS_IN_QUESTION: usize = 200;
+pub const PATHS_IN_RESULT: usize = 20;
+
+#[derive(Serialize, Deserialize)]
+pub struct Output {
+    pub thread_id: String,
+    pub path: String,
+    pub branch: String,
+    pub commit: String,
+    /// The base branch, if the commit was found there and not on the thread's own branch.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub found_on: Option<String>,
+    pub reused: bool,
+    /// Where the worktree was before it was fast-forwarded.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub previous_commit: Option<String>,
+    pub diffstat: Diffstat,
+    /// Whether the pushed branch has commits on top of the sandbox's.
+    pub ahead_of_sandbox: bool,
+    /// Whether what is known of the sandbox is only remembered.
+    pub stale: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub warning: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub thread_tell: Option<Tell>,
+    pub build_files: Vec<String>,
+    pub build_files_omitted: usize,
+}
+
+impl Render for Output {
+    fn view(&self) -> View {
+        let done = match (&self.previous_commit, self.reused) {
+            (Some(_), _) => "Fast-forwarded",
+            (None, true) => "Already checked out",
+            (None, false) => "Checked out",
+        };
+        let warning = self.warning.as_deref().map(view::prose);
+        let warning =
+            warning.map(|text| words![view::toned(Tone::Attention, "Incomplete:"), " ", text]);
+        let ahead = "The pushed branch has commits on top of what the sandbox was last seen with.";
+        let stale = "The sandbox is not awake, so it may hold work that Cloudroom has not seen.";
+        let found_on = self.found_on.as_deref().map(|base| {
+            words![
+                "The sandbox's commit is on ",
+                view::name(base),
+                " already: RepoSync or a merge put it there, or the thread has committed nothing."
+            ]
+        });
+        let has_build_files = !self.build_files.is_empty();
+        View::new()
+            .line(words![view::toned(Tone::Good, done), ": ", view::name(&self.thread_id)])
+            .line_if(warning)
+            .line_if(found_on)
+            .line_if(self.ahead_of_sandbox.then_some(ahead))
+            .line_if(self.stale.then_some(stale))
+            .line_if(has_build_files.then_some("Changed build files, which run when you build:"))
+            .list(self.build_files.iter().map(|path| view::name(path)))
+            .line_if(more(self.build_files_omitted))
+            .field("Path", view::name(&self.path))
+            .field("Branch", view::name(&self.branch))
+            .field("Commit", view::name(&self.commit))
+            .field_if("Was at", self.previous_commit.as_deref().map(view::name))
+            .field("Changes", self.diffstat.line())
+            .field_if("Next", self.thread_tell.as_ref().map(|tell| view::prose(&tell.advice())))
+    }
+}
+
+pub fn question(repo: &str, source: &Source, plan: &Plan, risks: &[Risk]) -> Question {
+    let shown = sample(risks, RISKS_IN_QUESTION);
+    let item = |risk: &Risk| words![view::name(&risk.path), " (", risk.kind.words(), ")"];
+    let view = View::new()
+        .heading("Check out a branch that can run code or steer an agent?")
+        .line(words![
+            "Agents, editors, shells or git may act on ",
+            view::count(risks.len(), "path"),
+            " in it as soon as you open the folder:"
+        ])
+        .list(shown.iter().map(item))
+        .line_if(more(risks.len() - shown.len()))
+        .field("Repository", view::name(repo))
+        .field("Thread", view::name(source.thread))
+        .field("Branch", view::name(source.branch))
+        .field("Commit", view::name(source.commit))
+        .field("Into", view::name(&plan.path.to_string_lossy()))
+        .field("To read it", view::name(&format!("git diff HEAD {}", source.commit)));
+    Question::new(view, "Check out this commit")
+}
+
+/// At most `limit` risks, taken from each kind in turn, so that a flood of one hides no other.
+pub fn sample(risks: &[Risk], limit: usize) -> Vec<Risk> {
+    let kinds = risks.chunk_by(|one, next| one.kind == next.kind);
+    let mut ranked: Vec<_> = kinds.flat_map(|kind| kind.iter().enumerate()).collect();
+    ranked.sort();
+    ranked.truncate(limit);
+    ranked.sort_by_key(|(_, risk)| *risk);
+    ranked.iter().map(|(_, risk)| Risk { kind: risk.kind, path: legible(&risk.path) }).collect()
+}
+
+/// In plain ASCII, so that a look-alike letter shows. A long path keeps both of its ends.
+pub fn legible(path: &str) -> String {
+    let path = path.escape_default().to_string();
+    match path.len() > PATH_CHARS {
+        true => format!("{}…{}", &path[..PATH_CHARS / 2], &path[path.len() - PATH_CHARS / 2..]),
+        false => path,
+    }
+}
+
+fn more(omitted: usize) -> Option<view::Line> {
+    (omitted > 0).then(|| words!["And ", view::number(omitted), " more."])
+}

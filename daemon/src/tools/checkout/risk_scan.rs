@@ -1,0 +1,185 @@
+//! What a fetched commit would put on disk that the person's own does not have.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::git::Git;
+use super::risky_paths::{self, Kind};
+use crate::backends::cloudroom::work::Diffstat;
+use crate::core::Result;
+
+const SYMLINK: &str = "120000";
+const SUBMODULE: &str = "160000";
+
+/// Past this many links at risky places, they count without being followed.
+const LINKS_FOLLOWED: usize = 64;
+
+pub struct Survey {
+    /// By kind, then by path.
+    pub risks: Vec<Risk>,
+    pub build_files: Vec<String>,
+    pub diffstat: Diffstat,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Risk {
+    pub kind: Kind,
+    pub path: String,
+}
+
+/// Each changed path, with what its modes alone say against it.
+type Changes = BTreeMap<String, Option<Kind>>;
+
+struct Link {
+    path: String,
+    blob: String,
+}
+
+/// `root` is the top of the person's working tree.
+pub async fn of(git: &Git, root: &Path, commit: &str) -> Result<Survey> {
+    let (bases, links) = tokio::try_join!(bases(git, commit), links(git, commit))?;
+    let Bases { fork, head } = bases;
+    let (mut changes, diffstat) =
+        tokio::try_join!(diff(git, &fork, commit), diffstat(git, &fork, commit))?;
+    let build_files =
+        changes.keys().filter(|path| risky_paths::is_build_file(path)).cloned().collect();
+    // The branch may still carry a bad file that the person's own commits have since put right.
+    if let Some(head) = head.filter(|head| *head != fork) {
+        for (path, mode) in diff(git, &head, commit).await? {
+            let known = changes.entry(path).or_default();
+            *known = known.or(mode);
+        }
+    }
+
+    let hooks = hook_folders(git, root);
+    let place = |path: &str| {
+        let overlaps = |folder: &String| risky_paths::overlap(path, folder);
+        hooks.iter().any(overlaps).then_some(Kind::Hook).or_else(|| risky_paths::risky(path))
+    };
+    let (mut risks, mut targets) = (Vec::new(), Vec::new());
+    let is_standing = |link: &&Link| !changes.contains_key(&link.path);
+    for link in links.iter().filter(is_standing).filter(|link| place(&link.path).is_some()) {
+        let target = match targets.len() + risks.len() < LINKS_FOLLOWED {
+            true => resolve(&link.path, &git.text(["cat-file", "blob", &link.blob]).await?, &links),
+            false => None,
+        };
+        match target {
+            Some(target) => targets.push(target),
+            None => risks.push(Risk { kind: Kind::Symlink, path: link.path.clone() }),
+        }
+    }
+    for (path, mode) in changes {
+        let is_target = targets.iter().any(|target| risky_paths::overlap(&path, target));
+        let is_unusual = !path.bytes().all(|byte| matches!(byte, b' '..=b'~'));
+        let kind = place(&path).or(is_target.then_some(Kind::LinkTarget)).or(mode);
+        let kind = kind.or(is_unusual.then_some(Kind::UnusualName));
+        risks.extend(kind.map(|kind| Risk { kind, path }));
+    }
+    risks.sort();
+    Ok(Survey { risks, build_files, diffstat })
+}
+
+struct Bases {
+    /// Where the commit left the person's history, or the empty tree if they share none.
+    fork: String,
+    head: Option<String>,
+}
+
+async fn bases(git: &Git, commit: &str) -> Result<Bases> {
+    let head = git.commit("HEAD").await?;
+    let fork = match &head {
+        Some(head) => git.query(["merge-base", head, commit]).await?,
+        None => None,
+    };
+    let fork = match fork {
+        Some(fork) => fork,
+        None => git.text(["hash-object", "-t", "tree", "--stdin"]).await?,
+    };
+    Ok(Bases { fork, head })
+}
+
+async fn diff_tree(git: &Git, format: &str, from: &str, to: &str) -> Result<String> {
+    git.text([
+        "diff-tree",
+        "-r",
+        "-z",
+        "--no-renames",
+        "--ignore-submodules=none",
+        format,
+        from,
+        to,
+    ])
+    .await
+}
+
+/// Reads records of the form `:<old mode> <new mode> …\0<path>\0`.
+async fn diff(git: &Git, from: &str, to: &str) -> Result<Changes> {
+    let listing = diff_tree(git, "--raw", from, to).await?;
+    let mut fields = listing.split_terminator('\0');
+    let mut changes = Changes::new();
+    while let (Some(record), Some(path)) = (fields.next(), fields.next()) {
+        let has_mode = |mode: &str| record.split([':', ' ']).take(3).any(|field| field == mode);
+        let kinds = [(SYMLINK, Kind::Symlink), (SUBMODULE, Kind::Submodule)];
+        let kind = kinds.into_iter().find(|(mode, _)| has_mode(mode)).map(|(_, kind)| kind);
+        // A malformed tree can hold one name twice.
+        let known = changes.entry(path.to_owned()).or_default();
+        *known = known.or(kind);
+    }
+    Ok(changes)
+}
+
+/// Reads records of the form `<added>\t<deleted>\t<path>\0`. A binary file's counts are `-`.
+async fn diffstat(git: &Git, from: &str, to: &str) -> Result<Diffstat> {
+    let listing = diff_tree(git, "--numstat", from, to).await?;
+    let counts = |record: &str| {
+        let mut numbers = record.split('\t').map(|number| number.parse().unwrap_or(0));
+        (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0))
+    };
+    Ok(listing.split_terminator('\0').map(counts).collect())
+}
+
+/// Reads records of the form `<mode> <type> <id>\t<path>\0`.
+async fn links(git: &Git, commit: &str) -> Result<Vec<Link>> {
+    let listing = git.text(["ls-tree", "-r", "-z", "--full-tree", commit]).await?;
+    let link = |record: &str| {
+        let (blob, path) =
+            record.strip_prefix(SYMLINK)?.strip_prefix(" blob ")?.split_once('\t')?;
+        Some(Link { path: path.to_owned(), blob: blob.to_owned() })
+    };
+    Ok(listing.split_terminator('\0').filter_map(link).collect())
+}
+
+/// The places in the tree from which the person's git runs programs.
+fn hook_folders(git: &Git, root: &Path) -> Vec<String> {
+    let in_tree = |setting: &str| {
+        let setting = Path::new(setting);
+        resolve("", setting.strip_prefix(root).unwrap_or(setting).to_str()?, &[])
+    };
+    let settings = git.config.values("core.hookspath").chain(git.config.values("core.fsmonitor"));
+    settings.filter(|setting| !setting.is_empty()).filter_map(in_tree).collect()
+}
+
+/// Where in the tree a link leads. `None` if it leaves the tree or meets another link, on the way
+/// or below its end, since what it shows could then come from anywhere.
+fn resolve(link: &str, target: &str, links: &[Link]) -> Option<String> {
+    if target.starts_with('/') {
+        return None;
+    }
+    let mut names: Vec<&str> = link.split('/').collect();
+    names.pop();
+    for name in target.split('/') {
+        match name {
+            "" | "." => {}
+            ".." => drop(names.pop()?),
+            name => names.push(name),
+        }
+        let here = names.join("/");
+        if links.iter().any(|other| other.path.eq_ignore_ascii_case(&here)) {
+            return None;
+        }
+    }
+    let end = names.join("/");
+    links.iter().all(|other| !risky_paths::is_within(&other.path, &end)).then_some(end)
+}

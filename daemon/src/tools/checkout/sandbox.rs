@@ -1,0 +1,166 @@
+//! Where a thread's sandbox stands, and whether what it has pushed is all of that.
+
+use serde::{Deserialize, Serialize};
+
+use super::git::Git;
+use super::{CheckoutCode, remote};
+use crate::backends::cloudroom::names::{Branch, GithubRepo, ThreadId};
+use crate::backends::cloudroom::work::{self, Position, Work};
+use crate::backends::cloudroom::{Code, Room};
+use crate::checked_text;
+use crate::core::input::keep_if;
+use crate::core::{Error, Result};
+
+checked_text!(CommitId, |text| {
+    let holds = matches!(text.len(), 40 | 64) && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+    keep_if(holds, text.to_ascii_lowercase(), "must be a full commit id")
+});
+
+pub struct Sandbox<'a> {
+    thread: &'a ThreadId,
+    pub repo: GithubRepo,
+    pub branch: Branch,
+    pub head: CommitId,
+    /// The branch that its work is compared with, if Cloudroom says.
+    base: Option<Branch>,
+    pub has_uncommitted: bool,
+    pub is_awake: bool,
+}
+
+/// A commit from GitHub that holds all that the sandbox committed.
+pub struct Fetched {
+    pub remote: String,
+    pub commit: String,
+    /// The base branch, if the commit is there and not on the thread's own branch.
+    pub found_on: Option<Branch>,
+}
+
+/// The arguments of the `thread_tell` that gets missing work pushed. Its prompt quotes nothing that
+/// the remote agent chose.
+#[derive(Serialize, Deserialize)]
+pub struct Tell {
+    thread_id: ThreadId,
+    prompt: String,
+}
+
+impl<'a> Sandbox<'a> {
+    pub async fn read(room: &Room, thread: &'a ThreadId) -> Result<Self> {
+        let (shown, home) = room.inspect(thread).await?;
+        let repo = home.github_repo.ok_or_else(work::no_repository)?;
+        let (Position { branch, head }, work) = position(room, thread).await?;
+        let has_uncommitted = work.as_ref().is_some_and(|work| work.uncommitted.is_some());
+        let base = work.and_then(|work| usable_branch(&work.base));
+        let Some(head) = head.and_then(|head| head.parse().ok()) else {
+            return Err(Error::new(
+                Code::GitUnavailable,
+                "Cloudroom names no commit for the thread.",
+            ));
+        };
+        let Some(branch) = branch.as_deref().and_then(usable_branch) else {
+            let message = "The sandbox is on no branch, or on one whose name is not safe to use.";
+            let prompt = "Commit all your work on a new branch with a plain ASCII name, and push it \
+                with `git push -u origin HEAD`.";
+            let tell = Tell { thread_id: thread.clone(), prompt: prompt.to_owned() };
+            return Err(tell.mends(CheckoutCode::BranchUnusable, message));
+        };
+        Ok(Self { thread, repo, branch, head, base, has_uncommitted, is_awake: shown.is_awake() })
+    }
+
+    pub async fn fetch(&self, git: &Git) -> Result<Fetched> {
+        let Self { thread, repo, branch, head, .. } = self;
+        let Some(remote) = remote::find(git, repo).await else {
+            let message = format!("No remote of this repository is {repo} on GitHub.");
+            return Err(self.suggest_clone(Error::new(CheckoutCode::WrongRepository, message)));
+        };
+        let pushed = remote::fetch(git, &remote, branch).await?;
+        let (code, message) = match pushed {
+            Some(commit) if git.contains(&commit, head).await? => {
+                return Ok(Fetched { remote, commit, found_on: None });
+            }
+            Some(commit) => (
+                CheckoutCode::BranchBehind,
+                format!("{branch} is at {commit} on GitHub, without the sandbox's {head}."),
+            ),
+            None => (
+                CheckoutCode::BranchNotPushed,
+                format!("{repo} has no branch {branch}: it was never pushed, or was deleted."),
+            ),
+        };
+        match self.fetch_from_base(git, remote).await? {
+            Some(fetched) => Ok(fetched),
+            None => Err(Tell::to_push(thread).mends(code, &message)),
+        }
+    }
+
+    /// Cloudroom's RepoSync pushes a thread's commits to the base branch, and not to its own. Only
+    /// the sandbox's head is taken: what follows it there is other people's work.
+    async fn fetch_from_base(&self, git: &Git, remote: String) -> Result<Option<Fetched>> {
+        // The head of a thread that has committed nothing is on the base too, without its work.
+        if self.has_uncommitted {
+            return Ok(None);
+        }
+        let base = match &self.base {
+            Some(base) => Some(base.clone()),
+            None => remote::default_branch(git, &remote).await?.as_deref().and_then(usable_branch),
+        };
+        let Some(base) = base.filter(|base| *base != self.branch) else { return Ok(None) };
+        let Some(tip) = remote::fetch(git, &remote, &base).await? else { return Ok(None) };
+        let Some(commit) = git.commit(&self.head).await? else { return Ok(None) };
+        if !git.contains(&tip, &commit).await? {
+            return Ok(None);
+        }
+        Ok(Some(Fetched { remote, commit, found_on: Some(base) }))
+    }
+
+    pub fn suggest_clone(&self, error: Error) -> Error {
+        match error.is(CheckoutCode::WrongRepository) {
+            true => error.guide(format!(
+                "Run `roomd checkout {}` in a clone, such as `gh repo clone {}` makes.",
+                self.thread, self.repo
+            )),
+            false => error,
+        }
+    }
+}
+
+/// Fetching `HEAD` would overwrite the branch that the remote's own `HEAD` points to.
+fn usable_branch(name: &str) -> Option<Branch> {
+    if !name.is_ascii() || name.eq_ignore_ascii_case("HEAD") {
+        return None;
+    }
+    name.parse().ok()
+}
+
+/// Of a sleeping sandbox, Cloudroom may remember the position and not the rest of the work.
+async fn position(room: &Room, thread: &ThreadId) -> Result<(Position, Option<Work>)> {
+    match work::read(&*room.transport, thread).await {
+        Ok(work) => {
+            Ok((Position { branch: work.branch.clone(), head: work.head.clone() }, Some(work)))
+        }
+        Err(error) if error.is(Code::GitUnavailable) => {
+            let position = room.transport.position(thread).await.unwrap_or_default();
+            Ok((position.ok_or(error)?, None))
+        }
+        Err(error) => Err(error),
+    }
+}
+
+impl Tell {
+    pub fn to_push(thread: &ThreadId) -> Self {
+        let prompt = "Commit all your work, and push your branch with `git push -u origin HEAD`.";
+        Self { thread_id: thread.clone(), prompt: prompt.to_owned() }
+    }
+
+    pub fn advice(&self) -> String {
+        let Self { thread_id, prompt } = self;
+        format!(
+            "Send {thread_id} this with thread_tell or roomd tell, wait, and check out again: {prompt}"
+        )
+    }
+
+    fn mends(self, code: CheckoutCode, message: &str) -> Error {
+        Error::new(code, format!("{message} Nothing was made."))
+            .guide(self.advice())
+            .with("thread_tell", self)
+    }
+}

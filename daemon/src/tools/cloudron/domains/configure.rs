@@ -1,0 +1,96 @@
+//! `cloudron_configure_domain`: read the settings, change the named ones, and send them all back.
+
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+
+use super::provider::{self, CredentialName, Provider};
+use super::{Domain, PROVIDER_CHECK, Summary, Tls};
+use crate::backends::cloudron::client::{Client, Route};
+use crate::backends::cloudron::error::Failure;
+use crate::backends::cloudron::text::Host;
+use crate::core::journal::{Entry, RequestId};
+use crate::core::write::{Attempt, Recorded, Request, Settled};
+use crate::core::{Call, Error, Result, Write};
+use crate::tools::cloudron::write::On;
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Input {
+    domain: Host,
+    provider: Option<Provider>,
+    /// As in cloudron_add_domain
+    credential: Option<CredentialName>,
+    zone: Option<Host>,
+    tls: Option<Tls>,
+    wildcard: Option<bool>,
+    /// A UUID, to make a repeat safe
+    request_id: Option<RequestId>,
+}
+
+pub async fn run(client: Arc<Client>, call: Call, input: Input) -> Result<Recorded<Summary>> {
+    if let Input {
+        provider: None, credential: None, zone: None, tls: None, wildcard: None, ..
+    } = input
+    {
+        return Err(Error::invalid("domain", "needs at least one setting to change beside it"));
+    }
+    provider::credential(&client.config, input.credential.as_ref())?;
+    call.write(On { client, input }).await
+}
+
+impl Write for On<Input> {
+    const TOOL: &'static str = "cloudron_configure_domain";
+    type Output = Summary;
+
+    fn request(&self) -> Request {
+        self.describe(&self.input.request_id, &self.input.domain)
+    }
+
+    async fn perform(&self, attempt: &Attempt) -> Result<Summary> {
+        let name = &self.input.domain;
+        let _lane = attempt.lane("domain", name).await?;
+        let domain = self.merged(self.client.domain(name).await?)?;
+        let route = Route::post(&["domains", name, "config"], domain.settings());
+        self.client.send::<IgnoredAny>(attempt, (), route.patient(PROVIDER_CHECK)).await?;
+        Ok(domain.into())
+    }
+
+    /// The same settings twice are the same settings.
+    async fn settle(&self, _: &Entry) -> Result<Settled<Summary>> {
+        Ok(Settled::SafeToRepeat)
+    }
+}
+
+impl On<Input> {
+    /// A masked secret goes back as it came, which tells Cloudron to keep it.
+    fn merged(&self, mut domain: Domain) -> Result<Domain> {
+        let Self { client, input } = self;
+        let (Some(config), Some(_)) = (&mut domain.config, &domain.tls_config) else {
+            let message =
+                "Cloudron did not show the domain's settings, so a change would reset them.";
+            return Err(Failure::BadResponse
+                .because(message)
+                .guide("Use a token with the admin role."));
+        };
+        let new_provider =
+            input.provider.as_deref().filter(|provider| *provider != &*domain.provider);
+        if let Some(provider) = new_provider {
+            config.clear();
+            domain.provider = provider.into();
+        }
+        if new_provider.is_some() || input.credential.is_some() {
+            config.extend(provider::fields(
+                &client.config,
+                &domain.provider,
+                input.credential.as_ref(),
+            )?);
+        }
+        if let Some(zone) = input.zone.as_deref() {
+            domain.zone_name = zone.into();
+        }
+        domain.set_tls(input.tls, input.wildcard);
+        Ok(domain)
+    }
+}

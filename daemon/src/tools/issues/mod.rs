@@ -1,0 +1,102 @@
+//! The `issues` toolset: an agent drafts, and the person files and starts.
+
+mod draft;
+mod file;
+mod secrets;
+mod start;
+mod text;
+
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use strum::{EnumMessage, IntoStaticStr, VariantArray};
+
+use crate::backends::cloudroom::Room;
+use crate::backends::cloudroom::names::GithubRepo;
+use crate::backends::github;
+use crate::checked_text;
+use crate::core::error::{CodeRow, codes};
+use crate::core::input::keep_if;
+use crate::core::settings::{BadSetting, Variable};
+use crate::core::tool::Session;
+use crate::core::toolset::{Check, Offer};
+use crate::core::{Caller, Effect, Tool, Toolset};
+
+const START_REPOS: Variable = Variable::new(
+    "ROOMD_START_REPOS",
+    "",
+    "The repositories where filing an issue may also start work on it",
+);
+const START_LABEL: Variable = Variable::new(
+    "ROOMD_START_LABEL",
+    "",
+    "Start work by adding this label, such as `factory/ready`, and spawn no thread",
+);
+
+static TOOLS: LazyLock<[Tool<Tracker>; 2]> = LazyLock::new(|| {
+    [
+        Tool::new("issue_draft", Effect::Read, draft::ABOUT, draft::draft),
+        Tool::new(file::FILE, Effect::Write, file::ABOUT, file::file),
+    ]
+});
+
+#[derive(Clone, Copy, Debug, EnumMessage, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "snake_case")]
+pub enum IssueCode {
+    #[strum(message = "Take it out, and tell the person: a real one has to be revoked.")]
+    SecretFound,
+    #[strum(message = "Check that gh is installed, and that `gh auth status` passes.")]
+    GhFailed,
+}
+
+checked_text!(Label, |text| {
+    let holds = text.chars().count() <= 50 && !text.contains(char::is_control);
+    keep_if(holds, text, "must be a label of at most 50 characters")
+});
+
+pub struct Issues;
+
+/// One connection's settings.
+struct Tracker {
+    room: Arc<Room>,
+    start_repos: Vec<GithubRepo>,
+    start_label: Option<Label>,
+}
+
+impl Session for Tracker {
+    fn timeout(&self) -> Duration {
+        self.room.timeout()
+    }
+}
+
+#[async_trait]
+impl Toolset for Issues {
+    fn name(&self) -> &'static str {
+        "issues"
+    }
+
+    fn variables(&self) -> &'static [Variable] {
+        &[START_REPOS, START_LABEL]
+    }
+
+    fn codes(&self) -> Vec<CodeRow> {
+        codes::<IssueCode>()
+    }
+
+    fn connect(&self, caller: &Arc<Caller>) -> Result<Offer, BadSetting> {
+        let tracker = Tracker {
+            room: Room::connect(caller)?,
+            start_repos: caller.settings().list(START_REPOS)?,
+            start_label: caller.settings().optional(START_LABEL)?,
+        };
+        Ok(Offer::new(Arc::new(tracker), &*TOOLS, ""))
+    }
+
+    async fn checks(&self, caller: &Arc<Caller>) -> Vec<Check> {
+        vec![match github::login(caller).await {
+            Ok(login) => Check::ok("gh", format!("logged in as {login}")),
+            Err(error) => Check::failed("gh", error, "Install gh, and run `gh auth login`."),
+        }]
+    }
+}

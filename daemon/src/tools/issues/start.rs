@@ -1,0 +1,254 @@
+//! Starting work on a filed issue: a Cloud thread, or a label for an outside factory.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use uuid::Uuid;
+
+use super::file::Issue;
+use super::{Label, Tracker};
+use crate::backends::cloudroom::Room;
+use crate::backends::cloudroom::names::{Branch, GithubRepo, Model, Provider, ReasoningLevel};
+use crate::backends::github::{self, Gh, Repository};
+use crate::core::clock::{self, Millis};
+use crate::core::consent::{self, Question};
+use crate::core::journal::{Entry, RequestId};
+use crate::core::view::{self, Render, View};
+use crate::core::write::{Attempt, Recorded, Request, Retry, Settled};
+use crate::core::{Call, Caller, Code, Error, Result, Write};
+use crate::tools::threads::spawn::{self, Spawn, Spawned};
+use crate::words;
+
+const THREAD_TITLE_CHARS: usize = 150;
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CanStart {
+    Allowed,
+    Off,
+    NoWrite,
+    Unverified,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Way {
+    Label(Label),
+    Thread {
+        server: String,
+        provider: Provider,
+        model: Model,
+        reasoning_level: ReasoningLevel,
+        base_branch: Option<Branch>,
+    },
+}
+
+/// The start that the person ticked. It is journaled, so a repeat under other settings does the
+/// same thing and not both.
+#[derive(Serialize, Deserialize)]
+pub struct Agreed {
+    way: Way,
+    /// A start that has not left by then needs a new yes.
+    until: Millis,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Started {
+    Label(Label),
+    Thread(Box<Recorded<Spawned>>),
+}
+
+struct AddLabel {
+    room: Arc<Room>,
+    caller: Arc<Caller>,
+    id: RequestId,
+    repo: GithubRepo,
+    number: u64,
+    label: Label,
+    is_agreed: bool,
+}
+
+impl CanStart {
+    pub fn words(self) -> &'static str {
+        match self {
+            Self::Allowed => "the repository is in ROOMD_START_REPOS, with write access",
+            Self::Off => "the repository is not in ROOMD_START_REPOS",
+            Self::NoWrite => "gh's account cannot write to the repository",
+            Self::Unverified => "gh could not confirm write access",
+        }
+    }
+}
+
+impl Tracker {
+    pub fn can_start(&self, repository: &Repository) -> CanStart {
+        match (self.start_repos.contains(&repository.full_name), repository.can_write()) {
+            (false, _) => CanStart::Off,
+            (true, false) => CanStart::NoWrite,
+            (true, true) => CanStart::Allowed,
+        }
+    }
+
+    pub fn way_to_start(&self) -> Way {
+        let defaults = &self.room.settings;
+        match &self.start_label {
+            Some(label) => Way::Label(label.clone()),
+            None => Way::Thread {
+                server: self.room.server.name().to_owned(),
+                provider: defaults.provider.clone(),
+                model: defaults.model.clone(),
+                reasoning_level: defaults.reasoning_level,
+                base_branch: defaults.base_branch.clone(),
+            },
+        }
+    }
+}
+
+impl Way {
+    pub fn describe(&self) -> View {
+        match self {
+            Self::Label(label) => View::new().line(words![
+                "Starting adds the label ",
+                view::name(label),
+                ", for a factory to pick up."
+            ]),
+            Self::Thread { server, provider, model, reasoning_level, base_branch } => {
+                let level: &'static str = reasoning_level.into();
+                View::new()
+                    .line("Starting spawns a Cloud thread with this text, which costs money.")
+                    .field("Cloudroom", view::name(server))
+                    .field(
+                        "Model",
+                        words![view::name(provider), " ", view::name(model), ", reasoning ", level],
+                    )
+                    .field_if("Base branch", base_branch.as_deref().map(view::name))
+            }
+        }
+    }
+}
+
+impl Agreed {
+    pub fn now(way: Way) -> Self {
+        Self { way, until: clock::after(consent::LIFETIME) }
+    }
+
+    /// `filing` is the request that filed the issue.
+    pub(super) async fn carry_out(
+        &self,
+        tracker: &Tracker,
+        call: &Call,
+        filing: &RequestId,
+        issue: &Issue<'_>,
+    ) -> Result<Recorded<Started>> {
+        let name = format!("{}#{}", issue.url(), filing.lowercase());
+        let id = Uuid::new_v5(&Uuid::NAMESPACE_URL, name.as_bytes()).into();
+        let (repo, is_agreed) =
+            (issue.repo.clone(), clock::is_unexpired(self.until, consent::LIFETIME));
+        match &self.way {
+            Way::Label(label) => {
+                let write = AddLabel {
+                    room: tracker.room.clone(),
+                    caller: call.caller.clone(),
+                    id,
+                    repo,
+                    number: issue.number,
+                    label: label.clone(),
+                    is_agreed,
+                };
+                Ok(call.write(write).await?.map(|()| Started::Label(label.clone())))
+            }
+            // Request ids are kept by server, so another one would start a second thread.
+            Way::Thread { server, .. } if server != tracker.room.server.name() => {
+                let message = format!(
+                    "It was agreed for the Cloudroom at {server}, so only an agent there can see to it."
+                );
+                Err(Error::new(Code::RequestConflict, message).unknown_if(true))
+            }
+            Way::Thread { provider, model, reasoning_level, base_branch, .. } => {
+                let title = format!("#{} {}", issue.number, issue.text.title);
+                let input = spawn::Input {
+                    request_id: Some(id),
+                    prompt: prompt(issue).parse().map_err(|rule| Error::invalid("body", rule))?,
+                    title: view::inert::excerpt(&title, THREAD_TITLE_CHARS).parse().ok(),
+                    github_repo: Some(repo),
+                    base_branch: base_branch.clone(),
+                    machine: None,
+                    provider: Some(provider.clone()),
+                    model: Some(model.clone()),
+                    reasoning_level: Some(*reasoning_level),
+                };
+                let spawn = Spawn::as_shown(Arc::clone(&tracker.room), input, !is_agreed)?;
+                let spawned = spawn.run(call).await?;
+                let (request_id, replayed) = (spawned.request_id.clone(), spawned.replayed);
+                let first_made_at = spawned.first_made_at;
+                let output = Started::Thread(Box::new(spawned));
+                Ok(Recorded { request_id, replayed, first_made_at, output })
+            }
+        }
+    }
+}
+
+/// It carries the text that the person read, since the issue can be edited and commented on.
+fn prompt(issue: &Issue) -> String {
+    let (url, title, body) = (issue.url(), &issue.text.title, &issue.text.body);
+    format!(
+        "Resolve {url}, whose text follows. When you are done, commit your work and push your \
+         branch.\n\n# {title}\n\n{body}"
+    )
+}
+
+impl AddLabel {
+    fn gh(&self) -> Gh<'_> {
+        Gh { caller: &self.caller, repo: &self.repo }
+    }
+}
+
+impl Write for AddLabel {
+    const TOOL: &'static str = "issue_start";
+    const RETRY: Retry = Retry::Never;
+
+    type Output = ();
+
+    fn request(&self) -> Request {
+        Request {
+            id: Some(self.id.clone()),
+            server: github::HOST.into(),
+            target: Some(format!("{}#{}", self.repo, self.number)),
+            arguments: json!({ "label": self.label }),
+        }
+    }
+
+    async fn perform(&self, attempt: &Attempt) -> Result<()> {
+        let Self { number, label, .. } = self;
+        // It may have moved since the issue was filed.
+        let repo = self.gh().repository(&self.room).await?.full_name;
+        if !self.is_agreed {
+            let view = View::new()
+                .heading("Start work on this issue?")
+                .field("Issue", view::name(&format!("{repo}#{number}")))
+                .then(Way::Label(label.clone()).describe());
+            attempt.consent(Question::new(view, "Add the label")).await?;
+        }
+        let gh = Gh { caller: &self.caller, repo: &repo };
+        attempt.send((), gh.add_label(*number, label)).await
+    }
+
+    async fn settle(&self, _earlier: &Entry) -> Result<Settled<()>> {
+        let has_happened = self.gh().was_labelled(self.number, &self.label).await?;
+        Ok(if has_happened { Settled::Happened(()) } else { Settled::SafeToRepeat })
+    }
+}
+
+impl Render for Started {
+    fn view(&self) -> View {
+        match self {
+            Self::Label(label) => {
+                View::new().line(words!["Started, by adding the label ", view::name(label)])
+            }
+            Self::Thread(spawned) => {
+                spawned.output.view().line("thread_wait tells when it is finished.")
+            }
+        }
+    }
+}

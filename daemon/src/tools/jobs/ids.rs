@@ -1,0 +1,199 @@
+//! `id_complete`: from what the person typed to the thread, request or task that they mean.
+
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::gaps::Gaps;
+use crate::backends::cloudroom::names::ThreadId;
+use crate::backends::cloudroom::{Room, is_gone, is_outage};
+use crate::core::journal::{Filter, RequestId};
+use crate::core::view::{self, Render, View, inert};
+use crate::core::{self, Call, Error, Result};
+
+pub const ABOUT: &str = "Complete the unique start of a thread, request or task id.";
+
+const THREAD_MARK: &str = "thr_";
+
+/// How many characters Cloudroom puts after the mark.
+const THREAD_ID_CHARS: usize = 10;
+
+const CANDIDATES: usize = 10;
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema, strum::IntoStaticStr)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Kind {
+    Thread,
+    Request,
+    Task,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Input {
+    #[schemars(length(min = 1, max = 50))]
+    ids: Vec<String>,
+    /// What they may be the ids of.
+    #[schemars(length(min = 1))]
+    kinds: Vec<Kind>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Completed {
+    pub ids: Vec<WholeId>,
+    /// Where another id with the same start may be.
+    #[serde(flatten)]
+    pub gaps: Gaps,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct WholeId {
+    pub kind: Kind,
+    pub id: String,
+}
+
+pub async fn complete(room: Arc<Room>, call: Call, input: Input) -> Result<Completed> {
+    room.server.cache().consistently(|| complete_all(&room, &call, &input)).await
+}
+
+async fn complete_all(room: &Room, call: &Call, input: &Input) -> Result<Completed> {
+    let (mut ids, mut gaps) = (Vec::new(), Gaps::default());
+    for typed in &input.ids {
+        let typed = typed.trim();
+        let typed = typed.strip_prefix("@thread:").unwrap_or(typed);
+        ids.push(Search { room, call, kinds: &input.kinds, typed }.run(&mut gaps).await?);
+    }
+    Ok(Completed { ids, gaps })
+}
+
+struct Search<'a> {
+    room: &'a Room,
+    call: &'a Call,
+    kinds: &'a [Kind],
+    typed: &'a str,
+}
+
+impl Search<'_> {
+    async fn run(&self, gaps: &mut Gaps) -> Result<WholeId> {
+        // An empty shell variable must not come to mean the only thread there is.
+        if self.typed.split_once('_').map_or(self.typed, |(_, rest)| rest).is_empty() {
+            return Err(Error::invalid("id", "must not be empty"));
+        }
+        if let Some(whole) = self.as_whole() {
+            return Ok(whole);
+        }
+        let mut candidates = self.threads(gaps).await?;
+        match self.requests_and_tasks().await {
+            Ok(more) => candidates.extend(more),
+            Err(error) if candidates.is_empty() => return Err(error),
+            Err(error) => gaps.note_journal_error(&error),
+        }
+        if let Some(exact) = candidates.iter().find(|candidate| candidate.id == self.typed) {
+            return Ok(exact.clone());
+        }
+        match candidates.len() {
+            0 => self.unlisted_thread(gaps).await,
+            1 => Ok(candidates.remove(0)),
+            _ => Err(self.ambiguous(&candidates)),
+        }
+    }
+
+    /// A whole id is taken as it is, so it works with what roomd has never seen.
+    fn as_whole(&self) -> Option<WholeId> {
+        let thread = self.as_thread().filter(|id| **id == *self.typed);
+        let kind = if thread.is_some_and(|id| id.len() >= THREAD_MARK.len() + THREAD_ID_CHARS) {
+            Kind::Thread
+        } else {
+            self.typed.parse::<RequestId>().ok().map(|_| Kind::Request)?
+        };
+        self.kinds.contains(&kind).then(|| WholeId { kind, id: self.typed.to_owned() })
+    }
+
+    fn as_thread(&self) -> Option<ThreadId> {
+        let is_task = self.call.caller.jobs().iter().any(|jobs| jobs.owns(self.typed));
+        let rest = self.typed.strip_prefix(THREAD_MARK).unwrap_or(self.typed);
+        let id = format!("{THREAD_MARK}{rest}").parse().ok();
+        id.filter(|_| self.kinds.contains(&Kind::Thread) && !is_task)
+    }
+
+    /// In an old list, a start may seem unique that no longer is. So the list is read first, and the
+    /// cache has to do only if Cloudroom cannot be read.
+    async fn threads(&self, gaps: &mut Gaps) -> Result<Vec<WholeId>> {
+        let Some(start) = self.as_thread() else { return Ok(Vec::new()) };
+        let server = self.room.server;
+        // One outage is waited for once, however many ids there are.
+        if !gaps.stale {
+            match server.unless_slow(server.refresh_list(&self.room.transport)).await {
+                Err(down) if is_outage(&down) => gaps.note_outage(&down),
+                refreshed => refreshed?,
+            }
+        }
+        gaps.skipped_threads = server.skipped_threads();
+        let ids = server.cache().ids_starting(server.name(), &start).await?;
+        Ok(ids.into_iter().map(|id| WholeId { kind: Kind::Thread, id }).collect())
+    }
+
+    async fn requests_and_tasks(&self) -> Result<Vec<WholeId>> {
+        let server = self.room.server;
+        let mut found = Vec::new();
+        let mut add = |kind, id| found.push(WholeId { kind, id });
+        if self.kinds.contains(&Kind::Request) {
+            let (prefix, limit) = (Some(self.typed.to_owned()), Some(CANDIDATES));
+            let entries = server.core.journal.list(Filter { prefix, limit, ..Filter::default() });
+            entries.await?.iter().for_each(|entry| add(Kind::Request, entry.id.to_string()));
+        }
+        if self.kinds.contains(&Kind::Task) {
+            let is_meant = |id: &String| {
+                id.starts_with(self.typed) && self.typed.contains('_')
+                    || id.split_once('_').is_some_and(|(_, rest)| rest.starts_with(self.typed))
+            };
+            for jobs in self.call.caller.jobs() {
+                let ids = jobs.list().await?.into_iter().map(|job| job.id);
+                ids.filter(is_meant).for_each(|id| add(Kind::Task, id));
+            }
+        }
+        Ok(found)
+    }
+
+    /// A thread may exist without being listed, so Cloudroom is asked for this one by name.
+    async fn unlisted_thread(&self, gaps: &Gaps) -> Result<WholeId> {
+        let kinds: Vec<&str> = self.kinds.iter().map(<&str>::from).collect();
+        let kinds = kinds.join(" or ").replacen(" or ", ", ", kinds.len().saturating_sub(2));
+        let message = format!("No {kinds} has an id that starts with {}.", self.shown());
+        let unknown = Error::new(core::Code::UnknownId, message);
+        if let Some(reason) = &gaps.stale_reason {
+            let unknown = unknown.with("stale", true).with("stale_reason", reason);
+            return Err(unknown.guide(format!("Only cached threads were searched. {reason}")));
+        }
+        let unknown = match gaps.skipped_threads {
+            0 => unknown.guide("`roomd ls` and `roomd requests` show the ids."),
+            skipped => unknown.with("skipped_threads", skipped).guide(format!(
+                "{skipped} of Cloudroom's threads could not be read, and so not searched. \
+                 Give the whole id."
+            )),
+        };
+        let Some(id) = self.as_thread() else { return Err(unknown) };
+        match self.room.show(&id).await {
+            Err(error) if is_gone(&error) => Err(unknown),
+            shown => shown.map(|_| WholeId { kind: Kind::Thread, id: id.to_string() }),
+        }
+    }
+
+    fn ambiguous(&self, candidates: &[WholeId]) -> Error {
+        let ids: Vec<&str> = candidates.iter().take(CANDIDATES).map(|one| &*one.id).collect();
+        let among = if ids.len() == CANDIDATES { ", among them" } else { "" };
+        let rule = format!("several start with {}{among}: {}", self.shown(), ids.join(", "));
+        Error::invalid("id", rule).with("candidates", ids).guide("Type more of the id.")
+    }
+
+    fn shown(&self) -> String {
+        inert::excerpt(self.typed, 40).into()
+    }
+}
+
+impl Render for Completed {
+    fn view(&self) -> View {
+        self.gaps.view().list(self.ids.iter().map(|whole| view::name(&whole.id)))
+    }
+}

@@ -1,0 +1,190 @@
+//! One entry of a transcript: what an event means to a reader, if anything.
+
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::backends::cloudroom::mirror::history::{self, Mark};
+use crate::backends::cloudroom::model::Event;
+use crate::core::clock::Millis;
+use crate::core::view::{self, Line, Tone, View};
+use crate::jobs::State;
+use crate::words;
+
+/// How much of a tool's arguments or result a brief transcript shows.
+const BRIEF_CHARS: usize = 100;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Detail {
+    Brief,
+    All,
+}
+
+#[derive(Serialize)]
+pub struct Happening {
+    seq: u64,
+    at: Option<Millis>,
+    #[serde(flatten)]
+    what: What,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+enum What {
+    Prompt {
+        text: String,
+        steer: bool,
+    },
+    Message {
+        text: String,
+    },
+    Reasoning {
+        text: String,
+    },
+    ToolCall {
+        tool: String,
+        text: String,
+    },
+    ToolResult {
+        tool: String,
+        failed: bool,
+        text: String,
+    },
+    TurnEnd {
+        state: State,
+        error: Option<String>,
+    },
+    Error {
+        text: String,
+    },
+    /// The entries after `seq` that were shown before no longer exist.
+    Rewind,
+    Other {
+        event: String,
+    },
+}
+
+impl Happening {
+    pub fn of(event: &Event, detail: Detail) -> Option<Self> {
+        let what = What::of(event)?;
+        let is_minor = matches!(what, What::Reasoning { .. } | What::Other { .. });
+        let happening = Self { seq: event.seq.into(), at: event.created_at, what };
+        (detail == Detail::All || !is_minor).then_some(happening)
+    }
+
+    pub fn rewind(seq: u64) -> Self {
+        Self { seq, at: None, what: What::Rewind }
+    }
+
+    pub fn view(&self, detail: Detail) -> View {
+        let stamped = |mut line: Line| {
+            line.0.extend(self.at.into_iter().flat_map(|at| [" at ".into(), view::time(at)]));
+            line
+        };
+        let view = View::new();
+        match &self.what {
+            What::Prompt { text, steer } => {
+                view.heading(stamped(if *steer { "Steer" } else { "Prompt" }.into())).fence(text)
+            }
+            What::Message { text } => view.line(view::toned(Tone::Busy, "Agent")).fence(text),
+            What::Reasoning { text } => {
+                view.line(view::toned(Tone::Quiet, "Reasoning")).fence(text)
+            }
+            What::ToolCall { tool, text } => step(words![view::text(tool), ": "], text, detail),
+            What::ToolResult { tool, failed, text } => {
+                let outcome = match failed {
+                    true => view::toned(Tone::Bad, " failed"),
+                    false => view::toned(Tone::Quiet, " done"),
+                };
+                let colon = if text.trim().is_empty() { "" } else { ": " };
+                step(words![view::text(tool), outcome, colon], text, detail)
+            }
+            What::TurnEnd { state, error } => view
+                .line(stamped(words!["Turn ", state.span()]))
+                .field_if("Why", error.as_deref().map(view::prose)),
+            What::Error { text } => {
+                view.line(words![view::toned(Tone::Bad, "Error"), ": ", view::prose(text)])
+            }
+            What::Rewind => view.line(words![
+                view::toned(Tone::Attention, "The thread was rewound."),
+                " What follows takes the place of its last messages."
+            ]),
+            What::Other { event } => view.list([words!["event ", view::text(event)]]),
+        }
+    }
+}
+
+fn step(mut line: Line, text: &str, detail: Detail) -> View {
+    if detail == Detail::All && !text.trim().is_empty() {
+        return View::new().list([line]).fence(text);
+    }
+    line.0.push(view::text(&view::inert::excerpt(text, BRIEF_CHARS)));
+    View::new().list([line])
+}
+
+impl What {
+    fn of(event: &Event) -> Option<Self> {
+        if let Some(text) = event.prompt() {
+            if text.trim().is_empty() {
+                // Cloudroom wrote all of it for the agent alone, or it holds only attachments.
+                return event.kind.clone().map(|event| Self::Other { event });
+            }
+            return Some(Self::Prompt { text, steer: event.data["target"]["kind"] == "steer" });
+        }
+        if event.is("item/started") || event.is("item/completed") {
+            return Self::of_item(&event.data["item"], event.is("item/completed"));
+        }
+        match Mark::of(event).map(|mark| mark.what) {
+            Some(history::What::Ended { state, error }) => Some(Self::TurnEnd { state, error }),
+            Some(history::What::Error(text)) => Some(Self::Error { text }),
+            Some(history::What::Skipped { .. }) => {
+                Some(Self::Error { text: "An event could not be read, and was skipped.".into() })
+            }
+            Some(history::What::Provisioning { failed: true }) => {
+                Some(Self::Error { text: "The sandbox failed to start.".into() })
+            }
+            // Deltas are pruned, and the finished item repeats them.
+            _ => event
+                .kind
+                .clone()
+                .filter(|kind| !kind.to_ascii_lowercase().ends_with("delta"))
+                .map(|event| Self::Other { event }),
+        }
+    }
+
+    /// Any item but a message or a thought is some kind of tool call, whatever its provider calls it.
+    fn of_item(item: &Value, is_finished: bool) -> Option<Self> {
+        let first_of = |fields: &[&str]| {
+            let values = fields.iter().map(|field| &item[field]).filter(|value| !value.is_null());
+            values.map(readable).find(|text| !text.trim().is_empty()).unwrap_or_default()
+        };
+        let said = |fields| Some(first_of(fields)).filter(|text| is_finished && !text.is_empty());
+        let tool = first_of(&["tool", "type"]);
+        match item["type"].as_str()? {
+            "agentMessage" => said(&["text"]).map(|text| Self::Message { text }),
+            "reasoning" => {
+                said(&["text", "content", "summary"]).map(|text| Self::Reasoning { text })
+            }
+            _ if is_finished => {
+                let text = first_of(&["result", "aggregatedOutput", "error"]);
+                Some(Self::ToolResult { tool, failed: item["status"] == "failed", text })
+            }
+            _ => {
+                Some(Self::ToolCall { tool, text: first_of(&["command", "arguments", "changes"]) })
+            }
+        }
+    }
+}
+
+/// JSON without its punctuation, or a lone field's name: `{"command": "ls"}` reads as `ls`.
+fn readable(value: &Value) -> String {
+    match value {
+        Value::String(text) => text.clone(),
+        Value::Array(items) => items.iter().map(readable).collect::<Vec<_>>().join("\n"),
+        Value::Object(fields) if fields.len() <= 1 => fields.values().map(readable).collect(),
+        Value::Object(fields) => {
+            let field = |(name, value)| format!("{name}: {}", readable(value));
+            fields.iter().map(field).collect::<Vec<_>>().join("\n")
+        }
+        other => other.to_string(),
+    }
+}

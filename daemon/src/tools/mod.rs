@@ -1,0 +1,17 @@
+//! The tools, and the sets in which they are offered.
+
+pub mod checkout;
+mod cloudron;
+pub mod diff;
+pub mod follow;
+pub mod issues;
+pub mod jobs;
+pub mod requests;
+pub mod tasks;
+pub mod threads;
+
+use crate::core::Toolset;
+
+/// In the order in which their tools are listed.
+pub static ALL: &[&dyn Toolset] =
+    &[&threads::Threads, &follow::Follow, &issues::Issues, &tasks::Tasks, &cloudron::Cloudron];

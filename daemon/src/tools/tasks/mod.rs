@@ -1,0 +1,92 @@
+//! Delegating work to a Pi on this machine.
+//!
+//! A dispatch is checked into a `plan`, and put on the `board`. Its `run` drives one `pi` process
+//! and folds that process's events into a `task`, which the other verbs read.
+
+mod cancel;
+mod dispatch;
+mod doctor;
+mod result;
+pub mod status;
+
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use axum::routing::get;
+
+use crate::backends::pi::board::Board;
+use crate::backends::pi::error;
+use crate::backends::pi::jobs;
+use crate::backends::pi::settings;
+use crate::backends::pi::settings::Config;
+use crate::core::error::{CodeRow, codes};
+use crate::core::settings::{BadSetting, Variable};
+use crate::core::tool::Session;
+use crate::core::toolset::{Check, Offer, Route, Skill};
+use crate::core::{Caller, Core, Effect, Tool, Toolset};
+use crate::jobs::Jobs;
+
+const INSTRUCTIONS: &str = "dispatch_task runs work in a Pi agent on this machine. It is no \
+    substitute for a Cloud thread: never use it because a Cloud request failed.";
+
+static TOOLS: LazyLock<[Tool<Config>; 4]> = LazyLock::new(|| {
+    [
+        Tool::new("dispatch_task", Effect::Write, dispatch::ABOUT, dispatch::run),
+        Tool::new("get_status", Effect::Wait, status::ABOUT, status::run),
+        Tool::new("get_result", Effect::Read, result::ABOUT, result::run),
+        Tool::new("cancel_task", Effect::Destructive, cancel::ABOUT, cancel::run),
+    ]
+});
+
+impl Session for Config {}
+
+pub struct Tasks;
+
+#[async_trait]
+impl Toolset for Tasks {
+    fn name(&self) -> &'static str {
+        "tasks"
+    }
+
+    fn variables(&self) -> &'static [Variable] {
+        settings::VARIABLES
+    }
+
+    fn codes(&self) -> Vec<CodeRow> {
+        codes::<error::Code>()
+    }
+
+    fn connect(&self, caller: &Arc<Caller>) -> Result<Offer, BadSetting> {
+        Ok(Offer::new(Arc::new(Config::read(caller)?), TOOLS.iter(), INSTRUCTIONS))
+    }
+
+    fn skill(&self) -> Option<Skill> {
+        Some(Skill { name: "local-tasks", text: include_str!("SKILL.md") })
+    }
+
+    fn routes(&self) -> Vec<Route> {
+        let about = "Local tasks, newest first, without their text: limit, cursor";
+        vec![Route { path: "/v1/tasks", about, handler: get(jobs::route) }]
+    }
+
+    fn jobs(&self, core: &'static Core) -> Option<&'static dyn Jobs> {
+        Some(Board::of(core))
+    }
+
+    async fn checks(&self, caller: &Arc<Caller>) -> Vec<Check> {
+        doctor::checks(caller).await
+    }
+
+    async fn recover(&self, core: &'static Core) {
+        loop {
+            // A fault is logged by the store, and reported to whoever next asks for a task.
+            let _ = Board::of(core).tidy().await;
+            tokio::time::sleep(Duration::from_hours(24)).await;
+        }
+    }
+
+    async fn stop(&self, core: &'static Core) {
+        Board::of(core).stop().await;
+    }
+}

@@ -1,0 +1,139 @@
+//! What a spawn takes and gives, and how the person is shown it.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::backends::cloudroom::Code;
+use crate::backends::cloudroom::names::{
+    Branch, GithubRepo, Model, ProjectId, Prompt, Provider, ReasoningLevel, ThreadId, Title,
+};
+use crate::backends::cloudroom::settings::RoomSettings;
+use crate::core::consent::Question;
+use crate::core::journal::RequestId;
+use crate::core::view::{self, Render, View};
+use crate::core::{Error, Result};
+use crate::words;
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Input {
+    /// The whole job. At most 48,000 bytes.
+    pub prompt: Prompt,
+    /// Omit it, and one is made and returned. Give that one, with the same arguments, to retry.
+    pub request_id: Option<RequestId>,
+    pub title: Option<Title>,
+    /// owner/name, from the allowlist.
+    pub github_repo: Option<GithubRepo>,
+    /// A branch on GitHub to start from.
+    pub base_branch: Option<Branch>,
+    pub machine: Option<Machine>,
+    /// Such as codex, claude-code, pi or acp-devin. Give a model with it.
+    pub provider: Option<Provider>,
+    pub model: Option<Model>,
+    pub reasoning_level: Option<ReasoningLevel>,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Machine {
+    Cloud,
+}
+
+/// The request, with the connection's defaults filled in.
+#[derive(Serialize, Deserialize)]
+pub struct Job {
+    pub(super) prompt: Prompt,
+    pub(super) title: Option<Title>,
+    #[serde(flatten)]
+    pub(super) execution: Execution,
+    /// A level that the caller did not name gives way to one that the model has.
+    #[serde(skip)]
+    pub(super) level_is_default: bool,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Execution {
+    pub provider: Provider,
+    pub model: Model,
+    pub reasoning_level: ReasoningLevel,
+    machine: Machine,
+    pub base_branch: Option<Branch>,
+    pub github_repo: Option<GithubRepo>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Spawned {
+    pub thread_id: ThreadId,
+    pub(super) completion_verified: bool,
+    pub(super) repository_registration_used: bool,
+    pub(super) note: String,
+    pub requested_execution: Placed,
+    pub(super) thread: Value,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Placed {
+    #[serde(flatten)]
+    pub execution: Execution,
+    pub(super) project: ProjectId,
+}
+
+impl Job {
+    pub(super) fn resolve(input: Input, defaults: &RoomSettings) -> Result<Self> {
+        let github_repo = input.github_repo.or_else(|| defaults.default_repo.clone());
+        let base_branch = match (&github_repo, input.base_branch) {
+            (Some(_), named) => named.or_else(|| defaults.base_branch.clone()),
+            (None, None) => None,
+            (None, Some(_)) => {
+                let message = "Personal has no repository, so it has no branch to start from.";
+                return Err(Error::new(Code::BranchNotApplicable, message));
+            }
+        };
+        let execution = Execution {
+            provider: input.provider.unwrap_or_else(|| defaults.provider.clone()),
+            model: input.model.unwrap_or_else(|| defaults.model.clone()),
+            reasoning_level: input.reasoning_level.unwrap_or(defaults.reasoning_level),
+            machine: input.machine.unwrap_or(Machine::Cloud),
+            base_branch,
+            github_repo,
+        };
+        let level_is_default = input.reasoning_level.is_none();
+        Ok(Self { prompt: input.prompt, title: input.title, execution, level_is_default })
+    }
+
+    pub(super) fn question(&self) -> Question {
+        let heading = View::new().heading("Start a Cloud thread?");
+        let view = self
+            .execution
+            .describe(heading)
+            .field_if("Title", self.title.as_deref().map(view::prose))
+            .line("Prompt:")
+            .fence(&self.prompt)
+            .hidden_in(&self.prompt);
+        Question::new(view, "Start this thread")
+    }
+}
+
+impl Execution {
+    /// Refuses what Cloudroom would. It is no rule of the input, so that a recorded request with
+    /// such a value still replays.
+    pub(super) fn check(&self) -> Result<()> {
+        self.reasoning_level.check()?;
+        self.base_branch.as_ref().map_or(Ok(()), Branch::check_as_base)
+    }
+
+    fn describe(&self, view: View) -> View {
+        let (provider, model) = (view::name(&self.provider), view::name(&self.model));
+        let level: &'static str = self.reasoning_level.into();
+        view.field("Repository", self.github_repo.as_deref().map_or("Personal".into(), view::name))
+            .field_if("Base branch", self.base_branch.as_deref().map(view::name))
+            .field("Model", words![provider, " ", model, ", reasoning ", level])
+    }
+}
+
+impl Render for Spawned {
+    fn view(&self) -> View {
+        let started = View::new().line(words!["Started ", view::name(&self.thread_id)]);
+        self.requested_execution.execution.describe(started)
+    }
+}

@@ -1,0 +1,240 @@
+//! `thread_spawn`: start a Cloud thread.
+
+mod choices;
+mod job;
+mod register;
+mod repeat;
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use self::job::{Execution, Job, Placed};
+pub use self::job::{Input, Spawned};
+use crate::backends::cloudroom::message::{Note, SPAWN};
+use crate::backends::cloudroom::mirror::Start;
+use crate::backends::cloudroom::model::WholeThread;
+use crate::backends::cloudroom::names::{ProjectId, ReasoningLevel};
+use crate::backends::cloudroom::transport::NewThread;
+use crate::backends::cloudroom::{Home, Room};
+use crate::core::journal::{Entry, RequestId};
+use crate::core::write::{Attempt, Recorded, Request, Retry, Settled};
+use crate::core::{Call, Error, Result, Write, clock};
+
+pub const ABOUT: &str = "Start a Cloud agent on a job. Returns once the thread exists, not when the job is done. \
+    The agent starts from GitHub and does not see this conversation. It pushes only if the prompt asks, or the repository has RepoSync on.";
+
+pub struct Spawn {
+    room: Arc<Room>,
+    id: Option<RequestId>,
+    job: Job,
+    needs_consent: bool,
+    /// Held until the new thread counts as running.
+    place: Mutex<Option<Start>>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct SpawnNote {
+    #[serde(flatten)]
+    message: Note,
+    /// The level that was sent, which a resend has to repeat. Absent from older records.
+    reasoning_level: Option<ReasoningLevel>,
+}
+
+pub async fn spawn(room: Arc<Room>, call: Call, input: Input) -> Result<Recorded<Spawned>> {
+    Spawn::new(room, input)?.run(&call).await
+}
+
+impl Spawn {
+    fn new(room: Arc<Room>, input: Input) -> Result<Self> {
+        let id = input.request_id.clone();
+        let with_id = |error: Error| match &id {
+            Some(id) => error.with("request_id", id),
+            None => error,
+        };
+        let job = Job::resolve(input, &room.settings).map_err(with_id)?;
+        if let Some(repo) = &job.execution.github_repo {
+            room.allow_repo(repo)
+                .map_err(|error| with_id(error).with("phase", register::RESOLUTION))?;
+        }
+        Ok(Self::of(room, id, job))
+    }
+
+    pub(super) fn of(room: Arc<Room>, id: Option<RequestId>, job: Job) -> Self {
+        let needs_consent = room.settings.spawn_needs_consent(job.execution.github_repo.as_ref());
+        Self { room, id, job, needs_consent, place: Mutex::default() }
+    }
+
+    /// For a spawn that the person was shown as part of something else. This connection's default
+    /// branch and `ROOMD_CONFIRM_SPAWN` have no say in it.
+    pub fn as_shown(room: Arc<Room>, input: Input, needs_consent: bool) -> Result<Self> {
+        let base_branch = input.base_branch.clone();
+        let mut spawn = Self { needs_consent, ..Self::new(room, input)? };
+        spawn.job.execution.base_branch = base_branch;
+        // The level that was shown is a default too.
+        spawn.job.level_is_default = true;
+        Ok(spawn)
+    }
+
+    pub async fn run(self, call: &Call) -> Result<Recorded<Spawned>> {
+        let mut spawned = call.write(self).await?;
+        if let Some(notice) = spawned.replay_notice() {
+            spawned.output.note = format!(
+                "{notice} No new thread was started, and its request_id or thread_id tells where \
+                 it stands. For a new job, call again without a request_id."
+            );
+            // An earlier release recorded the thread with titles of any length.
+            if let Ok(thread) = WholeThread::try_from(spawned.output.thread.clone()) {
+                spawned.output.thread = json!(thread);
+            }
+        }
+        Ok(spawned)
+    }
+
+    /// `earlier` is the note of an attempt that may have arrived, whose key is used again.
+    /// Also gives the settings that the thread was started with.
+    async fn create(
+        &self,
+        attempt: &Attempt,
+        project: &ProjectId,
+        earlier: Option<&Note>,
+    ) -> Result<(WholeThread, Execution)> {
+        let mut execution = self.job.execution.clone();
+        if let Some(level) = level_sent_earlier(attempt) {
+            execution.reasoning_level = level;
+        }
+        let refusal = match self.send(attempt, project, &execution, earlier).await {
+            Ok(thread) => return Ok((thread, execution)),
+            Err(refusal) => refusal,
+        };
+        let Some(catalog) = choices::catalog_after(&refusal, &*self.room.transport).await else {
+            return Err(refusal);
+        };
+        match choices::other_level(&catalog, &execution) {
+            // The key is the same, so this cannot make a second thread.
+            Some(level) if self.job.level_is_default => {
+                execution.reasoning_level = level;
+                Ok((self.send(attempt, project, &execution, earlier).await?, execution))
+            }
+            _ => Err(choices::add(refusal, &catalog, &execution)),
+        }
+    }
+
+    /// `earlier` is the note of an attempt that may have arrived, whose key is used again.
+    async fn send(
+        &self,
+        attempt: &Attempt,
+        project: &ProjectId,
+        execution: &Execution,
+        earlier: Option<&Note>,
+    ) -> Result<WholeThread> {
+        let (transport, Job { prompt, title, .. }) = (&*self.room.transport, &self.job);
+        let sent_at = earlier.map_or_else(clock::now, |note| note.sent_at);
+        let key =
+            earlier.and_then(|note| note.key.clone()).unwrap_or_else(|| attempt.id().to_string());
+        let note = Note {
+            transport: transport.kind(),
+            key: Some(key.clone()),
+            is_steer: false,
+            home: Home { project_id: project.clone(), github_repo: execution.github_repo.clone() },
+            sent_at,
+        };
+        let new = NewThread {
+            key: &key,
+            project,
+            prompt,
+            title: title.as_ref(),
+            base_branch: execution.base_branch.as_ref(),
+            provider: &execution.provider,
+            model: &execution.model,
+            reasoning_level: execution.reasoning_level,
+        };
+        let send = async { self.check(transport.spawn(new).await?, project) };
+        let note = SpawnNote { message: note, reasoning_level: Some(execution.reasoning_level) };
+        attempt.send(note, send).await
+    }
+
+    /// Cloudroom's answer has to be the thread that was asked for.
+    fn check(&self, thread: WholeThread, project: &ProjectId) -> Result<WholeThread> {
+        let provider = thread.provider_id.as_deref();
+        if thread.is_cloud()
+            && thread.project_id == *project
+            && provider == Some(&self.job.execution.provider)
+        {
+            return Ok(thread);
+        }
+        let error = self.room.transport.nonsense("a thread of another kind, project or provider");
+        Err(error.with("returned_thread_id", &thread.id).unknown_if(true))
+    }
+}
+
+fn level_sent_earlier(attempt: &Attempt) -> Option<ReasoningLevel> {
+    SpawnNote::deserialize(attempt.earlier_in_doubt()?.note).ok()?.reasoning_level
+}
+
+impl Write for Spawn {
+    const TOOL: &'static str = SPAWN;
+    const RETRY: Retry = Retry::WithFreshId;
+    const QUOTES: &'static [&'static str] = &["/thread/titleFallback"];
+
+    type Output = Spawned;
+
+    fn request(&self) -> Request {
+        let server = self.room.server.name().to_owned();
+        Request { id: self.id.clone(), server, target: None, arguments: json!(self.job) }
+    }
+
+    async fn perform(&self, attempt: &Attempt) -> Result<Spawned> {
+        let (room, execution) = (&self.room, &self.job.execution);
+        execution.check()?;
+        let (transport, repo) = (&*room.transport, execution.github_repo.as_ref());
+        let earlier = attempt.earlier_in_doubt().and_then(|entry| Note::of(&entry));
+        if earlier.is_none() {
+            if self.needs_consent {
+                attempt.consent(self.job.question()).await?;
+            }
+            let place = room.server.start(transport, None, room.settings.max_running).await?;
+            *self.place.lock() = Some(place);
+        }
+
+        attempt.mention("github_repo", repo);
+        let (project, repository_registration_used) = match repo {
+            Some(repo) => register::project_of(room, attempt, repo).await?,
+            None => (ProjectId::personal(), false),
+        };
+        attempt.mention("phase", "thread_creation");
+        attempt.mention("repository_registration_used", repository_registration_used);
+        attempt.mention("project_id", &project);
+        transport.check_reachable().await?;
+
+        let (thread, execution) = self.create(attempt, &project, earlier.as_ref()).await?;
+        room.server.touch(&thread.id);
+        Ok(Spawned {
+            thread_id: thread.id.clone(),
+            completion_verified: false,
+            repository_registration_used,
+            note: "Started, not finished. Its request_id or thread_id tells when it is.".into(),
+            requested_execution: Placed { execution, project },
+            thread: json!(thread),
+        })
+    }
+
+    async fn settle(&self, earlier: &Entry) -> Result<Settled<Spawned>> {
+        repeat::settle(&self.room, earlier).await
+    }
+
+    async fn replay(&self, recorded: &Spawned, attempt: &Attempt) -> Result<()> {
+        repeat::replay(&self.room, &recorded.thread_id, attempt).await
+    }
+
+    async fn recorded(&self, entry: &Entry) {
+        self.room.track(entry).await;
+        *self.place.lock() = None;
+    }
+
+    fn created(output: &Spawned) -> Option<String> {
+        Some(output.thread_id.to_string())
+    }
+}

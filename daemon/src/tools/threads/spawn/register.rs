@@ -1,0 +1,154 @@
+//! Finding the project of a GitHub repository, and registering the repository if it has none.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use reqwest::{Method, StatusCode};
+use serde_json::{Value, json};
+
+use crate::backends::cloudroom::names::{GithubRepo, ProjectId};
+use crate::backends::cloudroom::{Code, Room};
+use crate::core::clock::Moment;
+use crate::core::journal::{Entry, Filter};
+use crate::core::write::Attempt;
+use crate::core::{Core, Error, Result, Shared};
+
+pub const RESOLUTION: &str = "repository_resolution";
+
+const ROUTE: &str = "/cloudroom/account/repo-suggestions/github";
+const ANSWER_BYTES: usize = 64 << 10;
+const QUOTED_CHARS: usize = 2000;
+
+/// In the note of a spawn whose registration has left.
+const REGISTERING: &str = "registering";
+
+/// Cloudroom gives its look-up on GitHub ten seconds.
+const REGISTRATION_TIME: Duration = Duration::from_secs(15);
+const LOOK_EVERY: Duration = Duration::from_millis(250);
+
+/// The project, checked against its current remote, and whether registration was needed.
+pub async fn project_of(
+    room: &Room,
+    attempt: &Attempt,
+    repo: &GithubRepo,
+) -> Result<(ProjectId, bool)> {
+    attempt.mention("phase", RESOLUTION);
+    let (project, was_registered) = match find(room, repo).await? {
+        Some(project) => (project, false),
+        None => {
+            // Cloudroom does not lock registration, and two at once make two projects.
+            let _lane = attempt.lane("repository", repo).await?;
+            match find_once_registered(room, repo).await? {
+                Some(project) => (project, false),
+                None => {
+                    attempt.mention("phase", "repository_registration");
+                    let note = json!({ REGISTERING: repo });
+                    (attempt.prepare_noting(note, register(room, repo)).await?, true)
+                }
+            }
+        }
+    };
+    let verified = match room.server.read_repo(&*room.transport, &project).await {
+        Ok(current) if current.as_ref() == Some(repo) => return Ok((project, was_registered)),
+        Ok(_) => Error::new(
+            Code::RepositoryMismatch,
+            format!("The remote of project {project} is not {repo}."),
+        ),
+        Err(error) => error,
+    };
+    Err(verified
+        .with("repository_registration_used", was_registered)
+        .with("returned_project_id", project))
+}
+
+/// When each registration that got no answer was given up on, by server and repository.
+struct Unanswered(Mutex<HashMap<(String, String), Moment>>);
+
+impl Shared for Unanswered {
+    fn create(_: &'static Core) -> Self {
+        Self(Mutex::default())
+    }
+}
+
+/// A registration goes on when its connection or the daemon that sent it dies. Its lane does not.
+async fn find_once_registered(room: &Room, repo: &GithubRepo) -> Result<Option<ProjectId>> {
+    let core = room.server.core;
+    let is_orphan = |entry: &&Entry| {
+        entry.server == room.server.name()
+            && entry.note[REGISTERING] == **repo
+            && !core.journal.activity.includes(entry.seq)
+    };
+    let recent = core.journal.list(Filter::default()).await?;
+    let key = (room.server.name().to_owned(), repo.to_string());
+    let unanswered = core.shared::<Unanswered>().0.lock().get(&key).copied();
+    let orphans: Vec<&Entry> = recent.iter().filter(is_orphan).collect();
+    loop {
+        let ages = orphans.iter().map(|entry| core.journal.activity.age(entry));
+        let is_over =
+            ages.chain(unanswered.map(Moment::elapsed)).all(|age| age > REGISTRATION_TIME);
+        match find(room, repo).await? {
+            None if !is_over => tokio::time::sleep(LOOK_EVERY).await,
+            project => return Ok(project),
+        }
+    }
+}
+
+/// Projects match by remote, never by name.
+async fn find(room: &Room, repo: &GithubRepo) -> Result<Option<ProjectId>> {
+    let mut projects = room.transport.projects().await?;
+    projects.retain(|project| project.repo().as_ref() == Some(repo));
+    if projects.len() > 1 {
+        return Err(Error::new(
+            Code::AmbiguousRepository,
+            format!("{} projects have {repo} as their remote.", projects.len()),
+        ));
+    }
+    Ok(projects.pop().map(|project| project.id))
+}
+
+/// `room-cli` has no command for this, so it is HTTP on either transport.
+async fn register(room: &Room, repo: &GithubRepo) -> Result<ProjectId> {
+    let failed = |code, message: String| {
+        Error::new(code, message).unknown_if(true).guide("Check for the project in Cloudroom, or add the repository there, then repeat this call unchanged.")
+    };
+    let sent = room
+        .server
+        .client
+        .request(Method::POST, ROUTE, Some(&json!({ "repo": repo })), ANSWER_BYTES)
+        .await;
+    let response = sent.map_err(|error| match error {
+        _ if error.is(Code::OutputLimit) => failed(Code::GithubResponseLimit, error.to_string()),
+        _ if error.outcome_unknown() => {
+            let key = (room.server.name().to_owned(), repo.to_string());
+            room.server.core.shared::<Unanswered>().0.lock().insert(key, Moment::now());
+            failed(Code::GithubRegistrationFailed, error.to_string())
+        }
+        _ => error,
+    })?;
+    let answer: Value = roomd_proto::json::parse(&response.body).unwrap_or_default();
+    if !response.status.is_success() {
+        let needs_approval = response.status == StatusCode::UNAUTHORIZED
+            && answer["code"] == "caller_proof_required";
+        let code = if needs_approval {
+            Code::GithubRegistrationRequiresApproval
+        } else {
+            Code::GithubRegistrationFailed
+        };
+        let said: String =
+            String::from_utf8_lossy(&response.body).chars().take(QUOTED_CHARS).collect();
+        let status = response.status.as_u16();
+        return Err(failed(
+            code,
+            format!("Cloudroom answered the registration with HTTP {status}: {said}"),
+        )
+        .with("http_status", status));
+    }
+    let project = answer["projectId"].as_str().and_then(|id| id.parse::<ProjectId>().ok());
+    project.filter(|project| !project.is_personal()).ok_or_else(|| {
+        failed(
+            Code::InvalidGithubResponse,
+            "Cloudroom's answer to the registration names no project.".into(),
+        )
+    })
+}

@@ -1,0 +1,194 @@
+//! `thread_stop`: interrupt the running turn, or withdraw one queued message. It takes no lane, so
+//! it never waits behind the writes that it is meant to stop.
+
+mod message;
+mod queue;
+mod report;
+mod turn;
+
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use self::report::{Stopped, Tells};
+use crate::backends::cloudroom::message::TELL;
+use crate::backends::cloudroom::names::ThreadId;
+use crate::backends::cloudroom::settings::TransportKind;
+use crate::backends::cloudroom::{Home, Room};
+use crate::core::clock::{self, Millis};
+use crate::core::journal::{Entry, RequestId};
+use crate::core::write::{Attempt, Recorded, Request, Retry, Settled, Withdrawal};
+use crate::core::{Call, Code, Error, Result, Write};
+
+pub const STOP: &str = "thread_stop";
+pub const ABOUT: &str = "Interrupt a Cloud thread's running turn. Its queued messages are kept and run again after \
+    the next thread_tell, unless clear_queue is set.";
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Input {
+    thread_id: ThreadId,
+    /// Also cancel every queued message.
+    clear_queue: Option<bool>,
+    /// Instead of stopping, withdraw the queued tell with this request_id.
+    cancel_request: Option<RequestId>,
+    /// A UUID that keeps a retry from stopping a later turn.
+    request_id: Option<RequestId>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Order {
+    thread_id: ThreadId,
+    scope: Scope,
+}
+
+#[derive(PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Scope {
+    Turn,
+    TurnAndQueue,
+    Request(RequestId),
+}
+
+#[derive(Serialize, Deserialize)]
+struct Note {
+    transport: TransportKind,
+    sent_at: Millis,
+    /// The queued messages that it has yet to cancel.
+    messages: Vec<String>,
+    /// The stop itself is done, and only the queue is left.
+    #[serde(default)]
+    was_accepted: bool,
+    /// When the queue could not be read after the stop. What it held then is still to be cancelled.
+    queue_unread_at: Option<Millis>,
+    #[serde(default)]
+    cancelled: usize,
+    #[serde(default)]
+    missed: usize,
+    /// For a repeat to report, if the answer is lost.
+    #[serde(flatten)]
+    tells: Tells,
+}
+
+pub struct Stop {
+    pub(super) room: Arc<Room>,
+    pub(super) id: Option<RequestId>,
+    pub(super) order: Order,
+}
+
+pub async fn stop(room: Arc<Room>, call: Call, input: Input) -> Result<Recorded<Stopped>> {
+    let scope = match (input.cancel_request, input.clear_queue.unwrap_or(false)) {
+        (Some(_), true) => {
+            return Err(Error::invalid("cancel_request", "cannot be combined with clear_queue"));
+        }
+        (Some(request), false) => Scope::Request(request.lowercase()),
+        (None, true) => Scope::TurnAndQueue,
+        (None, false) => Scope::Turn,
+    };
+    let order = Order { thread_id: input.thread_id, scope };
+    call.write(Stop { room, id: input.request_id, order }).await
+}
+
+impl Write for Stop {
+    const TOOL: &'static str = STOP;
+    const RETRY: Retry = Retry::Never;
+
+    type Output = Stopped;
+
+    fn request(&self) -> Request {
+        let (server, target) =
+            (self.room.server.name().to_owned(), Some(self.order.thread_id.to_string()));
+        Request { id: self.id.clone(), server, target, arguments: json!(self.order) }
+    }
+
+    async fn perform(&self, attempt: &Attempt) -> Result<Stopped> {
+        let (room, Order { thread_id, scope }) = (&self.room, &self.order);
+        let (shown, home) = room.inspect_writable(thread_id).await?;
+        let queued = shown.thread.queued_message_count.unwrap_or(0);
+        let mut stopped = self.stopped(home, queued, Tells::default());
+        let outcome = match (scope, attempt.earlier_in_doubt()) {
+            (Scope::Request(request), _) => self.withdraw(attempt, request, &mut stopped).await,
+            (_, None) => self.interrupt(attempt, &shown.thread, &mut stopped).await,
+            (_, Some(earlier)) => {
+                // The earlier attempt's stop arrived.
+                let note = Note::of(&earlier)?;
+                stopped.tells = note.tells.clone();
+                attempt.prepare(self.clear_queue(attempt, note, &mut stopped)).await
+            }
+        };
+        room.server.touch(thread_id);
+        outcome.map(|()| stopped.with_note(scope))
+    }
+
+    async fn settle(&self, earlier: &Entry) -> Result<Settled<Stopped>> {
+        let note = Note::of(earlier)?;
+        match &self.order.scope {
+            Scope::Request(request) => self.settle_withdrawal(request, &note).await,
+            Scope::Turn | Scope::TurnAndQueue => self.settle_interruption(&note).await,
+        }
+    }
+
+    async fn replay(&self, recorded: &Stopped, _: &Attempt) -> Result<()> {
+        self.room.allow(&recorded.home)
+    }
+}
+
+impl Stop {
+    /// Calls off the tells that have not left. That stands whatever comes of the stop, so an error
+    /// reports it too.
+    fn withdraw_unsent(&self, attempt: &Attempt, only: Option<&RequestId>) -> Tells {
+        let (server, thread_id) = (self.room.server, &self.order.thread_id);
+        let Withdrawal { withdrawn, in_flight } =
+            server.core.writes.withdraw(server.name(), TELL, thread_id, only);
+        attempt.mention("tells_withdrawn", &withdrawn);
+        attempt.mention("tells_in_flight", &in_flight);
+        Tells { withdrawn, in_flight }
+    }
+
+    async fn queue(&self) -> Result<Vec<String>> {
+        let queue = self.room.transport.queue(&self.order.thread_id).await?;
+        Ok(queue.into_iter().map(|queued| queued.id).collect())
+    }
+
+    fn note(&self, messages: Vec<String>, tells: &Tells) -> Note {
+        let (transport, tells) = (self.room.transport.kind(), tells.clone());
+        Note {
+            transport,
+            sent_at: clock::now(),
+            messages,
+            was_accepted: false,
+            queue_unread_at: None,
+            cancelled: 0,
+            missed: 0,
+            tells,
+        }
+    }
+
+    async fn cancel(&self, message: &str) -> Result<()> {
+        let (room, thread_id) = (&self.room, &self.order.thread_id);
+        room.transport.cancel_queued(thread_id, message).await?;
+        room.server.follow(thread_id, true).note_cancelled(message).await;
+        Ok(())
+    }
+
+    fn stopped(&self, home: Home, queued: usize, tells: Tells) -> Stopped {
+        let thread_id = self.order.thread_id.clone();
+        Stopped {
+            result: json!({ "threadId": thread_id, "ok": true }),
+            thread_id,
+            home,
+            queued_messages_kept: queued,
+            queued_messages_cancelled: 0,
+            queued_messages_missed: 0,
+            tells,
+            note: String::new(),
+        }
+    }
+}
+
+impl Note {
+    fn of(entry: &Entry) -> Result<Self> {
+        Self::deserialize(&entry.note).map_err(|why| Error::new(Code::OperationFailed, why))
+    }
+}

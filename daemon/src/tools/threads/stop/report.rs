@@ -1,0 +1,80 @@
+//! What a stop answers with.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::Scope;
+use crate::backends::cloudroom::Home;
+use crate::backends::cloudroom::names::ThreadId;
+use crate::core::journal::RequestId;
+use crate::core::view::{self, Render, View};
+use crate::words;
+
+#[derive(Serialize, Deserialize)]
+pub struct Stopped {
+    pub(super) thread_id: ThreadId,
+    #[serde(flatten)]
+    pub(super) home: Home,
+    pub(super) queued_messages_kept: usize,
+    pub(super) queued_messages_cancelled: usize,
+    /// They had left the queue by the time that they were to be cancelled.
+    #[serde(default)]
+    pub(super) queued_messages_missed: usize,
+    #[serde(flatten)]
+    pub(super) tells: Tells,
+    pub(super) note: String,
+    pub(super) result: Value,
+}
+
+/// What became of the tells to this thread that roomd had in hand.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Tells {
+    /// They waited their turn in roomd, and now will never be sent.
+    #[serde(rename = "tells_withdrawn")]
+    pub withdrawn: Vec<RequestId>,
+    /// They had left already, and may arrive after the stop.
+    #[serde(rename = "tells_in_flight")]
+    pub in_flight: Vec<RequestId>,
+}
+
+impl Stopped {
+    pub(super) fn with_note(mut self, scope: &Scope) -> Self {
+        let is_stop = !matches!(scope, Scope::Request(_));
+        let sentences = [
+            (is_stop, "The stop was accepted; the turn may take a moment to end."),
+            (!is_stop, "The message was withdrawn, and the turn goes on."),
+            (
+                is_stop && self.queued_messages_kept > 0,
+                "The queued messages will run after the next thread_tell; clear_queue cancels them.",
+            ),
+            (
+                self.queued_messages_missed > 0,
+                "A message left the queue before it could be cancelled, and may have run.",
+            ),
+            (
+                !self.tells.in_flight.is_empty(),
+                "A tell was still in flight, and may set the thread running again.",
+            ),
+        ];
+        let said: Vec<&str> = sentences
+            .into_iter()
+            .filter_map(|(holds, sentence)| holds.then_some(sentence))
+            .collect();
+        self.note = said.join(" ");
+        self
+    }
+}
+
+impl Render for Stopped {
+    fn view(&self) -> View {
+        let messages = |count: usize| (count > 0).then(|| view::count(count, "message"));
+        View::new()
+            .line(words![view::name(&self.thread_id), ": ", view::prose(&self.note)])
+            .field_if("Kept", messages(self.queued_messages_kept))
+            .field_if(
+                "Cancelled",
+                messages(self.queued_messages_cancelled + self.tells.withdrawn.len()),
+            )
+    }
+}

@@ -1,0 +1,151 @@
+//! Changing a thread's provider, model or reasoning level before a tell, and seeing that it took.
+
+use serde::{Deserialize, Serialize};
+
+use crate::backends::cloudroom::model::{Interaction, Shown};
+use crate::backends::cloudroom::names::{Model, Provider, ReasoningLevel};
+use crate::backends::cloudroom::transport::NewSettings;
+use crate::backends::cloudroom::{Code, Room};
+use crate::core::write::Attempt;
+use crate::core::{Error, Result};
+
+/// What is left out stays as it is, but for a reasoning level that the new model lacks.
+#[derive(Serialize, Deserialize)]
+pub struct Wish {
+    pub provider: Option<Provider>,
+    pub model: Option<Model>,
+    pub reasoning_level: Option<ReasoningLevel>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Execution {
+    pub provider: String,
+    pub model: String,
+    pub reasoning_level: String,
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Switch {
+    pub settings_updated: bool,
+    native_session_may_have_changed: bool,
+}
+
+/// The part of a tell's note that is known before the change is made.
+#[derive(Serialize, Deserialize)]
+struct Note {
+    circumstances: Switch,
+}
+
+impl Execution {
+    fn of(shown: &Shown) -> Option<Self> {
+        Some(Self {
+            provider: shown.thread.provider_id.clone()?,
+            model: shown.cloud.model.clone()?,
+            reasoning_level: shown.cloud.reasoning.clone()?,
+        })
+    }
+}
+
+impl Wish {
+    /// Refuses what Cloudroom would.
+    pub fn check(&self) -> Result<()> {
+        self.reasoning_level.map_or(Ok(()), ReasoningLevel::check)
+    }
+
+    /// The settings that the thread has afterwards, and what it took.
+    pub async fn apply(
+        &self,
+        room: &Room,
+        attempt: &Attempt,
+        shown: &Shown,
+    ) -> Result<(Execution, Switch)> {
+        let thread = &shown.thread;
+        let current = Execution::of(shown).ok_or_else(|| {
+            Error::new(
+                Code::ExecutionUnknown,
+                "Cloudroom does not say which model and reasoning level the thread has.",
+            )
+        })?;
+        let wanted = Execution {
+            provider: self.provider.as_deref().unwrap_or(&current.provider).to_owned(),
+            model: self.model.as_deref().unwrap_or(&current.model).to_owned(),
+            reasoning_level: self
+                .reasoning_level
+                .map_or(&*current.reasoning_level, |level| level.into())
+                .to_owned(),
+        };
+        if wanted == current {
+            // An earlier attempt may have made the change without being able to say so.
+            let earlier = attempt.earlier().and_then(|entry| Note::deserialize(entry.note).ok());
+            let switch = earlier.map(|note| note.circumstances).unwrap_or_default();
+            switch.mention(attempt);
+            return Ok((wanted, switch));
+        }
+        let provider = (wanted.provider != current.provider).then_some(wanted.provider.as_str());
+        if provider.is_some() && self.model.is_none() {
+            return Err(Error::invalid("model", "is required when the provider changes"));
+        }
+        let blocked = |why| {
+            Error::new(
+                Code::SettingsChangeBlocked,
+                format!("The thread's settings cannot change while it {why}."),
+            )
+        };
+        if !thread.is_at_rest()
+            || thread.queued_message_count != Some(0)
+            || thread.has_pending_interaction == Some(true)
+        {
+            return Err(blocked("is busy, has queued messages or waits for the person")
+                .with("requested_execution", wanted));
+        }
+
+        Switch::default().mention(attempt);
+        attempt.mention("phase", "settings_preflight");
+        match room.transport.interactions(&thread.id).await {
+            Ok(interactions) if !interactions.iter().any(Interaction::is_open) => {}
+            Err(error)
+                if !error.is(Code::InvalidCliResponse)
+                    && !error.is(Code::InvalidCloudroomResponse) =>
+            {
+                return Err(error);
+            }
+            _ => return Err(blocked("may be waiting for the person")),
+        }
+
+        attempt.mention("phase", "settings_update");
+        let settings = NewSettings {
+            provider,
+            model: &wanted.model,
+            reasoning_level: self.reasoning_level.map(Into::into),
+        };
+        let native_session_may_have_changed = provider.is_some() || wanted.model != current.model;
+        let switch = Switch { settings_updated: true, native_session_may_have_changed };
+        let update = room.transport.update(&thread.id, settings);
+        let updated = attempt.prepare_noting(Note { circumstances: switch }, update).await;
+        room.server.touch(&thread.id);
+        updated?;
+        switch.mention(attempt);
+
+        attempt.mention("phase", "settings_verification");
+        let (after, _) = room.inspect_writable(&thread.id).await?;
+        let is_as_wished = |now: &Execution| {
+            now.provider == wanted.provider
+                && now.model == wanted.model
+                && (self.reasoning_level.is_none() || now.reasoning_level == wanted.reasoning_level)
+        };
+        let Some(now) = Execution::of(&after).filter(is_as_wished) else {
+            return Err(Error::new(
+                Code::SettingsMismatch,
+                "The thread does not show the new settings, so the message was not sent.",
+            ));
+        };
+        Ok((now, switch))
+    }
+}
+
+impl Switch {
+    fn mention(self, attempt: &Attempt) {
+        attempt.mention("settings_updated", self.settings_updated);
+        attempt.mention("native_session_may_have_changed", self.native_session_may_have_changed);
+    }
+}

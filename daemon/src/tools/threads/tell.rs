@@ -1,0 +1,295 @@
+//! `thread_tell`: send a follow-up, changing the thread's settings first if it asks for others.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::later_message;
+use super::switch::{Execution, Switch, Wish};
+use crate::backends::cloudroom::message::{Message, Note, TELL, key_of};
+use crate::backends::cloudroom::mirror::{Start, Subject};
+use crate::backends::cloudroom::model::Delivery;
+use crate::backends::cloudroom::names::{Mode, Model, Prompt, Provider, ReasoningLevel, ThreadId};
+use crate::backends::cloudroom::transport::NewMessage;
+use crate::backends::cloudroom::{Code, Home, Room};
+use crate::core::journal::{Entry, RequestId};
+use crate::core::locks::Lane;
+use crate::core::view::{self, Render, View};
+use crate::core::write::{Attempt, Recorded, Request, Settled};
+use crate::core::{Call, Result, Write, clock};
+use crate::words;
+
+pub const ABOUT: &str = "Send a follow-up to a Cloud thread. Returns once it is accepted, not when it is done. \
+    Omitted provider, model and reasoning_level stay as they are, but for a level that a new model lacks; changing them needs an idle thread and may reset the agent's context.";
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Input {
+    thread_id: ThreadId,
+    /// At most 48,000 bytes.
+    prompt: Prompt,
+    /// A UUID that makes a retry safe. One is made and returned if omitted.
+    request_id: Option<RequestId>,
+    /// queue (default) and auto run after the current turn; steer joins it.
+    mode: Option<Mode>,
+    provider: Option<Provider>,
+    model: Option<Model>,
+    reasoning_level: Option<ReasoningLevel>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Instruction {
+    thread_id: ThreadId,
+    prompt: Prompt,
+    mode: Mode,
+    #[serde(flatten)]
+    wish: Wish,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Told {
+    thread_id: ThreadId,
+    completion_verified: bool,
+    #[serde(flatten)]
+    circumstances: Circumstances,
+    note: String,
+    delivery: Value,
+}
+
+/// What is known before the send, and so can be kept in the journal's note.
+#[derive(Clone, Serialize, Deserialize)]
+struct Circumstances {
+    #[serde(flatten)]
+    home: Home,
+    queued_messages_resumed: usize,
+    #[serde(flatten)]
+    switch: Switch,
+    requested_execution: Execution,
+}
+
+#[derive(Serialize, Deserialize)]
+struct TellNote {
+    #[serde(flatten)]
+    message: Note,
+    circumstances: Circumstances,
+    /// How many messages were waiting when it left.
+    #[serde(default)]
+    queued_before: usize,
+}
+
+pub struct Tell {
+    room: Arc<Room>,
+    id: Option<RequestId>,
+    instruction: Instruction,
+    /// Held until the message is tracked, so that the next tell finds the thread running.
+    held: Mutex<Option<(Lane, Option<Start>)>>,
+}
+
+pub async fn tell(room: Arc<Room>, call: Call, input: Input) -> Result<Recorded<Told>> {
+    let Input { thread_id, prompt, request_id, mode, provider, model, reasoning_level } = input;
+    let wish = Wish { provider, model, reasoning_level };
+    let instruction = Instruction { thread_id, prompt, mode: mode.unwrap_or_default(), wish };
+    let mut told = call.write(Tell::of(room, request_id, instruction)).await?;
+    if let Some(notice) = told.replay_notice() {
+        told.output.note = format!(
+            "{notice} Nothing was sent again, and its request_id tells where it stands. \
+             To send the same words anew, use a new request_id."
+        );
+    }
+    Ok(told)
+}
+
+impl Write for Tell {
+    const TOOL: &'static str = TELL;
+    const QUOTES: &'static [&'static str] = &["/delivery/queuedMessage/content"];
+
+    type Output = Told;
+
+    fn request(&self) -> Request {
+        Request {
+            id: self.id.clone(),
+            server: self.room.server.name().to_owned(),
+            target: Some(self.instruction.thread_id.to_string()),
+            arguments: json!(self.instruction),
+        }
+    }
+
+    async fn perform(&self, attempt: &Attempt) -> Result<Told> {
+        let (room, Instruction { thread_id, wish, .. }) = (&self.room, &self.instruction);
+        wish.check()?;
+        let earlier = attempt.earlier_in_doubt().and_then(|entry| Note::of(&entry));
+
+        let lane = attempt.lane("thread", thread_id).await?;
+        let (shown, home) = room.inspect_writable(thread_id).await?;
+        let (transport, cap) = (&*room.transport, room.settings.max_running);
+        // An attempt that may have arrived has had its place.
+        let place = match earlier {
+            Some(_) => None,
+            None => Some(room.server.start(transport, Some(thread_id), cap).await?),
+        };
+        let (requested_execution, switch) = wish.apply(room, attempt, &shown).await?;
+
+        attempt.mention("phase", "message_submission");
+        let queued = shown.thread.queued_message_count.unwrap_or(0);
+        let queued_messages_resumed = if shown.is_paused() { queued } else { 0 };
+        let circumstances =
+            Circumstances { home, queued_messages_resumed, switch, requested_execution };
+        let delivery = self.send(attempt, &circumstances, queued, earlier).await;
+        room.server.touch(thread_id);
+        *self.held.lock() = Some((lane, place));
+        Ok(self.told(circumstances, delivery?))
+    }
+
+    async fn settle(&self, earlier: &Entry) -> Result<Settled<Told>> {
+        let (room, Instruction { thread_id, prompt, .. }) = (&self.room, &self.instruction);
+        let unknown = |why: &str| {
+            Ok(Settled::Unknown(format!(
+                "{why} Read the thread with thread_get before sending it under a new request_id."
+            )))
+        };
+        let Ok(TellNote { message: note, circumstances, .. }) =
+            TellNote::deserialize(&earlier.note)
+        else {
+            return unknown("Its record cannot be read.");
+        };
+        let message @ Message::Keyed { key, .. } = &note.message() else {
+            return unknown("This room-cli cannot mark a message, so it cannot be looked up.");
+        };
+
+        let opened = room.open_fresh(thread_id).await?;
+        let lookup = room.transport.delivery(thread_id, key).await?;
+        let subject = Subject { message: message.clone(), request_id: None };
+        opened.followed.find(&*room.transport, Some(subject)).await?;
+        let trace = opened.followed.picture().trace(message);
+        let delivery = match (trace, &lookup) {
+            (Some(delivery), _) => json!(delivery),
+            (None, Delivery::Saved(answer)) => answer["delivery"].clone(),
+            (None, Delivery::Failed) => {
+                return unknown("Cloudroom saved it, but reports that it failed or was cancelled.");
+            }
+            _ if prompt.trim() == "/compact" => {
+                return unknown("Cloudroom keeps no record of a /compact.");
+            }
+            (None, Delivery::NotKnown) if note.is_steer => {
+                return unknown("A steer cannot be sent twice safely.");
+            }
+            _ if note.transport != room.transport.kind() => {
+                return unknown("It was sent by the other transport.");
+            }
+            _ => return Ok(Settled::SafeToRepeat),
+        };
+        let delivery = json!({ "threadId": thread_id, "ok": true, "delivery": delivery, "mode": self.instruction.mode });
+        Ok(Settled::Happened(self.told(circumstances, delivery)))
+    }
+
+    async fn is_superseded(&self, earlier: &Entry) -> Result<bool> {
+        let Ok(note) = TellNote::deserialize(&earlier.note) else { return Ok(false) };
+        later_message::follows(&self.room, earlier, note.queued_before).await
+    }
+
+    async fn replay(&self, recorded: &Told, _: &Attempt) -> Result<()> {
+        self.room.allow(&recorded.circumstances.home)
+    }
+
+    async fn recorded(&self, entry: &Entry) {
+        self.room.track(entry).await;
+        *self.held.lock() = None;
+    }
+}
+
+impl Tell {
+    pub(super) fn of(room: Arc<Room>, id: Option<RequestId>, instruction: Instruction) -> Self {
+        Self { room, id, instruction, held: Mutex::default() }
+    }
+
+    /// `earlier` is the note of an attempt that may have arrived.
+    async fn send(
+        &self,
+        attempt: &Attempt,
+        circumstances: &Circumstances,
+        queued_before: usize,
+        earlier: Option<Note>,
+    ) -> Result<Value> {
+        let transport = &*self.room.transport;
+        let Instruction { prompt, mode, .. } = &self.instruction;
+        let sent_at = earlier.as_ref().map_or_else(clock::now, |note| note.sent_at);
+        loop {
+            // Without its key, a resend could run twice.
+            let key = (earlier.is_some() || transport.takes_keys()).then(|| key_of(&attempt.id()));
+            let note = Note {
+                transport: transport.kind(),
+                key: key.clone(),
+                is_steer: *mode == Mode::Steer,
+                home: circumstances.home.clone(),
+                sent_at,
+            };
+            let reasoning_level = &circumstances.requested_execution.reasoning_level;
+            let message = NewMessage { key: key.as_deref(), prompt, mode: *mode, reasoning_level };
+            let note =
+                TellNote { message: note, circumstances: circumstances.clone(), queued_before };
+            match attempt.send(note, self.submit(message)).await {
+                // An older room-cli has refused the key, so the message goes again without one.
+                Err(refusal)
+                    if refusal.is(Code::UnsupportedByTransport)
+                        && earlier.is_none()
+                        && key.is_some() => {}
+                answer => return answer,
+            }
+        }
+    }
+
+    async fn submit(&self, message: NewMessage<'_>) -> Result<Value> {
+        let (transport, thread_id) = (&self.room.transport, &self.instruction.thread_id);
+        let answer = transport.tell(thread_id, message).await?;
+        let is_accepted = answer["ok"] == true
+            && answer["threadId"] == **thread_id
+            && matches!(answer["delivery"].as_str(), Some("sent" | "queued"));
+        if !is_accepted {
+            let doubt = transport.nonsense("no sign that the message was accepted");
+            return Err(doubt.unknown_if(true));
+        }
+        Ok(answer)
+    }
+
+    fn told(&self, circumstances: Circumstances, delivery: Value) -> Told {
+        let mut note = "Accepted, not finished. Its request_id tells when it is.".to_owned();
+        if circumstances.queued_messages_resumed > 0 {
+            note += &format!(
+                " It also resumed {} older queued message(s).",
+                circumstances.queued_messages_resumed
+            );
+        }
+        Told {
+            thread_id: self.instruction.thread_id.clone(),
+            completion_verified: false,
+            circumstances,
+            note,
+            delivery,
+        }
+    }
+}
+
+impl Render for Told {
+    fn view(&self) -> View {
+        let Circumstances {
+            queued_messages_resumed: resumed,
+            switch,
+            requested_execution: now,
+            ..
+        } = &self.circumstances;
+        let verb = if self.delivery["delivery"] == "queued" { "Queued on " } else { "Sent to " };
+        let settings = words![
+            view::name(&now.provider),
+            " ",
+            view::name(&now.model),
+            ", reasoning ",
+            view::name(&now.reasoning_level)
+        ];
+        View::new()
+            .line(words![verb, view::name(&self.thread_id)])
+            .field_if("Changed to", switch.settings_updated.then_some(settings))
+            .field_if("Resumed", (*resumed > 0).then(|| view::count(*resumed, "older message")))
+    }
+}
