@@ -29,7 +29,7 @@ use super::http::Peer;
 use super::listener::Pending;
 use super::{control, mcp};
 use crate::core::lifetime::Exit;
-use crate::core::registry::Desk;
+use crate::core::registry::ToolRegistry;
 use crate::core::{Caller, Core};
 
 /// However short its calls, a client must bear with a daemon on a busy machine.
@@ -96,24 +96,25 @@ async fn converse(
     }
 
     let caller = Caller::join(core, hello, pid);
-    match (role, Desk::open(&caller)) {
+    match (role, ToolRegistry::open(&caller)) {
         (Role::Agent, Err(bad)) => refuse(stream, &bad.to_string()).await,
-        (Role::Agent, Ok(desk)) => {
-            send(&mut stream, &ready(Some(&desk))).await?;
-            mcp::serve(desk, stream).await;
+        (Role::Agent, Ok(registry)) => {
+            send(&mut stream, &ready(Some(&registry))).await?;
+            mcp::serve(registry, stream).await;
             Ok(())
         }
         // A bad setting must not keep the person from `status`, `doctor` or `shutdown`.
-        (Role::Terminal, desk) => {
-            send(&mut stream, &ready(desk.as_ref().ok())).await?;
-            control::serve(caller, desk, stream).await
+        (Role::Terminal, registry) => {
+            send(&mut stream, &ready(registry.as_ref().ok())).await?;
+            control::serve(caller, registry, stream).await
         }
     }
 }
 
 /// A client whose calls all have short deadlines gives up on a silent daemon just after them.
-fn ready(desk: Option<&Desk>) -> Welcome {
-    let longest = desk.and_then(|desk| desk.tools.iter().map(|tool| tool.timeout).max());
+fn ready(registry: Option<&ToolRegistry>) -> Welcome {
+    let longest =
+        registry.and_then(|registry| registry.tools.iter().map(|tool| tool.timeout).max());
     let heartbeats = match longest {
         Some(timeout) => timeout.div_duration_f32(HEARTBEAT).ceil() as u32 + 1,
         None => MAX_MISSED_HEARTBEATS,

@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 use super::connect::{Stream, receive, send};
 use crate::core::consent::Verdict;
 use crate::core::lifetime::Exit;
-use crate::core::registry::{self, Desk};
+use crate::core::registry::{self, ToolRegistry};
 use crate::core::settings::BadSetting;
 use crate::core::status::Status;
 use crate::core::tool::{Answer, Spec};
@@ -85,7 +85,7 @@ impl From<Answer> for Done {
 
 struct Door {
     caller: Arc<Caller>,
-    desk: Result<Desk, BadSetting>,
+    registry: Result<ToolRegistry, BadSetting>,
     hang_up: CancellationToken,
     opened: Instant,
     writer: Mutex<WriteHalf<Stream>>,
@@ -93,13 +93,13 @@ struct Door {
 
 pub(super) async fn serve(
     caller: Arc<Caller>,
-    desk: Result<Desk, BadSetting>,
+    registry: Result<ToolRegistry, BadSetting>,
     stream: Stream,
 ) -> io::Result<()> {
     let (reader, writer) = tokio::io::split(stream);
     let door = Door {
         caller,
-        desk,
+        registry,
         hang_up: CancellationToken::new(),
         opened: Instant::now(),
         writer: Mutex::new(writer),
@@ -122,7 +122,7 @@ pub(super) async fn serve(
             // The command now waits for the daemon's exit to close the connection.
             return door.send_heartbeats().await;
         }
-        if let Some(awaited) = call.and_then(|call| call.take_leftovers().awaited) {
+        if let Some(awaited) = call.and_then(|call| call.take_effects().awaited) {
             let core = door.caller.core;
             core.writes.delivered(&core.journal, awaited.id.clone());
         }
@@ -174,17 +174,17 @@ impl Door {
         }
     }
 
-    fn desk(&self) -> Result<&Desk> {
-        self.desk.as_ref().map_err(|bad| Error::new(Code::InvalidSettings, bad))
+    fn registry(&self) -> Result<&ToolRegistry> {
+        self.registry.as_ref().map_err(|bad| Error::new(Code::InvalidSettings, bad))
     }
 
     fn tools(&self) -> Result<Done> {
-        let desk = self.desk()?;
+        let registry = self.registry()?;
         let describe = |Spec { name, description, schema, .. }: &Spec| json!({ "name": name, "description": description, "input_schema": schema });
         let row = |spec: &Spec| [spec.name.into(), view::text(spec.description).into()];
         Ok(Done {
-            data: json!({ "tools": public_tools(desk).map(describe).collect::<Value>() }),
-            view: View::new().table(["Tool", "What it does"], public_tools(desk).map(row)),
+            data: json!({ "tools": public_tools(registry).map(describe).collect::<Value>() }),
+            view: View::new().table(["Tool", "What it does"], public_tools(registry).map(row)),
         })
     }
 
@@ -194,9 +194,9 @@ impl Door {
         tool: &str,
         arguments: Map<String, Value>,
     ) -> Result<Done> {
-        let desk = self.desk()?;
-        let tool = desk.tool(tool).ok_or_else(|| {
-            let known: Vec<&str> = public_tools(desk).map(|spec| spec.name).collect();
+        let registry = self.registry()?;
+        let tool = registry.tool(tool).ok_or_else(|| {
+            let known: Vec<&str> = public_tools(registry).map(|spec| spec.name).collect();
             Error::invalid("tool", format!("must be one of: {}", known.join(", ")))
                 .guide("ROOMD_TOOLSETS turns on other toolsets.")
         })?;
@@ -219,7 +219,7 @@ impl Door {
             Ok(_) => Check::ok("journal", self.caller.core.paths.journal().display()),
             Err(error) => Check::failed("journal", &error, error.guidance().unwrap_or_default()),
         }];
-        if let Err(bad) = &self.desk {
+        if let Err(bad) = &self.registry {
             checks.push(Check::failed(
                 "settings",
                 bad,
@@ -236,13 +236,13 @@ impl Door {
     }
 
     async fn contract(&self) -> Result<Vec<Check>> {
-        self.desk()?;
+        self.registry()?;
         let toolsets = self.caller.toolsets().unwrap_or_default();
         let found = join_all(toolsets.iter().map(|toolset| toolset.contract(&self.caller))).await;
         Ok(found.into_iter().flatten().collect())
     }
 }
 
-fn public_tools(desk: &Desk) -> impl Iterator<Item = &'static Spec> {
-    desk.tools.iter().map(|tool| tool.spec).filter(|spec| !spec.person_only)
+fn public_tools(registry: &ToolRegistry) -> impl Iterator<Item = &'static Spec> {
+    registry.tools.iter().map(|tool| tool.spec).filter(|spec| !spec.person_only)
 }

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
 
-use super::cloudroom::Room;
+use super::cloudroom::CloudroomSession;
 use super::cloudroom::names::GithubRepo;
 use crate::core::child::{Failure, Program};
 use crate::core::clock::Millis;
@@ -62,10 +62,11 @@ impl Repository {
 impl Gh<'_> {
     /// Fails unless the person can see the repository, and its name today is on the allowlist.
     /// A write has to use that name: `gh` follows GitHub's redirect only for a read.
-    pub async fn repository(&self, room: &Room) -> Result<Repository> {
+    pub async fn repository(&self, session: &CloudroomSession) -> Result<Repository> {
         let repository: Repository = self.api("", None).await?;
         let name = &repository.full_name;
-        room.allow_repo(name)
+        session
+            .allow_repo(name)
             .map_err(|error| error.preface(&format!("{} has moved to {name}.", self.repo)))?;
         Ok(repository)
     }

@@ -21,7 +21,7 @@ const WRAP: &str = "\x1b[?7h";
 
 /// Where the view goes.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Place {
+pub enum Viewport {
     Screen,
     /// Under what has been printed, until it is dropped. Of a long view, the end is shown.
     Below,
@@ -29,13 +29,13 @@ pub enum Place {
 
 pub struct Live<S: RawStream + AsFd> {
     stream: S,
-    place: Place,
+    place: Viewport,
     drawn: String,
 }
 
 impl<S: RawStream + AsFd> Live<S> {
     /// `None` unless the stream is a terminal that can move its cursor.
-    pub fn on(stream: S, place: Place) -> Option<Self> {
+    pub fn on(stream: S, place: Viewport) -> Option<Self> {
         let is_dumb = env::var_os("TERM").is_some_and(|name| name == "dumb");
         (stream.as_fd().is_terminal() && !is_dumb).then(|| Self {
             stream,
@@ -66,8 +66,8 @@ impl<S: RawStream + AsFd> Live<S> {
         if lines.len() >= rows {
             let kept = rows.saturating_sub(2);
             let left_out = match self.place {
-                Place::Screen => kept..lines.len(),
-                Place::Below => 0..lines.len() - kept,
+                Viewport::Screen => kept..lines.len(),
+                Viewport::Below => 0..lines.len() - kept,
             };
             lines.splice(left_out, [note.as_str()]);
         }
@@ -80,17 +80,17 @@ impl<S: RawStream + AsFd> Live<S> {
     /// Takes the cursor to where the view begins.
     fn to_start(&self) -> String {
         match (self.place, self.drawn.lines().count()) {
-            (Place::Screen, 0) => format!("{TO_TOP}{ERASE_BELOW}"),
-            (Place::Screen, _) => TO_TOP.to_owned(),
-            (Place::Below, 0) => String::new(),
-            (Place::Below, rows) => format!("\r\x1b[{rows}A"),
+            (Viewport::Screen, 0) => format!("{TO_TOP}{ERASE_BELOW}"),
+            (Viewport::Screen, _) => TO_TOP.to_owned(),
+            (Viewport::Below, 0) => String::new(),
+            (Viewport::Below, rows) => format!("\r\x1b[{rows}A"),
         }
     }
 }
 
 impl<S: RawStream + AsFd> Drop for Live<S> {
     fn drop(&mut self) {
-        if self.place == Place::Below {
+        if self.place == Viewport::Below {
             let _ = self.draw(&View::new());
         }
     }
@@ -98,7 +98,7 @@ impl<S: RawStream + AsFd> Drop for Live<S> {
 
 /// Shows a call's progress on standard error, if that is a terminal, and erases it at the end.
 pub fn progress() -> impl FnMut(View) {
-    let mut live = Live::on(io::stderr(), Place::Below);
+    let mut live = Live::on(io::stderr(), Viewport::Below);
     move |view| {
         // A terminal that has gone away is no reason to give up the call.
         let _ = live.as_mut().map(|live| live.draw(&view));

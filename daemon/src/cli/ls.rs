@@ -10,7 +10,7 @@ use super::link::Daemon;
 use crate::core::view::Render;
 use crate::jobs::State;
 use crate::tools::jobs::gaps::Gaps;
-use crate::tools::jobs::list::{LONGEST_PAGE, Listed};
+use crate::tools::jobs::list::{LONGEST_PAGE, ListOutput};
 
 /// The limit of `--all`.
 const ALL: usize = usize::MAX;
@@ -57,7 +57,7 @@ impl Args {
 
 impl Filter {
     /// As many pages as it takes, joined into one.
-    pub fn list(&self, daemon: &mut Daemon, limit: usize) -> anyhow::Result<Listed> {
+    pub fn list(&self, daemon: &mut Daemon, limit: usize) -> anyhow::Result<ListOutput> {
         let (mut threads, mut gaps, mut cursor) = (Vec::new(), Gaps::default(), None);
         loop {
             let arguments = json!({
@@ -76,14 +76,14 @@ impl Filter {
             threads.append(&mut page.threads);
             gaps.merge(page.gaps);
             if page.next_cursor.is_none() || threads.len() >= limit {
-                return Ok(Listed { next_cursor: page.next_cursor, gaps, threads });
+                return Ok(ListOutput { next_cursor: page.next_cursor, gaps, threads });
             }
             cursor = page.next_cursor;
         }
     }
 }
 
-fn read_page(daemon: &mut Daemon, arguments: &Value) -> anyhow::Result<Listed> {
+fn read_page(daemon: &mut Daemon, arguments: &Value) -> anyhow::Result<ListOutput> {
     Ok(serde_json::from_value(daemon.call("thread_list", arguments)?.data)?)
 }
 
@@ -91,8 +91,8 @@ fn read_page(daemon: &mut Daemon, arguments: &Value) -> anyhow::Result<Listed> {
 fn repeat_until_read(
     daemon: &mut Daemon,
     arguments: &Value,
-    mut page: Listed,
-) -> anyhow::Result<Listed> {
+    mut page: ListOutput,
+) -> anyhow::Result<ListOutput> {
     let (mut fewest_unread, mut idle_calls) = (page.gaps.unread_threads, 0);
     while page.gaps.unread_threads > 0 && !page.gaps.stale && idle_calls < CALLS_WITHOUT_PROGRESS {
         page = read_page(daemon, arguments)?;

@@ -9,7 +9,7 @@ use uuid::Uuid;
 use super::ids::Kind;
 use super::link::Daemon;
 use super::output::{note, print};
-use super::wait::{Patience, Wait};
+use super::wait::{Timeout, Wait};
 use super::{Options, prompt};
 use crate::backends::cloudroom::message::{SPAWN, TELL};
 use crate::backends::cloudroom::names::Mode;
@@ -72,7 +72,7 @@ struct Message {
     /// With --wait, give up after this long, such as 90s or 1h30m
     #[arg(long, requires = "wait", value_name = "TIME")]
     #[serde(skip)]
-    timeout: Option<Patience>,
+    timeout: Option<Timeout>,
     /// Print only an id to wait on: a spawn's thread, or a tell's request
     #[arg(short, long, conflicts_with = "wait")]
     #[serde(skip)]

@@ -32,11 +32,11 @@ pub struct Wait {
     pub any: bool,
     /// Give up after this long, such as 90s or 1h30m. 0 only looks [default: never]
     #[arg(long, value_name = "TIME")]
-    pub timeout: Option<Patience>,
+    pub timeout: Option<Timeout>,
 }
 
 #[derive(Clone, Copy)]
-pub struct Patience(Duration);
+pub struct Timeout(Duration);
 
 #[derive(Deserialize)]
 struct Waited {
@@ -78,7 +78,7 @@ impl Wait {
         let whole = daemon.complete_all(&self.ids, &[Kind::Thread, Kind::Request, Kind::Task])?;
         let ids: Vec<String> = whole.into_iter().map(|whole| whole.id).collect();
         let (mut done, mut waited) = self.ask(daemon, &ids, Duration::ZERO)?;
-        let patience = self.timeout.map_or(Duration::MAX, |Patience(patience)| patience);
+        let patience = self.timeout.map_or(Duration::MAX, |Timeout(patience)| patience);
         if waited.timed_out && !patience.is_zero() {
             // To a daemon that starts meanwhile, a thread's id could stand for a newer message.
             let pin = |(id, seen): (String, Outcome)| seen.request_id.unwrap_or(id);
@@ -155,7 +155,7 @@ impl From<Verdict> for ExitCode {
     }
 }
 
-impl FromStr for Patience {
+impl FromStr for Timeout {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {

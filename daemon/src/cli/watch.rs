@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::Options;
 use super::link::Daemon;
-use super::live::{Live, Place};
+use super::live::{Live, Viewport};
 use super::ls::Filter;
 use super::output::Size;
 use crate::api::control::Order;
@@ -18,7 +18,7 @@ use crate::core::consent::Pending;
 use crate::core::view::{self, Line, Render, Tone, View};
 use crate::core::{Code, Error};
 use crate::jobs::State;
-use crate::tools::jobs::list::{LONGEST_PAGE, Listed};
+use crate::tools::jobs::list::{LONGEST_PAGE, ListOutput};
 use crate::words;
 
 #[derive(clap::Args)]
@@ -35,13 +35,13 @@ pub struct Args {
 struct Scene {
     consents: Vec<Pending>,
     /// An outage is shown, and the watch goes on.
-    listed: Result<Listed, Error>,
+    listed: Result<ListOutput, Error>,
 }
 
 impl Args {
     pub fn run(self, options: &Options) -> anyhow::Result<ExitCode> {
         let mut daemon = options.daemon()?;
-        let mut screen = Live::on(io::stdout(), Place::Screen).filter(|_| !options.json);
+        let mut screen = Live::on(io::stdout(), Viewport::Screen).filter(|_| !options.json);
         let mut printed = Value::Null;
         loop {
             let scene = self.look(&mut daemon)?;
@@ -116,6 +116,6 @@ impl Render for Scene {
         View::new()
             .line(self.summary())
             .table(["Needs your consent", "Tool", "From"], self.consents.iter().map(consent))
-            .then(self.listed.as_ref().map_or_else(Error::view, Listed::view))
+            .then(self.listed.as_ref().map_or_else(Error::view, ListOutput::view))
     }
 }

@@ -13,7 +13,7 @@ use super::consent::Pending;
 use super::journal::RequestId;
 use super::tool::DEFAULT_TIMEOUT;
 use super::view::View;
-use super::write::Awaited;
+use super::write::PendingAck;
 use super::{Caller, Code, Error, Result};
 
 #[derive(Clone)]
@@ -29,7 +29,7 @@ pub struct Call {
     deadline: Instant,
     pub(super) cancellation: CancellationToken,
     progress: Option<watch::Sender<Progress>>,
-    pub(super) leftovers: Arc<Mutex<Leftovers>>,
+    pub(super) effects: Arc<Mutex<CallEffects>>,
 }
 
 #[derive(Clone, Default)]
@@ -43,9 +43,9 @@ pub struct Progress {
 
 /// What a write leaves for the door to deal with.
 #[derive(Default)]
-pub struct Leftovers {
+pub struct CallEffects {
     /// Set after a definite answer. The door holds it until the caller has that answer.
-    pub awaited: Option<Awaited>,
+    pub awaited: Option<PendingAck>,
     /// Set after `needs_confirmation`.
     pub question: Option<Pending>,
 }
@@ -63,7 +63,7 @@ impl Call {
             deadline: started + DEFAULT_TIMEOUT,
             cancellation,
             progress: None,
-            leftovers: Arc::default(),
+            effects: Arc::default(),
         }
     }
 
@@ -110,20 +110,20 @@ impl Call {
         }
     }
 
-    pub fn take_leftovers(&self) -> Leftovers {
-        std::mem::take(&mut self.leftovers.lock())
+    pub fn take_effects(&self) -> CallEffects {
+        std::mem::take(&mut self.effects.lock())
     }
 
     /// Runs a write that follows on this call's first. The first counts as answered only if this
     /// one succeeds, so that a careless retry continues it, and a form resumes under its id.
     pub async fn second_step<T>(&self, step: impl Future<Output = Result<T>>) -> Result<T> {
-        let first = self.take_leftovers().awaited;
+        let first = self.take_effects().awaited;
         let result = step.await;
-        let mut leftovers = self.leftovers.lock();
-        if let (Some(question), Some(first)) = (&mut leftovers.question, &first) {
+        let mut effects = self.effects.lock();
+        if let (Some(question), Some(first)) = (&mut effects.question, &first) {
             question.request_id = first.id.clone();
         }
-        leftovers.awaited = first.filter(|_| result.is_ok());
+        effects.awaited = first.filter(|_| result.is_ok());
         result
     }
 

@@ -15,7 +15,7 @@ use super::{Code, Error, Result};
 pub const DEPTH: usize = 256;
 
 #[derive(Clone, PartialEq, Eq, Hash, Serialize)]
-pub struct LaneName {
+pub struct LockName {
     pub server: String,
     /// What the lane is for, such as `thread`.
     pub kind: &'static str,
@@ -23,7 +23,7 @@ pub struct LaneName {
 }
 
 #[derive(Default)]
-pub struct Lanes(Mutex<HashMap<LaneName, Queue>>);
+pub struct KeyedLocks(Mutex<HashMap<LockName, Queue>>);
 
 #[derive(Default)]
 struct Queue {
@@ -34,44 +34,44 @@ struct Queue {
 
 /// The lane is held until this is dropped.
 #[must_use]
-pub struct Lane {
-    lanes: &'static Lanes,
-    name: LaneName,
+pub struct LockGuard {
+    locks: &'static KeyedLocks,
+    name: LockName,
     turn: Option<OwnedMutexGuard<()>>,
 }
 
 #[derive(Serialize)]
-pub struct HeldLane {
+pub struct HeldLock {
     #[serde(flatten)]
-    name: LaneName,
+    name: LockName,
     request_id: Option<RequestId>,
     waiting: usize,
 }
 
-impl Lanes {
+impl KeyedLocks {
     /// Dropping the future gives up the place in the queue.
-    pub async fn enter(&'static self, name: LaneName, request: &RequestId) -> Result<Lane> {
+    pub async fn enter(&'static self, name: LockName, request: &RequestId) -> Result<LockGuard> {
         let turn = self.join(&name)?;
-        let mut lane = Lane { lanes: self, name, turn: None };
-        lane.turn = Some(turn.lock_owned().await);
-        if let Some(queue) = self.0.lock().get_mut(&lane.name) {
+        let mut lock = LockGuard { locks: self, name, turn: None };
+        lock.turn = Some(turn.lock_owned().await);
+        if let Some(queue) = self.0.lock().get_mut(&lock.name) {
             queue.holder = Some(request.clone());
         }
-        Ok(lane)
+        Ok(lock)
     }
 
-    pub fn held(&self) -> Vec<HeldLane> {
-        let describe = |(name, queue): (&LaneName, &Queue)| HeldLane {
+    pub fn held(&self) -> Vec<HeldLock> {
+        let describe = |(name, queue): (&LockName, &Queue)| HeldLock {
             name: name.clone(),
             request_id: queue.holder.clone(),
             waiting: queue.members - 1,
         };
-        let mut held: Vec<HeldLane> = self.0.lock().iter().map(describe).collect();
-        held.sort_by_cached_key(|lane| (lane.name.kind, lane.name.key.clone()));
+        let mut held: Vec<HeldLock> = self.0.lock().iter().map(describe).collect();
+        held.sort_by_cached_key(|lock| (lock.name.kind, lock.name.key.clone()));
         held
     }
 
-    fn join(&self, name: &LaneName) -> Result<Arc<tokio::sync::Mutex<()>>> {
+    fn join(&self, name: &LockName) -> Result<Arc<tokio::sync::Mutex<()>>> {
         let mut queues = self.0.lock();
         let queue = queues.entry(name.clone()).or_default();
         if queue.members >= DEPTH {
@@ -83,9 +83,9 @@ impl Lanes {
     }
 }
 
-impl Drop for Lane {
+impl Drop for LockGuard {
     fn drop(&mut self) {
-        let mut queues = self.lanes.0.lock();
+        let mut queues = self.locks.0.lock();
         let Some(queue) = queues.get_mut(&self.name) else { return };
         queue.members -= 1;
         if queue.members == 0 {

@@ -17,14 +17,14 @@ const STATE_DIR: Variable = Variable::new(
     "An absolute path in place of `~/.local/state/roomd`. Each such folder has its own daemon",
 );
 
-pub struct Desk {
+pub struct ToolRegistry {
     pub caller: Arc<Caller>,
     pub tools: Vec<Bound>,
     pub instructions: String,
     pub form_timeout: Duration,
 }
 
-impl Desk {
+impl ToolRegistry {
     pub fn open(caller: &Arc<Caller>) -> Result<Self, BadSetting> {
         refuse_unknown(caller.settings(), caller.core.toolsets)?;
         let form_timeout = consent::form_timeout(caller.settings())?;

@@ -29,7 +29,7 @@ impl Status {
             version: roomd_proto::version(),
             pid: std::process::id(),
             clients: core.callers.agents().len(),
-            locks: core.lanes.held().len(),
+            locks: core.locks.held().len(),
             started_at: core.started_at,
             state_dir: core.paths.state().to_owned(),
             socket: core.paths.socket().to_owned(),

@@ -29,7 +29,7 @@ pub trait Toolset: Send + Sync {
 
     /// Reads one connection's settings and gives it its tools. Runs on the async thread while the
     /// agent waits, so anything slow is spawned.
-    fn connect(&self, caller: &Arc<Caller>) -> Result<Offer, BadSetting>;
+    fn connect(&self, caller: &Arc<Caller>) -> Result<BoundToolset, BadSetting>;
 
     /// What `roomd setup` installs when the toolset is on.
     fn skill(&self) -> Option<Skill> {
@@ -64,13 +64,13 @@ pub trait Toolset: Send + Sync {
 }
 
 /// What one connection gets from one toolset.
-pub struct Offer {
+pub struct BoundToolset {
     pub tools: Vec<Bound>,
     /// A sentence or two for the server's instructions. May be empty.
     pub instructions: String,
 }
 
-impl Offer {
+impl BoundToolset {
     pub fn new<S: Session>(
         session: Arc<S>,
         tools: impl IntoIterator<Item = &'static Tool<S>>,

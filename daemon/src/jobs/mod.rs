@@ -66,7 +66,7 @@ impl State {
 
 /// Where one piece of work stands.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Standing {
+pub struct JobStatus {
     pub state: State,
     /// Why it failed, or what holds it up.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -133,7 +133,7 @@ pub fn is_zero(count: &usize) -> bool {
     *count == 0
 }
 
-impl Standing {
+impl JobStatus {
     /// Adds a row for each thing that is known, other than the state.
     pub fn describe(&self, view: View) -> View {
         let tokens = |Tokens { input, output, .. }| {
@@ -185,7 +185,7 @@ pub struct Job {
     pub id: String,
     pub title: Option<String>,
     pub updated_at: Millis,
-    pub standing: Standing,
+    pub status: JobStatus,
 }
 
 #[async_trait]

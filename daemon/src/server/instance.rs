@@ -19,16 +19,16 @@ const LOCK_PATIENCE: Duration = super::DRAIN.saturating_add(Duration::from_secs(
 
 pub struct Instance {
     _lock: File,
-    lock: Place,
+    lock: WatchedFile,
     /// `None` if a service manager owns the socket.
-    socket: Option<Place>,
+    socket: Option<WatchedFile>,
 }
 
 /// A path, and the file that was there.
 #[derive(Clone)]
-struct Place(PathBuf, Option<Identity>);
+struct WatchedFile(PathBuf, Option<Identity>);
 
-impl Place {
+impl WatchedFile {
     fn of(path: PathBuf) -> Self {
         let found = identity(&path);
         Self(path, found)
@@ -74,10 +74,10 @@ impl Instance {
                 let listener =
                     bound.with_context(|| format!("cannot bind {}", socket.display()))?;
                 rustix::fs::chmod(socket, Mode::RUSR | Mode::WUSR)?;
-                (listener, Some(Place::of(socket.to_owned())))
+                (listener, Some(WatchedFile::of(socket.to_owned())))
             }
         };
-        Ok(Some((Self { _lock: file, lock: Place::of(lock_path), socket }, listener)))
+        Ok(Some((Self { _lock: file, lock: WatchedFile::of(lock_path), socket }, listener)))
     }
 
     pub fn owns_socket(&self) -> bool {
@@ -86,9 +86,9 @@ impl Instance {
 
     /// Ends the daemon if its state folder or its socket is deleted, since nobody could reach it.
     pub fn watch(&self, core: &'static Core) {
-        let places: Vec<Place> = self.socket.iter().chain([&self.lock]).cloned().collect();
+        let places: Vec<WatchedFile> = self.socket.iter().chain([&self.lock]).cloned().collect();
         std::thread::spawn(move || {
-            while places.iter().all(Place::is_intact) {
+            while places.iter().all(WatchedFile::is_intact) {
                 std::thread::sleep(Duration::from_secs(1));
             }
             core.lifetime.ask(Exit::Now);
@@ -97,7 +97,7 @@ impl Instance {
 
     /// A missing socket tells idle shims that the daemon left on purpose.
     pub fn unbind(&mut self) {
-        if let Some(Place(path, _)) = self.socket.take().filter(Place::is_intact) {
+        if let Some(WatchedFile(path, _)) = self.socket.take().filter(WatchedFile::is_intact) {
             let _ = fs::remove_file(path);
         }
     }

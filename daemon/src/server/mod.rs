@@ -103,7 +103,7 @@ impl Serve {
         listener.set_nonblocking(true)?;
         tokio::spawn(api::http::serve(core, UnixListener::from_std(listener)?));
         instance.watch(core);
-        tokio::spawn(keep_house(core));
+        tokio::spawn(run_maintenance(core));
         if self.detached {
             detach::report_ready()?;
         }
@@ -130,7 +130,7 @@ fn raise_descriptor_limit() {
 }
 
 /// Storage faults are logged by the store, and reported to whoever next needs it.
-async fn keep_house(core: &'static Core) {
+async fn run_maintenance(core: &'static Core) {
     // The fault that ended the last daemon, a full disk say, may take a while to clear.
     let patiently = ExponentialBuilder::new().with_max_times(20);
     let _ = (|| core.journal.close_interrupted()).retry(patiently).await;

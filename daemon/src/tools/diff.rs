@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::backends::cloudroom::Room;
+use crate::backends::cloudroom::CloudroomSession;
 use crate::backends::cloudroom::mirror::cache::ThreadKey;
 use crate::backends::cloudroom::mirror::git_snapshot;
 use crate::backends::cloudroom::names::ThreadId;
@@ -53,15 +53,15 @@ pub struct Diff {
     patch: String,
 }
 
-pub async fn diff(room: Arc<Room>, call: Call, input: Input) -> Result<Diff> {
+pub async fn diff(session: Arc<CloudroomSession>, call: Call, input: Input) -> Result<Diff> {
     let Input { thread_id, paths, offset } = input;
     let (paths, offset) = (paths.unwrap_or_default(), offset.unwrap_or(0));
-    let (shown, _) = room.inspect(&thread_id).await?;
-    if shown.thread.project_id.is_personal() {
+    let (details, _) = session.inspect(&thread_id).await?;
+    if details.thread.project_id.is_personal() {
         return Err(work::no_repository());
     }
-    let work = work::read(&*room.transport, &thread_id).await?;
-    let changed = room.transport.changed_files(&thread_id, &work.base).await?;
+    let work = work::read(&*session.transport, &thread_id).await?;
+    let changed = session.transport.changed_files(&thread_id, &work.base).await?;
     let is_wanted =
         |file: &ChangedFile| paths.is_empty() || paths.iter().any(|path| covers(path, file));
     let wanted: Vec<&ChangedFile> = changed.files.iter().filter(|file| is_wanted(file)).collect();
@@ -69,9 +69,9 @@ pub async fn diff(room: Arc<Room>, call: Call, input: Input) -> Result<Diff> {
         return Err(Error::invalid("paths", "names none of the changed files"));
     }
 
-    let stale = !shown.is_awake();
+    let stale = !details.is_awake();
     let read_at =
-        if stale { seen_awake(&room, &thread_id, &work).await } else { Some(clock::now()) };
+        if stale { seen_awake(&session, &thread_id, &work).await } else { Some(clock::now()) };
     // The person's terminal takes all of it at once.
     let (page_bytes, list_bytes) = match call.caller.is_person() {
         true => (usize::MAX, usize::MAX),
@@ -103,7 +103,7 @@ pub async fn diff(room: Arc<Room>, call: Call, input: Input) -> Result<Diff> {
             break;
         }
         if group.iter().any(is_wanted) {
-            let patches = room.transport.patches(&thread_id, &work.base, group).await?;
+            let patches = session.transport.patches(&thread_id, &work.base, group).await?;
             for file in group.iter().filter(|file| is_wanted(file)) {
                 append(&mut text, file, patches.iter().find(|patch| patch.path == file.path));
             }
@@ -117,10 +117,10 @@ pub async fn diff(room: Arc<Room>, call: Call, input: Input) -> Result<Diff> {
 }
 
 /// When roomd last read this very work, patches and all, from the sandbox itself.
-async fn seen_awake(room: &Room, thread: &ThreadId, work: &Work) -> Option<Millis> {
-    let key = ThreadKey { server: room.server.name().to_owned(), id: thread.clone() };
-    let kept = room.server.cache().turn_end(key).await.ok()??;
-    kept.sighting.read_at.filter(|_| kept.with_patches && kept.sighting.work == *work)
+async fn seen_awake(session: &CloudroomSession, thread: &ThreadId, work: &Work) -> Option<Millis> {
+    let key = ThreadKey { server: session.server.name().to_owned(), id: thread.clone() };
+    let kept = session.server.cache().turn_end(key).await.ok()??;
+    kept.git_snapshot.read_at.filter(|_| kept.with_patches && kept.git_snapshot.work == *work)
 }
 
 fn covers(path: &str, file: &ChangedFile) -> bool {

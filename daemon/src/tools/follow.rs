@@ -4,10 +4,10 @@ use std::sync::{Arc, LazyLock};
 
 use async_trait::async_trait;
 
-use crate::backends::cloudroom::Room;
+use crate::backends::cloudroom::CloudroomSession;
 use crate::core::error::{CodeRow, codes};
 use crate::core::settings::{BadSetting, Variable};
-use crate::core::toolset::{Check, Offer, Route};
+use crate::core::toolset::{BoundToolset, Check, Route};
 use crate::core::{Caller, Effect, Tool, Toolset};
 use crate::tools::checkout;
 use crate::tools::checkout::doctor;
@@ -22,7 +22,7 @@ use crate::tools::requests;
 
 pub struct Follow;
 
-static TOOLS: LazyLock<Vec<Tool<Room>>> = LazyLock::new(|| {
+static TOOLS: LazyLock<Vec<Tool<CloudroomSession>>> = LazyLock::new(|| {
     vec![
         Tool::new("thread_wait", Effect::Wait, wait::ABOUT, wait::wait),
         Tool::new("thread_list", Effect::Read, list::ABOUT, list::list),
@@ -32,7 +32,7 @@ static TOOLS: LazyLock<Vec<Tool<Room>>> = LazyLock::new(|| {
 });
 
 /// What the `roomd` command needs, and no agent does.
-static PERSON_TOOLS: LazyLock<[Tool<Room>; 5]> = LazyLock::new(|| {
+static PERSON_TOOLS: LazyLock<[Tool<CloudroomSession>; 5]> = LazyLock::new(|| {
     [
         Tool::new("id_complete", Effect::Read, ids::ABOUT, ids::complete),
         Tool::new("thread_card", Effect::Read, show::ABOUT, show::card),
@@ -62,10 +62,14 @@ impl Toolset for Follow {
         codes::<checkout::CheckoutCode>()
     }
 
-    fn connect(&self, caller: &Arc<Caller>) -> Result<Offer, BadSetting> {
+    fn connect(&self, caller: &Arc<Caller>) -> Result<BoundToolset, BadSetting> {
         let instructions = "Follow jobs with one thread_wait on all their request_ids, not by polling. \
             Only completion_verified proves that one finished. thread_list finds earlier work.";
-        Ok(Offer::new(Room::connect(caller)?, TOOLS.iter().chain(&*PERSON_TOOLS), instructions))
+        Ok(BoundToolset::new(
+            CloudroomSession::connect(caller)?,
+            TOOLS.iter().chain(&*PERSON_TOOLS),
+            instructions,
+        ))
     }
 
     fn routes(&self) -> Vec<Route> {

@@ -6,12 +6,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::backends::cloudroom::Room;
+use crate::backends::cloudroom::CloudroomSession;
 use crate::backends::cloudroom::message::{SPAWN, TELL};
 use crate::core::journal::{Entry, Filter, RequestId, Stage};
 use crate::core::view::{self, Line, Render, Span, Tone, View};
 use crate::core::{Call, Result};
-use crate::jobs::Standing;
+use crate::jobs::JobStatus;
 use crate::words;
 
 pub const ABOUT_LIST: &str = "List the journal, newest first, and what stays unknown.";
@@ -43,7 +43,7 @@ pub struct ShowInput {
 }
 
 #[derive(Serialize)]
-pub struct Listed {
+pub struct ListOutput {
     next_cursor: Option<i64>,
     requests: Vec<Entry>,
     /// The newest of those whose outcome is not known, on this page or any other.
@@ -55,11 +55,11 @@ pub struct Shown {
     #[serde(flatten)]
     entry: Entry,
     /// How its turn ended, once that is proved.
-    proof: Option<Standing>,
+    proof: Option<JobStatus>,
     prompt: Option<String>,
 }
 
-pub async fn list(_: Arc<Room>, call: Call, input: ListInput) -> Result<Listed> {
+pub async fn list(_: Arc<CloudroomSession>, call: Call, input: ListInput) -> Result<ListOutput> {
     let ListInput { stage, target, limit, cursor } = input;
     let journal = &call.caller.core.journal;
     let filter = Filter { stage, target, limit, cursor, prefix: None };
@@ -71,10 +71,10 @@ pub async fn list(_: Arc<Room>, call: Call, input: ListInput) -> Result<Listed> 
         Some(_) => Vec::new(),
     };
     let (requests, next_cursor) = journal.page(filter).await?;
-    Ok(Listed { next_cursor, requests, unknown })
+    Ok(ListOutput { next_cursor, requests, unknown })
 }
 
-pub async fn show(_: Arc<Room>, call: Call, input: ShowInput) -> Result<Shown> {
+pub async fn show(_: Arc<CloudroomSession>, call: Call, input: ShowInput) -> Result<Shown> {
     let journal = &call.caller.core.journal;
     let entry = journal.get(&input.request_id).await?;
     let arguments: Value = journal.arguments(&entry).await?.unwrap_or_default();
@@ -82,8 +82,8 @@ pub async fn show(_: Arc<Room>, call: Call, input: ShowInput) -> Result<Shown> {
     Ok(Shown { proof: proof(&entry), prompt, entry })
 }
 
-fn proof(entry: &Entry) -> Option<Standing> {
-    Standing::deserialize(entry.ending.as_ref()?).ok()
+fn proof(entry: &Entry) -> Option<JobStatus> {
+    JobStatus::deserialize(entry.ending.as_ref()?).ok()
 }
 
 fn stage(stage: Stage) -> Span {
@@ -97,7 +97,7 @@ fn stage(stage: Stage) -> Span {
 
 /// `None` for a request that starts no turn.
 fn ending(entry: &Entry) -> Option<Span> {
-    let starts_turn = [SPAWN, TELL].contains(&&*entry.tool) && entry.stage.has_left();
+    let starts_turn = [SPAWN, TELL].contains(&&*entry.tool) && entry.stage.may_have_been_sent();
     let proved = proof(entry).map(|proof| proof.state.span());
     proved.or_else(|| starts_turn.then(|| view::toned(Tone::Quiet, "not proved")))
 }
@@ -106,7 +106,7 @@ fn short_id(entry: &Entry) -> Span {
     view::name(entry.id.get(..SHORT_ID_CHARS).unwrap_or(&entry.id))
 }
 
-impl Render for Listed {
+impl Render for ListOutput {
     fn view(&self) -> View {
         let row = |entry: &Entry| {
             let target = match entry.target.as_deref() {

@@ -64,13 +64,13 @@ pub struct Outline {
     has_method: bool,
     has_outcome: bool,
     depth: usize,
-    place: Place,
+    place: LexState,
     /// The start of the top-level member being read.
     member: Vec<u8>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-enum Place {
+enum LexState {
     #[default]
     Between,
     InString,
@@ -92,17 +92,19 @@ impl Outline {
         for &byte in bytes {
             let (place, depth) = (self.place, self.depth);
             match (place, byte) {
-                (Place::Between, b'"') | (Place::AfterBackslash, _) => self.place = Place::InString,
-                (Place::InString, b'"') => self.place = Place::Between,
-                (Place::InString, b'\\') => self.place = Place::AfterBackslash,
-                (Place::Between, b'{' | b'[') => self.depth += 1,
-                (Place::Between, b'}' | b']') => self.depth = depth.saturating_sub(1),
+                (LexState::Between, b'"') | (LexState::AfterBackslash, _) => {
+                    self.place = LexState::InString
+                }
+                (LexState::InString, b'"') => self.place = LexState::Between,
+                (LexState::InString, b'\\') => self.place = LexState::AfterBackslash,
+                (LexState::Between, b'{' | b'[') => self.depth += 1,
+                (LexState::Between, b'}' | b']') => self.depth = depth.saturating_sub(1),
                 _ => {}
             }
             match (place, depth, byte) {
                 (_, 0, _) => {}
-                (Place::Between, 1, b',' | b'}') => self.end_member(),
-                (Place::Between, _, b' ' | b'\t' | b'\r') => {}
+                (LexState::Between, 1, b',' | b'}') => self.end_member(),
+                (LexState::Between, _, b' ' | b'\t' | b'\r') => {}
                 _ if self.member.len() < MEMBER_BYTES => self.member.push(byte),
                 _ => {}
             }

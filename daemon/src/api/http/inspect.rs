@@ -28,7 +28,7 @@ pub async fn clients(State(core): Daemon, Params(paging): Params<Paging>) -> Res
 }
 
 pub async fn locks(State(core): Daemon, Params(paging): Params<Paging>) -> Result<Json<Value>> {
-    paging.page("locks", &core.lanes.held())
+    paging.page("locks", &core.locks.held())
 }
 
 pub async fn requests(State(core): Daemon, Params(filter): Params<Filter>) -> Result<Json<Value>> {

@@ -20,28 +20,28 @@ use tokio::sync::{Semaphore, watch};
 use tokio_util::sync::CancellationToken;
 
 use self::forms::{Forms, Next};
-use self::transport::{Ledger, MadeAt, Wire};
+use self::transport::{MadeAt, UnackedReplies, Wire};
 use super::connect::Stream;
 use crate::core::call::Progress;
-use crate::core::registry::Desk;
+use crate::core::registry::ToolRegistry;
 use crate::core::tool::{Answer, Bound, Spec};
 use crate::core::{Call, Code, Effect, Error, Result};
 
 type Context = RequestContext<RoleServer>;
 
 struct Door {
-    desk: Desk,
+    registry: ToolRegistry,
     forms: Forms,
-    ledger: Arc<Ledger>,
+    ledger: Arc<UnackedReplies>,
     in_flight: Semaphore,
 }
 
-pub(super) async fn serve(desk: Desk, stream: Stream) {
-    let (hang_up, ledger) = (CancellationToken::new(), Arc::new(Ledger::default()));
-    let wire = Wire::new(desk.caller.core, stream, ledger.clone(), hang_up.clone());
+pub(super) async fn serve(registry: ToolRegistry, stream: Stream) {
+    let (hang_up, ledger) = (CancellationToken::new(), Arc::new(UnackedReplies::default()));
+    let wire = Wire::new(registry.caller.core, stream, ledger.clone(), hang_up.clone());
     let door = Door {
-        forms: Forms::new(desk.form_timeout),
-        desk,
+        forms: Forms::new(registry.form_timeout),
+        registry,
         ledger,
         in_flight: Semaphore::new(CALLS_IN_FLIGHT),
     };
@@ -56,7 +56,7 @@ impl ServerHandler for Door {
             ServerCapabilities::builder().enable_tools().enable_tool_list_changed().build(),
         )
         .with_server_info(Implementation::new("roomd", roomd_proto::version().to_string()))
-        .with_instructions(&self.desk.instructions)
+        .with_instructions(&self.registry.instructions)
     }
 
     /// The list changes only with an upgrade, which the shim announces.
@@ -74,7 +74,7 @@ impl ServerHandler for Door {
     ) -> Result<ListToolsResult, ErrorData> {
         self.learn_name(&context);
         Ok(ListToolsResult::with_all_items(
-            self.desk.tools.iter().map(|tool| describe(tool.spec)).collect(),
+            self.registry.tools.iter().map(|tool| describe(tool.spec)).collect(),
         ))
     }
 
@@ -83,7 +83,7 @@ impl ServerHandler for Door {
         request: CallToolRequestParams,
         context: Context,
     ) -> Result<CallToolResponse, ErrorData> {
-        let Some(tool) = self.desk.tool(&request.name) else {
+        let Some(tool) = self.registry.tool(&request.name) else {
             return Err(ErrorData::invalid_params(format!("Unknown tool: {}", request.name), None));
         };
         let Ok(_place) = self.in_flight.try_acquire() else {
@@ -94,7 +94,8 @@ impl ServerHandler for Door {
             return Ok(render(tool.spec, Err(busy)).into());
         };
         self.learn_name(&context);
-        let mut call = Call::new(&self.desk.caller, &context.id.to_string(), context.ct.clone());
+        let mut call =
+            Call::new(&self.registry.caller, &context.id.to_string(), context.ct.clone());
         call.age = self.ledger.take_age(&context.id);
         let progress = call.watch_progress();
         Ok(tokio::select! {
@@ -107,7 +108,7 @@ impl ServerHandler for Door {
 
 impl Door {
     fn learn_name(&self, context: &Context) {
-        self.desk.caller.introduce(|| context.client_info().map(|client| client.name));
+        self.registry.caller.introduce(|| context.client_info().map(|client| client.name));
     }
 
     /// Runs the tool, and runs it again after each form that the person answers.
@@ -128,8 +129,8 @@ impl Door {
         }
         loop {
             let result = tool.run(&call, arguments.clone()).await;
-            let leftovers = call.take_leftovers();
-            if let Some(question) = leftovers.question.filter(|_| may_ask) {
+            let effects = call.take_effects();
+            if let Some(question) = effects.question.filter(|_| may_ask) {
                 match self.forms.ask(&call, &question, context).await {
                     Next::Reply(form) => return form.into(),
                     Next::Repeat { answered } => {
@@ -140,7 +141,7 @@ impl Door {
                 continue;
             }
             let mut reply = render(tool.spec, result);
-            if let Some(awaited) = leftovers.awaited.filter(|_| !context.ct.is_cancelled()) {
+            if let Some(awaited) = effects.awaited.filter(|_| !context.ct.is_cancelled()) {
                 let receipt = (RECEIPT_KEY.to_owned(), awaited.id.to_string().into());
                 reply.meta = Some(MetaObject(Map::from_iter([receipt])));
                 self.ledger.expect_receipt(context.id.clone(), awaited);

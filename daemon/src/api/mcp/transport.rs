@@ -25,22 +25,22 @@ use tokio_util::sync::CancellationToken;
 use crate::api::connect::Stream;
 use crate::core::Core;
 use crate::core::journal::RequestId;
-use crate::core::write::Awaited;
+use crate::core::write::PendingAck;
 
 /// The shim replaces a call's id, which may lengthen its line.
 const SLACK_BYTES: usize = 1024;
 
 /// What the wire and the door know together of a connection's calls.
 #[derive(Default)]
-pub struct Ledger {
+pub struct UnackedReplies {
     /// Definite answers that are on their way to the agent.
-    receipts: Mutex<HashMap<CallId, Awaited>>,
+    receipts: Mutex<HashMap<CallId, PendingAck>>,
     /// Of resent calls that have not begun yet.
     ages: Mutex<HashMap<CallId, Duration>>,
 }
 
-impl Ledger {
-    pub fn expect_receipt(&self, call: CallId, awaited: Awaited) {
+impl UnackedReplies {
+    pub fn expect_receipt(&self, call: CallId, awaited: PendingAck) {
         self.receipts.lock().insert(call, awaited);
     }
 
@@ -63,7 +63,7 @@ pub struct MadeAt(pub Instant);
 pub struct Wire {
     core: &'static Core,
     lines: AsyncRwTransport<RoleServer, ReadHalf<Stream>, WriteHalf<Stream>>,
-    ledger: Arc<Ledger>,
+    ledger: Arc<UnackedReplies>,
     hang_up: CancellationToken,
     unwritten: watch::Sender<usize>,
     opened: Instant,
@@ -74,7 +74,7 @@ impl Wire {
     pub fn new(
         core: &'static Core,
         stream: Stream,
-        ledger: Arc<Ledger>,
+        ledger: Arc<UnackedReplies>,
         hang_up: CancellationToken,
     ) -> Self {
         let (reader, writer) = tokio::io::split(stream);

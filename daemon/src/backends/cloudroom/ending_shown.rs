@@ -1,14 +1,14 @@
 //! Noting that a caller has read how its request ended, after which the same words are a new
 //! instruction and no longer a retry.
 
-use super::Room;
+use super::CloudroomSession;
 use super::message::Message;
 use super::names::ThreadId;
 use crate::core::journal::{Entry, RequestId, Stage};
 use crate::core::{Call, Result};
 use crate::jobs::State;
 
-impl Room {
+impl CloudroomSession {
     /// For a tool that is about to answer with this `state`, of `request` or else of the thread's
     /// newest message.
     pub async fn note_shown(
@@ -33,7 +33,7 @@ impl Room {
         }
     }
 
-    /// An older `room-cli` cannot mark a message, so its ending is shown as the thread's.
+    /// An older `session-cli` cannot mark a message, so its ending is shown as the thread's.
     async fn last_unmarked_tell(&self, thread: &ThreadId) -> Result<Option<Entry>> {
         let entries = self.server.core.journal.reaching(self.server.name(), thread).await?;
         let Some(last) = entries.into_iter().next().filter(|last| last.stage == Stage::Done) else {

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use tokio::time::timeout;
 
-use super::completion::{Basis, Finding};
-use super::mirror::{Followed, Subject};
+use super::completion::{Assessment, Certainty};
+use super::mirror::{MessageRef, TrackedThread};
 use super::transport::Transport;
-use super::{Home, is_outage};
+use super::{ProjectRef, is_outage};
 use crate::core::{Error, Result};
 
 /// How long a read is waited for once Cloudroom is known to be down. The cache needs far less.
@@ -16,17 +16,17 @@ const FROM_CACHE: Duration = Duration::from_millis(500);
 
 /// A thread that the caller may read.
 #[derive(Clone)]
-pub struct Opened {
-    pub followed: Arc<Followed>,
-    pub home: Home,
+pub struct ThreadHandle {
+    pub tracked: Arc<TrackedThread>,
+    pub home: ProjectRef,
     /// Set if Cloudroom could not be read, so that the thread is as it was last seen.
     pub outage: Option<Error>,
 }
 
-impl Opened {
+impl ThreadHandle {
     /// Why the thread, or a part of it, is only what was last known.
     pub fn stale_reason(&self) -> Option<String> {
-        self.outage.as_ref().map(Error::to_string).or_else(|| self.followed.interactions_error())
+        self.outage.as_ref().map(Error::to_string).or_else(|| self.tracked.interactions_error())
     }
 
     /// Runs a further read of the thread. `None` if Cloudroom cannot be read, which makes the
@@ -38,7 +38,7 @@ impl Opened {
     ) -> Result<Option<T>> {
         let answer = match &self.outage {
             Some(outage) => timeout(FROM_CACHE, read).await.unwrap_or_else(|_| Err(outage.clone())),
-            None => self.followed.unless_stalled(transport, read).await,
+            None => self.tracked.unless_stalled(transport, read).await,
         };
         match answer {
             Err(error) if is_outage(&error) => {
@@ -49,23 +49,24 @@ impl Opened {
         }
     }
 
-    /// What became of `subject`, or of the newest message. The subject is returned once it is known.
+    /// What became of `message_ref`, or of the newest message. The subject is returned once it is known.
     pub async fn find(
         &mut self,
         transport: &dyn Transport,
-        subject: Option<Subject>,
-    ) -> Result<(Option<Subject>, Finding)> {
-        let followed = self.followed.clone();
+        message_ref: Option<MessageRef>,
+    ) -> Result<(Option<MessageRef>, Assessment)> {
+        let tracked = self.tracked.clone();
         let found = match self.outage {
             Some(_) => None,
-            None => self.read(transport, followed.find(transport, subject.clone())).await?,
+            None => self.read(transport, tracked.find(transport, message_ref.clone())).await?,
         };
-        Ok(found.unwrap_or_else(|| followed.last_known(subject)))
+        Ok(found.unwrap_or_else(|| tracked.last_known(message_ref)))
     }
 
     /// Fails if nothing true can be said of the job, because its events have never been read.
-    pub fn require_known(&self, finding: &Finding) -> Result<()> {
-        let is_blank = self.followed.picture().history.is_empty() && finding.basis != Basis::Proved;
+    pub fn require_known(&self, assessment: &Assessment) -> Result<()> {
+        let is_blank = self.tracked.thread_state().history.is_empty()
+            && assessment.certainty != Certainty::Proved;
         match &self.outage {
             Some(outage) if is_blank => Err(outage.clone()),
             _ => Ok(()),
@@ -78,7 +79,7 @@ impl Opened {
         transport: &dyn Transport,
         seq: Option<u32>,
     ) -> Result<Option<Arc<str>>> {
-        let (followed, Some(seq)) = (self.followed.clone(), seq) else { return Ok(None) };
-        Ok(self.read(transport, followed.answer(transport, seq)).await?.flatten())
+        let (tracked, Some(seq)) = (self.tracked.clone(), seq) else { return Ok(None) };
+        Ok(self.read(transport, tracked.answer(transport, seq)).await?.flatten())
     }
 }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::Home;
+use super::ProjectRef;
 use super::names::ThreadId;
 use super::settings::TransportKind;
 use crate::core::clock::Millis;
@@ -26,7 +26,7 @@ pub enum Message {
     Queued(String),
     /// Seen in the events under this `creq_` id.
     Requested(String),
-    /// Sent by a `room-cli` that takes no key.
+    /// Sent by a `session-cli` that takes no key.
     Untraceable,
 }
 
@@ -36,7 +36,7 @@ pub struct Note {
     pub transport: TransportKind,
     pub key: Option<String>,
     pub is_steer: bool,
-    pub home: Home,
+    pub home: ProjectRef,
     /// Of the first attempt.
     pub sent_at: Millis,
 }

@@ -1,6 +1,6 @@
 //! Cloudroom, as the `threads`, `follow` and `issues` toolsets see it.
 //!
-//! A [`Room`] is one connection's way in: its settings, its [`Transport`](transport::Transport) and
+//! A [`CloudroomSession`] is one connection's way in: its settings, its [`Transport`](transport::Transport) and
 //! its allowlist. Behind it is a [`Server`], shared by every connection to the same port, which
 //! keeps the [`mirror`] of the threads that anyone follows.
 
@@ -22,6 +22,6 @@ pub mod transport;
 pub mod work;
 
 pub use self::codes::{Code, is_gone, is_out_of_bounds, is_outage, is_thread_deleted};
-pub use self::handle::Opened;
+pub use self::handle::ThreadHandle;
 pub use self::server::{Server, Servers};
-pub use self::session::{Home, Notice, Room};
+pub use self::session::{CloudroomSession, Notice, ProjectRef};

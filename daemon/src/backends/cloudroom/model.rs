@@ -200,12 +200,12 @@ impl std::ops::Deref for WholeThread {
 
 /// A thread with its Cloud side.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Shown {
+pub struct ThreadDetails {
     pub thread: WholeThread,
     pub cloud: Cloud,
 }
 
-/// `room-cli` tells only the settings, the error and `reconnecting`.
+/// `session-cli` tells only the settings, the error and `reconnecting`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Cloud {
@@ -224,7 +224,7 @@ pub struct Cloud {
     /// Why its sandbox has not started yet.
     pub waiting: Option<Value>,
     pub awake: Option<bool>,
-    /// It came from `room-cli`, so a missing flag means nothing.
+    /// It came from `session-cli`, so a missing flag means nothing.
     #[serde(default)]
     pub is_partial: bool,
 }
@@ -236,7 +236,7 @@ impl Cloud {
     }
 }
 
-impl Shown {
+impl ThreadDetails {
     /// Whether a stop holds the queue. Without the flag, a queue that stands still is taken for it.
     pub fn is_paused(&self) -> bool {
         self.cloud.paused.unwrap_or(self.thread.is_at_rest())
@@ -393,7 +393,7 @@ impl Event {
 /// What Cloudroom knows of a message's key.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Delivery {
-    /// Older servers and `room-cli` cannot say.
+    /// Older servers and `session-cli` cannot say.
     #[default]
     NotKnown,
     NeverSaved,

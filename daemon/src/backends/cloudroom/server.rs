@@ -7,17 +7,17 @@ use parking_lot::Mutex;
 
 use super::client::Client;
 use super::mirror::cache::Cache;
-use super::mirror::{Listing, Projects, Push, Threads};
+use super::mirror::{ListSync, Projects, PushSocket, TrackedThreads};
 use crate::core::{Core, Shared};
 
 pub struct Server {
     pub core: &'static Core,
     pub client: Arc<Client>,
-    pub threads: Threads,
+    pub threads: TrackedThreads,
     pub(super) servers: &'static Servers,
-    pub(super) push: Push,
+    pub(super) push: PushSocket,
     pub(super) projects: Projects,
-    pub(super) listing: Listing,
+    pub(super) listing: ListSync,
 }
 
 pub struct Servers {
@@ -39,10 +39,10 @@ impl Servers {
                 core: self.core,
                 client: Arc::new(Client::new(port)),
                 servers: self,
-                threads: Threads::default(),
-                push: Push::default(),
+                threads: TrackedThreads::default(),
+                push: PushSocket::default(),
                 projects: Projects::default(),
-                listing: Listing::default(),
+                listing: ListSync::default(),
             }))
         })
     }

@@ -13,22 +13,22 @@ use serde_json::Value;
 use tokio::time::{Instant, timeout};
 
 use super::message::Message;
-use super::mirror::git_snapshot::Sighting;
-use super::mirror::{Cursors, Followed, Subject, stalled};
-use super::model::{Shown, Thread};
+use super::mirror::git_snapshot::GitSnapshot;
+use super::mirror::{Cursors, MessageRef, TrackedThread, stalled};
+use super::model::{Thread, ThreadDetails};
 use super::names::{GithubRepo, ProjectId, ThreadId};
-use super::settings::{RoomSettings, SERVER_URL, TransportKind};
+use super::settings::{CloudroomSettings, SERVER_URL, TransportKind};
 use super::transport::{Cli, Transport};
-use super::{Code, Opened, Server, Servers, is_outage};
+use super::{Code, Server, Servers, ThreadHandle, is_outage};
 use crate::core::journal::{Entry, RequestId, Stage};
 use crate::core::settings::{BadSetting, Settings};
 use crate::core::tool::Session;
 use crate::core::{Caller, Core, Error, Result};
 use crate::jobs::State;
 
-pub struct Room {
+pub struct CloudroomSession {
     pub server: &'static Server,
-    pub settings: RoomSettings,
+    pub settings: CloudroomSettings,
     pub transport: Arc<dyn Transport>,
     is_bound_by_allowlist: bool,
     pub cursors: Cursors,
@@ -45,38 +45,39 @@ pub enum Notice {
 
 /// Where a thread is, which is what the allowlist judges.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Home {
+pub struct ProjectRef {
     pub project_id: ProjectId,
     /// `None` for Personal, and for a project that is not on GitHub.
     pub github_repo: Option<GithubRepo>,
 }
 
-impl Session for Room {
+impl Session for CloudroomSession {
     fn timeout(&self) -> Duration {
         self.settings.timeout
     }
 }
 
-impl Room {
+impl CloudroomSession {
     pub fn connect(caller: &Arc<Caller>) -> Result<Arc<Self>, BadSetting> {
-        let settings = RoomSettings::read(caller.settings())?;
-        let mut room = Self::new(caller.core, settings);
-        room.is_bound_by_allowlist = !caller.is_person();
-        if let Some(path) = room.settings.cli.clone() {
-            let (origin, client) = (room.settings.origin.url.clone(), room.server.client.clone());
-            room.transport = Arc::new(Cli::new(path, origin, caller.clone(), client));
+        let settings = CloudroomSettings::read(caller.settings())?;
+        let mut session = Self::new(caller.core, settings);
+        session.is_bound_by_allowlist = !caller.is_person();
+        if let Some(path) = session.settings.cli.clone() {
+            let (origin, client) =
+                (session.settings.origin.url.clone(), session.server.client.clone());
+            session.transport = Arc::new(Cli::new(path, origin, caller.clone(), client));
         }
-        Ok(Arc::new(room))
+        Ok(Arc::new(session))
     }
 
     /// The daemon's own way in, for looking up what an earlier daemon left unfinished.
     pub fn unattended(core: &'static Core, server: &str) -> Option<Arc<Self>> {
         let mut environment = Environment::default();
         environment.set(SERVER_URL.name, server);
-        Some(Arc::new(Self::new(core, RoomSettings::read(Settings(&environment)).ok()?)))
+        Some(Arc::new(Self::new(core, CloudroomSettings::read(Settings(&environment)).ok()?)))
     }
 
-    fn new(core: &'static Core, settings: RoomSettings) -> Self {
+    fn new(core: &'static Core, settings: CloudroomSettings) -> Self {
         let server = core.shared::<Servers>().on_port(settings.origin.port);
         let transport = server.client.clone();
         Self {
@@ -102,7 +103,7 @@ impl Room {
     }
 
     /// Personal is always allowed. Any other project is judged by the repository of its remote.
-    pub fn allow(&self, home: &Home) -> Result<()> {
+    pub fn allow(&self, home: &ProjectRef) -> Result<()> {
         match &home.github_repo {
             Some(repo) => self.allow_repo(repo),
             None if self.is_bound_by_allowlist && !home.project_id.is_personal() => Err(
@@ -113,44 +114,44 @@ impl Room {
     }
 
     /// The check before a write. It asks Cloudroom, never the cache.
-    pub async fn inspect(&self, id: &ThreadId) -> Result<(Shown, Home)> {
+    pub async fn inspect(&self, id: &ThreadId) -> Result<(ThreadDetails, ProjectRef)> {
         // A thread seldom moves, so the project that it was last seen in is read at the same time.
         let (server, transport) = (self.server, &*self.transport);
-        let likely = server.threads.get(id).and_then(|followed| followed.project());
+        let likely = server.threads.get(id).and_then(|tracked| tracked.project());
         let read_likely =
             OptionFuture::from(likely.as_ref().map(|it| server.read_repo(transport, it)));
-        let (shown, repo) = tokio::join!(self.show(id), read_likely);
-        let shown = shown?;
-        let project = &shown.thread.project_id;
+        let (details, repo) = tokio::join!(self.show(id), read_likely);
+        let details = details?;
+        let project = &details.thread.project_id;
         let github_repo = match repo.filter(|_| likely.as_ref() == Some(project)) {
             Some(repo) => repo?,
             None => server.read_repo(transport, project).await?,
         };
-        let home = Home { project_id: project.clone(), github_repo };
-        self.allow(&home).map(|()| (shown, home))
+        let home = ProjectRef { project_id: project.clone(), github_repo };
+        self.allow(&home).map(|()| (details, home))
     }
 
-    pub async fn inspect_writable(&self, id: &ThreadId) -> Result<(Shown, Home)> {
-        let (shown, home) = self.inspect(id).await?;
-        if shown.thread.is_archived() {
+    pub async fn inspect_writable(&self, id: &ThreadId) -> Result<(ThreadDetails, ProjectRef)> {
+        let (details, home) = self.inspect(id).await?;
+        if details.thread.is_archived() {
             return Err(Error::new(
                 Code::ThreadNotWritable,
                 format!("{id} is archived or deleted."),
             ));
         }
-        Ok((shown, home))
+        Ok((details, home))
     }
 
-    pub async fn show(&self, id: &ThreadId) -> Result<Shown> {
+    pub async fn show(&self, id: &ThreadId) -> Result<ThreadDetails> {
         show(&*self.transport, id).await
     }
 
     /// The check before a read, which leaves the thread followed and up to date.
-    pub async fn open(&self, id: &ThreadId) -> Result<Opened> {
+    pub async fn open(&self, id: &ThreadId) -> Result<ThreadHandle> {
         // No event is read of a thread that turns out not to be the caller's.
         let began = Instant::now();
-        let followed = self.server.recall(id).await;
-        let known = followed.as_ref().and_then(|followed| followed.project());
+        let tracked = self.server.recall(id).await;
+        let known = tracked.as_ref().and_then(|tracked| tracked.project());
         let mut project = match known {
             Some(project) => project,
             None => self.read_project(id).await?,
@@ -158,7 +159,7 @@ impl Room {
         let mut verdict = self.verdict(&project).await;
         // It may have been moved to another project since it was last seen.
         if verdict.as_ref().is_err_and(|error| !is_outage(error))
-            && followed.is_some()
+            && tracked.is_some()
             && let Ok(now) = self.read_project(id).await
             && now != project
         {
@@ -166,76 +167,85 @@ impl Room {
         }
         let (mut home, mut outage) = verdict?;
 
-        let followed = self.server.follow(id, self.is_http());
-        followed.await_push().await;
+        let tracked = self.server.follow(id, self.is_http());
+        tracked.await_push().await;
         // After a stall above, the caller has waited long enough.
         let since = if outage.is_some() { began } else { Instant::now() };
-        match followed.refresh_unless_stalled(&self.transport, since).await {
-            Err(error) if is_outage(&error) && followed.project().is_some() => outage = Some(error),
+        match tracked.refresh_unless_stalled(&self.transport, since).await {
+            Err(error) if is_outage(&error) && tracked.project().is_some() => outage = Some(error),
             refreshed => refreshed?,
         }
-        if let Some(moved_to) = followed.project().filter(|now| *now != project) {
+        if let Some(moved_to) = tracked.project().filter(|now| *now != project) {
             (home, _) = self.verdict(&moved_to).await?;
         }
-        Ok(Opened { followed, home, outage })
+        Ok(ThreadHandle { tracked, home, outage })
     }
 
     /// Like [`Self::open`], for a decision that must not rest on what was last seen.
-    pub async fn open_fresh(&self, id: &ThreadId) -> Result<Opened> {
-        let mut opened = self.open(id).await?;
-        opened.outage.take().map_or(Ok(opened), Err)
+    pub async fn open_fresh(&self, id: &ThreadId) -> Result<ThreadHandle> {
+        let mut handle = self.open(id).await?;
+        handle.outage.take().map_or(Ok(handle), Err)
     }
 
     /// The thread as it was last seen, without asking Cloudroom. `None` if it never was.
-    pub async fn open_last_seen(&self, id: &ThreadId, outage: Error) -> Result<Option<Opened>> {
-        let Some(followed) = self.server.recall(id).await else { return Ok(None) };
-        let Some(project_id) = followed.project() else { return Ok(None) };
+    pub async fn open_last_seen(
+        &self,
+        id: &ThreadId,
+        outage: Error,
+    ) -> Result<Option<ThreadHandle>> {
+        let Some(tracked) = self.server.recall(id).await else { return Ok(None) };
+        let Some(project_id) = tracked.project() else { return Ok(None) };
         let Some(github_repo) = self.server.last_seen_repo(&project_id).await else {
             return Ok(None);
         };
-        let home = Home { project_id, github_repo };
+        let home = ProjectRef { project_id, github_repo };
         self.allow(&home)?;
-        Ok(Some(Opened { followed, home, outage: Some(outage) }))
+        Ok(Some(ThreadHandle { tracked, home, outage: Some(outage) }))
     }
 
     async fn read_project(&self, id: &ThreadId) -> Result<ProjectId> {
-        let shown = timeout(self.transport.stall_limit(), self.show(id)).await;
-        Ok(shown.unwrap_or_else(|_| Err(stalled()))?.thread.project_id.clone())
+        let details = timeout(self.transport.stall_limit(), self.show(id)).await;
+        Ok(details.unwrap_or_else(|_| Err(stalled()))?.thread.project_id.clone())
     }
 
-    /// The branch and diffstat to show beside `state`. `room-cli` cannot read them.
-    pub async fn finished_work(&self, followed: &Arc<Followed>, state: State) -> Option<Sighting> {
-        if state.is_final() && self.is_http() { followed.sighting().await } else { None }
+    /// The branch and diffstat to show beside `state`. `session-cli` cannot read them.
+    pub async fn finished_work(
+        &self,
+        tracked: &Arc<TrackedThread>,
+        state: State,
+    ) -> Option<GitSnapshot> {
+        if state.is_final() && self.is_http() { tracked.git_snapshot().await } else { None }
     }
 
     /// Follows a spawn or a tell that has left, so that its ending is proved and recorded.
-    pub async fn track(&self, entry: &Entry) -> Option<(ThreadId, Subject)> {
-        let (thread, mut message) = Message::of(entry).filter(|_| entry.stage.has_left())?;
+    pub async fn track(&self, entry: &Entry) -> Option<(ThreadId, MessageRef)> {
+        let (thread, mut message) =
+            Message::of(entry).filter(|_| entry.stage.may_have_been_sent())?;
         if message == Message::Untraceable && entry.stage == Stage::Done {
             // Without a key, a message has a name only if it was queued.
             let result: Value = self.server.core.journal.result(entry).await.unwrap_or_default();
             let queued = result["delivery"]["queuedMessage"]["id"].as_str();
             message = queued.map_or(message, |id| Message::Queued(id.to_owned()));
         }
-        let subject = self.server.follow(&thread, self.is_http()).track(entry, message);
-        Some((thread, subject))
+        let message_ref = self.server.follow(&thread, self.is_http()).track(entry, message);
+        Some((thread, message_ref))
     }
 
     /// The project, if the caller may read it. If that had to be judged by what was last seen, also
     /// the reason.
-    pub async fn verdict(&self, project: &ProjectId) -> Result<(Home, Option<Error>)> {
+    pub async fn verdict(&self, project: &ProjectId) -> Result<(ProjectRef, Option<Error>)> {
         let (github_repo, outage) = self.server.repo(&*self.transport, project).await?;
-        let home = Home { project_id: project.clone(), github_repo };
+        let home = ProjectRef { project_id: project.clone(), github_repo };
         self.allow(&home).map(|()| (home, outage))
     }
 }
 
 /// The thread, if it is the one asked for and runs in the Cloud.
-pub(super) async fn show(transport: &dyn Transport, id: &ThreadId) -> Result<Shown> {
-    let shown = transport.show(id).await?;
-    let thread: &Thread = &shown.thread;
+pub(super) async fn show(transport: &dyn Transport, id: &ThreadId) -> Result<ThreadDetails> {
+    let details = transport.show(id).await?;
+    let thread: &Thread = &details.thread;
     if thread.id != *id {
-        return Err(transport.nonsense("another thread than the one asked for"));
+        return Err(transport.invalid_response("another thread than the one asked for"));
     }
     if !thread.is_cloud() {
         return Err(Error::new(
@@ -243,5 +253,5 @@ pub(super) async fn show(transport: &dyn Transport, id: &ThreadId) -> Result<Sho
             format!("{id} is not a Cloud thread, and roomd serves only those."),
         ));
     }
-    Ok(shown)
+    Ok(details)
 }

@@ -77,7 +77,7 @@ pub const VARIABLES: &[Variable] = &[
 
 const RETIRED: [&str; 2] = ["CLOUDROOM_PROJECT_ID", "CLOUDROOM_ALLOWED_PROJECT_IDS"];
 
-pub struct RoomSettings {
+pub struct CloudroomSettings {
     pub origin: Origin,
     /// Set if the transport is `cli`.
     pub cli: Option<PathBuf>,
@@ -90,7 +90,7 @@ pub struct RoomSettings {
     pub reasoning_level: ReasoningLevel,
     pub timeout: Duration,
     pub max_running: usize,
-    confirm_spawn: Vec<Place>,
+    confirm_spawn: Vec<RepoPattern>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -107,13 +107,13 @@ pub struct Origin {
 }
 
 #[derive(PartialEq)]
-enum Place {
+enum RepoPattern {
     Anywhere,
     Personal,
     Repo(GithubRepo),
 }
 
-impl RoomSettings {
+impl CloudroomSettings {
     pub fn read(settings: Settings) -> Result<Self, BadSetting> {
         let is_set =
             |name: &&str| settings.0.get(name).is_some_and(|value| !value.trim().is_empty());
@@ -149,8 +149,8 @@ impl RoomSettings {
 
     /// `None` is Personal.
     pub fn spawn_needs_consent(&self, repo: Option<&GithubRepo>) -> bool {
-        let here = repo.cloned().map_or(Place::Personal, Place::Repo);
-        self.confirm_spawn.iter().any(|place| *place == Place::Anywhere || *place == here)
+        let here = repo.cloned().map_or(RepoPattern::Personal, RepoPattern::Repo);
+        self.confirm_spawn.iter().any(|place| *place == RepoPattern::Anywhere || *place == here)
     }
 }
 
@@ -183,7 +183,7 @@ impl FromStr for Origin {
     }
 }
 
-impl FromStr for Place {
+impl FromStr for RepoPattern {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {

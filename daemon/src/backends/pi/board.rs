@@ -188,11 +188,11 @@ impl Board {
     fn pass_on(&self, live: &Live) {
         let summary = &live.task.borrow().summary;
         let job = summary.job();
-        let before = live.job.borrow().standing.clone();
-        if job.standing.state != before.state {
+        let before = live.job.borrow().status.clone();
+        if job.status.state != before.state {
             self.announce(summary);
         }
-        if job.standing != before {
+        if job.status != before {
             live.job.send_replace(job);
         }
     }

@@ -10,12 +10,12 @@ use super::task::{State, Summary, Task, TaskId};
 use crate::core::route::{Paging, Params};
 use crate::core::view::{self, Render, View};
 use crate::core::{Core, Error, Result};
-use crate::jobs::{self, Job, Jobs, Standing};
+use crate::jobs::{self, Job, JobStatus, Jobs};
 use crate::tools::tasks::status::{Brief, trace_view};
 
 impl Summary {
     pub fn job(&self) -> Job {
-        let standing = Standing {
+        let status = JobStatus {
             state: match self.state {
                 State::Starting => jobs::State::Queued,
                 State::Running => jobs::State::Running,
@@ -27,13 +27,13 @@ impl Summary {
             duration_ms: self.state.has_ended().then(|| self.duration_ms()),
             tokens: Some(self.tokens).filter(|tokens| tokens.total > 0),
             activity: self.activity.clone(),
-            ..Standing::default()
+            ..JobStatus::default()
         };
         Job {
             id: self.id.to_string(),
             title: self.label.clone(),
             updated_at: self.updated_at,
-            standing,
+            status,
         }
     }
 }

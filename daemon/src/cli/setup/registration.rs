@@ -15,7 +15,7 @@ use crate::cli::program;
 const NAME: &str = "room";
 
 /// Where an entry is, or would go.
-pub struct Place {
+pub struct ConfigLocation {
     pub client: &'static Client,
     pub file: PathBuf,
     /// Set for an entry that applies in one folder only.
@@ -23,7 +23,7 @@ pub struct Place {
 }
 
 pub struct Found {
-    pub place: Place,
+    pub place: ConfigLocation,
     pub entry: Value,
     pub launch: Launch,
 }
@@ -38,7 +38,7 @@ pub fn find(client: &'static Client, scope: &Scope) -> anyhow::Result<Vec<Found>
         for (folder, settings) in [(None, &top)].into_iter().chain(folders) {
             if let Some(entry) = settings[client.table].get(NAME) {
                 found.push(Found {
-                    place: Place { client, file: file.clone(), folder },
+                    place: ConfigLocation { client, file: file.clone(), folder },
                     entry: entry.clone(),
                     launch: Launch::read(client, entry),
                 });
@@ -49,13 +49,13 @@ pub fn find(client: &'static Client, scope: &Scope) -> anyhow::Result<Vec<Found>
 }
 
 /// The file for a new entry: one that lists servers already, else one that exists.
-pub fn vacancy(client: &'static Client, scope: &Scope) -> Place {
+pub fn vacancy(client: &'static Client, scope: &Scope) -> ConfigLocation {
     let lists_servers = |file: &PathBuf| {
         Document::open(file, client.syntax).is_ok_and(|file| file.get(&[client.table]).is_some())
     };
     let files = client.files(scope).into_iter();
     let best = files.min_by_key(|file| (!lists_servers(file), !file.exists()));
-    Place { client, file: best.expect("every client has a file"), folder: None }
+    ConfigLocation { client, file: best.expect("every client has a file"), folder: None }
 }
 
 /// Adds an entry and says where it went. The client's own command knows best where that is, but
@@ -65,7 +65,7 @@ pub fn add(
     scope: &Scope,
     entry: &Value,
     wanted: &Wanted,
-) -> anyhow::Result<Place> {
+) -> anyhow::Result<ConfigLocation> {
     let place = vacancy(client, scope);
     // Find out now if the entry cannot go there, before any command has a go at the file.
     place.open()?.put(&place.keys(), Some(entry))?;
@@ -92,7 +92,7 @@ impl Found {
     }
 
     pub fn remove(&self, scope: &Scope) -> anyhow::Result<()> {
-        let Place { client, folder, .. } = &self.place;
+        let ConfigLocation { client, folder, .. } = &self.place;
         let command = client.commands(scope).remove.filter(|_| folder.is_none());
         if !self.place.run_client(command, "")? {
             self.place.write(None)?;
@@ -101,7 +101,7 @@ impl Found {
     }
 }
 
-impl Place {
+impl ConfigLocation {
     /// This entry alone, in the file's syntax.
     pub fn snippet(&self, entry: &Value) -> anyhow::Result<String> {
         let mut document = Document::blank(&self.file, self.client.syntax)?;
@@ -153,7 +153,7 @@ impl Place {
     }
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for ConfigLocation {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         out.write_str(&tilde(&self.file))?;
         self.folder.iter().try_for_each(|folder| write!(out, ", for {folder}"))

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use serde_json::json;
 
 use super::clients::Scope;
-use super::registration::Place;
+use super::registration::ConfigLocation;
 use crate::cli::output::{Output, tilde};
 use crate::core::view::{self, Line, Tone, View};
 
@@ -24,7 +24,7 @@ pub enum Outcome {
     Kept,
 }
 
-pub type Done = Vec<(Outcome, Place)>;
+pub type Done = Vec<(Outcome, ConfigLocation)>;
 
 #[derive(Default)]
 pub struct Report {

@@ -8,7 +8,7 @@ use roomd_proto::handshake::Role;
 use roomd_shim::Client;
 
 use super::entry::Launch;
-use crate::core::registry::{self, Desk};
+use crate::core::registry::{self, ToolRegistry};
 use crate::core::{Caller, Core};
 use crate::tools;
 
@@ -82,7 +82,7 @@ fn validate(environment: Environment) -> anyhow::Result<()> {
     // entry in a stranger's repository cannot send the person's token anywhere.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let _entered = runtime.enter();
-    Desk::open(&Caller::join(Core::start(paths, tools::ALL), hello, None))?;
+    ToolRegistry::open(&Caller::join(Core::start(paths, tools::ALL), hello, None))?;
     Ok(())
 }
 

@@ -69,7 +69,7 @@ impl Stage {
     }
 
     /// Whether its id is bound to its arguments for good.
-    pub fn has_left(self) -> bool {
+    pub fn may_have_been_sent(self) -> bool {
         self.is_in_doubt() || self == Self::Done
     }
 }

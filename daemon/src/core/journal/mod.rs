@@ -14,7 +14,7 @@ pub use self::activity::Activity;
 pub use self::entry::{Entry, RequestId, Stage};
 pub use self::queries::Filter;
 use super::clock::Millis;
-use super::store::{Durability, Layout, Store, Worth};
+use super::store::{Durability, OnCorruption, Schema, Store};
 use super::{Result, clock, consent};
 
 /// How long prompts and answers are kept. Keys, fingerprints and outcomes stay for good.
@@ -23,11 +23,11 @@ pub const TEXT_LIFETIME: Duration = Duration::from_hours(30 * 24);
 /// The start of 2026. A clock that shows less has not been set yet.
 const EARLIEST_PLAUSIBLE: Millis = 1_767_225_600_000;
 
-const LAYOUT: Layout = Layout {
+const SCHEMA: Schema = Schema {
     migrations: &[include_str!("../../../migrations/journal/001_requests.sql")],
     // Without `fullfsync`, a sync on macOS stops at the drive's cache.
     pragmas: "PRAGMA fullfsync = ON; PRAGMA secure_delete = ON",
-    worth: Worth::Irreplaceable,
+    on_corruption: OnCorruption::Refuse,
 };
 
 pub struct Journal {
@@ -107,7 +107,7 @@ impl Draft {
 
 impl Journal {
     pub fn open(path: PathBuf) -> Self {
-        Self { store: Store::open(path, LAYOUT), activity: Activity::start() }
+        Self { store: Store::open(path, SCHEMA), activity: Activity::start() }
     }
 
     /// Not synced: an outcome lost to a power cut is found again by looking.

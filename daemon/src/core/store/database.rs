@@ -9,7 +9,7 @@ use parking_lot::{Mutex, MutexGuard};
 use rusqlite::Connection;
 use tokio::time::Instant;
 
-use super::{Access, Durability, Fault, Job, Layout, Reply, Worth, files};
+use super::{Access, Durability, Fault, Job, OnCorruption, Reply, Schema, files};
 use crate::core::lifetime::{Identity, identity};
 
 /// How often a database that is kept in memory tries to go back to the disk.
@@ -19,7 +19,7 @@ type Slot<'a> = MutexGuard<'a, Option<Connection>>;
 
 pub(super) struct Database {
     pub path: PathBuf,
-    pub layout: Layout,
+    pub schema: Schema,
     writer: Mutex<Option<Connection>>,
     /// Empty while the database is in memory, where the writer serves the reads too.
     reader: Mutex<Option<Connection>>,
@@ -39,9 +39,9 @@ struct State {
 }
 
 impl Database {
-    pub fn new(path: PathBuf, layout: Layout) -> Self {
+    pub fn new(path: PathBuf, schema: Schema) -> Self {
         let (writer, reader, state) = Default::default();
-        Self { path, layout, writer, reader, state }
+        Self { path, schema, writer, reader, state }
     }
 
     pub fn rebuilt_at(&self) -> Option<Instant> {
@@ -64,9 +64,9 @@ impl Database {
         let mut writer = self.writer.lock();
         let outcome = match self.connect(&mut writer) {
             Err(fault @ (Fault::Full | Fault::Other(_)))
-                if self.layout.worth == Worth::Irreplaceable =>
+                if self.schema.on_corruption == OnCorruption::Refuse =>
             {
-                let alone = files::open_to_read_alone(&self.path, &self.layout);
+                let alone = files::open_to_read_alone(&self.path, &self.schema);
                 job(alone.as_ref().map_err(|_| fault))
             }
             access => job(access),
@@ -147,12 +147,12 @@ impl Database {
             return Err(Fault::Closed);
         }
         if state.disk_failed_at.is_some() {
-            return files::open_in_memory(&self.layout);
+            return files::open_in_memory(&self.schema);
         }
         if self.has_moved() {
             return Err(Fault::Moved);
         }
-        let (writer, reader) = files::open(&self.path, &self.layout)?;
+        let (writer, reader) = files::open(&self.path, &self.schema)?;
         *self.reader.lock() = Some(reader);
         let (file, log) = (identity(&self.path), identity(&files::log_of(&self.path)));
         let mut state = self.state.lock();
@@ -179,7 +179,7 @@ impl Database {
         if !has_moved && !has_lost_log {
             return Ok(());
         }
-        if self.layout.worth == Worth::Disposable {
+        if self.schema.on_corruption == OnCorruption::Rebuild {
             self.log(&Fault::Moved);
             self.discard(writer);
             return Ok(());
@@ -204,16 +204,16 @@ impl Database {
         self.log(fault);
         let mut writer = self.writer.lock();
         let is_in_memory = self.state.lock().disk_failed_at.is_some();
-        match (self.layout.worth, fault) {
-            (Worth::Irreplaceable, Fault::Statement(_) | Fault::Full | Fault::Moved) => {}
-            (Worth::Irreplaceable, _) => self.disconnect(&mut writer),
-            (Worth::Disposable, Fault::Statement(_)) if is_in_memory => {}
-            (Worth::Disposable, Fault::Corrupt(_) | Fault::Newer(_) | Fault::Moved) => {
+        match (self.schema.on_corruption, fault) {
+            (OnCorruption::Refuse, Fault::Statement(_) | Fault::Full | Fault::Moved) => {}
+            (OnCorruption::Refuse, _) => self.disconnect(&mut writer),
+            (OnCorruption::Rebuild, Fault::Statement(_)) if is_in_memory => {}
+            (OnCorruption::Rebuild, Fault::Corrupt(_) | Fault::Newer(_) | Fault::Moved) => {
                 self.discard(&mut writer);
             }
             // A file that has missed a change would give wrong answers. Its room may also be what
             // an irreplaceable store needs.
-            (Worth::Disposable, _) => {
+            (OnCorruption::Rebuild, _) => {
                 self.discard(&mut writer);
                 self.state.lock().disk_failed_at = Some(Instant::now());
             }
@@ -236,7 +236,7 @@ impl Database {
         };
         let copied = db.execute("VACUUM INTO ?", [path]).map_err(Fault::from);
         // The copy is opened once as a trial, since that takes more room.
-        match copied.and_then(|_| files::open(&self.path, &self.layout)) {
+        match copied.and_then(|_| files::open(&self.path, &self.schema)) {
             Ok(_) => {
                 self.disconnect(writer);
                 self.state.lock().disk_failed_at = None;

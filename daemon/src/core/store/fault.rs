@@ -4,7 +4,7 @@ use std::path::Path;
 
 use rusqlite::ErrorCode;
 
-use super::Worth;
+use super::OnCorruption;
 use crate::core::{Code, Error};
 
 #[derive(Clone, Debug)]
@@ -22,7 +22,7 @@ pub(super) enum Fault {
 }
 
 impl Fault {
-    pub fn explain(self, path: &Path, worth: Worth) -> Error {
+    pub fn explain(self, path: &Path, on_corruption: OnCorruption) -> Error {
         let path = path.display();
         let problem = match &self {
             Self::Corrupt(detail) => format!("{path} is corrupt ({detail})."),
@@ -36,8 +36,8 @@ impl Fault {
                 format!("{path} cannot be used: {detail}.")
             }
         };
-        let fix = match (self, worth) {
-            (Self::Corrupt(_) | Self::Newer(_), Worth::Disposable) => {
+        let fix = match (self, on_corruption) {
+            (Self::Corrupt(_) | Self::Newer(_), OnCorruption::Rebuild) => {
                 "It has been made anew. Try again.".into()
             }
             (Self::Newer(_), _) => "It was left untouched. Upgrade roomd.".into(),

@@ -8,47 +8,47 @@ use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags, ffi};
 use rusqlite_migration::{M, Migrations};
 
-use super::{Fault, Layout, Worth};
+use super::{Fault, OnCorruption, Schema};
 
 /// 64 MiB, in pages of the default size.
 const PAGES_IN_MEMORY: i64 = 16_384;
 
 /// A connection to write with and one to read with.
-pub(super) fn open(path: &Path, layout: &Layout) -> Result<(Connection, Connection), Fault> {
+pub(super) fn open(path: &Path, schema: &Schema) -> Result<(Connection, Connection), Fault> {
     let mut writer = connect(path, OpenFlags::default())?;
-    check_format(&writer, layout)?;
-    if layout.worth == Worth::Irreplaceable {
+    check_format(&writer, schema)?;
+    if schema.on_corruption == OnCorruption::Refuse {
         let verdict: String = writer.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
         if verdict != "ok" {
             return Err(Fault::Corrupt(verdict.replace('\n', " ")));
         }
     }
-    writer.execute_batch(layout.pragmas)?;
+    writer.execute_batch(schema.pragmas)?;
     writer.execute_batch("PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 8388608")?;
-    migrate(&mut writer, layout)?;
+    migrate(&mut writer, schema)?;
 
     let reader = connect(path, OpenFlags::default())?;
-    reader.execute_batch(layout.pragmas)?;
+    reader.execute_batch(schema.pragmas)?;
     // This first read opens the log, so both connections have the same one.
-    check_format(&reader, layout)?;
+    check_format(&reader, schema)?;
     Ok((writer, reader))
 }
 
 /// Sharing a database takes a -shm file, for which a full disk has no room. A connection that keeps
 /// the database to itself needs none.
-pub(super) fn open_to_read_alone(path: &Path, layout: &Layout) -> Result<Connection, Fault> {
+pub(super) fn open_to_read_alone(path: &Path, schema: &Schema) -> Result<Connection, Fault> {
     let db = connect(path, OpenFlags::default() - OpenFlags::SQLITE_OPEN_CREATE)?;
     db.execute_batch("PRAGMA locking_mode = EXCLUSIVE; PRAGMA query_only = ON")?;
-    check_format(&db, layout)?;
+    check_format(&db, schema)?;
     Ok(db)
 }
 
-pub(super) fn open_in_memory(layout: &Layout) -> Result<Connection, Fault> {
+pub(super) fn open_in_memory(schema: &Schema) -> Result<Connection, Fault> {
     let mut db = Connection::open_in_memory()?;
     db.set_prepared_statement_cache_capacity(64);
     db.pragma_update(None, "max_page_count", PAGES_IN_MEMORY)?;
-    db.execute_batch(layout.pragmas)?;
-    migrate(&mut db, layout)?;
+    db.execute_batch(schema.pragmas)?;
+    migrate(&mut db, schema)?;
     Ok(db)
 }
 
@@ -61,13 +61,13 @@ fn connect(path: &Path, flags: OpenFlags) -> rusqlite::Result<Connection> {
     Ok(db)
 }
 
-fn check_format(db: &Connection, layout: &Layout) -> Result<(), Fault> {
+fn check_format(db: &Connection, schema: &Schema) -> Result<(), Fault> {
     let format: i64 = db.pragma_query_value(None, "user_version", |row| row.get(0))?;
-    if format > layout.migrations.len() as i64 { Err(Fault::Newer(format)) } else { Ok(()) }
+    if format > schema.migrations.len() as i64 { Err(Fault::Newer(format)) } else { Ok(()) }
 }
 
-fn migrate(db: &mut Connection, layout: &Layout) -> Result<(), Fault> {
-    let steps = layout.migrations.iter().map(|sql| M::up(sql)).collect();
+fn migrate(db: &mut Connection, schema: &Schema) -> Result<(), Fault> {
+    let steps = schema.migrations.iter().map(|sql| M::up(sql)).collect();
     Ok(Migrations::new(steps).to_latest(db)?)
 }
 

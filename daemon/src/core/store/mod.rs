@@ -20,20 +20,20 @@ use super::Result;
 
 const BATCH: usize = 256;
 
-pub struct Layout {
+pub struct Schema {
     pub migrations: &'static [&'static str],
     /// Set on every connection, before the migrations.
     pub pragmas: &'static str,
-    pub worth: Worth,
+    pub on_corruption: OnCorruption,
 }
 
 /// What becomes of a file that is corrupt, from a newer release, or cannot be written.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Worth {
+pub enum OnCorruption {
     /// It is left untouched, and the store refuses what it cannot do.
-    Irreplaceable,
+    Refuse,
     /// It is deleted and made anew: in memory, for as long as the disk will not take it.
-    Disposable,
+    Rebuild,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -57,8 +57,8 @@ pub struct Store {
 }
 
 impl Store {
-    pub fn open(path: PathBuf, layout: Layout) -> Self {
-        let database = Arc::new(Database::new(path, layout));
+    pub fn open(path: PathBuf, schema: Schema) -> Self {
+        let database = Arc::new(Database::new(path, schema));
         let (reads, read_queue) = mpsc::channel();
         let (writes, write_queue) = mpsc::channel();
         let (for_reads, for_writes) = (database.clone(), database.clone());
@@ -128,7 +128,9 @@ impl Store {
         match answer.await.unwrap_or_else(|_| Err(Fault::Other("its thread has ended".into()))) {
             Ok(value) => Ok(value),
             Err(Fault::Closed) => std::future::pending().await,
-            Err(fault) => Err(fault.explain(&self.database.path, self.database.layout.worth)),
+            Err(fault) => {
+                Err(fault.explain(&self.database.path, self.database.schema.on_corruption))
+            }
         }
     }
 }

@@ -54,7 +54,7 @@ impl Attempt {
         };
         let seq = store.write(Durability::Written, ask).await?;
         self.state.lock().seq = Some(seq);
-        self.call.leftovers.lock().question = Some(pending);
+        self.call.effects.lock().question = Some(pending);
         self.announce(Stage::Waiting);
         Err(needs_confirmation(&id))
     }

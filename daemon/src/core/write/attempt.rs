@@ -8,10 +8,10 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 use tokio_util::sync::CancellationToken;
 
-use super::{Awaited, Request, digest};
+use super::{PendingAck, Request, digest};
 use crate::core::journal::{Draft, Entry, RequestId, Stage};
 use crate::core::lifetime::{Busy, Work};
-use crate::core::locks::{Lane, LaneName};
+use crate::core::locks::{LockGuard, LockName};
 use crate::core::store::Durability;
 use crate::core::{Call, Core, Result, consent};
 
@@ -33,11 +33,11 @@ pub(super) struct State {
     pub finished: bool,
     /// Held from the first thing that leaves until the outcome is recorded.
     pub left: Option<Busy>,
-    pub awaited: Option<Awaited>,
+    pub awaited: Option<PendingAck>,
     /// Whether the write itself, and not just a step before it, has been handed over.
     pub sending: bool,
-    pub queued_for: Option<LaneName>,
-    /// What [`Attempt::mention`] adds to an error.
+    pub queued_for: Option<LockName>,
+    /// What [`Attempt::add_error_field`] adds to an error.
     pub context: Map<String, Value>,
 }
 
@@ -97,26 +97,26 @@ impl Attempt {
     }
 
     /// Adds a field to any error that the call ends with from now on, a timeout included.
-    pub fn mention(&self, name: &str, value: impl Serialize) {
+    pub fn add_error_field(&self, name: &str, value: impl Serialize) {
         self.state.lock().context.insert(name.to_owned(), json!(value));
     }
 
     /// Waits for the turn of this request on one thing.
-    pub async fn lane(&self, kind: &'static str, key: &str) -> Result<Lane> {
+    pub async fn lock(&self, kind: &'static str, key: &str) -> Result<LockGuard> {
         let draft = self.draft();
-        let name = LaneName { server: draft.server.clone(), kind, key: key.to_owned() };
+        let name = LockName { server: draft.server.clone(), kind, key: key.to_owned() };
         self.state.lock().queued_for = Some(name.clone());
-        let lane = tokio::select! {
+        let lock = tokio::select! {
             biased;
-            lane = self.core().lanes.enter(name, &draft.id) => lane,
+            lock = self.core().locks.enter(name, &draft.id) => lock,
             why = self.interrupted() => Err(why),
         };
         self.state.lock().queued_for = None;
-        lane
+        lock
     }
 
     /// Journals the intent and syncs it, then runs `send`, which must do nothing until polled.
-    /// `note` is what `settle` will need; it outlasts the prompt, so it must not quote it.
+    /// `note` is what `reconcile` will need; it outlasts the prompt, so it must not quote it.
     ///
     /// An error from `send` without `outcome_unknown` is a promise that nothing happened.
     pub async fn send<T>(
@@ -180,7 +180,7 @@ impl Attempt {
     }
 
     async fn keep_daemon_up(&self) {
-        if !self.has_left() {
+        if !self.may_have_been_sent() {
             let busy = self.core().lifetime.busy(Work::Write).await;
             self.state.lock().left = Some(busy);
         }
@@ -209,7 +209,7 @@ impl Attempt {
         self.state.lock().in_doubt
     }
 
-    pub(super) fn has_left(&self) -> bool {
+    pub(super) fn may_have_been_sent(&self) -> bool {
         self.state.lock().left.is_some()
     }
 }

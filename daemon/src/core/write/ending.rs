@@ -3,7 +3,7 @@
 
 use super::{Attempt, Recorded};
 use crate::core::journal::Stage;
-use crate::core::locks::LaneName;
+use crate::core::locks::LockName;
 use crate::core::{Code, Error, Result};
 
 const REPEAT_TO_LEARN: &str = "It may have taken effect. Repeat the call with this request_id: \
@@ -20,7 +20,7 @@ impl Attempt {
         let why =
             self.withdrawn.run_until_cancelled(self.call.ended()).await.unwrap_or_else(withdrawn);
         match &self.state.lock().queued_for {
-            Some(LaneName { kind, key, .. }) if why.is(Code::Timeout) => Error::new(
+            Some(LockName { kind, key, .. }) if why.is(Code::Timeout) => Error::new(
                 Code::OperationLocked,
                 format!(
                     "Earlier writes to {kind} {key} did not finish in time, so this call sent nothing."
@@ -37,7 +37,7 @@ impl Attempt {
     ) -> Result<T> {
         let abandoned = async {
             let why = self.interrupted().await;
-            if self.has_left() { std::future::pending().await } else { why }
+            if self.may_have_been_sent() { std::future::pending().await } else { why }
         };
         tokio::select! {
             biased;
@@ -49,7 +49,7 @@ impl Attempt {
     /// Returns if the call ends while the write goes on without it.
     pub(super) async fn outlasted_call(&self) -> Error {
         let why = self.call.ended().await;
-        if self.has_left() { why.unknown_if(true) } else { std::future::pending().await }
+        if self.may_have_been_sent() { why.unknown_if(true) } else { std::future::pending().await }
     }
 
     /// What the caller gets.
@@ -70,7 +70,7 @@ impl Attempt {
         };
         let awaited = state.awaited.take().filter(|_| is_definite && state.seq.is_some());
         let ids = &self.core().writes.awaited;
-        self.call.leftovers.lock().awaited = awaited.map(|own| ids.hold_for_delivery(&own.id));
+        self.call.effects.lock().awaited = awaited.map(|own| ids.hold_for_delivery(&own.id));
         result
     }
 }

@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Attempt, Retry, Write, Writes};
 use crate::core::journal::{Draft, Entry, Journal, RequestId};
-use crate::core::locks::Lane;
+use crate::core::locks::LockGuard;
 use crate::core::{Call, Code, Error, Result};
 
 pub(super) const REQUEST_LANE: &str = "request";
@@ -17,33 +17,33 @@ pub(super) const REQUEST_LANE: &str = "request";
 /// The requests that a caller still waits on, each with a token for every such caller. A call that
 /// looks like one of these is a request of its own, not a retry.
 #[derive(Default)]
-pub(super) struct AwaitedIds(Mutex<HashMap<RequestId, Vec<CancellationToken>>>);
+pub(super) struct PendingAcks(Mutex<HashMap<RequestId, Vec<CancellationToken>>>);
 
 /// Counts as a caller who waits, until it is dropped or its call is cancelled. The retry may come
 /// right behind the cancellation, before the cancelled attempt has wound down.
-pub struct Awaited {
-    ids: &'static AwaitedIds,
+pub struct PendingAck {
+    ids: &'static PendingAcks,
     pub id: RequestId,
     gone: CancellationToken,
 }
 
-impl AwaitedIds {
-    pub fn hold(&'static self, id: &RequestId, call: &Call) -> Awaited {
+impl PendingAcks {
+    pub fn hold(&'static self, id: &RequestId, call: &Call) -> PendingAck {
         self.hold_until(id, call.cancellation.child_token())
     }
 
     /// For an answer on its way, which outlasts its call.
-    pub fn hold_for_delivery(&'static self, id: &RequestId) -> Awaited {
+    pub fn hold_for_delivery(&'static self, id: &RequestId) -> PendingAck {
         self.hold_until(id, CancellationToken::new())
     }
 
-    fn hold_until(&'static self, id: &RequestId, gone: CancellationToken) -> Awaited {
+    fn hold_until(&'static self, id: &RequestId, gone: CancellationToken) -> PendingAck {
         let id = id.lowercase();
         self.0.lock().entry(id.clone()).or_default().push(gone.clone());
-        Awaited { ids: self, id, gone }
+        PendingAck { ids: self, id, gone }
     }
 
-    fn claim(&'static self, id: &RequestId, call: &Call) -> Option<Awaited> {
+    fn claim(&'static self, id: &RequestId, call: &Call) -> Option<PendingAck> {
         self.is_free(id).then(|| self.hold(id, call))
     }
 
@@ -52,7 +52,7 @@ impl AwaitedIds {
     }
 }
 
-impl Drop for Awaited {
+impl Drop for PendingAck {
     fn drop(&mut self) {
         self.gone.cancel();
         let mut ids = self.ids.0.lock();
@@ -98,9 +98,9 @@ impl Writes {
 
 impl Attempt {
     /// Finds the request's entry and takes its lane, so that no other attempt runs beside this one.
-    pub(super) async fn identify<W: Write>(&self, write: &W) -> Result<Vec<Lane>> {
+    pub(super) async fn identify<W: Write>(&self, write: &W) -> Result<Vec<LockGuard>> {
         let (draft, journal) = (self.draft(), &self.core().journal);
-        let mut lanes = vec![self.request_lane(&draft.id).await?];
+        let mut locks = vec![self.request_lane(&draft.id).await?];
         let may_be_careless = match W::RETRY {
             Retry::Never => false,
             Retry::WithoutId => !self.id_was_given,
@@ -117,7 +117,7 @@ impl Attempt {
         }
         if let Some(earlier) = entry.as_ref().filter(|entry| entry.id != draft.id.lowercase()) {
             self.take_over(earlier);
-            lanes.push(self.request_lane(&earlier.id).await?);
+            locks.push(self.request_lane(&earlier.id).await?);
             entry = journal.find(Some(&draft.server), &earlier.id).await?;
         }
 
@@ -126,7 +126,7 @@ impl Attempt {
         state.in_doubt = is_same && entry.as_ref().is_some_and(|entry| entry.stage.is_in_doubt());
         match entry {
             Some(entry) if is_same => (state.seq, state.earlier) = (Some(entry.seq), Some(entry)),
-            Some(entry) if entry.stage.has_left() => {
+            Some(entry) if entry.stage.may_have_been_sent() => {
                 let message = format!(
                     "This request_id belongs to a {} call with other arguments.",
                     entry.tool
@@ -135,13 +135,13 @@ impl Attempt {
             }
             _ => {}
         }
-        Ok(lanes)
+        Ok(locks)
     }
 
     /// Whoever holds the lane is sending this very request, so giving up here leaves it in doubt.
-    async fn request_lane(&self, id: &RequestId) -> Result<Lane> {
+    async fn request_lane(&self, id: &RequestId) -> Result<LockGuard> {
         let key = id.lowercase();
-        self.lane(REQUEST_LANE, &key).await.map_err(|error| error.unknown_if(true))
+        self.lock(REQUEST_LANE, &key).await.map_err(|error| error.unknown_if(true))
     }
 
     async fn continue_one_of(
@@ -159,7 +159,7 @@ impl Attempt {
             if let Some(entry) = entry.filter(|entry| !entry.answered)
                 && !self.is_superseded(write, &entry).await
             {
-                self.state.lock().in_doubt = entry.stage.has_left();
+                self.state.lock().in_doubt = entry.stage.may_have_been_sent();
                 core.journal.add_alias(self.id(), &entry).await?;
                 self.take_over(&entry);
                 return Ok(Some(entry));
@@ -170,7 +170,7 @@ impl Attempt {
 
     /// If that cannot be found out, the call is taken for a retry, which does nothing twice.
     async fn is_superseded(&self, write: &impl Write, earlier: &Entry) -> bool {
-        if !earlier.stage.has_left() {
+        if !earlier.stage.may_have_been_sent() {
             return false;
         }
         self.unless_abandoned(write.is_superseded(earlier)).await.unwrap_or_else(|error| {
@@ -184,6 +184,6 @@ impl Attempt {
         let mut state = self.state.lock();
         state.draft = Arc::new(Draft { id: earlier.id.clone(), ..Draft::clone(&state.draft) });
         state.awaited = Some(self.core().writes.awaited.hold(&earlier.id, &self.call));
-        state.in_doubt = earlier.stage.has_left();
+        state.in_doubt = earlier.stage.may_have_been_sent();
     }
 }

@@ -22,7 +22,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use self::attempt::Attempt;
-pub use self::identity::Awaited;
+pub use self::identity::PendingAck;
 pub use self::run::recover;
 pub use self::withdrawal::Withdrawal;
 use super::clock::{self, Millis};
@@ -49,11 +49,11 @@ pub trait Write: Send + Sync + 'static {
     fn perform(&self, attempt: &Attempt) -> impl Future<Output = Result<Self::Output>> + Send;
 
     /// An earlier attempt left and got no answer. Finds out what came of it, by looking only.
-    fn settle(
+    fn reconcile(
         &self,
         _earlier: &Entry,
-    ) -> impl Future<Output = Result<Settled<Self::Output>>> + Send {
-        async { Ok(Settled::Unknown("Nothing shows whether it arrived.".into())) }
+    ) -> impl Future<Output = Result<Reconciled<Self::Output>>> + Send {
+        async { Ok(Reconciled::Unknown("Nothing shows whether it arrived.".into())) }
     }
 
     /// This call looks like a retry of `earlier`, which has left. True if something has reached the
@@ -104,7 +104,7 @@ pub enum Retry {
     WithFreshId,
 }
 
-pub enum Settled<T> {
+pub enum Reconciled<T> {
     Happened(T),
     /// It certainly had no effect, and cannot have one later.
     NeverHappened,
@@ -174,7 +174,7 @@ impl Call {
 #[derive(Default)]
 pub struct Writes {
     attempts: Mutex<Vec<Weak<Attempt>>>,
-    awaited: identity::AwaitedIds,
+    awaited: identity::PendingAcks,
 }
 
 impl Writes {

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::identity::REQUEST_LANE;
-use super::{Attempt, Recorded, Settled, Write};
+use super::{Attempt, Reconciled, Recorded, Write};
 use crate::core::journal::{Entry, Outcome, Stage};
-use crate::core::locks::LaneName;
+use crate::core::locks::LockName;
 use crate::core::{Code, Core, Error, Result};
 
 pub(super) async fn run<W: Write>(write: W, attempt: Arc<Attempt>) -> Result<Recorded<W::Output>> {
@@ -35,7 +35,7 @@ async fn see_through<W: Write>(write: &W, attempt: &Attempt) -> Result<(W::Outpu
         Some(entry) if entry.stage == Stage::Done && W::REPLAYS => {
             Some(journal.result(&entry).await.map_err(|error| error.unknown_if(true))?)
         }
-        Some(entry) if entry.stage.is_in_doubt() => settle(write, attempt, &entry).await?,
+        Some(entry) if entry.stage.is_in_doubt() => reconcile(write, attempt, &entry).await?,
         _ => None,
     };
     if let Some(output) = recorded {
@@ -58,26 +58,26 @@ async fn see_through<W: Write>(write: &W, attempt: &Attempt) -> Result<(W::Outpu
 }
 
 /// The earlier attempt's output if it happened, or `None` if the request is to be performed.
-async fn settle<W: Write>(
+async fn reconcile<W: Write>(
     write: &W,
     attempt: &Attempt,
     earlier: &Entry,
 ) -> Result<Option<W::Output>> {
     attempt.core().journal.touch(earlier.seq).await?;
-    match attempt.unless_abandoned(write.settle(earlier)).await? {
-        Settled::Happened(output) => {
+    match attempt.unless_abandoned(write.reconcile(earlier)).await? {
+        Reconciled::Happened(output) => {
             record(write, attempt, done::<W>(&output)).await;
             let mut state = attempt.state.lock();
             (state.in_doubt, state.earlier) =
                 (false, Some(Entry { stage: Stage::Done, ..earlier.clone() }));
             Ok(Some(output))
         }
-        Settled::NeverHappened => {
+        Reconciled::NeverHappened => {
             attempt.state.lock().in_doubt = false;
             Ok(None)
         }
-        Settled::SafeToRepeat => Ok(None),
-        Settled::Unknown(what_to_check) => {
+        Reconciled::SafeToRepeat => Ok(None),
+        Reconciled::Unknown(what_to_check) => {
             record(write, attempt, Outcome::Unknown(what_to_check.clone())).await;
             let message = "An earlier attempt at this request got no answer, and it is not safe to send it again.";
             Err(Error::new(Code::OutcomeUnknown, message).guide(what_to_check))
@@ -102,23 +102,23 @@ pub async fn recover<W: Write>(
     entry: &Entry,
 ) -> Result<Option<W::Output>> {
     let name =
-        LaneName { server: entry.server.clone(), kind: REQUEST_LANE, key: entry.id.to_string() };
-    let _lane = core.lanes.enter(name, &entry.id).await?;
+        LockName { server: entry.server.clone(), kind: REQUEST_LANE, key: entry.id.to_string() };
+    let _lock = core.locks.enter(name, &entry.id).await?;
     let current = core.journal.find(Some(&entry.server), &entry.id).await?;
     let Some(entry) = current.filter(|current| current.stage.is_in_doubt()) else {
         return Ok(None);
     };
 
-    let (outcome, output) = match write.settle(&entry).await {
-        Ok(Settled::Happened(output)) => (done::<W>(&output), Ok(Some(output))),
-        Ok(Settled::NeverHappened) => (Outcome::Failed("It never arrived.".into()), Ok(None)),
-        Ok(Settled::SafeToRepeat) => (
+    let (outcome, output) = match write.reconcile(&entry).await {
+        Ok(Reconciled::Happened(output)) => (done::<W>(&output), Ok(Some(output))),
+        Ok(Reconciled::NeverHappened) => (Outcome::Failed("It never arrived.".into()), Ok(None)),
+        Ok(Reconciled::SafeToRepeat) => (
             Outcome::Unknown(
                 "Nothing shows that it was carried out. Repeating the call is safe.".into(),
             ),
             Ok(None),
         ),
-        Ok(Settled::Unknown(what_to_check)) => (Outcome::Unknown(what_to_check), Ok(None)),
+        Ok(Reconciled::Unknown(what_to_check)) => (Outcome::Unknown(what_to_check), Ok(None)),
         Err(error) => (
             Outcome::Unknown(format!("It could not be looked up: {}.", reason(&error))),
             Err(error),

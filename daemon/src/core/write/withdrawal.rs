@@ -49,7 +49,7 @@ impl Attempt {
             self.withdrawn.cancel();
             // This attempt will send nothing, but another at the same request may have.
             let follows_another =
-                state.queued_for.as_ref().is_some_and(|lane| lane.kind == REQUEST_LANE);
+                state.queued_for.as_ref().is_some_and(|lock| lock.kind == REQUEST_LANE);
             match state.in_doubt || follows_another {
                 true => withdrawal.in_flight.push(state.draft.id.clone()),
                 false => withdrawal.withdrawn.push(state.draft.id.clone()),

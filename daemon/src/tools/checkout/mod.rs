@@ -23,7 +23,7 @@ use strum::{EnumMessage, IntoStaticStr, VariantArray};
 use self::report::{Output, PATHS_IN_RESULT};
 use self::sandbox::{Fetched, Sandbox, Tell};
 use self::worktree::{Repository, Source, Step};
-use crate::backends::cloudroom::Room;
+use crate::backends::cloudroom::CloudroomSession;
 use crate::backends::cloudroom::names::ThreadId;
 use crate::core::write::{Attempt, Recorded, Request};
 use crate::core::{Call, Code, Error, Result, Write};
@@ -54,13 +54,17 @@ pub struct Input {
 }
 
 struct Checkout {
-    room: Arc<Room>,
+    session: Arc<CloudroomSession>,
     thread: ThreadId,
 }
 
-pub async fn checkout(room: Arc<Room>, call: Call, input: Input) -> Result<Recorded<Output>> {
+pub async fn checkout(
+    session: Arc<CloudroomSession>,
+    call: Call,
+    input: Input,
+) -> Result<Recorded<Output>> {
     let call = call.patience.map_or(call.clone(), |patience| call.with_timeout(patience));
-    let result = call.write(Checkout { room, thread: input.thread_id }).await;
+    let result = call.write(Checkout { session, thread: input.thread_id }).await;
     result.map_err(|error| match error.is(Code::Timeout) {
         true => error.guide("Call again. If the fetch is too slow, `roomd checkout` waits longer."),
         false => error,
@@ -75,17 +79,17 @@ impl Write for Checkout {
 
     /// Its server is git: nothing is written to the thread in Cloudroom.
     fn request(&self) -> Request {
-        let arguments = json!({ "cloudroom": self.room.server.name() });
+        let arguments = json!({ "cloudroom": self.session.server.name() });
         Request { id: None, server: "git".into(), target: Some(self.thread.to_string()), arguments }
     }
 
     async fn perform(&self, attempt: &Attempt) -> Result<Output> {
         let (thread, caller) = (&self.thread, &attempt.call.caller);
         let (sandbox, repository) =
-            tokio::join!(Sandbox::read(&self.room, thread), Repository::of(caller));
+            tokio::join!(Sandbox::read(&self.session, thread), Repository::of(caller));
         let sandbox = sandbox?;
         let mut repository = repository.map_err(|error| sandbox.suggest_clone(error))?;
-        let _lane = attempt.lane("repository", &repository.common.to_string_lossy()).await?;
+        let _lock = attempt.lock("repository", &repository.common.to_string_lossy()).await?;
         // A checkout that was ahead in the lane may have claimed a branch.
         repository.git.read_config().await?;
 

@@ -16,7 +16,7 @@ const SUBMODULE: &str = "160000";
 /// Past this many links at risky places, they count without being followed.
 const LINKS_FOLLOWED: usize = 64;
 
-pub struct Survey {
+pub struct RiskScan {
     /// By kind, then by path.
     pub risks: Vec<Risk>,
     pub build_files: Vec<String>,
@@ -38,7 +38,7 @@ struct Link {
 }
 
 /// `root` is the top of the person's working tree.
-pub async fn of(git: &Git, root: &Path, commit: &str) -> Result<Survey> {
+pub async fn of(git: &Git, root: &Path, commit: &str) -> Result<RiskScan> {
     let (bases, links) = tokio::try_join!(bases(git, commit), links(git, commit))?;
     let Bases { fork, head } = bases;
     let (mut changes, diffstat) =
@@ -78,7 +78,7 @@ pub async fn of(git: &Git, root: &Path, commit: &str) -> Result<Survey> {
         risks.extend(kind.map(|kind| Risk { kind, path }));
     }
     risks.sort();
-    Ok(Survey { risks, build_files, diffstat })
+    Ok(RiskScan { risks, build_files, diffstat })
 }
 
 struct Bases {

@@ -6,7 +6,7 @@ use super::git::Git;
 use super::{CheckoutCode, remote};
 use crate::backends::cloudroom::names::{Branch, GithubRepo, ThreadId};
 use crate::backends::cloudroom::work::{self, Position, Work};
-use crate::backends::cloudroom::{Code, Room};
+use crate::backends::cloudroom::{CloudroomSession, Code};
 use crate::checked_text;
 use crate::core::input::keep_if;
 use crate::core::{Error, Result};
@@ -44,10 +44,10 @@ pub struct Tell {
 }
 
 impl<'a> Sandbox<'a> {
-    pub async fn read(room: &Room, thread: &'a ThreadId) -> Result<Self> {
-        let (shown, home) = room.inspect(thread).await?;
+    pub async fn read(session: &CloudroomSession, thread: &'a ThreadId) -> Result<Self> {
+        let (details, home) = session.inspect(thread).await?;
         let repo = home.github_repo.ok_or_else(work::no_repository)?;
-        let (Position { branch, head }, work) = position(room, thread).await?;
+        let (Position { branch, head }, work) = position(session, thread).await?;
         let has_uncommitted = work.as_ref().is_some_and(|work| work.uncommitted.is_some());
         let base = work.and_then(|work| usable_branch(&work.base));
         let Some(head) = head.and_then(|head| head.parse().ok()) else {
@@ -63,7 +63,7 @@ impl<'a> Sandbox<'a> {
             let tell = Tell { thread_id: thread.clone(), prompt: prompt.to_owned() };
             return Err(tell.mends(CheckoutCode::BranchUnusable, message));
         };
-        Ok(Self { thread, repo, branch, head, base, has_uncommitted, is_awake: shown.is_awake() })
+        Ok(Self { thread, repo, branch, head, base, has_uncommitted, is_awake: details.is_awake() })
     }
 
     pub async fn fetch(&self, git: &Git) -> Result<Fetched> {
@@ -132,13 +132,16 @@ fn usable_branch(name: &str) -> Option<Branch> {
 }
 
 /// Of a sleeping sandbox, Cloudroom may remember the position and not the rest of the work.
-async fn position(room: &Room, thread: &ThreadId) -> Result<(Position, Option<Work>)> {
-    match work::read(&*room.transport, thread).await {
+async fn position(
+    session: &CloudroomSession,
+    thread: &ThreadId,
+) -> Result<(Position, Option<Work>)> {
+    match work::read(&*session.transport, thread).await {
         Ok(work) => {
             Ok((Position { branch: work.branch.clone(), head: work.head.clone() }, Some(work)))
         }
         Err(error) if error.is(Code::GitUnavailable) => {
-            let position = room.transport.position(thread).await.unwrap_or_default();
+            let position = session.transport.position(thread).await.unwrap_or_default();
             Ok((position.ok_or(error)?, None))
         }
         Err(error) => Err(error),

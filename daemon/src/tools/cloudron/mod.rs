@@ -25,7 +25,7 @@ use crate::backends::cloudron::settings::Config;
 use crate::core::Effect::{Destructive, Read, Wait, Write};
 use crate::core::error::{CodeRow, codes};
 use crate::core::settings::{BadSetting, Variable};
-use crate::core::toolset::{Check, Offer, Skill};
+use crate::core::toolset::{BoundToolset, Check, Skill};
 use crate::core::{Caller, Tool, Toolset};
 
 const INSTRUCTIONS: &str = "The cloudron_* tools operate a Cloudron server. Name an app by id or \
@@ -78,7 +78,7 @@ impl Toolset for Cloudron {
         codes::<error::Failure>()
     }
 
-    fn connect(&self, caller: &Arc<Caller>) -> Result<Offer, BadSetting> {
+    fn connect(&self, caller: &Arc<Caller>) -> Result<BoundToolset, BadSetting> {
         let config = Config::read(caller.settings(), &caller.directory)?;
         let read_only = config.read_only;
         let client = Arc::new(Client::new(caller.core, config));
@@ -86,7 +86,7 @@ impl Toolset for Cloudron {
             tokio::spawn(greet(client.clone()));
         }
         let tools = TOOLS.iter().filter(|tool| !read_only || tool.spec.effect.is_read_only());
-        Ok(Offer::new(client, tools, INSTRUCTIONS))
+        Ok(BoundToolset::new(client, tools, INSTRUCTIONS))
     }
 
     fn skill(&self) -> Option<Skill> {

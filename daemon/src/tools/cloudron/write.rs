@@ -13,7 +13,7 @@ use serde_json::json;
 use super::{apps, domains, users};
 use crate::backends::cloudron::client::Client;
 use crate::core::journal::{Entry, Filter, RequestId, Stage};
-use crate::core::write::{self, Attempt, Request, Settled};
+use crate::core::write::{self, Attempt, Reconciled, Request};
 use crate::core::{Code, Error, Result, Write};
 
 /// A tool's input, and the server to make it so on.
@@ -42,8 +42,8 @@ impl<I: Serialize> On<I> {
 }
 
 /// For a write that leaves no mark of its own.
-pub fn untraceable<T>(what_to_check: &str) -> Result<Settled<T>> {
-    Ok(Settled::Unknown(format!(
+pub fn untraceable<T>(what_to_check: &str) -> Result<Reconciled<T>> {
+    Ok(Reconciled::Unknown(format!(
         "Cloudron keeps no record of who asked for a task. {what_to_check} To do it again \
          regardless, call with a new request_id."
     )))

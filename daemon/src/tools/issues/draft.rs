@@ -39,12 +39,12 @@ pub struct Draft {
 
 pub(super) async fn draft(tracker: Arc<Tracker>, call: Call, input: Input) -> Result<Draft> {
     let mut repo = input.repo;
-    tracker.room.allow_repo(&repo)?;
+    tracker.session.allow_repo(&repo)?;
     let Text { title, body, stripped } = Text::check(&input.title, &input.body).await?;
     let mut can_start_why = CanStart::Off;
     if tracker.start_repos.contains(&repo) {
         let gh = Gh { caller: &call.caller, repo: &repo };
-        match gh.repository(&tracker.room).await {
+        match gh.repository(&tracker.session).await {
             Ok(repository) => {
                 can_start_why = tracker.can_start(&repository);
                 repo = repository.full_name;

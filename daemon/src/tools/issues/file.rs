@@ -17,7 +17,7 @@ use crate::backends::github::{self, Gh};
 use crate::core::consent::{Checkbox, Question};
 use crate::core::journal::{Entry, RequestId};
 use crate::core::view::{self, Render, Tone, View};
-use crate::core::write::{Attempt, Recorded, Request, Settled};
+use crate::core::write::{Attempt, Reconciled, Recorded, Request};
 use crate::core::{Call, Caller, Code, Error, Result, Write};
 use crate::words;
 
@@ -79,7 +79,7 @@ pub(super) async fn file(
     input: Input,
 ) -> Result<Recorded<Output>> {
     let Input { repo, title, body, request_id } = input;
-    tracker.room.allow_repo(&repo)?;
+    tracker.session.allow_repo(&repo)?;
     let text = Text::check(&title, &body).await?;
     let write = File {
         tracker: tracker.clone(),
@@ -170,7 +170,7 @@ impl Write for File {
 
     async fn perform(&self, attempt: &Attempt) -> Result<Filed> {
         // This also keeps the person from being asked about something that gh could not do.
-        let repository = self.gh().repository(&self.tracker.room).await?;
+        let repository = self.gh().repository(&self.tracker.session).await?;
         let can_start = self.tracker.can_start(&repository);
         let repo = repository.full_name;
         let approval = attempt.consent(self.question(&repo, can_start)).await?;
@@ -183,8 +183,8 @@ impl Write for File {
     }
 
     /// GitHub has no keys of its own, so an issue that is not found is never sent again.
-    async fn settle(&self, earlier: &Entry) -> Result<Settled<Filed>> {
-        let repo = self.gh().repository(&self.tracker.room).await?.full_name;
+    async fn reconcile(&self, earlier: &Entry) -> Result<Reconciled<Filed>> {
+        let repo = self.gh().repository(&self.tracker.session).await?.full_name;
         let gh = Gh { caller: &self.caller, repo: &repo };
         let recent = gh.issues_since(earlier.created_at - CLOCK_SKEW_MS).await?;
         let marker = marker(&earlier.id);
@@ -194,9 +194,9 @@ impl Write for File {
         Ok(match recent.iter().rfind(has_marker) {
             Some(issue) => {
                 let start = serde_json::from_value(earlier.note.clone()).unwrap_or_default();
-                Settled::Happened(Filed { repo: Some(repo), number: issue.number, start })
+                Reconciled::Happened(Filed { repo: Some(repo), number: issue.number, start })
             }
-            None => Settled::Unknown(format!(
+            None => Reconciled::Unknown(format!(
                 "Look at https://{}/{repo}/issues. Only if it is not there, file it under a new request_id.",
                 github::HOST,
             )),
@@ -204,7 +204,7 @@ impl Write for File {
     }
 
     async fn replay(&self, recorded: &Filed, _: &Attempt) -> Result<()> {
-        self.tracker.room.allow_repo(recorded.repo.as_ref().unwrap_or(&self.repo))
+        self.tracker.session.allow_repo(recorded.repo.as_ref().unwrap_or(&self.repo))
     }
 }
 

@@ -12,7 +12,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use strum::{EnumMessage, IntoStaticStr, VariantArray};
 
-use crate::backends::cloudroom::Room;
+use crate::backends::cloudroom::CloudroomSession;
 use crate::backends::cloudroom::names::GithubRepo;
 use crate::backends::github;
 use crate::checked_text;
@@ -20,7 +20,7 @@ use crate::core::error::{CodeRow, codes};
 use crate::core::input::keep_if;
 use crate::core::settings::{BadSetting, Variable};
 use crate::core::tool::Session;
-use crate::core::toolset::{Check, Offer};
+use crate::core::toolset::{BoundToolset, Check};
 use crate::core::{Caller, Effect, Tool, Toolset};
 
 const START_REPOS: Variable = Variable::new(
@@ -59,14 +59,14 @@ pub struct Issues;
 
 /// One connection's settings.
 struct Tracker {
-    room: Arc<Room>,
+    session: Arc<CloudroomSession>,
     start_repos: Vec<GithubRepo>,
     start_label: Option<Label>,
 }
 
 impl Session for Tracker {
     fn timeout(&self) -> Duration {
-        self.room.timeout()
+        self.session.timeout()
     }
 }
 
@@ -84,13 +84,13 @@ impl Toolset for Issues {
         codes::<IssueCode>()
     }
 
-    fn connect(&self, caller: &Arc<Caller>) -> Result<Offer, BadSetting> {
+    fn connect(&self, caller: &Arc<Caller>) -> Result<BoundToolset, BadSetting> {
         let tracker = Tracker {
-            room: Room::connect(caller)?,
+            session: CloudroomSession::connect(caller)?,
             start_repos: caller.settings().list(START_REPOS)?,
             start_label: caller.settings().optional(START_LABEL)?,
         };
-        Ok(Offer::new(Arc::new(tracker), &*TOOLS, ""))
+        Ok(BoundToolset::new(Arc::new(tracker), &*TOOLS, ""))
     }
 
     async fn checks(&self, caller: &Arc<Caller>) -> Vec<Check> {

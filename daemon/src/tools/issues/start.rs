@@ -8,16 +8,16 @@ use uuid::Uuid;
 
 use super::file::Issue;
 use super::{Label, Tracker};
-use crate::backends::cloudroom::Room;
+use crate::backends::cloudroom::CloudroomSession;
 use crate::backends::cloudroom::names::{Branch, GithubRepo, Model, Provider, ReasoningLevel};
 use crate::backends::github::{self, Gh, Repository};
 use crate::core::clock::{self, Millis};
 use crate::core::consent::{self, Question};
 use crate::core::journal::{Entry, RequestId};
 use crate::core::view::{self, Render, View};
-use crate::core::write::{Attempt, Recorded, Request, Retry, Settled};
+use crate::core::write::{Attempt, Reconciled, Recorded, Request, Retry};
 use crate::core::{Call, Caller, Code, Error, Result, Write};
-use crate::tools::threads::spawn::{self, Spawn, Spawned};
+use crate::tools::threads::spawn::{self, Spawn, SpawnOutput};
 use crate::words;
 
 const THREAD_TITLE_CHARS: usize = 150;
@@ -57,11 +57,11 @@ pub struct Agreed {
 #[serde(rename_all = "snake_case")]
 pub enum Started {
     Label(Label),
-    Thread(Box<Recorded<Spawned>>),
+    Thread(Box<Recorded<SpawnOutput>>),
 }
 
 struct AddLabel {
-    room: Arc<Room>,
+    session: Arc<CloudroomSession>,
     caller: Arc<Caller>,
     id: RequestId,
     repo: GithubRepo,
@@ -91,11 +91,11 @@ impl Tracker {
     }
 
     pub fn way_to_start(&self) -> Way {
-        let defaults = &self.room.settings;
+        let defaults = &self.session.settings;
         match &self.start_label {
             Some(label) => Way::Label(label.clone()),
             None => Way::Thread {
-                server: self.room.server.name().to_owned(),
+                server: self.session.server.name().to_owned(),
                 provider: defaults.provider.clone(),
                 model: defaults.model.clone(),
                 reasoning_level: defaults.reasoning_level,
@@ -148,7 +148,7 @@ impl Agreed {
         match &self.way {
             Way::Label(label) => {
                 let write = AddLabel {
-                    room: tracker.room.clone(),
+                    session: tracker.session.clone(),
                     caller: call.caller.clone(),
                     id,
                     repo,
@@ -159,7 +159,7 @@ impl Agreed {
                 Ok(call.write(write).await?.map(|()| Started::Label(label.clone())))
             }
             // Request ids are kept by server, so another one would start a second thread.
-            Way::Thread { server, .. } if server != tracker.room.server.name() => {
+            Way::Thread { server, .. } if server != tracker.session.server.name() => {
                 let message = format!(
                     "It was agreed for the Cloudroom at {server}, so only an agent there can see to it."
                 );
@@ -178,7 +178,7 @@ impl Agreed {
                     model: Some(model.clone()),
                     reasoning_level: Some(*reasoning_level),
                 };
-                let spawn = Spawn::as_shown(Arc::clone(&tracker.room), input, !is_agreed)?;
+                let spawn = Spawn::as_shown(Arc::clone(&tracker.session), input, !is_agreed)?;
                 let spawned = spawn.run(call).await?;
                 let (request_id, replayed) = (spawned.request_id.clone(), spawned.replayed);
                 let first_made_at = spawned.first_made_at;
@@ -222,7 +222,7 @@ impl Write for AddLabel {
     async fn perform(&self, attempt: &Attempt) -> Result<()> {
         let Self { number, label, .. } = self;
         // It may have moved since the issue was filed.
-        let repo = self.gh().repository(&self.room).await?.full_name;
+        let repo = self.gh().repository(&self.session).await?.full_name;
         if !self.is_agreed {
             let view = View::new()
                 .heading("Start work on this issue?")
@@ -234,9 +234,9 @@ impl Write for AddLabel {
         attempt.send((), gh.add_label(*number, label)).await
     }
 
-    async fn settle(&self, _earlier: &Entry) -> Result<Settled<()>> {
+    async fn reconcile(&self, _earlier: &Entry) -> Result<Reconciled<()>> {
         let has_happened = self.gh().was_labelled(self.number, &self.label).await?;
-        Ok(if has_happened { Settled::Happened(()) } else { Settled::SafeToRepeat })
+        Ok(if has_happened { Reconciled::Happened(()) } else { Reconciled::SafeToRepeat })
     }
 }
 

@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep_until};
 
 use crate::backends::cloudroom::mirror::cache::{Entry, Query};
 use crate::backends::cloudroom::names::ThreadId;
-use crate::backends::cloudroom::{Code, Room, is_gone};
+use crate::backends::cloudroom::{CloudroomSession, Code, is_gone};
 use crate::core::Result;
 
 /// A search or a filter first reads this many of the newest threads, unless it is to read all.
@@ -26,7 +26,7 @@ pub struct Page {
 }
 
 struct CatchUp<'a> {
-    room: &'a Room,
+    session: &'a CloudroomSession,
     deadline: Instant,
     /// The threads whose state this call has read.
     current: HashSet<String>,
@@ -36,10 +36,14 @@ struct CatchUp<'a> {
 }
 
 /// The page as it is now. Its last entry only shows that there are more, so it is not read.
-pub async fn current_page(room: &Room, query: &Query, reads_all: bool) -> Result<Page> {
-    let (server, cache) = (room.server, room.server.cache());
+pub async fn current_page(
+    session: &CloudroomSession,
+    query: &Query,
+    reads_all: bool,
+) -> Result<Page> {
+    let (server, cache) = (session.server, session.server.cache());
     let mut catch_up = CatchUp {
-        room,
+        session,
         deadline: Instant::now() + TIME,
         current: HashSet::new(),
         whole: HashSet::new(),
@@ -65,7 +69,7 @@ pub async fn current_page(room: &Room, query: &Query, reads_all: bool) -> Result
         if !catch_up.read_states(shown).await {
             break;
         }
-        moved.extend(moved_before_cursor(room, query, shown).await?);
+        moved.extend(moved_before_cursor(session, query, shown).await?);
         entries = cache.list(query.clone()).await?;
     }
     entries.splice(0..0, moved);
@@ -81,11 +85,15 @@ pub async fn current_page(room: &Room, query: &Query, reads_all: bool) -> Result
 
 /// A thread's events may show that it belongs on an earlier page, which has been given out without
 /// it. So it goes at the top of this one.
-async fn moved_before_cursor(room: &Room, query: &Query, read: &[Entry]) -> Result<Vec<Entry>> {
+async fn moved_before_cursor(
+    session: &CloudroomSession,
+    query: &Query,
+    read: &[Entry],
+) -> Result<Vec<Entry>> {
     let Some(cursor) = query.after else { return Ok(Vec::new()) };
     let mut moved = Vec::new();
     for id in read.iter().filter(|entry| entry.is_behind).filter_map(thread_id) {
-        if let Some(entry) = room.server.cache().entry(id).await?
+        if let Some(entry) = session.server.cache().entry(id).await?
             && entry.place <= cursor
             && query.covers_project(&entry.project_id)
             && query.state.is_none_or(|state| state == entry.state)
@@ -104,14 +112,19 @@ impl CatchUp<'_> {
 
     /// False if there was nothing to read, or no time left.
     async fn read_states(&mut self, entries: &[Entry]) -> bool {
-        let room = self.room;
+        let session = self.session;
         let due: Vec<ThreadId> =
             entries.iter().filter(|entry| self.is_due(entry)).filter_map(thread_id).collect();
         if due.is_empty() || Instant::now() >= self.deadline {
             return false;
         }
         let read = |id: ThreadId| async move {
-            room.server.follow(&id, false).mend_entry(&*room.transport).await.map(|()| true)
+            session
+                .server
+                .follow(&id, false)
+                .refresh_entry(&*session.transport)
+                .await
+                .map(|()| true)
         };
         let done = self.read_each(due, read).await;
         self.current.extend(done);
@@ -119,16 +132,16 @@ impl CatchUp<'_> {
     }
 
     async fn read_histories(&mut self, entries: &[Entry]) {
-        let room = self.room;
+        let session = self.session;
         let is_due = |entry: &&Entry| {
             if entry.is_behind { self.current.contains(&entry.thread_id) } else { entry.is_partial }
         };
         let due = entries.iter().filter(is_due).filter_map(thread_id).collect();
         let read = |id: ThreadId| async move {
-            let Some(followed) = room.server.recall(&id).await else { return Ok(false) };
-            followed.refill_cache(&*room.transport).await?;
+            let Some(tracked) = session.server.recall(&id).await else { return Ok(false) };
+            tracked.refill_cache(&*session.transport).await?;
             loop {
-                match followed.read_older(&*room.transport).await? {
+                match tracked.read_older(&*session.transport).await? {
                     None => return Ok(true),
                     Some(true) => {}
                     // The cache has no room for more.

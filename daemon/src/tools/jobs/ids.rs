@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::gaps::Gaps;
 use crate::backends::cloudroom::names::ThreadId;
-use crate::backends::cloudroom::{Room, is_gone, is_outage};
+use crate::backends::cloudroom::{CloudroomSession, is_gone, is_outage};
 use crate::core::journal::{Filter, RequestId};
 use crate::core::view::{self, Render, View, inert};
 use crate::core::{self, Call, Error, Result};
@@ -53,22 +53,26 @@ pub struct WholeId {
     pub id: String,
 }
 
-pub async fn complete(room: Arc<Room>, call: Call, input: Input) -> Result<Completed> {
-    room.server.cache().consistently(|| complete_all(&room, &call, &input)).await
+pub async fn complete(
+    session: Arc<CloudroomSession>,
+    call: Call,
+    input: Input,
+) -> Result<Completed> {
+    session.server.cache().consistently(|| complete_all(&session, &call, &input)).await
 }
 
-async fn complete_all(room: &Room, call: &Call, input: &Input) -> Result<Completed> {
+async fn complete_all(session: &CloudroomSession, call: &Call, input: &Input) -> Result<Completed> {
     let (mut ids, mut gaps) = (Vec::new(), Gaps::default());
     for typed in &input.ids {
         let typed = typed.trim();
         let typed = typed.strip_prefix("@thread:").unwrap_or(typed);
-        ids.push(Search { room, call, kinds: &input.kinds, typed }.run(&mut gaps).await?);
+        ids.push(Search { session, call, kinds: &input.kinds, typed }.run(&mut gaps).await?);
     }
     Ok(Completed { ids, gaps })
 }
 
 struct Search<'a> {
-    room: &'a Room,
+    session: &'a CloudroomSession,
     call: &'a Call,
     kinds: &'a [Kind],
     typed: &'a str,
@@ -121,10 +125,10 @@ impl Search<'_> {
     /// cache has to do only if Cloudroom cannot be read.
     async fn threads(&self, gaps: &mut Gaps) -> Result<Vec<WholeId>> {
         let Some(start) = self.as_thread() else { return Ok(Vec::new()) };
-        let server = self.room.server;
+        let server = self.session.server;
         // One outage is waited for once, however many ids there are.
         if !gaps.stale {
-            match server.unless_slow(server.refresh_list(&self.room.transport)).await {
+            match server.unless_slow(server.refresh_list(&self.session.transport)).await {
                 Err(down) if is_outage(&down) => gaps.note_outage(&down),
                 refreshed => refreshed?,
             }
@@ -135,7 +139,7 @@ impl Search<'_> {
     }
 
     async fn requests_and_tasks(&self) -> Result<Vec<WholeId>> {
-        let server = self.room.server;
+        let server = self.session.server;
         let mut found = Vec::new();
         let mut add = |kind, id| found.push(WholeId { kind, id });
         if self.kinds.contains(&Kind::Request) {
@@ -174,7 +178,7 @@ impl Search<'_> {
             )),
         };
         let Some(id) = self.as_thread() else { return Err(unknown) };
-        match self.room.show(&id).await {
+        match self.session.show(&id).await {
             Err(error) if is_gone(&error) => Err(unknown),
             shown => shown.map(|_| WholeId { kind: Kind::Thread, id: id.to_string() }),
         }

@@ -10,9 +10,9 @@ use serde::{Deserialize, Serialize};
 use super::catch_up::{self, Page};
 use super::gaps::Gaps;
 use crate::backends::cloudroom::mirror::Repos;
-use crate::backends::cloudroom::mirror::cache::{Entry, Place, Query};
+use crate::backends::cloudroom::mirror::cache::{Entry, Query, SortKey};
 use crate::backends::cloudroom::names::{GithubRepo, PERSONAL_PROJECT, ProjectId};
-use crate::backends::cloudroom::{Home, Room, is_outage};
+use crate::backends::cloudroom::{CloudroomSession, ProjectRef, is_outage};
 use crate::core::clock::Millis;
 use crate::core::view::{self, Line, RESULT_BYTES, Render, View, inert};
 use crate::core::{Call, Error, Result};
@@ -43,7 +43,7 @@ pub struct Input {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Listed {
+pub struct ListOutput {
     pub next_cursor: Option<String>,
     #[serde(flatten)]
     pub gaps: Gaps,
@@ -61,23 +61,23 @@ pub struct Row {
     github_repo: Option<GithubRepo>,
     updated_at: Millis,
     #[serde(skip)]
-    place: Place,
+    place: SortKey,
 }
 
-pub async fn list(room: Arc<Room>, call: Call, input: Input) -> Result<Listed> {
-    room.server.cache().consistently(|| read(&room, &call, input.clone())).await
+pub async fn list(session: Arc<CloudroomSession>, call: Call, input: Input) -> Result<ListOutput> {
+    session.server.cache().consistently(|| read(&session, &call, input.clone())).await
 }
 
-async fn read(room: &Room, call: &Call, input: Input) -> Result<Listed> {
+async fn read(session: &CloudroomSession, call: &Call, input: Input) -> Result<ListOutput> {
     let words = search_words(input.query)?;
     let after = parse_cursor(input.cursor.as_deref())?;
-    input.github_repo.iter().try_for_each(|repo| room.allow_repo(repo))?;
+    input.github_repo.iter().try_for_each(|repo| session.allow_repo(repo))?;
 
-    let (repos, outage) = refresh(room).await?;
+    let (repos, outage) = refresh(session).await?;
     let limit = input.limit.unwrap_or(20);
     let query = Query {
-        server: Some(room.server.name().to_owned()),
-        projects: visible_projects(room, call, &repos, input.github_repo.as_ref()),
+        server: Some(session.server.name().to_owned()),
+        projects: visible_projects(session, call, &repos, input.github_repo.as_ref()),
         state: input.state,
         words,
         after,
@@ -86,15 +86,15 @@ async fn read(room: &Room, call: &Call, input: Input) -> Result<Listed> {
     let reads_all = input.read_all.unwrap_or(false);
     let mut gaps = Gaps::default();
     let page = match &outage {
-        None => catch_up::current_page(room, &query, reads_all).await?,
+        None => catch_up::current_page(session, &query, reads_all).await?,
         Some(outage) => {
-            let page = cached_page(room, &query).await?;
+            let page = cached_page(session, &query).await?;
             gaps.note_outage(outage);
             gaps.as_of = page.entries.iter().map(|entry| entry.as_of).max();
             page
         }
     };
-    gaps.skipped_threads = room.server.skipped_threads() + page.skipped;
+    gaps.skipped_threads = session.server.skipped_threads() + page.skipped;
     gaps.unread_threads = page.unread;
     if page.unread > 0 {
         let needs_all = query.needs_events() && !reads_all;
@@ -114,7 +114,7 @@ async fn read(room: &Room, call: &Call, input: Input) -> Result<Listed> {
         }
     }
     if let Some(outage) = outage.as_ref().filter(|_| rows.is_empty())
-        && room.server.cache().newest(room.server.name(), 1).await?.is_empty()
+        && session.server.cache().newest(session.server.name(), 1).await?.is_empty()
     {
         return Err(outage.clone());
     }
@@ -129,11 +129,11 @@ async fn read(room: &Room, call: &Call, input: Input) -> Result<Listed> {
     let next_cursor =
         rows[..shown].last().filter(|_| shown < rows.len()).map(|last| last.place.to_string());
     rows.truncate(shown);
-    Ok(Listed { next_cursor, gaps, threads: rows })
+    Ok(ListOutput { next_cursor, gaps, threads: rows })
 }
 
-async fn cached_page(room: &Room, query: &Query) -> Result<Page> {
-    let cache = room.server.cache();
+async fn cached_page(session: &CloudroomSession, query: &Query) -> Result<Page> {
+    let cache = session.server.cache();
     let entries = cache.list(query.clone()).await?;
     let mut unread = 0;
     if query.needs_events() {
@@ -160,13 +160,13 @@ pub(super) fn search_words(query: Option<String>) -> Result<Option<String>> {
     }
 }
 
-pub(super) fn parse_cursor(cursor: Option<&str>) -> Result<Option<Place>> {
+pub(super) fn parse_cursor(cursor: Option<&str>) -> Result<Option<SortKey>> {
     cursor.map(str::parse).transpose().map_err(|rule| Error::invalid("cursor", rule))
 }
 
 /// The projects, and the error if Cloudroom cannot be read and the cache has to do.
-async fn refresh(room: &Room) -> Result<(Repos, Option<Error>)> {
-    let (server, transport) = (room.server, &room.transport);
+async fn refresh(session: &CloudroomSession) -> Result<(Repos, Option<Error>)> {
+    let (server, transport) = (session.server, &session.transport);
     let read = server.refresh_list(transport).and_then(|()| server.repos(&**transport));
     match server.unless_slow(read).await {
         Err(down) if is_outage(&down) => Ok((server.last_known_repos().await?, Some(down))),
@@ -176,7 +176,7 @@ async fn refresh(room: &Room) -> Result<(Repos, Option<Error>)> {
 
 /// `None` for all of them.
 fn visible_projects(
-    room: &Room,
+    session: &CloudroomSession,
     call: &Call,
     repos: &Repos,
     only: Option<&GithubRepo>,
@@ -185,8 +185,8 @@ fn visible_projects(
         return None;
     }
     let is_visible = |(project, repo): &(&ProjectId, &Option<GithubRepo>)| {
-        let home = Home { project_id: (*project).clone(), github_repo: (*repo).clone() };
-        only.is_none_or(|only| repo.as_ref() == Some(only)) && room.allow(&home).is_ok()
+        let home = ProjectRef { project_id: (*project).clone(), github_repo: (*repo).clone() };
+        only.is_none_or(|only| repo.as_ref() == Some(only)) && session.allow(&home).is_ok()
     };
     let projects = repos.iter().filter(is_visible).map(|(project, _)| project.to_string());
     Some(projects.chain(only.is_none().then(|| PERSONAL_PROJECT.to_owned())).collect())
@@ -207,18 +207,18 @@ impl Row {
     }
 
     /// `None` if the query leaves it out.
-    fn of_job(Job { id, title, updated_at, standing }: Job, query: &Query) -> Option<Self> {
-        let place = Place::of(standing.state, updated_at, &id);
+    fn of_job(Job { id, title, updated_at, status }: Job, query: &Query) -> Option<Self> {
+        let place = SortKey::of(status.state, updated_at, &id);
         let lowered = title.as_deref().unwrap_or_default().to_lowercase();
         let mut words = query.words.iter().flat_map(|words| words.split_whitespace());
-        let is_wanted = query.state.is_none_or(|state| state == standing.state)
+        let is_wanted = query.state.is_none_or(|state| state == status.state)
             && Some(place) > query.after
             && words.all(|word| lowered.contains(&word.to_lowercase()));
         let title = title.map(|title| inert::excerpt(&title, TITLE_CHARS).into());
         is_wanted.then_some(Self {
             thread_id: None,
             task_id: Some(id),
-            state: standing.state,
+            state: status.state,
             title,
             github_repo: None,
             updated_at,
@@ -227,7 +227,7 @@ impl Row {
     }
 }
 
-impl Render for Listed {
+impl Render for ListOutput {
     fn view(&self) -> View {
         let row = |row: &Row| -> [Line; 5] {
             let place = match (&row.github_repo, &row.task_id) {

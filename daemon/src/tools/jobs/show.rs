@@ -5,18 +5,18 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::backends::cloudroom::Room;
+use crate::backends::cloudroom::CloudroomSession;
 use crate::backends::cloudroom::message::Message;
-use crate::backends::cloudroom::mirror::Followed;
-use crate::backends::cloudroom::mirror::git_snapshot::Sighting;
-use crate::backends::cloudroom::mirror::history::{Mark, Origin, What};
-use crate::backends::cloudroom::model::{Event, Shown};
+use crate::backends::cloudroom::mirror::TrackedThread;
+use crate::backends::cloudroom::mirror::git_snapshot::GitSnapshot;
+use crate::backends::cloudroom::mirror::history::{LifecycleEvent, LifecycleKind, Origin};
+use crate::backends::cloudroom::model::{Event, ThreadDetails};
 use crate::backends::cloudroom::names::{GithubRepo, ThreadId};
 use crate::core::clock::Millis;
 use crate::core::journal::RequestId;
 use crate::core::view::{self, Line, Render, Tone, View, inert};
 use crate::core::{Call, Code, Error, Result};
-use crate::jobs::{Jobs, Standing, State};
+use crate::jobs::{JobStatus, Jobs, State};
 use crate::words;
 
 pub const ABOUT: &str = "Show a thread or a task: its state, latest messages and answer.";
@@ -41,7 +41,7 @@ pub struct Card {
     title: Option<String>,
     completion_verified: bool,
     #[serde(flatten)]
-    standing: Standing,
+    status: JobStatus,
     updated_at: Option<Millis>,
     answer: Option<Arc<str>>,
 }
@@ -69,7 +69,7 @@ struct Thread {
     reasoning_level: Option<String>,
     queued_message_count: usize,
     /// As its last turn left it.
-    work: Option<Sighting>,
+    work: Option<GitSnapshot>,
     /// The last few that have left the queue, oldest first.
     messages: Vec<Sent>,
 }
@@ -83,10 +83,10 @@ struct Sent {
     prompt: String,
 }
 
-pub async fn card(room: Arc<Room>, call: Call, Input { id }: Input) -> Result<Card> {
+pub async fn card(session: Arc<CloudroomSession>, call: Call, Input { id }: Input) -> Result<Card> {
     match call.caller.jobs().into_iter().find(|jobs| jobs.owns(&id)) {
         Some(jobs) => of_task(jobs, id).await,
-        None => of_thread(&room, id.parse().map_err(|rule| Error::invalid("id", rule))?).await,
+        None => of_thread(&session, id.parse().map_err(|rule| Error::invalid("id", rule))?).await,
     }
 }
 
@@ -96,68 +96,81 @@ async fn of_task(jobs: &dyn Jobs, task_id: String) -> Result<Card> {
         answer: jobs.answer(&task_id).await?.map(Arc::from),
         of: Subject::Task { task_id },
         title: job.title,
-        completion_verified: job.standing.state == State::Completed,
-        standing: job.standing,
+        completion_verified: job.status.state == State::Completed,
+        status: job.status,
         updated_at: Some(job.updated_at),
     })
 }
 
-async fn of_thread(room: &Room, thread_id: ThreadId) -> Result<Card> {
-    let mut opened = room.open(&thread_id).await?;
-    let (followed, transport) = (opened.followed.clone(), &*room.transport);
-    let (newest, finding) = opened.find(transport, None).await?;
-    opened.require_known(&finding)?;
-    let answer = opened.answer(transport, finding.answer).await?;
-    let messages = opened.read(transport, latest_messages(room, &followed)).await?;
-    let stale_reason = opened.stale_reason();
-    let situation = followed.picture().situation.clone();
-    let situation = situation
+async fn of_thread(session: &CloudroomSession, thread_id: ThreadId) -> Result<Card> {
+    let mut handle = session.open(&thread_id).await?;
+    let (tracked, transport) = (handle.tracked.clone(), &*session.transport);
+    let (newest, assessment) = handle.find(transport, None).await?;
+    handle.require_known(&assessment)?;
+    let answer = handle.answer(transport, assessment.answer).await?;
+    let messages = handle.read(transport, latest_messages(session, &tracked)).await?;
+    let stale_reason = handle.stale_reason();
+    let snapshot = tracked.thread_state().snapshot.clone();
+    let snapshot = snapshot
         .ok_or_else(|| Error::new(Code::OperationFailed, "The thread could not be read."))?;
-    let Shown { thread, cloud } = situation.shown;
-    let details = Thread {
+    let ThreadDetails { thread, cloud } = snapshot.details;
+    let thread_card = Thread {
         thread_id,
         request_id: newest.and_then(|newest| newest.request_id),
         stale: stale_reason.is_some(),
         stale_reason,
-        as_of: situation.as_of,
+        as_of: snapshot.as_of,
         archived: thread.is_archived(),
-        github_repo: opened.home.github_repo,
+        github_repo: handle.home.github_repo,
         provider: thread.provider_id.clone(),
         model: cloud.model,
         reasoning_level: cloud.reasoning,
-        queued_message_count: situation.queue.len(),
-        work: room.finished_work(&followed, finding.standing.state).await,
+        queued_message_count: snapshot.queue.len(),
+        work: session.finished_work(&tracked, assessment.status.state).await,
         messages: messages.unwrap_or_default(),
     };
     Ok(Card {
-        of: Subject::Thread(Box::new(details)),
+        of: Subject::Thread(Box::new(thread_card)),
         title: thread.title().map(str::to_owned),
-        completion_verified: finding.standing.state == State::Completed,
-        standing: finding.standing,
+        completion_verified: assessment.status.state == State::Completed,
+        status: assessment.status,
         updated_at: thread.updated_at,
         answer,
     })
 }
 
-async fn latest_messages(room: &Room, followed: &Followed) -> Result<Vec<Sent>> {
-    let request = |mark: &Mark| match &mark.what {
-        What::Requested { creq, origin: Origin::Sender, .. } => {
-            Some((mark.row.seq, mark.at, creq.clone()))
+async fn latest_messages(session: &CloudroomSession, tracked: &TrackedThread) -> Result<Vec<Sent>> {
+    let request = |event: &LifecycleEvent| match &event.what {
+        LifecycleKind::Requested { creq, origin: Origin::Sender, .. } => {
+            Some((event.row.seq, event.at, creq.clone()))
         }
         _ => None,
     };
-    let newest_first: Vec<_> =
-        followed.picture().history.marks.iter().rev().filter_map(request).take(MESSAGES).collect();
+    let newest_first: Vec<_> = tracked
+        .thread_state()
+        .history
+        .lifecycle
+        .iter()
+        .rev()
+        .filter_map(request)
+        .take(MESSAGES)
+        .collect();
     let mut messages = Vec::new();
     for (seq, sent_at, creq) in newest_first.into_iter().rev() {
         let (events, _) =
-            followed.events(&*room.transport, seq.saturating_sub(1).into(), 1).await?;
+            tracked.events(&*session.transport, seq.saturating_sub(1).into(), 1).await?;
         let prompt = events.first().and_then(Event::prompt).unwrap_or_default();
-        let picture = followed.picture();
-        let subject = picture.subject(Message::Requested(creq));
-        let Standing { state, duration_ms, .. } = picture.judge(&subject).standing;
+        let thread_state = tracked.thread_state();
+        let message_ref = thread_state.message_ref(Message::Requested(creq));
+        let JobStatus { state, duration_ms, .. } = thread_state.judge(&message_ref).status;
         let prompt = inert::excerpt(&prompt, PROMPT_CHARS).into();
-        messages.push(Sent { request_id: subject.request_id, state, sent_at, duration_ms, prompt });
+        messages.push(Sent {
+            request_id: message_ref.request_id,
+            state,
+            sent_at,
+            duration_ms,
+            prompt,
+        });
     }
     Ok(messages)
 }
@@ -171,9 +184,8 @@ impl Render for Card {
         let view = View::new()
             .heading(self.title.as_deref().map_or("Untitled".into(), view::text))
             .field(label, view::name(id))
-            .field("State", self.standing.state.span());
-        let view =
-            self.standing.describe(view).field_if("Updated", self.updated_at.map(view::time));
+            .field("State", self.status.state.span());
+        let view = self.status.describe(view).field_if("Updated", self.updated_at.map(view::time));
         let view = match &self.of {
             Subject::Thread(thread) => thread.describe(view),
             Subject::Task { .. } => view,

@@ -9,10 +9,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
-use super::transcript_entry::{Detail, Happening};
-use crate::backends::cloudroom::mirror::history::What;
+use super::transcript_entry::{Detail, TranscriptEntry};
+use crate::backends::cloudroom::mirror::history::LifecycleKind;
 use crate::backends::cloudroom::names::ThreadId;
-use crate::backends::cloudroom::{Opened, Room, is_thread_deleted};
+use crate::backends::cloudroom::{CloudroomSession, ThreadHandle, is_thread_deleted};
 use crate::core::view::{self, Render, Tone, View};
 use crate::core::{Call, Error, Result};
 use crate::jobs::Jobs;
@@ -52,32 +52,33 @@ pub struct Page {
     view: View,
 }
 
-pub async fn transcript(room: Arc<Room>, call: Call, input: Input) -> Result<Page> {
+pub async fn transcript(session: Arc<CloudroomSession>, call: Call, input: Input) -> Result<Page> {
     if let Some(jobs) = call.caller.jobs().into_iter().find(|jobs| jobs.owns(&input.id)) {
         return of_task(&call, jobs, &input).await;
     }
     let id: ThreadId = input.id.parse().map_err(|rule| Error::invalid("id", rule))?;
-    let mut opened = call.bounded(room.open(&id)).await?;
-    let (followed, transport) = (opened.followed.clone(), &*room.transport);
+    let mut handle = call.bounded(session.open(&id)).await?;
+    let (tracked, transport) = (handle.tracked.clone(), &*session.transport);
     let mut cursor = match input.cursor {
         Some(cursor) => cursor,
-        None => call.bounded(start(&room, &mut opened, input.last)).await?,
+        None => call.bounded(start(&session, &mut handle, input.last)).await?,
     };
     let detail = if input.verbose { Detail::All } else { Detail::Brief };
-    let mut changes = followed.changes();
+    let mut changes = tracked.changes();
     loop {
         changes.mark_unchanged();
-        let rewinds = followed.picture().history.rewinds.clone();
-        let restart = room.cursors.overtaken(&id, &rewinds, cursor);
+        let rewinds = tracked.thread_state().history.rewinds.clone();
+        let restart = session.cursors.overtaken(&id, &rewinds, cursor);
         cursor = restart.unwrap_or(cursor);
-        let page = opened.read(transport, followed.events(transport, cursor, PAGE_EVENTS)).await?;
+        let page = handle.read(transport, tracked.events(transport, cursor, PAGE_EVENTS)).await?;
         let (events, has_more) = page.unwrap_or_default();
-        let stale = opened.outage.is_some();
+        let stale = handle.outage.is_some();
         cursor = events.last().map_or(cursor, |last| last.seq.into());
-        room.cursors.give(&id, &rewinds, cursor);
+        session.cursors.give(&id, &rewinds, cursor);
 
-        let news = events.iter().filter_map(|event| Happening::of(event, detail));
-        let news: Vec<Happening> = restart.map(Happening::rewind).into_iter().chain(news).collect();
+        let news = events.iter().filter_map(|event| TranscriptEntry::of(event, detail));
+        let news: Vec<TranscriptEntry> =
+            restart.map(TranscriptEntry::rewind).into_iter().chain(news).collect();
         if has_more || !news.is_empty() || !input.follow {
             return Ok(Page {
                 next_cursor: (has_more || input.follow).then_some(cursor),
@@ -90,10 +91,10 @@ pub async fn transcript(room: Arc<Room>, call: Call, input: Input) -> Result<Pag
             call.report("Cloudroom is not answering".into(), outage());
         }
         // An outage does not end the wait: the work goes on in the cloud meanwhile.
-        let mut change = pin!(followed.changed(&mut changes, transport));
+        let mut change = pin!(tracked.changed(&mut changes, transport));
         let (outcome, was_stale) = tokio::select! {
             outcome = &mut change => (outcome, stale),
-            _ = followed.stall(transport) => {
+            _ = tracked.stall(transport) => {
                 call.report("Cloudroom is not answering".into(), outage());
                 (change.await, true)
             }
@@ -103,32 +104,38 @@ pub async fn transcript(room: Arc<Room>, call: Call, input: Input) -> Result<Pag
         {
             return Err(error);
         }
-        opened.outage = followed.outage();
-        if was_stale && opened.outage.is_none() {
+        handle.outage = tracked.outage();
+        if was_stale && handle.outage.is_none() {
             call.report("Cloudroom is back".into(), View::new());
         }
     }
 }
 
 /// The cursor of the first page. With Cloudroom down, it is no earlier than the cache reaches.
-async fn start(room: &Room, opened: &mut Opened, last: Option<usize>) -> Result<u64> {
-    let (followed, transport) = (opened.followed.clone(), &*room.transport);
+async fn start(
+    session: &CloudroomSession,
+    handle: &mut ThreadHandle,
+    last: Option<usize>,
+) -> Result<u64> {
+    let (tracked, transport) = (handle.tracked.clone(), &*session.transport);
     let before_prompt = |count: usize| {
-        let picture = followed.picture();
-        let marks = picture.history.marks.iter();
-        let prompts = marks.filter(|mark| matches!(mark.what, What::Requested { .. }));
+        let thread_state = tracked.thread_state();
+        let lifecycle = thread_state.history.lifecycle.iter();
+        let prompts = lifecycle.filter(|lifecycle_event| {
+            matches!(lifecycle_event.what, LifecycleKind::Requested { .. })
+        });
         prompts.rev().nth(count - 1).map(|prompt| prompt.row.seq.saturating_sub(1))
     };
-    while opened.outage.is_none() && last.is_some_and(|count| before_prompt(count).is_none()) {
-        if opened.read(transport, followed.read_older(transport)).await?.flatten().is_none() {
+    while handle.outage.is_none() && last.is_some_and(|count| before_prompt(count).is_none()) {
+        if handle.read(transport, tracked.read_older(transport)).await?.flatten().is_none() {
             break;
         }
     }
-    let is_stale = opened.outage.is_some();
+    let is_stale = handle.outage.is_some();
     let found = last.and_then(before_prompt);
-    let history = &followed.picture().history;
+    let history = &tracked.thread_state().history;
     let cursor = found.unwrap_or(if is_stale { history.extent.floor } else { 0 }).into();
-    room.cursors.give(&followed.id, &history.rewinds, cursor);
+    session.cursors.give(&tracked.id, &history.rewinds, cursor);
     Ok(cursor)
 }
 
@@ -136,7 +143,7 @@ async fn start(room: &Room, opened: &mut Opened, last: Option<usize>) -> Result<
 async fn of_task(call: &Call, jobs: &dyn Jobs, Input { id, follow, .. }: &Input) -> Result<Page> {
     let mut changes = jobs.watch(id).await?;
     loop {
-        let state = changes.borrow_and_update().standing.state;
+        let state = changes.borrow_and_update().status.state;
         let view = jobs.transcript(id).await?;
         if *follow && state.is_under_way() {
             call.report("The task goes on".into(), view.clone());

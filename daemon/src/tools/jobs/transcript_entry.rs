@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::backends::cloudroom::mirror::history::{self, Mark};
+use crate::backends::cloudroom::mirror::history::{self, LifecycleEvent};
 use crate::backends::cloudroom::model::Event;
 use crate::core::clock::Millis;
 use crate::core::view::{self, Line, Tone, View};
@@ -20,16 +20,16 @@ pub enum Detail {
 }
 
 #[derive(Serialize)]
-pub struct Happening {
+pub struct TranscriptEntry {
     seq: u64,
     at: Option<Millis>,
     #[serde(flatten)]
-    what: What,
+    what: EntryKind,
 }
 
 #[derive(Serialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
-enum What {
+enum EntryKind {
     Prompt {
         text: String,
         steer: bool,
@@ -63,16 +63,16 @@ enum What {
     },
 }
 
-impl Happening {
+impl TranscriptEntry {
     pub fn of(event: &Event, detail: Detail) -> Option<Self> {
-        let what = What::of(event)?;
-        let is_minor = matches!(what, What::Reasoning { .. } | What::Other { .. });
+        let what = EntryKind::of(event)?;
+        let is_minor = matches!(what, EntryKind::Reasoning { .. } | EntryKind::Other { .. });
         let happening = Self { seq: event.seq.into(), at: event.created_at, what };
         (detail == Detail::All || !is_minor).then_some(happening)
     }
 
     pub fn rewind(seq: u64) -> Self {
-        Self { seq, at: None, what: What::Rewind }
+        Self { seq, at: None, what: EntryKind::Rewind }
     }
 
     pub fn view(&self, detail: Detail) -> View {
@@ -82,15 +82,17 @@ impl Happening {
         };
         let view = View::new();
         match &self.what {
-            What::Prompt { text, steer } => {
+            EntryKind::Prompt { text, steer } => {
                 view.heading(stamped(if *steer { "Steer" } else { "Prompt" }.into())).fence(text)
             }
-            What::Message { text } => view.line(view::toned(Tone::Busy, "Agent")).fence(text),
-            What::Reasoning { text } => {
+            EntryKind::Message { text } => view.line(view::toned(Tone::Busy, "Agent")).fence(text),
+            EntryKind::Reasoning { text } => {
                 view.line(view::toned(Tone::Quiet, "Reasoning")).fence(text)
             }
-            What::ToolCall { tool, text } => step(words![view::text(tool), ": "], text, detail),
-            What::ToolResult { tool, failed, text } => {
+            EntryKind::ToolCall { tool, text } => {
+                step(words![view::text(tool), ": "], text, detail)
+            }
+            EntryKind::ToolResult { tool, failed, text } => {
                 let outcome = match failed {
                     true => view::toned(Tone::Bad, " failed"),
                     false => view::toned(Tone::Quiet, " done"),
@@ -98,17 +100,17 @@ impl Happening {
                 let colon = if text.trim().is_empty() { "" } else { ": " };
                 step(words![view::text(tool), outcome, colon], text, detail)
             }
-            What::TurnEnd { state, error } => view
+            EntryKind::TurnEnd { state, error } => view
                 .line(stamped(words!["Turn ", state.span()]))
                 .field_if("Why", error.as_deref().map(view::prose)),
-            What::Error { text } => {
+            EntryKind::Error { text } => {
                 view.line(words![view::toned(Tone::Bad, "Error"), ": ", view::prose(text)])
             }
-            What::Rewind => view.line(words![
+            EntryKind::Rewind => view.line(words![
                 view::toned(Tone::Attention, "The thread was rewound."),
                 " What follows takes the place of its last messages."
             ]),
-            What::Other { event } => view.list([words!["event ", view::text(event)]]),
+            EntryKind::Other { event } => view.list([words!["event ", view::text(event)]]),
         }
     }
 }
@@ -121,7 +123,7 @@ fn step(mut line: Line, text: &str, detail: Detail) -> View {
     View::new().list([line])
 }
 
-impl What {
+impl EntryKind {
     fn of(event: &Event) -> Option<Self> {
         if let Some(text) = event.prompt() {
             if text.trim().is_empty() {
@@ -133,13 +135,15 @@ impl What {
         if event.is("item/started") || event.is("item/completed") {
             return Self::of_item(&event.data["item"], event.is("item/completed"));
         }
-        match Mark::of(event).map(|mark| mark.what) {
-            Some(history::What::Ended { state, error }) => Some(Self::TurnEnd { state, error }),
-            Some(history::What::Error(text)) => Some(Self::Error { text }),
-            Some(history::What::Skipped { .. }) => {
+        match LifecycleEvent::of(event).map(|lifecycle_event| lifecycle_event.what) {
+            Some(history::LifecycleKind::Ended { state, error }) => {
+                Some(Self::TurnEnd { state, error })
+            }
+            Some(history::LifecycleKind::Error(text)) => Some(Self::Error { text }),
+            Some(history::LifecycleKind::Skipped { .. }) => {
                 Some(Self::Error { text: "An event could not be read, and was skipped.".into() })
             }
-            Some(history::What::Provisioning { failed: true }) => {
+            Some(history::LifecycleKind::Provisioning { failed: true }) => {
                 Some(Self::Error { text: "The sandbox failed to start.".into() })
             }
             // Deltas are pruned, and the finished item repeats them.

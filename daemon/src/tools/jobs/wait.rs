@@ -9,9 +9,9 @@ use serde::Deserialize;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
-use super::wait_result::{Seen, Waited};
+use super::wait_result::{JobReport, WaitOutput};
 use super::watch::Watcher;
-use crate::backends::cloudroom::Room;
+use crate::backends::cloudroom::CloudroomSession;
 use crate::core::view::Render;
 use crate::core::{Call, Error, Result};
 
@@ -47,9 +47,9 @@ enum Until {
 }
 
 /// What was last seen of each id. `None` until the first look.
-pub type Board = watch::Sender<Vec<Option<Seen>>>;
+pub type Board = watch::Sender<Vec<Option<JobReport>>>;
 
-pub async fn wait(room: Arc<Room>, call: Call, input: Input) -> Result<Waited> {
+pub async fn wait(session: Arc<CloudroomSession>, call: Call, input: Input) -> Result<WaitOutput> {
     let Input { ids, until, wait_ms, offset } = input;
     let (until, offset) = (until.unwrap_or_default(), offset.unwrap_or(0));
     if offset > 0 && ids.len() > 1 {
@@ -60,15 +60,14 @@ pub async fn wait(room: Arc<Room>, call: Call, input: Input) -> Result<Waited> {
     let give_up = call.end_of_wait(patience.min(Duration::from_hours(24 * 365)));
 
     let board = Board::new(vec![None; ids.len()]);
-    let watchers =
-        |is_last_look| {
-            let unseen = board.borrow().iter().map(Option::is_none).collect::<Vec<_>>();
-            let (room, call, board) = (&*room, &call, &board);
-            let ids = ids.iter().enumerate().filter(move |(place, _)| unseen[*place]);
-            join_all(ids.map(move |(place, id)| {
-                Watcher { room, call, board, place, id, is_last_look }.run()
-            }))
-        };
+    let watchers = |is_last_look| {
+        let unseen = board.borrow().iter().map(Option::is_none).collect::<Vec<_>>();
+        let (session, call, board) = (&*session, &call, &board);
+        let ids = ids.iter().enumerate().filter(move |(place, _)| unseen[*place]);
+        join_all(ids.map(move |(place, id)| {
+            Watcher { session, call, board, place, id, is_last_look }.run()
+        }))
+    };
     let watching = async {
         watchers(false).await;
         std::future::pending().await
@@ -76,9 +75,10 @@ pub async fn wait(room: Arc<Room>, call: Call, input: Input) -> Result<Waited> {
     // A wait of no length is for looking. Any other keeps close to its time.
     let first_look_by = match patience.is_zero() {
         true => call.deadline(),
-        false => Instant::now() + room.transport.stall_limit() / 3,
+        false => Instant::now() + session.transport.stall_limit() / 3,
     };
-    let wait = Wait { room: &room, call: &call, board: &board, until, give_up, first_look_by };
+    let wait =
+        Wait { session: &session, call: &call, board: &board, until, give_up, first_look_by };
     tokio::select! {
         biased;
         () = watching => {}
@@ -86,20 +86,20 @@ pub async fn wait(room: Arc<Room>, call: Call, input: Input) -> Result<Waited> {
     }
     watchers(true).await;
 
-    let seen: Vec<Seen> = board.send_replace(Vec::new()).into_iter().flatten().collect();
+    let seen: Vec<JobReport> = board.send_replace(Vec::new()).into_iter().flatten().collect();
     let timed_out = !wait.is_met(seen.iter().map(Some));
-    room.reported.lock().extend(seen.iter().filter_map(|seen| seen.notice.clone()));
-    for Seen { thread_id, request_id, standing, .. } in &seen {
-        room.note_shown(&call, thread_id.as_ref(), request_id.as_ref(), standing.state).await;
+    session.reported.lock().extend(seen.iter().filter_map(|seen| seen.notice.clone()));
+    for JobReport { thread_id, request_id, status, .. } in &seen {
+        session.note_shown(&call, thread_id.as_ref(), request_id.as_ref(), status.state).await;
     }
     match call.patience {
-        Some(_) => Ok(Waited::whole(&seen, timed_out)),
-        None => Waited::new(seen, timed_out, offset),
+        Some(_) => Ok(WaitOutput::whole(&seen, timed_out)),
+        None => WaitOutput::new(seen, timed_out, offset),
     }
 }
 
 struct Wait<'a> {
-    room: &'a Room,
+    session: &'a CloudroomSession,
     call: &'a Call,
     board: &'a Board,
     until: Until,
@@ -129,11 +129,11 @@ impl Wait<'_> {
                 let states: Vec<_> = seen
                     .iter()
                     .flatten()
-                    .map(|seen| (seen.standing.clone(), seen.stale.is_some()))
+                    .map(|seen| (seen.status.clone(), seen.stale.is_some()))
                     .collect();
                 if has_looked && reported.as_ref() != Some(&states) {
                     let under_way = states.iter().filter(|(it, _)| it.state.is_under_way()).count();
-                    let view = Waited::so_far(seen.iter().flatten()).view();
+                    let view = WaitOutput::so_far(seen.iter().flatten()).view();
                     self.call
                         .report(format!("{under_way} of {} still under way", states.len()), view);
                     reported = Some(states);
@@ -148,8 +148,8 @@ impl Wait<'_> {
     }
 
     /// `None` stands for an id that has not been looked at.
-    fn is_met<'a>(&self, mut seen: impl Iterator<Item = Option<&'a Seen>>) -> bool {
-        let ends_wait = |seen: Option<&Seen>| seen.is_some_and(|seen| self.is_news(seen));
+    fn is_met<'a>(&self, mut seen: impl Iterator<Item = Option<&'a JobReport>>) -> bool {
+        let ends_wait = |seen: Option<&JobReport>| seen.is_some_and(|seen| self.is_news(seen));
         match self.until {
             Until::All => seen.all(ends_wait),
             Until::Any => seen.any(ends_wait),
@@ -157,10 +157,10 @@ impl Wait<'_> {
     }
 
     /// Whether the caller has to hear of this job now.
-    fn is_news(&self, seen: &Seen) -> bool {
-        let state = seen.standing.state;
+    fn is_news(&self, seen: &JobReport) -> bool {
+        let state = seen.status.state;
         match &seen.notice {
-            Some(notice) => !self.room.reported.lock().contains(notice),
+            Some(notice) => !self.session.reported.lock().contains(notice),
             // A hold-up that was last seen before an outage may be over by now.
             None if seen.stale.is_some() => state.is_final(),
             None => !state.is_under_way(),

@@ -6,13 +6,13 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use crate::backends::cloudroom::Notice;
-use crate::backends::cloudroom::mirror::git_snapshot::Sighting;
+use crate::backends::cloudroom::mirror::git_snapshot::GitSnapshot;
 use crate::backends::cloudroom::names::ThreadId;
 use crate::core::clock::Millis;
 use crate::core::journal::{Entry, RequestId};
 use crate::core::view::{self, Line, RESULT_BYTES, Render, Span, View, inert};
 use crate::core::{Error, Result};
-use crate::jobs::{Standing, State};
+use crate::jobs::{JobStatus, State};
 use crate::words;
 
 const ERROR_CHARS: usize = 500;
@@ -32,13 +32,13 @@ const RESULTS_WITH_WORK: usize = 8;
 
 /// What is known of one id.
 #[derive(Clone, Default, PartialEq)]
-pub struct Seen {
+pub struct JobReport {
     pub thread_id: Option<ThreadId>,
     pub request_id: Option<RequestId>,
     pub task_id: Option<String>,
-    pub standing: Standing,
+    pub status: JobStatus,
     pub answer: Option<Arc<str>>,
-    pub work: Option<Sighting>,
+    pub work: Option<GitSnapshot>,
     pub stale: Option<Stale>,
     /// Set if it ends a wait only once on each connection.
     pub notice: Option<Notice>,
@@ -55,7 +55,7 @@ pub struct Stale {
 }
 
 #[derive(Serialize)]
-pub struct Waited {
+pub struct WaitOutput {
     timed_out: bool,
     /// False for a report of progress.
     #[serde(skip)]
@@ -73,7 +73,7 @@ struct Outcome {
     request_id: Option<RequestId>,
     completion_verified: bool,
     #[serde(flatten)]
-    standing: Standing,
+    status: JobStatus,
     #[serde(skip_serializing_if = "Option::is_none")]
     error_code: Option<String>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -83,7 +83,7 @@ struct Outcome {
     #[serde(skip_serializing_if = "Option::is_none")]
     as_of: Option<Millis>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    work: Option<Sighting>,
+    work: Option<GitSnapshot>,
     #[serde(skip_serializing_if = "Option::is_none")]
     answer: Option<Answer>,
     /// What the agent said last, while its work is still open.
@@ -98,7 +98,7 @@ struct Answer {
     text: String,
 }
 
-impl Seen {
+impl JobReport {
     /// For a request that has no turn to look at.
     pub fn of_request(
         id: &RequestId,
@@ -109,7 +109,7 @@ impl Seen {
         Self {
             thread_id: entry.and_then(|entry| entry.target.as_ref()?.parse().ok()),
             request_id: Some(id.clone()),
-            standing: Standing { state, error, ..Standing::default() },
+            status: JobStatus { state, error, ..JobStatus::default() },
             ..Self::default()
         }
     }
@@ -120,7 +120,7 @@ impl Seen {
         Self {
             thread_id: Some(thread.clone()),
             request_id: entry.map(|entry| entry.id.clone()),
-            standing: Standing { state, ..Standing::default() },
+            status: JobStatus { state, ..JobStatus::default() },
             stale: Some(Stale { as_of, reason: outage.to_string() }),
             ..Self::default()
         }
@@ -130,16 +130,16 @@ impl Seen {
         Self {
             thread_id: id.parse().ok(),
             request_id: id.parse().ok(),
-            standing: Standing { error: Some(error.to_string()), ..Standing::default() },
+            status: JobStatus { error: Some(error.to_string()), ..JobStatus::default() },
             fault: Some((inert::excerpt(id, 40).into(), error.code().to_owned())),
             ..Self::default()
         }
     }
 }
 
-impl Waited {
+impl WaitOutput {
     /// Short answers are given whole, and the long ones share what room is left.
-    pub fn new(mut seen: Vec<Seen>, timed_out: bool, offset: usize) -> Result<Self> {
+    pub fn new(mut seen: Vec<JobReport>, timed_out: bool, offset: usize) -> Result<Self> {
         if seen.len() > RESULTS_WITH_WORK {
             seen.iter_mut().for_each(|seen| seen.work = None);
         }
@@ -170,13 +170,13 @@ impl Waited {
 
     /// For a terminal, which cuts nothing. Between two pages, a thread's id could come to stand
     /// for another message.
-    pub fn whole(seen: &[Seen], timed_out: bool) -> Self {
+    pub fn whole(seen: &[JobReport], timed_out: bool) -> Self {
         let outcome = |seen| Outcome::new(seen, 0, usize::MAX, ERROR_CHARS);
         Self { timed_out, is_over: true, results: seen.iter().map(outcome).collect() }
     }
 
     /// Without final answers, for a report of progress.
-    pub fn so_far<'a>(seen: impl Iterator<Item = &'a Seen>) -> Self {
+    pub fn so_far<'a>(seen: impl Iterator<Item = &'a JobReport>) -> Self {
         let outcome = |seen| Outcome {
             answer: None,
             work: None,
@@ -186,11 +186,10 @@ impl Waited {
     }
 
     fn bare(mut self) -> Self {
-        for Outcome { standing, as_of, .. } in &mut self.results {
-            (standing.activity, standing.tokens, standing.duration_ms, *as_of) =
-                (None, None, None, None);
-            standing.waiting_on.truncate(1);
-            standing.waiting_on.iter_mut().for_each(|work| *work = work.kind.into());
+        for Outcome { status, as_of, .. } in &mut self.results {
+            (status.activity, status.tokens, status.duration_ms, *as_of) = (None, None, None, None);
+            status.waiting_on.truncate(1);
+            status.waiting_on.iter_mut().for_each(|work| *work = work.kind.into());
         }
         self
     }
@@ -221,7 +220,7 @@ fn share(mut lengths: Vec<usize>, mut room: usize) -> usize {
 }
 
 impl Outcome {
-    fn new(seen: &Seen, offset: usize, answer_bytes: usize, error_chars: usize) -> Self {
+    fn new(seen: &JobReport, offset: usize, answer_bytes: usize, error_chars: usize) -> Self {
         let page =
             seen.answer.as_deref().and_then(|answer| view::page(answer, offset, answer_bytes));
         let answer = page.map(|(text, next_offset)| Answer {
@@ -230,7 +229,7 @@ impl Outcome {
             text: text.to_owned(),
         });
         let (answer, interim_answer) =
-            if seen.standing.waiting_on.is_empty() { (answer, None) } else { (None, answer) };
+            if seen.status.waiting_on.is_empty() { (answer, None) } else { (None, answer) };
         let shortened = |text: Option<&str>| match text {
             Some(text) if error_chars > 0 => Some(inert::excerpt(text, error_chars).into()),
             _ => None,
@@ -241,10 +240,10 @@ impl Outcome {
             task_id: seen.task_id.clone(),
             thread_id: seen.thread_id.clone(),
             request_id: seen.request_id.clone(),
-            completion_verified: seen.standing.state == State::Completed,
-            standing: Standing {
-                error: shortened(seen.standing.error.as_deref()),
-                ..seen.standing.clone()
+            completion_verified: seen.status.state == State::Completed,
+            status: JobStatus {
+                error: shortened(seen.status.error.as_deref()),
+                ..seen.status.clone()
             },
             error_code,
             stale: seen.stale.is_some(),
@@ -263,8 +262,8 @@ impl Outcome {
 
     fn state(&self) -> Line {
         match self.stale {
-            true => words![self.standing.state.span(), " (stale)"],
-            false => self.standing.state.span().into(),
+            true => words![self.status.state.span(), " (stale)"],
+            false => self.status.state.span().into(),
         }
     }
 
@@ -280,7 +279,7 @@ impl Outcome {
                     .then_some("its last turn completed, and none of its work is open"),
             );
         let view = self
-            .standing
+            .status
             .describe(view)
             .field_if("Stale", self.stale_reason.as_deref().map(view::prose))
             .field_if("Last read", self.as_of.map(view::time));
@@ -288,7 +287,7 @@ impl Outcome {
     }
 
     fn row(&self, number: usize) -> [Line; 5] {
-        let Standing { error, duration_ms, activity, waiting_on, .. } = &self.standing;
+        let JobStatus { error, duration_ms, activity, waiting_on, .. } = &self.status;
         let remark = match (self.stale_reason.as_ref().or(error.as_ref()), waiting_on.first()) {
             (Some(reason), _) => Some(view::text(reason).into()),
             (None, Some(work)) => {
@@ -340,12 +339,12 @@ impl Outcome {
     }
 }
 
-impl Render for Waited {
+impl Render for WaitOutput {
     fn view(&self) -> View {
         let under_way =
-            self.results.iter().filter(|outcome| outcome.standing.state.is_under_way()).count();
+            self.results.iter().filter(|outcome| outcome.status.state.is_under_way()).count();
         let is_interim = |outcome: &Outcome| {
-            outcome.standing.state.is_under_way() && outcome.interim_answer.is_some()
+            outcome.status.state.is_under_way() && outcome.interim_answer.is_some()
         };
         let ending = if self.timed_out {
             Some(words![

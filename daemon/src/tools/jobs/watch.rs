@@ -8,13 +8,13 @@ use std::time::Duration;
 use tokio::time::sleep;
 
 use super::wait::Board;
-use super::wait_result::{Seen, Stale};
-use crate::backends::cloudroom::completion::{Basis, Finding};
+use super::wait_result::{JobReport, Stale};
+use crate::backends::cloudroom::completion::{Assessment, Certainty};
 use crate::backends::cloudroom::message::{Note, SPAWN, TELL};
-use crate::backends::cloudroom::mirror::Subject;
+use crate::backends::cloudroom::mirror::MessageRef;
 use crate::backends::cloudroom::names::ThreadId;
 use crate::backends::cloudroom::{
-    Notice, Opened, Room, is_out_of_bounds, is_outage, is_thread_deleted,
+    CloudroomSession, Notice, ThreadHandle, is_out_of_bounds, is_outage, is_thread_deleted,
 };
 use crate::core::consent::Verdict;
 use crate::core::journal::{Entry, RequestId, Stage, Text};
@@ -30,7 +30,7 @@ const OPEN_AGAIN: Duration = Duration::from_secs(1);
 const DECLINED: &str = "The person declined it, so it was never sent.";
 
 pub struct Watcher<'a> {
-    pub room: &'a Room,
+    pub session: &'a CloudroomSession,
     pub call: &'a Call,
     pub board: &'a Board,
     pub place: usize,
@@ -60,11 +60,11 @@ impl Watcher<'_> {
             ))
         };
         if let Err(error) = outcome {
-            self.post(Seen::failure(id, &error));
+            self.post(JobReport::failure(id, &error));
         }
     }
 
-    fn post(&self, seen: Seen) {
+    fn post(&self, seen: JobReport) {
         self.board.send_if_modified(|board| {
             let is_news = board[self.place].as_ref() != Some(&seen);
             board[self.place] = Some(seen);
@@ -89,10 +89,15 @@ impl Watcher<'_> {
     async fn job(&self, jobs: &dyn Jobs, id: &str) -> Result<()> {
         let mut changes = jobs.watch(id).await?;
         loop {
-            let standing = changes.borrow_and_update().standing.clone();
-            let has_ended = !standing.state.is_under_way();
+            let status = changes.borrow_and_update().status.clone();
+            let has_ended = !status.state.is_under_way();
             let answer = if has_ended { jobs.answer(id).await?.map(Arc::from) } else { None };
-            self.post(Seen { task_id: Some(id.to_owned()), standing, answer, ..Seen::default() });
+            self.post(JobReport {
+                task_id: Some(id.to_owned()),
+                status,
+                answer,
+                ..JobReport::default()
+            });
             if has_ended || self.is_last_look || changes.changed().await.is_err() {
                 return Ok(());
             }
@@ -100,7 +105,7 @@ impl Watcher<'_> {
     }
 
     async fn request(&self, id: &RequestId) -> Result<()> {
-        let server = self.room.server;
+        let server = self.session.server;
         let is_under_way = || server.core.writes.is_under_way(server.name(), id);
         loop {
             // Asked on both sides of the reading, since an attempt may end or begin during it.
@@ -110,7 +115,7 @@ impl Watcher<'_> {
                 Err(error) => is_out_of_bounds(error),
             };
             if !is_conclusive && (was_under_way || is_under_way()) {
-                self.post(Seen::of_request(id, entry.ok().as_ref(), State::Queued, None));
+                self.post(JobReport::of_request(id, entry.ok().as_ref(), State::Queued, None));
             } else {
                 let entry = entry?;
                 if entry.stage != Stage::Waiting {
@@ -127,10 +132,10 @@ impl Watcher<'_> {
 
     /// A request that was sent, or never will be.
     async fn decided_request(&self, entry: &Entry) -> Result<()> {
-        if let Some((thread, subject)) = self.room.track(entry).await {
-            return self.thread(&thread, Some((subject, entry))).await;
+        if let Some((thread, message_ref)) = self.session.track(entry).await {
+            return self.thread(&thread, Some((message_ref, entry))).await;
         }
-        let (state, why) = if entry.stage.has_left() {
+        let (state, why) = if entry.stage.may_have_been_sent() {
             let why = "Its thread is not known. Repeat the thread_spawn to learn it.";
             (State::Unknown, why.to_owned())
         } else if self.was_declined(entry).await? {
@@ -139,22 +144,23 @@ impl Watcher<'_> {
             let reason = entry.reason.as_deref().unwrap_or_default();
             (State::Failed, format!("It was never delivered: {reason}"))
         };
-        self.post(Seen::of_request(&entry.id, Some(entry), state, Some(why)));
+        self.post(JobReport::of_request(&entry.id, Some(entry), state, Some(why)));
         Ok(())
     }
 
     async fn was_declined(&self, entry: &Entry) -> Result<bool> {
         // A repeat of the call uses up the verdict, and leaves the error's code as the reason.
         let declined: &str = core::Code::ConsentDeclined.into();
-        let verdict = self.room.server.core.journal.verdict_on(entry.seq).await?;
+        let verdict = self.session.server.core.journal.verdict_on(entry.seq).await?;
         Ok(verdict == Some(Verdict::No) || entry.reason.as_deref() == Some(declined))
     }
 
     /// A request that was held back to ask the person.
-    async fn consent(&self, entry: &Entry) -> Result<Seen> {
-        let journal = &self.room.server.core.journal;
-        let seen =
-            |state, why: &str| Seen::of_request(&entry.id, Some(entry), state, Some(why.into()));
+    async fn consent(&self, entry: &Entry) -> Result<JobReport> {
+        let journal = &self.session.server.core.journal;
+        let seen = |state, why: &str| {
+            JobReport::of_request(&entry.id, Some(entry), state, Some(why.into()))
+        };
         let questions = journal.pending_questions().await?;
         if questions.iter().any(|question| question.request_id == entry.id) {
             let why = format!(
@@ -162,7 +168,7 @@ impl Watcher<'_> {
                 entry.id
             );
             let notice = Some(Notice::NeedsConsent(entry.id.clone()));
-            return Ok(Seen { notice, ..seen(State::NeedsInput, &why) });
+            return Ok(JobReport { notice, ..seen(State::NeedsInput, &why) });
         }
         Ok(match journal.verdict_on(entry.seq).await? {
             Some(Verdict::No) => seen(State::Cancelled, DECLINED),
@@ -178,7 +184,7 @@ impl Watcher<'_> {
 
     /// The spawn or tell under this id, if the caller may know of it.
     async fn entry(&self, id: &RequestId) -> Result<Entry> {
-        let server = self.room.server;
+        let server = self.session.server;
         let entry = server.core.journal.find(Some(server.name()), id).await?;
         let entry = entry.filter(|entry| [SPAWN, TELL].contains(&&*entry.tool));
         let entry = entry.ok_or_else(|| {
@@ -188,8 +194,8 @@ impl Watcher<'_> {
             )
         })?;
         match Note::of(&entry) {
-            Some(note) => self.room.allow(&note.home)?,
-            None if entry.stage.has_left() => {
+            Some(note) => self.session.allow(&note.home)?,
+            None if entry.stage.may_have_been_sent() => {
                 return Err(Error::new(core::Code::OperationFailed, "Its record cannot be read."));
             }
             None => {}
@@ -197,122 +203,130 @@ impl Watcher<'_> {
         Ok(entry)
     }
 
-    async fn thread(&self, thread: &ThreadId, request: Option<(Subject, &Entry)>) -> Result<()> {
-        let (mut subject, entry) = request.unzip();
-        let transport = &*self.room.transport;
-        let Some(mut opened) = self.open(thread, entry).await? else { return Ok(()) };
-        let followed = opened.followed.clone();
-        if subject.is_none() {
-            subject = self.subject_before_restart(&opened).await;
+    async fn thread(&self, thread: &ThreadId, request: Option<(MessageRef, &Entry)>) -> Result<()> {
+        let (mut message_ref, entry) = request.unzip();
+        let transport = &*self.session.transport;
+        let Some(mut handle) = self.open(thread, entry).await? else { return Ok(()) };
+        let tracked = handle.tracked.clone();
+        if message_ref.is_none() {
+            message_ref = self.subject_before_restart(&handle).await;
         }
-        let (mut changes, mut is_subject_saved) = (followed.changes(), subject.is_some());
+        let (mut changes, mut is_subject_saved) = (tracked.changes(), message_ref.is_some());
         loop {
             changes.mark_unchanged();
-            let (meant, finding) = opened
-                .find(transport, subject.clone())
+            let (meant, assessment) = handle
+                .find(transport, message_ref.clone())
                 .await
-                .unwrap_or_else(|_deleted| followed.glance(subject.clone()));
+                .unwrap_or_else(|_deleted| tracked.cached_assessment(message_ref.clone()));
             // What was newest before an outage may not be by now.
-            if opened.outage.is_none() {
-                subject = meant.clone();
+            if handle.outage.is_none() {
+                message_ref = meant.clone();
             }
-            subject.iter().for_each(|subject| followed.pin(subject));
+            message_ref.iter().for_each(|message_ref| tracked.pin(message_ref));
 
-            let is_certain = subject.is_some() && finding.basis == Basis::Proved;
-            let mut seen = self.describe(&mut opened, meant, finding).await?;
-            if let Some(outage) = self.check_still_allowed(&mut opened, seen.standing.state).await?
-            {
-                self.post(Seen::unread(thread, entry, State::Running, &outage));
+            let is_certain = message_ref.is_some() && assessment.certainty == Certainty::Proved;
+            let mut seen = self.describe(&mut handle, meant, assessment).await?;
+            if let Some(outage) = self.check_still_allowed(&mut handle, seen.status.state).await? {
+                self.post(JobReport::unread(thread, entry, State::Running, &outage));
                 if self.is_last_look {
                     return Ok(());
                 }
                 sleep(OPEN_AGAIN).await;
                 continue;
             }
-            let has_ended = is_certain && seen.standing.state.is_final();
+            let has_ended = is_certain && seen.status.state.is_final();
             seen.stale =
-                opened.stale_reason().filter(|_| !has_ended).map(|why| stale(&opened, why));
+                handle.stale_reason().filter(|_| !has_ended).map(|why| stale(&handle, why));
             self.post(seen.clone());
-            if self.is_last_look || (has_ended && seen.standing.state == State::Completed) {
+            if self.is_last_look || (has_ended && seen.status.state == State::Completed) {
                 return Ok(());
             }
-            if let Some(subject) = subject.as_ref().filter(|_| !is_subject_saved) {
-                self.save_subject(thread, subject);
+            if let Some(message_ref) = message_ref.as_ref().filter(|_| !is_subject_saved) {
+                self.save_subject(thread, message_ref);
                 is_subject_saved = true;
             }
 
             // An outage does not end the wait: the work goes on in the cloud meanwhile.
-            let mut change = pin!(followed.changed(&mut changes, transport));
+            let mut change = pin!(tracked.changed(&mut changes, transport));
             tokio::select! {
                 _outcome_is_read_below = &mut change => {}
-                stall = followed.stall(transport), if !has_ended => {
-                    self.post(Seen { stale: Some(stale(&opened, stall.to_string())), ..seen });
+                stall = tracked.stall(transport), if !has_ended => {
+                    self.post(JobReport { stale: Some(stale(&handle, stall.to_string())), ..seen });
                     let _outcome_is_read_below = change.await;
                 }
             }
-            opened.outage = followed.outage();
+            handle.outage = tracked.outage();
         }
     }
 
     /// Adds the answer and the branch to a finding.
     async fn describe(
         &self,
-        opened: &mut Opened,
-        subject: Option<Subject>,
-        Finding { mut standing, answer: answer_seq, basis, .. }: Finding,
-    ) -> Result<Seen> {
+        handle: &mut ThreadHandle,
+        message_ref: Option<MessageRef>,
+        Assessment { mut status, answer: answer_seq, certainty, .. }: Assessment,
+    ) -> Result<JobReport> {
         // The older events that would tell could not be read, which says nothing about the job.
-        if basis == Basis::NeedsHistory && standing.state == State::Unknown {
-            standing.state = State::Running;
+        if certainty == Certainty::NeedsHistory && status.state == State::Unknown {
+            status.state = State::Running;
         }
-        let request_id = subject.as_ref().and_then(|subject| subject.request_id.clone());
-        let has_answer = !standing.state.is_under_way() || !standing.waiting_on.is_empty();
+        let request_id =
+            message_ref.as_ref().and_then(|message_ref| message_ref.request_id.clone());
+        let has_answer = !status.state.is_under_way() || !status.waiting_on.is_empty();
         let answer_seq = answer_seq.filter(|_| has_answer);
-        let mut answer = opened.answer(&*self.room.transport, answer_seq).await?;
+        let mut answer = handle.answer(&*self.session.transport, answer_seq).await?;
         if let Some(request) = &request_id
             && answer.is_none()
-            && standing.state.is_final()
+            && status.state.is_final()
         {
             answer = self.recorded_answer(request).await?;
         }
         // An ending is worth little without its answer, so the wait goes on until that can be read.
-        if answer_seq.is_some() && answer.is_none() && opened.outage.is_some() {
-            standing.state = State::Running;
+        if answer_seq.is_some() && answer.is_none() && handle.outage.is_some() {
+            status.state = State::Running;
         }
 
         // A background command may never end, so an agent should see what was said meanwhile.
-        let may_never_end = standing.state == State::Running
-            && standing.waiting_on.iter().any(|work| work.kind == WorkKind::BackgroundCommand);
-        let notice = match subject {
-            Some(subject) if may_never_end && !self.call.caller.is_person() => {
-                Some(Notice::InterimAnswer(subject.message))
+        let may_never_end = status.state == State::Running
+            && status.waiting_on.iter().any(|work| work.kind == WorkKind::BackgroundCommand);
+        let notice = match message_ref {
+            Some(message_ref) if may_never_end && !self.call.caller.is_person() => {
+                Some(Notice::InterimAnswer(message_ref.message))
             }
             _ => None,
         };
-        let work = match opened.outage {
+        let work = match handle.outage {
             Some(_) if self.is_last_look => None,
-            _ => self.room.finished_work(&opened.followed, standing.state).await,
+            _ => self.session.finished_work(&handle.tracked, status.state).await,
         };
-        let thread_id = Some(opened.followed.id.clone());
-        Ok(Seen { thread_id, request_id, standing, answer, work, notice, ..Seen::default() })
+        let thread_id = Some(handle.tracked.id.clone());
+        Ok(JobReport {
+            thread_id,
+            request_id,
+            status,
+            answer,
+            work,
+            notice,
+            ..JobReport::default()
+        })
     }
 
     /// The thread or its project may have left the allowlist while the wait went on. Gives the
     /// outage if the thread has moved to a project that cannot be read, so that nothing of it may show.
     async fn check_still_allowed(
         &self,
-        opened: &mut Opened,
+        handle: &mut ThreadHandle,
         state: State,
     ) -> Result<Option<Error>> {
-        let project = opened.followed.project().unwrap_or_else(|| opened.home.project_id.clone());
-        let has_moved = project != opened.home.project_id;
+        let project = handle.tracked.project().unwrap_or_else(|| handle.home.project_id.clone());
+        let has_moved = project != handle.home.project_id;
         let is_due =
-            opened.outage.is_none() && (!state.is_under_way() || opened.followed.is_fresh());
+            handle.outage.is_none() && (!state.is_under_way() || handle.tracked.is_fresh());
         if !has_moved && !is_due {
             return Ok(None);
         }
-        match self.room.verdict(&project).await {
-            Ok((home, _)) => opened.home = home,
+        match self.session.verdict(&project).await {
+            Ok((home, _)) => handle.home = home,
             Err(outage) if has_moved && is_outage(&outage) => return Ok(Some(outage)),
             Err(refusal) if has_moved || is_out_of_bounds(&refusal) => return Err(refusal),
             // A project that cannot be read just now keeps its last verdict.
@@ -322,16 +336,16 @@ impl Watcher<'_> {
     }
 
     /// `None` if the thread cannot be read, and what the journal knows has been posted instead.
-    async fn open(&self, thread: &ThreadId, entry: Option<&Entry>) -> Result<Option<Opened>> {
+    async fn open(&self, thread: &ThreadId, entry: Option<&Entry>) -> Result<Option<ThreadHandle>> {
         loop {
             let late = || Error::new(core::Code::Timeout, "Cloudroom has not answered yet.");
-            let opened = if self.is_last_look {
-                self.room.open_last_seen(thread, late()).await?.ok_or_else(late)
+            let handle = if self.is_last_look {
+                self.session.open_last_seen(thread, late()).await?.ok_or_else(late)
             } else {
-                self.room.open(thread).await
+                self.session.open(thread).await
             };
-            let error = match opened {
-                Ok(opened) => return Ok(Some(opened)),
+            let error = match handle {
+                Ok(handle) => return Ok(Some(handle)),
                 Err(error) if is_outage(&error) => error,
                 Err(error) if is_thread_deleted(&error) && entry.is_some() => error,
                 Err(error) => return Err(error),
@@ -344,12 +358,12 @@ impl Watcher<'_> {
                 _ => None,
             };
             let seen = match (entry, ending) {
-                (Some(entry), Some(standing)) => {
+                (Some(entry), Some(status)) => {
                     let answer = self.recorded_answer(&entry.id).await?;
-                    let seen = Seen::of_request(&entry.id, Some(entry), State::Unknown, None);
-                    Seen { standing, answer, ..seen }
+                    let seen = JobReport::of_request(&entry.id, Some(entry), State::Unknown, None);
+                    JobReport { status, answer, ..seen }
                 }
-                (Some(entry), None) if is_thread_deleted(&error) => Seen::of_request(
+                (Some(entry), None) if is_thread_deleted(&error) => JobReport::of_request(
                     &entry.id,
                     Some(entry),
                     State::Unknown,
@@ -357,11 +371,11 @@ impl Watcher<'_> {
                 ),
                 // A spawn runs from the moment that it is accepted. Of the rest, nothing is known.
                 (Some(entry), None) if entry.tool == SPAWN => {
-                    Seen::unread(thread, Some(entry), State::Running, &error)
+                    JobReport::unread(thread, Some(entry), State::Running, &error)
                 }
-                _ => Seen::unread(thread, entry, State::Queued, &error),
+                _ => JobReport::unread(thread, entry, State::Queued, &error),
             };
-            let goes_on = seen.standing.state.is_under_way() && !self.is_last_look;
+            let goes_on = seen.status.state.is_under_way() && !self.is_last_look;
             self.post(seen);
             if !goes_on {
                 return Ok(None);
@@ -372,26 +386,26 @@ impl Watcher<'_> {
 
     /// If so, the project that the journal has for it says nothing about the allowlist.
     fn has_moved_since(&self, thread: &ThreadId, entry: &Entry) -> bool {
-        let now = self.room.server.threads.get(thread).and_then(|followed| followed.project());
+        let now = self.session.server.threads.get(thread).and_then(|tracked| tracked.project());
         now.zip(Note::of(entry)).is_some_and(|(now, note)| now != note.home.project_id)
     }
 
     /// The message that this call was following when an earlier daemon had it.
-    async fn subject_before_restart(&self, opened: &Opened) -> Option<Subject> {
+    async fn subject_before_restart(&self, handle: &ThreadHandle) -> Option<MessageRef> {
         // Unlike the shim, the terminal does not say when it sends a call again.
         let may_be_resent = !self.call.age.is_zero() || self.call.caller.is_person();
         if !may_be_resent && !self.is_last_look {
             return None;
         }
-        let wait = self.wait_key(&opened.followed.id);
-        let message = self.room.server.cache().awaited_message(wait).await.ok()??;
-        Some(opened.followed.picture().subject(message))
+        let wait = self.wait_key(&handle.tracked.id);
+        let message = self.session.server.cache().awaited_message(wait).await.ok()??;
+        Some(handle.tracked.thread_state().message_ref(message))
     }
 
-    fn save_subject(&self, thread: &ThreadId, subject: &Subject) {
-        let cache = self.room.server.cache();
+    fn save_subject(&self, thread: &ThreadId, message_ref: &MessageRef) {
+        let cache = self.session.server.cache();
         // The store logs a failure, which costs only what a restart would remember.
-        tokio::spawn(cache.save_wait(self.wait_key(thread), subject.message.clone()));
+        tokio::spawn(cache.save_wait(self.wait_key(thread), message_ref.message.clone()));
     }
 
     fn wait_key(&self, thread: &ThreadId) -> String {
@@ -399,14 +413,17 @@ impl Watcher<'_> {
     }
 
     async fn recorded_answer(&self, request: &RequestId) -> Result<Option<Arc<str>>> {
-        let journal = &self.room.server.core.journal;
-        let Some(entry) = journal.find(Some(self.room.server.name()), request).await? else {
+        let journal = &self.session.server.core.journal;
+        let Some(entry) = journal.find(Some(self.session.server.name()), request).await? else {
             return Ok(None);
         };
         Ok(journal.text(&entry, Text::Answer).await?.map(Arc::from))
     }
 }
 
-fn stale(opened: &Opened, reason: String) -> Stale {
-    Stale { as_of: opened.followed.picture().situation.as_ref().map(|known| known.as_of), reason }
+fn stale(handle: &ThreadHandle, reason: String) -> Stale {
+    Stale {
+        as_of: handle.tracked.thread_state().snapshot.as_ref().map(|known| known.as_of),
+        reason,
+    }
 }

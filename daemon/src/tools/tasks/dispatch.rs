@@ -18,7 +18,7 @@ use crate::checked_text;
 use crate::core::input::keep_if;
 use crate::core::journal::{Entry, RequestId};
 use crate::core::view::{self, Render, View};
-use crate::core::write::{Attempt, Recorded, Request, Settled};
+use crate::core::write::{Attempt, Reconciled, Recorded, Request};
 use crate::core::{Call, Caller, Code, Error, Result, Write, clock};
 
 pub const ABOUT: &str = "Start a task in a Pi agent on this machine, in the background. Returns a \
@@ -104,11 +104,11 @@ impl Write for Dispatch {
     }
 
     /// Pi gets its prompt only after the task's row is synced, so no row means no run.
-    async fn settle(&self, earlier: &Entry) -> Result<Settled<Dispatched>> {
+    async fn reconcile(&self, earlier: &Entry) -> Result<Reconciled<Dispatched>> {
         let id = TaskId::of(&earlier.id);
         match Board::of(self.caller.core).follow(&id).await {
-            Ok(_) => Ok(Settled::Happened(Dispatched { id, state: None })),
-            Err(error) if error.is(Code::UnknownId) => Ok(Settled::NeverHappened),
+            Ok(_) => Ok(Reconciled::Happened(Dispatched { id, state: None })),
+            Err(error) if error.is(Code::UnknownId) => Ok(Reconciled::NeverHappened),
             Err(error) => Err(error),
         }
     }

@@ -23,7 +23,7 @@ use crate::backends::pi::settings::Config;
 use crate::core::error::{CodeRow, codes};
 use crate::core::settings::{BadSetting, Variable};
 use crate::core::tool::Session;
-use crate::core::toolset::{Check, Offer, Route, Skill};
+use crate::core::toolset::{BoundToolset, Check, Route, Skill};
 use crate::core::{Caller, Core, Effect, Tool, Toolset};
 use crate::jobs::Jobs;
 
@@ -57,8 +57,8 @@ impl Toolset for Tasks {
         codes::<error::Code>()
     }
 
-    fn connect(&self, caller: &Arc<Caller>) -> Result<Offer, BadSetting> {
-        Ok(Offer::new(Arc::new(Config::read(caller)?), TOOLS.iter(), INSTRUCTIONS))
+    fn connect(&self, caller: &Arc<Caller>) -> Result<BoundToolset, BadSetting> {
+        Ok(BoundToolset::new(Arc::new(Config::read(caller)?), TOOLS.iter(), INSTRUCTIONS))
     }
 
     fn skill(&self) -> Option<Skill> {

@@ -8,13 +8,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
-use crate::backends::cloudroom::mirror::Subject;
-use crate::backends::cloudroom::mirror::history::What;
+use crate::backends::cloudroom::mirror::MessageRef;
+use crate::backends::cloudroom::mirror::history::LifecycleKind;
 use crate::backends::cloudroom::model::{
-    Clipped, ClippedOutput, Event, Output, Shown, Status, WholeThread,
+    Clipped, ClippedOutput, Event, Output, Status, ThreadDetails, WholeThread,
 };
 use crate::backends::cloudroom::names::{GithubRepo, ThreadId};
-use crate::backends::cloudroom::{Opened, Room};
+use crate::backends::cloudroom::{CloudroomSession, ThreadHandle};
 use crate::core::clock::Millis;
 use crate::core::journal::RequestId;
 use crate::core::view::{self, Render, View};
@@ -45,7 +45,7 @@ pub struct Input {
 }
 
 #[derive(Serialize)]
-pub struct Got {
+pub struct GetOutput {
     thread_id: ThreadId,
     request_id: Option<RequestId>,
     state: State,
@@ -92,68 +92,68 @@ struct ShownEvent {
     data_preview: Option<String>,
 }
 
-pub async fn get(room: Arc<Room>, call: Call, input: Input) -> Result<Got> {
+pub async fn get(session: Arc<CloudroomSession>, call: Call, input: Input) -> Result<GetOutput> {
     let Input { thread_id, request_id, after_seq, event_limit } = input;
     let (after_seq, limit) = (after_seq.unwrap_or(0), event_limit.unwrap_or(20));
-    let subject = match &request_id {
-        Some(id) => Some(subject(&room, &thread_id, id).await),
+    let message_ref = match &request_id {
+        Some(id) => Some(message_ref(&session, &thread_id, id).await),
         None => None,
     };
     // The allowlist comes first, so that a request id tells nothing of a thread that is not allowed.
-    let mut opened = room.open(&thread_id).await?;
-    let (followed, transport) = (opened.followed.clone(), &*room.transport);
-    let (subject, finding) = match subject.transpose()? {
-        Some(subject) => opened.find(transport, Some(subject)).await?,
-        None => match timeout(LOOK_BACK, opened.find(transport, None)).await {
+    let mut handle = session.open(&thread_id).await?;
+    let (tracked, transport) = (handle.tracked.clone(), &*session.transport);
+    let (message_ref, assessment) = match message_ref.transpose()? {
+        Some(message_ref) => handle.find(transport, Some(message_ref)).await?,
+        None => match timeout(LOOK_BACK, handle.find(transport, None)).await {
             Ok(Ok(found)) => found,
-            _ => followed.last_known(None),
+            _ => tracked.last_known(None),
         },
     };
-    opened.require_known(&finding)?;
-    let (situation, rewinds) = {
-        let picture = followed.picture();
-        (picture.situation.clone(), picture.history.rewinds.clone())
+    handle.require_known(&assessment)?;
+    let (snapshot, rewinds) = {
+        let thread_state = tracked.thread_state();
+        (thread_state.snapshot.clone(), thread_state.history.rewinds.clone())
     };
-    let situation = situation
+    let snapshot = snapshot
         .ok_or_else(|| Error::new(Code::OperationFailed, "The thread could not be read."))?;
 
-    let restart = room.cursors.overtaken(&thread_id, &rewinds, after_seq);
+    let restart = session.cursors.overtaken(&thread_id, &rewinds, after_seq);
     let mut start = restart.unwrap_or(after_seq);
-    if opened.outage.is_some() {
-        start = start.max(followed.picture().history.extent.floor.into());
+    if handle.outage.is_some() {
+        start = start.max(tracked.thread_state().history.extent.floor.into());
     }
-    let output = output(&room, &mut opened).await?;
-    let page = opened.read(transport, followed.events(transport, start, limit)).await?;
+    let output = output(&session, &mut handle).await?;
+    let page = handle.read(transport, tracked.events(transport, start, limit)).await?;
     let (events, possibly_more_events) = page.unwrap_or((Vec::new(), true));
     let next_after_seq = events.last().map_or(start, |last| last.seq.into());
-    room.cursors.give(&thread_id, &rewinds, next_after_seq);
+    session.cursors.give(&thread_id, &rewinds, next_after_seq);
 
-    let Shown { thread, cloud } = situation.shown;
+    let ThreadDetails { thread, cloud } = snapshot.details;
     let mut snapshot_changed = false;
-    if opened.outage.is_none()
-        && !followed.is_fresh()
-        && let Some(now) = opened.read(transport, room.show(&thread_id)).await?
+    if handle.outage.is_none()
+        && !tracked.is_fresh()
+        && let Some(now) = handle.read(transport, session.show(&thread_id)).await?
     {
         snapshot_changed =
             (now.thread.updated_at, now.thread.status) != (thread.updated_at, thread.status);
     }
-    let stale_reason = opened.stale_reason();
+    let stale_reason = handle.stale_reason();
     let last_error = cloud.error.as_deref().or(output
         .error
         .text
         .as_deref()
         .filter(|_| thread.status == Status::Error));
     let data_chars = EVENT_DATA_CHARS.min(PAGE_DATA_CHARS / limit);
-    let request_id = subject.and_then(|subject| subject.request_id);
-    room.note_shown(&call, Some(&thread_id), request_id.as_ref(), finding.standing.state).await;
-    let skipped_events = followed.picture().history.skipped_events();
-    Ok(Got {
+    let request_id = message_ref.and_then(|message_ref| message_ref.request_id);
+    session.note_shown(&call, Some(&thread_id), request_id.as_ref(), assessment.status.state).await;
+    let skipped_events = tracked.thread_state().history.skipped_events();
+    Ok(GetOutput {
         thread_id,
         request_id,
-        state: finding.standing.state,
-        completion_verified: finding.standing.state == State::Completed,
-        reason: finding.standing.error,
-        waiting_on: finding.standing.waiting_on,
+        state: assessment.status.state,
+        completion_verified: assessment.status.state == State::Completed,
+        reason: assessment.status.error,
+        waiting_on: assessment.status.waiting_on,
         next_after_seq,
         possibly_more_events,
         history_rewritten: restart.is_some(),
@@ -161,8 +161,8 @@ pub async fn get(room: Arc<Room>, call: Call, input: Input) -> Result<Got> {
         stale: stale_reason.is_some(),
         stale_reason,
         skipped_events,
-        as_of: situation.as_of,
-        github_repo: opened.home.github_repo.clone(),
+        as_of: snapshot.as_of,
+        github_repo: handle.home.github_repo.clone(),
         queued_message_count: thread.queued_message_count,
         execution: cloud
             .model
@@ -182,10 +182,14 @@ pub async fn get(room: Arc<Room>, call: Call, input: Input) -> Result<Got> {
     })
 }
 
-async fn subject(room: &Room, thread: &ThreadId, request: &RequestId) -> Result<Subject> {
-    let entry = room.server.core.journal.find(Some(room.server.name()), request).await?;
+async fn message_ref(
+    session: &CloudroomSession,
+    thread: &ThreadId,
+    request: &RequestId,
+) -> Result<MessageRef> {
+    let entry = session.server.core.journal.find(Some(session.server.name()), request).await?;
     let tracked = match entry.filter(|entry| entry.target.as_deref() == Some(thread)) {
-        Some(entry) => room.track(&entry).await,
+        Some(entry) => session.track(&entry).await,
         None => None,
     };
     let unknown = || {
@@ -194,25 +198,28 @@ async fn subject(room: &Room, thread: &ThreadId, request: &RequestId) -> Result<
             "is not the id of a spawn or tell that roomd sent to this thread",
         )
     };
-    tracked.map(|(_, subject)| subject).ok_or_else(unknown)
+    tracked.map(|(_, message_ref)| message_ref).ok_or_else(unknown)
 }
 
 /// With Cloudroom down, the newest cached answer stands in.
-async fn output(room: &Room, opened: &mut Opened) -> Result<Arc<ClippedOutput>> {
-    let (followed, transport) = (opened.followed.clone(), &*room.transport);
-    if opened.outage.is_none()
-        && let Some(output) = opened.read(transport, followed.output(transport)).await?
+async fn output(
+    session: &CloudroomSession,
+    handle: &mut ThreadHandle,
+) -> Result<Arc<ClippedOutput>> {
+    let (tracked, transport) = (handle.tracked.clone(), &*session.transport);
+    if handle.outage.is_none()
+        && let Some(output) = handle.read(transport, tracked.output(transport)).await?
     {
         return Ok(output);
     }
-    let newest = followed
-        .picture()
+    let newest = tracked
+        .thread_state()
         .history
-        .marks
+        .lifecycle
         .iter()
-        .rfind(|mark| mark.what == What::Answered)
-        .map(|mark| mark.row.seq);
-    let answer = opened.answer(transport, newest).await?;
+        .rfind(|event| event.what == LifecycleKind::Answered)
+        .map(|event| event.row.seq);
+    let answer = handle.answer(transport, newest).await?;
     Ok(Arc::new(Output { output: answer.as_deref().map(str::to_owned), error: None }.into()))
 }
 
@@ -230,7 +237,7 @@ impl ShownEvent {
     }
 }
 
-impl Render for Got {
+impl Render for GetOutput {
     fn view(&self) -> View {
         let event = |event: &ShownEvent| {
             [

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use crate::backends::cloudroom::Room;
+use crate::backends::cloudroom::CloudroomSession;
 use crate::backends::cloudroom::message::{Message, Note, creq};
-use crate::backends::cloudroom::mirror::Subject;
-use crate::backends::cloudroom::mirror::history::{Origin, What};
+use crate::backends::cloudroom::mirror::MessageRef;
+use crate::backends::cloudroom::mirror::history::{LifecycleKind, Origin};
 use crate::core::journal::{Entry, Stage};
 use crate::core::{Result, clock};
 
@@ -14,29 +14,35 @@ const AHEAD: Duration = Duration::from_secs(1);
 
 /// `queued_before` is how many messages were waiting when the tell left. They may appear after it,
 /// and are older all the same. In doubt the answer is no, which delivers nothing twice.
-pub async fn follows(room: &Room, tell: &Entry, queued_before: usize) -> Result<bool> {
+pub async fn follows(
+    session: &CloudroomSession,
+    tell: &Entry,
+    queued_before: usize,
+) -> Result<bool> {
     let (Some(note), Some((thread, mut message))) = (Note::of(tell), Message::of(tell)) else {
         return Ok(false);
     };
-    let opened = room.open_fresh(&thread).await?;
+    let handle = session.open_fresh(&thread).await?;
     if tell.stage == Stage::Done
-        && let Some((_, subject)) = room.track(tell).await
+        && let Some((_, message_ref)) = session.track(tell).await
     {
-        message = subject.message;
+        message = message_ref.message;
     }
-    let subject = Subject { message: message.clone(), request_id: None };
-    opened.followed.find(&*room.transport, Some(subject)).await?;
+    let message_ref = MessageRef { message: message.clone(), request_id: None };
+    handle.tracked.find(&*session.transport, Some(message_ref)).await?;
 
     // Every message that has begun since the tell left or is waiting now, in order.
-    let picture = opened.followed.picture();
+    let thread_state = handle.tracked.thread_state();
     let since_it_left = note.sent_at..=clock::after(AHEAD);
     let mut messages = Vec::new();
-    for mark in picture.history.marks.iter().filter(|mark| since_it_left.contains(&mark.at)) {
-        if let What::Requested { creq, origin: Origin::Sender, .. } = &mark.what {
+    for event in
+        thread_state.history.lifecycle.iter().filter(|event| since_it_left.contains(&event.at))
+    {
+        if let LifecycleKind::Requested { creq, origin: Origin::Sender, .. } = &event.what {
             messages.push(creq.clone());
         }
     }
-    for queued in picture.situation.iter().flat_map(|situation| &situation.queue) {
+    for queued in thread_state.snapshot.iter().flat_map(|snapshot| &snapshot.queue) {
         let id = creq(&queued.id);
         if !messages.contains(&id) {
             messages.push(id);
@@ -49,7 +55,7 @@ pub async fn follows(room: &Room, tell: &Entry, queued_before: usize) -> Result<
     if message == Message::Untraceable {
         return Ok(tell.stage == Stage::Done);
     }
-    let own = message.aliases(&picture.history.tags).creqs;
+    let own = message.aliases(&thread_state.history.tags).creqs;
     let position = messages.iter().rposition(|id| own.contains(id));
     Ok(position.is_some_and(|position| position + 1 < messages.len()))
 }

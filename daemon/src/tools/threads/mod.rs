@@ -14,18 +14,18 @@ use async_trait::async_trait;
 
 use crate::backends::cloudroom::message::{SPAWN, TELL};
 use crate::backends::cloudroom::names::GithubRepo;
-use crate::backends::cloudroom::settings::{self, RoomSettings};
-use crate::backends::cloudroom::{Code, Room, doctor};
+use crate::backends::cloudroom::settings::{self, CloudroomSettings};
+use crate::backends::cloudroom::{CloudroomSession, Code, doctor};
 use crate::core::error::{CodeRow, codes};
 use crate::core::settings::{BadSetting, Variable};
-use crate::core::toolset::{Check, Offer};
+use crate::core::toolset::{BoundToolset, Check};
 use crate::core::{Caller, Core, Effect, Tool, Toolset};
 
 const ALLOWLIST_BYTES: usize = 160;
 
 pub struct Threads;
 
-static TOOLS: LazyLock<[Tool<Room>; 4]> = LazyLock::new(|| {
+static TOOLS: LazyLock<[Tool<CloudroomSession>; 4]> = LazyLock::new(|| {
     [
         Tool::new(SPAWN, Effect::Write, spawn::ABOUT, spawn::spawn),
         Tool::new(TELL, Effect::Destructive, tell::ABOUT, tell::tell),
@@ -53,13 +53,13 @@ impl Toolset for Threads {
         codes::<Code>()
     }
 
-    fn connect(&self, caller: &Arc<Caller>) -> Result<Offer, BadSetting> {
-        let room = Room::connect(caller)?;
-        if !room.is_http() {
-            tokio::spawn(recover::with_cli(room.clone()));
+    fn connect(&self, caller: &Arc<Caller>) -> Result<BoundToolset, BadSetting> {
+        let session = CloudroomSession::connect(caller)?;
+        if !session.is_http() {
+            tokio::spawn(recover::with_cli(session.clone()));
         }
-        let instructions = instructions(&room.settings);
-        Ok(Offer::new(room, &*TOOLS, instructions))
+        let instructions = instructions(&session.settings);
+        Ok(BoundToolset::new(session, &*TOOLS, instructions))
     }
 
     async fn checks(&self, caller: &Arc<Caller>) -> Vec<Check> {
@@ -75,8 +75,8 @@ impl Toolset for Threads {
     }
 }
 
-fn instructions(settings: &RoomSettings) -> String {
-    let RoomSettings { provider, model, reasoning_level, .. } = settings;
+fn instructions(settings: &CloudroomSettings) -> String {
+    let CloudroomSettings { provider, model, reasoning_level, .. } = settings;
     let place = match (&settings.default_repo, &settings.base_branch) {
         (Some(repo), Some(branch)) => format!("{repo}, base branch {branch}"),
         (Some(repo), None) => repo.to_string(),

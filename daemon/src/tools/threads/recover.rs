@@ -12,7 +12,7 @@ use super::spawn::Spawn;
 use super::stop::{STOP, Stop};
 use super::tell::Tell;
 use crate::backends::cloudroom::message::{Message, SPAWN, TELL};
-use crate::backends::cloudroom::{Room, is_gone};
+use crate::backends::cloudroom::{CloudroomSession, is_gone};
 use crate::core::journal::Entry;
 use crate::core::{Core, Result, write};
 
@@ -24,20 +24,20 @@ pub async fn after_restart(core: &'static Core) {
     for entry in unfinished(core).await {
         by_server.entry(entry.server.clone()).or_default().push(entry);
     }
-    let rooms = by_server
-        .into_iter()
-        .filter_map(|(server, entries)| Some((Room::unattended(core, &server)?, entries)));
-    join_all(rooms.map(async |(room, mut entries)| {
+    let rooms = by_server.into_iter().filter_map(|(server, entries)| {
+        Some((CloudroomSession::unattended(core, &server)?, entries))
+    });
+    join_all(rooms.map(async |(session, mut entries)| {
         for entry in &entries {
             if let Some((thread, message)) = Message::of(entry) {
-                room.server.follow(&thread, !went_by_cli(entry)).track(entry, message);
+                session.server.follow(&thread, !went_by_cli(entry)).track(entry, message);
             }
         }
         entries.retain(|entry| entry.stage.is_in_doubt() && !went_by_cli(entry));
         // Cloudroom may come up later than roomd, as after a reboot.
         let pauses = ExponentialBuilder::new().with_min_delay(Duration::from_millis(200));
         for pause in pauses.with_max_times(20).build() {
-            entries = settle_all(&room, entries).await;
+            entries = reconcile_all(&session, entries).await;
             if entries.is_empty() {
                 break;
             }
@@ -47,13 +47,13 @@ pub async fn after_restart(core: &'static Core) {
     .await;
 }
 
-/// What went through `room-cli` is looked up through it, which needs an agent that has it.
-pub async fn with_cli(room: Arc<Room>) {
-    let mut entries = unfinished(room.server.core).await;
+/// What went through `session-cli` is looked up through it, which needs an agent that has it.
+pub async fn with_cli(session: Arc<CloudroomSession>) {
+    let mut entries = unfinished(session.server.core).await;
     entries.retain(|entry| {
-        entry.server == room.server.name() && entry.stage.is_in_doubt() && went_by_cli(entry)
+        entry.server == session.server.name() && entry.stage.is_in_doubt() && went_by_cli(entry)
     });
-    settle_all(&room, entries).await;
+    reconcile_all(&session, entries).await;
 }
 
 async fn unfinished(core: &Core) -> Vec<Entry> {
@@ -61,7 +61,7 @@ async fn unfinished(core: &Core) -> Vec<Entry> {
     let mut entries = core.journal.unended(SPAN).await.unwrap_or_default();
     entries.retain(|entry| {
         !core.journal.activity.includes(entry.seq)
-            && entry.stage.has_left()
+            && entry.stage.may_have_been_sent()
             && [SPAWN, TELL, STOP].contains(&&*entry.tool)
     });
     entries
@@ -73,30 +73,30 @@ fn went_by_cli(entry: &Entry) -> bool {
 
 /// Gives back the entries that could not be looked up this time. One that a look does not settle
 /// stays in doubt, which `roomd requests` shows.
-async fn settle_all(room: &Arc<Room>, entries: Vec<Entry>) -> Vec<Entry> {
+async fn reconcile_all(session: &Arc<CloudroomSession>, entries: Vec<Entry>) -> Vec<Entry> {
     let mut unseen = Vec::new();
     for entry in entries {
-        if settle(room.clone(), &entry).await.is_err_and(|error| !is_gone(&error)) {
+        if reconcile(session.clone(), &entry).await.is_err_and(|error| !is_gone(&error)) {
             unseen.push(entry);
         }
     }
     unseen
 }
 
-async fn settle(room: Arc<Room>, entry: &Entry) -> Result<()> {
-    let (core, id) = (room.server.core, entry.id.clone());
+async fn reconcile(session: Arc<CloudroomSession>, entry: &Entry) -> Result<()> {
+    let (core, id) = (session.server.core, entry.id.clone());
     if entry.tool == SPAWN
         && let Some(job) = core.journal.arguments(entry).await?
     {
-        write::recover(core, &Spawn::of(room, Some(id), job), entry).await?;
+        write::recover(core, &Spawn::of(session, Some(id), job), entry).await?;
     } else if entry.tool == TELL
         && let Some(instruction) = core.journal.arguments(entry).await?
     {
-        write::recover(core, &Tell::of(room, Some(id), instruction), entry).await?;
+        write::recover(core, &Tell::of(session, Some(id), instruction), entry).await?;
     } else if entry.tool == STOP
         && let Some(order) = core.journal.arguments(entry).await?
     {
-        write::recover(core, &Stop { room, id: Some(id), order }, entry).await?;
+        write::recover(core, &Stop { session, id: Some(id), order }, entry).await?;
     }
     Ok(())
 }

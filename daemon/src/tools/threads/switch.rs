@@ -2,16 +2,16 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::backends::cloudroom::model::{Interaction, Shown};
+use crate::backends::cloudroom::model::{Interaction, ThreadDetails};
 use crate::backends::cloudroom::names::{Model, Provider, ReasoningLevel};
 use crate::backends::cloudroom::transport::NewSettings;
-use crate::backends::cloudroom::{Code, Room};
+use crate::backends::cloudroom::{CloudroomSession, Code};
 use crate::core::write::Attempt;
 use crate::core::{Error, Result};
 
 /// What is left out stays as it is, but for a reasoning level that the new model lacks.
 #[derive(Serialize, Deserialize)]
-pub struct Wish {
+pub struct SettingsPatch {
     pub provider: Option<Provider>,
     pub model: Option<Model>,
     pub reasoning_level: Option<ReasoningLevel>,
@@ -37,16 +37,16 @@ struct Note {
 }
 
 impl Execution {
-    fn of(shown: &Shown) -> Option<Self> {
+    fn of(details: &ThreadDetails) -> Option<Self> {
         Some(Self {
-            provider: shown.thread.provider_id.clone()?,
-            model: shown.cloud.model.clone()?,
-            reasoning_level: shown.cloud.reasoning.clone()?,
+            provider: details.thread.provider_id.clone()?,
+            model: details.cloud.model.clone()?,
+            reasoning_level: details.cloud.reasoning.clone()?,
         })
     }
 }
 
-impl Wish {
+impl SettingsPatch {
     /// Refuses what Cloudroom would.
     pub fn check(&self) -> Result<()> {
         self.reasoning_level.map_or(Ok(()), ReasoningLevel::check)
@@ -55,12 +55,12 @@ impl Wish {
     /// The settings that the thread has afterwards, and what it took.
     pub async fn apply(
         &self,
-        room: &Room,
+        session: &CloudroomSession,
         attempt: &Attempt,
-        shown: &Shown,
+        details: &ThreadDetails,
     ) -> Result<(Execution, Switch)> {
-        let thread = &shown.thread;
-        let current = Execution::of(shown).ok_or_else(|| {
+        let thread = &details.thread;
+        let current = Execution::of(details).ok_or_else(|| {
             Error::new(
                 Code::ExecutionUnknown,
                 "Cloudroom does not say which model and reasoning level the thread has.",
@@ -78,7 +78,7 @@ impl Wish {
             // An earlier attempt may have made the change without being able to say so.
             let earlier = attempt.earlier().and_then(|entry| Note::deserialize(entry.note).ok());
             let switch = earlier.map(|note| note.circumstances).unwrap_or_default();
-            switch.mention(attempt);
+            switch.add_error_field(attempt);
             return Ok((wanted, switch));
         }
         let provider = (wanted.provider != current.provider).then_some(wanted.provider.as_str());
@@ -99,9 +99,9 @@ impl Wish {
                 .with("requested_execution", wanted));
         }
 
-        Switch::default().mention(attempt);
-        attempt.mention("phase", "settings_preflight");
-        match room.transport.interactions(&thread.id).await {
+        Switch::default().add_error_field(attempt);
+        attempt.add_error_field("phase", "settings_preflight");
+        match session.transport.interactions(&thread.id).await {
             Ok(interactions) if !interactions.iter().any(Interaction::is_open) => {}
             Err(error)
                 if !error.is(Code::InvalidCliResponse)
@@ -112,7 +112,7 @@ impl Wish {
             _ => return Err(blocked("may be waiting for the person")),
         }
 
-        attempt.mention("phase", "settings_update");
+        attempt.add_error_field("phase", "settings_update");
         let settings = NewSettings {
             provider,
             model: &wanted.model,
@@ -120,14 +120,14 @@ impl Wish {
         };
         let native_session_may_have_changed = provider.is_some() || wanted.model != current.model;
         let switch = Switch { settings_updated: true, native_session_may_have_changed };
-        let update = room.transport.update(&thread.id, settings);
+        let update = session.transport.update(&thread.id, settings);
         let updated = attempt.prepare_noting(Note { circumstances: switch }, update).await;
-        room.server.touch(&thread.id);
+        session.server.touch(&thread.id);
         updated?;
-        switch.mention(attempt);
+        switch.add_error_field(attempt);
 
-        attempt.mention("phase", "settings_verification");
-        let (after, _) = room.inspect_writable(&thread.id).await?;
+        attempt.add_error_field("phase", "settings_verification");
+        let (after, _) = session.inspect_writable(&thread.id).await?;
         let is_as_wished = |now: &Execution| {
             now.provider == wanted.provider
                 && now.model == wanted.model
@@ -144,8 +144,11 @@ impl Wish {
 }
 
 impl Switch {
-    fn mention(self, attempt: &Attempt) {
-        attempt.mention("settings_updated", self.settings_updated);
-        attempt.mention("native_session_may_have_changed", self.native_session_may_have_changed);
+    fn add_error_field(self, attempt: &Attempt) {
+        attempt.add_error_field("settings_updated", self.settings_updated);
+        attempt.add_error_field(
+            "native_session_may_have_changed",
+            self.native_session_may_have_changed,
+        );
     }
 }

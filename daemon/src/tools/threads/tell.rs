@@ -8,17 +8,17 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::later_message;
-use super::switch::{Execution, Switch, Wish};
+use super::switch::{Execution, SettingsPatch, Switch};
 use crate::backends::cloudroom::message::{Message, Note, TELL, key_of};
-use crate::backends::cloudroom::mirror::{Start, Subject};
+use crate::backends::cloudroom::mirror::{MessageRef, RunningSlot};
 use crate::backends::cloudroom::model::Delivery;
 use crate::backends::cloudroom::names::{Mode, Model, Prompt, Provider, ReasoningLevel, ThreadId};
 use crate::backends::cloudroom::transport::NewMessage;
-use crate::backends::cloudroom::{Code, Home, Room};
+use crate::backends::cloudroom::{CloudroomSession, Code, ProjectRef};
 use crate::core::journal::{Entry, RequestId};
-use crate::core::locks::Lane;
+use crate::core::locks::LockGuard;
 use crate::core::view::{self, Render, View};
-use crate::core::write::{Attempt, Recorded, Request, Settled};
+use crate::core::write::{Attempt, Reconciled, Recorded, Request};
 use crate::core::{Call, Result, Write, clock};
 use crate::words;
 
@@ -45,24 +45,24 @@ pub struct Instruction {
     prompt: Prompt,
     mode: Mode,
     #[serde(flatten)]
-    wish: Wish,
+    patch: SettingsPatch,
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Told {
+pub struct TellOutput {
     thread_id: ThreadId,
     completion_verified: bool,
     #[serde(flatten)]
-    circumstances: Circumstances,
+    circumstances: TellContext,
     note: String,
     delivery: Value,
 }
 
 /// What is known before the send, and so can be kept in the journal's note.
 #[derive(Clone, Serialize, Deserialize)]
-struct Circumstances {
+struct TellContext {
     #[serde(flatten)]
-    home: Home,
+    home: ProjectRef,
     queued_messages_resumed: usize,
     #[serde(flatten)]
     switch: Switch,
@@ -73,25 +73,29 @@ struct Circumstances {
 struct TellNote {
     #[serde(flatten)]
     message: Note,
-    circumstances: Circumstances,
+    circumstances: TellContext,
     /// How many messages were waiting when it left.
     #[serde(default)]
     queued_before: usize,
 }
 
 pub struct Tell {
-    room: Arc<Room>,
+    session: Arc<CloudroomSession>,
     id: Option<RequestId>,
     instruction: Instruction,
     /// Held until the message is tracked, so that the next tell finds the thread running.
-    held: Mutex<Option<(Lane, Option<Start>)>>,
+    held: Mutex<Option<(LockGuard, Option<RunningSlot>)>>,
 }
 
-pub async fn tell(room: Arc<Room>, call: Call, input: Input) -> Result<Recorded<Told>> {
+pub async fn tell(
+    session: Arc<CloudroomSession>,
+    call: Call,
+    input: Input,
+) -> Result<Recorded<TellOutput>> {
     let Input { thread_id, prompt, request_id, mode, provider, model, reasoning_level } = input;
-    let wish = Wish { provider, model, reasoning_level };
-    let instruction = Instruction { thread_id, prompt, mode: mode.unwrap_or_default(), wish };
-    let mut told = call.write(Tell::of(room, request_id, instruction)).await?;
+    let patch = SettingsPatch { provider, model, reasoning_level };
+    let instruction = Instruction { thread_id, prompt, mode: mode.unwrap_or_default(), patch };
+    let mut told = call.write(Tell::of(session, request_id, instruction)).await?;
     if let Some(notice) = told.replay_notice() {
         told.output.note = format!(
             "{notice} Nothing was sent again, and its request_id tells where it stands. \
@@ -105,47 +109,47 @@ impl Write for Tell {
     const TOOL: &'static str = TELL;
     const QUOTES: &'static [&'static str] = &["/delivery/queuedMessage/content"];
 
-    type Output = Told;
+    type Output = TellOutput;
 
     fn request(&self) -> Request {
         Request {
             id: self.id.clone(),
-            server: self.room.server.name().to_owned(),
+            server: self.session.server.name().to_owned(),
             target: Some(self.instruction.thread_id.to_string()),
             arguments: json!(self.instruction),
         }
     }
 
-    async fn perform(&self, attempt: &Attempt) -> Result<Told> {
-        let (room, Instruction { thread_id, wish, .. }) = (&self.room, &self.instruction);
-        wish.check()?;
+    async fn perform(&self, attempt: &Attempt) -> Result<TellOutput> {
+        let (session, Instruction { thread_id, patch, .. }) = (&self.session, &self.instruction);
+        patch.check()?;
         let earlier = attempt.earlier_in_doubt().and_then(|entry| Note::of(&entry));
 
-        let lane = attempt.lane("thread", thread_id).await?;
-        let (shown, home) = room.inspect_writable(thread_id).await?;
-        let (transport, cap) = (&*room.transport, room.settings.max_running);
+        let lock = attempt.lock("thread", thread_id).await?;
+        let (details, home) = session.inspect_writable(thread_id).await?;
+        let (transport, cap) = (&*session.transport, session.settings.max_running);
         // An attempt that may have arrived has had its place.
         let place = match earlier {
             Some(_) => None,
-            None => Some(room.server.start(transport, Some(thread_id), cap).await?),
+            None => Some(session.server.start(transport, Some(thread_id), cap).await?),
         };
-        let (requested_execution, switch) = wish.apply(room, attempt, &shown).await?;
+        let (requested_execution, switch) = patch.apply(session, attempt, &details).await?;
 
-        attempt.mention("phase", "message_submission");
-        let queued = shown.thread.queued_message_count.unwrap_or(0);
-        let queued_messages_resumed = if shown.is_paused() { queued } else { 0 };
+        attempt.add_error_field("phase", "message_submission");
+        let queued = details.thread.queued_message_count.unwrap_or(0);
+        let queued_messages_resumed = if details.is_paused() { queued } else { 0 };
         let circumstances =
-            Circumstances { home, queued_messages_resumed, switch, requested_execution };
+            TellContext { home, queued_messages_resumed, switch, requested_execution };
         let delivery = self.send(attempt, &circumstances, queued, earlier).await;
-        room.server.touch(thread_id);
-        *self.held.lock() = Some((lane, place));
+        session.server.touch(thread_id);
+        *self.held.lock() = Some((lock, place));
         Ok(self.told(circumstances, delivery?))
     }
 
-    async fn settle(&self, earlier: &Entry) -> Result<Settled<Told>> {
-        let (room, Instruction { thread_id, prompt, .. }) = (&self.room, &self.instruction);
+    async fn reconcile(&self, earlier: &Entry) -> Result<Reconciled<TellOutput>> {
+        let (session, Instruction { thread_id, prompt, .. }) = (&self.session, &self.instruction);
         let unknown = |why: &str| {
-            Ok(Settled::Unknown(format!(
+            Ok(Reconciled::Unknown(format!(
                 "{why} Read the thread with thread_get before sending it under a new request_id."
             )))
         };
@@ -158,11 +162,11 @@ impl Write for Tell {
             return unknown("This room-cli cannot mark a message, so it cannot be looked up.");
         };
 
-        let opened = room.open_fresh(thread_id).await?;
-        let lookup = room.transport.delivery(thread_id, key).await?;
-        let subject = Subject { message: message.clone(), request_id: None };
-        opened.followed.find(&*room.transport, Some(subject)).await?;
-        let trace = opened.followed.picture().trace(message);
+        let handle = session.open_fresh(thread_id).await?;
+        let lookup = session.transport.delivery(thread_id, key).await?;
+        let message_ref = MessageRef { message: message.clone(), request_id: None };
+        handle.tracked.find(&*session.transport, Some(message_ref)).await?;
+        let trace = handle.tracked.thread_state().trace(message);
         let delivery = match (trace, &lookup) {
             (Some(delivery), _) => json!(delivery),
             (None, Delivery::Saved(answer)) => answer["delivery"].clone(),
@@ -175,44 +179,48 @@ impl Write for Tell {
             (None, Delivery::NotKnown) if note.is_steer => {
                 return unknown("A steer cannot be sent twice safely.");
             }
-            _ if note.transport != room.transport.kind() => {
+            _ if note.transport != session.transport.kind() => {
                 return unknown("It was sent by the other transport.");
             }
-            _ => return Ok(Settled::SafeToRepeat),
+            _ => return Ok(Reconciled::SafeToRepeat),
         };
         let delivery = json!({ "threadId": thread_id, "ok": true, "delivery": delivery, "mode": self.instruction.mode });
-        Ok(Settled::Happened(self.told(circumstances, delivery)))
+        Ok(Reconciled::Happened(self.told(circumstances, delivery)))
     }
 
     async fn is_superseded(&self, earlier: &Entry) -> Result<bool> {
         let Ok(note) = TellNote::deserialize(&earlier.note) else { return Ok(false) };
-        later_message::follows(&self.room, earlier, note.queued_before).await
+        later_message::follows(&self.session, earlier, note.queued_before).await
     }
 
-    async fn replay(&self, recorded: &Told, _: &Attempt) -> Result<()> {
-        self.room.allow(&recorded.circumstances.home)
+    async fn replay(&self, recorded: &TellOutput, _: &Attempt) -> Result<()> {
+        self.session.allow(&recorded.circumstances.home)
     }
 
     async fn recorded(&self, entry: &Entry) {
-        self.room.track(entry).await;
+        self.session.track(entry).await;
         *self.held.lock() = None;
     }
 }
 
 impl Tell {
-    pub(super) fn of(room: Arc<Room>, id: Option<RequestId>, instruction: Instruction) -> Self {
-        Self { room, id, instruction, held: Mutex::default() }
+    pub(super) fn of(
+        session: Arc<CloudroomSession>,
+        id: Option<RequestId>,
+        instruction: Instruction,
+    ) -> Self {
+        Self { session, id, instruction, held: Mutex::default() }
     }
 
     /// `earlier` is the note of an attempt that may have arrived.
     async fn send(
         &self,
         attempt: &Attempt,
-        circumstances: &Circumstances,
+        circumstances: &TellContext,
         queued_before: usize,
         earlier: Option<Note>,
     ) -> Result<Value> {
-        let transport = &*self.room.transport;
+        let transport = &*self.session.transport;
         let Instruction { prompt, mode, .. } = &self.instruction;
         let sent_at = earlier.as_ref().map_or_else(clock::now, |note| note.sent_at);
         loop {
@@ -241,19 +249,19 @@ impl Tell {
     }
 
     async fn submit(&self, message: NewMessage<'_>) -> Result<Value> {
-        let (transport, thread_id) = (&self.room.transport, &self.instruction.thread_id);
+        let (transport, thread_id) = (&self.session.transport, &self.instruction.thread_id);
         let answer = transport.tell(thread_id, message).await?;
         let is_accepted = answer["ok"] == true
             && answer["threadId"] == **thread_id
             && matches!(answer["delivery"].as_str(), Some("sent" | "queued"));
         if !is_accepted {
-            let doubt = transport.nonsense("no sign that the message was accepted");
+            let doubt = transport.invalid_response("no sign that the message was accepted");
             return Err(doubt.unknown_if(true));
         }
         Ok(answer)
     }
 
-    fn told(&self, circumstances: Circumstances, delivery: Value) -> Told {
+    fn told(&self, circumstances: TellContext, delivery: Value) -> TellOutput {
         let mut note = "Accepted, not finished. Its request_id tells when it is.".to_owned();
         if circumstances.queued_messages_resumed > 0 {
             note += &format!(
@@ -261,7 +269,7 @@ impl Tell {
                 circumstances.queued_messages_resumed
             );
         }
-        Told {
+        TellOutput {
             thread_id: self.instruction.thread_id.clone(),
             completion_verified: false,
             circumstances,
@@ -271,13 +279,10 @@ impl Tell {
     }
 }
 
-impl Render for Told {
+impl Render for TellOutput {
     fn view(&self) -> View {
-        let Circumstances {
-            queued_messages_resumed: resumed,
-            switch,
-            requested_execution: now,
-            ..
+        let TellContext {
+            queued_messages_resumed: resumed, switch, requested_execution: now, ..
         } = &self.circumstances;
         let verb = if self.delivery["delivery"] == "queued" { "Queued on " } else { "Sent to " };
         let settings = words![

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use super::Evidence;
 use crate::backends::cloudroom::message::{REPORT, creq};
-use crate::backends::cloudroom::mirror::history::{Mark, Origin, Usage, What};
+use crate::backends::cloudroom::mirror::history::{LifecycleEvent, LifecycleKind, Origin, Usage};
 use crate::backends::cloudroom::model::Child;
 use crate::core::clock::Millis;
 use crate::jobs::{OpenWork, State, Tokens, WorkKind};
@@ -105,21 +105,22 @@ impl<'a> Chain<'a> {
     /// Follows the job whose message was taken by `turn`. If `may_run_late`, the message is a steer
     /// that this turn may have missed.
     pub fn read(turn: &'a str, may_run_late: bool, evidence: Evidence<'a>) -> Self {
-        let marks = &evidence.history.marks;
-        let start = marks.iter().position(|mark| mark.turn.as_deref() == Some(turn)).unwrap_or(0);
-        let earlier = || marks[..start].iter().rev();
-        let is_first_turn =
-            evidence.history.extent.floor == 0 && earlier().all(|mark| mark.what != What::Started);
+        let lifecycle = &evidence.history.lifecycle;
+        let start =
+            lifecycle.iter().position(|event| event.turn.as_deref() == Some(turn)).unwrap_or(0);
+        let earlier = || lifecycle[..start].iter().rev();
+        let is_first_turn = evidence.history.extent.floor == 0
+            && earlier().all(|event| event.what != LifecycleKind::Started);
         let total_tokens = if is_first_turn {
             Some(Tokens::default())
         } else {
-            earlier().find_map(|mark| match mark.what {
-                What::Usage(usage) => Some(usage.total),
+            earlier().find_map(|event| match event.what {
+                LifecycleKind::Usage(usage) => Some(usage.total),
                 _ => None,
             })
         };
-        let goal = earlier().find(|mark| matches!(mark.what, What::Goal { .. }));
-        let began = marks.get(start).map_or(0, |mark| mark.at);
+        let goal = earlier().find(|event| matches!(event.what, LifecycleKind::Goal { .. }));
+        let began = lifecycle.get(start).map_or(0, |event| event.at);
         let mut chain = Self {
             evidence,
             start,
@@ -132,12 +133,13 @@ impl<'a> Chain<'a> {
             current: (turn, true),
             starts: vec![(began, true)],
             requested: Vec::new(),
-            is_goal_active: goal.is_some_and(|mark| mark.what == What::Goal { is_active: true }),
+            is_goal_active: goal
+                .is_some_and(|event| event.what == LifecycleKind::Goal { is_active: true }),
             total_tokens,
             is_other_task_ending: false,
         };
-        for (index, mark) in marks.iter().enumerate().skip(start) {
-            chain.add(index, mark);
+        for (index, event) in lifecycle.iter().enumerate().skip(start) {
+            chain.add(index, event);
         }
         chain
     }
@@ -152,10 +154,11 @@ impl<'a> Chain<'a> {
 
     /// The newest `system/error` before the job began, and whether a turn has completed since.
     pub fn earlier_error(&self) -> Option<(&'a str, bool)> {
-        let earlier = &self.evidence.history.marks[..self.start];
-        let index = earlier.iter().rposition(|mark| mark.error().is_some())?;
-        let is_success =
-            |mark: &Mark| matches!(mark.what, What::Ended { state: State::Completed, .. });
+        let earlier = &self.evidence.history.lifecycle[..self.start];
+        let index = earlier.iter().rposition(|event| event.error().is_some())?;
+        let is_success = |event: &LifecycleEvent| {
+            matches!(event.what, LifecycleKind::Ended { state: State::Completed, .. })
+        };
         Some((earlier[index].error()?, earlier[index..].iter().any(is_success)))
     }
 
@@ -164,7 +167,7 @@ impl<'a> Chain<'a> {
         let mut work: Vec<OpenWork> = self.tasks.iter().map(|(_, task)| task.clone()).collect();
         // A task's start or end may be among the skipped events. Cloudroom's own count then decides.
         if self.skipped_events > 0 {
-            match self.evidence.situation.shown.thread.background_count() {
+            match self.evidence.snapshot.details.thread.background_count() {
                 Some(0) => work.clear(),
                 Some(count) if work.is_empty() && count > self.open_tasks_in_thread() => {
                     work.push(WorkKind::BackgroundCommand.into())
@@ -183,10 +186,10 @@ impl<'a> Chain<'a> {
     /// How many background tasks, of any job, the events show as open.
     fn open_tasks_in_thread(&self) -> usize {
         let mut open = HashSet::new();
-        for mark in &self.evidence.history.marks {
-            match &mark.what {
-                What::TaskStarted { id, .. } => open.insert(id),
-                What::TaskEnded { id, .. } => open.remove(id),
+        for event in &self.evidence.history.lifecycle {
+            match &event.what {
+                LifecycleKind::TaskStarted { id, .. } => open.insert(id),
+                LifecycleKind::TaskEnded { id, .. } => open.remove(id),
                 _ => continue,
             };
         }
@@ -199,9 +202,9 @@ impl<'a> Chain<'a> {
 
     /// How long to wait, once the thread is idle, for a turn that continues the job.
     pub fn expected_turn(&self) -> Option<Duration> {
-        let Evidence { situation, history, .. } = self.evidence;
-        let is_report_queued = situation.queue.iter().any(|queued| queued.id.starts_with(REPORT));
-        let newest_event_at = history.marks.last().map_or(0, |mark| mark.at);
+        let Evidence { snapshot, history, .. } = self.evidence;
+        let is_report_queued = snapshot.queue.iter().any(|queued| queued.id.starts_with(REPORT));
+        let newest_event_at = history.lifecycle.last().map_or(0, |event| event.at);
         let owes_report = |(child, reported_at): (&Child, Option<Millis>)| {
             let changed_at = child.updated_at.unwrap_or(newest_event_at);
             let has_reported = reported_at.is_some_and(|at| changed_at <= at + REPORT_SLACK);
@@ -218,7 +221,7 @@ impl<'a> Chain<'a> {
     /// What all its turns used. `None` unless that is known for each turn that reported any.
     pub fn tokens(&self) -> Option<Tokens> {
         // For the other providers, `last` is only the last request to the model.
-        let is_last_whole_turn = self.evidence.situation.shown.thread.is_claude();
+        let is_last_whole_turn = self.evidence.snapshot.details.thread.is_claude();
         let mut sum = None;
         for turn in self.turns() {
             let Some(Usage { last, total }) = turn.usage else { continue };
@@ -230,9 +233,9 @@ impl<'a> Chain<'a> {
 
     /// The children whose current run is this job's, each with the time of its last report.
     fn children(&self) -> impl Iterator<Item = (&'a Child, Option<Millis>)> {
-        let Evidence { situation, history, .. } = self.evidence;
-        situation.children.threads.iter().filter_map(|child| {
-            let reported_at = last_report(&history.marks, &child.id);
+        let Evidence { snapshot, history, .. } = self.evidence;
+        snapshot.children.threads.iter().filter_map(|child| {
+            let reported_at = last_report(&history.lifecycle, &child.id);
             self.owns_run(Some(child), reported_at, Millis::MAX).then_some((child, reported_at))
         })
     }
@@ -257,7 +260,9 @@ impl<'a> Chain<'a> {
         // The two times come from different clocks, so the thread's first turn takes all before it.
         let history = self.evidence.history;
         history.extent.floor == 0
-            && history.marks[..self.start].iter().all(|mark| mark.what != What::Started)
+            && history.lifecycle[..self.start]
+                .iter()
+                .all(|event| event.what != LifecycleKind::Started)
     }
 
     fn owns_current_turn(&self) -> bool {
@@ -268,65 +273,67 @@ impl<'a> Chain<'a> {
         self.owns_current_turn() && self.current.1
     }
 
-    fn add(&mut self, index: usize, mark: &'a Mark) {
+    fn add(&mut self, index: usize, event: &'a LifecycleEvent) {
         let is_overdue =
-            |expected: &mut Expected| mark.at - expected.since > millis(expected.within);
+            |expected: &mut Expected| event.at - expected.since > millis(expected.within);
         if !self.current.1 {
             self.expected.take_if(is_overdue);
         }
-        if let Some(turn) = self.turn_begun_by(index, mark) {
-            self.begin_turn(turn, mark.at);
+        if let Some(turn) = self.turn_begun_by(index, event) {
+            self.begin_turn(turn, event.at);
         }
-        match &mark.what {
-            What::Requested { creq, message, origin } => {
+        match &event.what {
+            LifecycleKind::Requested { creq, message, origin } => {
                 let is_ours = self.is_continued_by(index, origin);
                 self.requested.push(Requested { id: message.as_deref(), creq, is_ours });
             }
             // A steer's request is part of the turn that takes it.
-            What::Accepted { creq } => self.requested.retain(|message| message.creq != creq),
-            What::TaskStarted { id, work } if self.is_in_own_turn() => {
+            LifecycleKind::Accepted { creq } => {
+                self.requested.retain(|message| message.creq != creq)
+            }
+            LifecycleKind::TaskStarted { id, work } if self.is_in_own_turn() => {
                 self.tasks.retain(|(known, _)| known != id);
                 self.tasks.push((id, work.clone()));
             }
-            What::TaskEnded { id, was_stopped, duration_ms } => {
-                let is_ours = self.owns_task(index, id, mark.at - duration_ms.unwrap_or(0));
+            LifecycleKind::TaskEnded { id, was_stopped, duration_ms } => {
+                let is_ours = self.owns_task(index, id, event.at - duration_ms.unwrap_or(0));
                 self.tasks.retain(|(known, _)| known != id);
                 if !was_stopped {
-                    self.expect_turn_for_task(is_ours, mark.at);
+                    self.expect_turn_for_task(is_ours, event.at);
                 } else if is_ours && !self.is_in_own_turn() {
                     self.last_mut().has_lost_task = true;
                 }
             }
-            What::Goal { is_active } => {
+            LifecycleKind::Goal { is_active } => {
                 let is_new = *is_active && !self.is_goal_active;
                 self.has_goal =
                     if is_new { self.is_in_own_turn() } else { self.has_goal && *is_active };
                 self.is_goal_active = *is_active;
             }
-            What::Error(message)
+            LifecycleKind::Error(message)
                 if self.owns_current_turn() && self.requested_nothing_since_end() =>
             {
                 self.last_mut().error = Some(message);
             }
-            What::Skipped { may_be_answer } if self.owns_current_turn() => {
+            LifecycleKind::Skipped { may_be_answer } if self.owns_current_turn() => {
                 self.skipped_events += 1;
                 if *may_be_answer && self.current.1 {
                     let turn = self.last_mut();
                     (turn.answer, turn.is_answer_lost) = (None, true);
                 }
             }
-            What::Usage(usage) => self.total_tokens = Some(usage.total),
-            What::Ended { .. }
-                if mark.turn.as_deref() == Some(self.current.0) && self.current.1 =>
+            LifecycleKind::Usage(usage) => self.total_tokens = Some(usage.total),
+            LifecycleKind::Ended { .. }
+                if event.turn.as_deref() == Some(self.current.0) && self.current.1 =>
             {
                 self.current.1 = false;
-                self.expected.iter_mut().for_each(|expected| expected.since = mark.at);
+                self.expected.iter_mut().for_each(|expected| expected.since = event.at);
             }
             _ => {}
         }
         let mut turns = self.later.iter_mut().rev().chain([&mut self.first]);
-        if let Some(turn) = turns.find(|turn| mark.turn.as_deref() == Some(turn.id)) {
-            turn.add(mark);
+        if let Some(turn) = turns.find(|turn| event.turn.as_deref() == Some(turn.id)) {
+            turn.add(event);
         }
     }
 
@@ -336,14 +343,14 @@ impl<'a> Chain<'a> {
     }
 
     /// Codex's `/compact` starts the last turn again under the same id, which is no new turn.
-    fn turn_begun_by(&self, index: usize, mark: &'a Mark) -> Option<&'a str> {
-        let turn = mark.turn.as_deref().filter(|turn| *turn != self.current.0)?;
+    fn turn_begun_by(&self, index: usize, event: &'a LifecycleEvent) -> Option<&'a str> {
+        let turn = event.turn.as_deref().filter(|turn| *turn != self.current.0)?;
         // If its start was skipped, the first event that names a turn stands in for it.
         let is_first_mention = || {
-            let mut earlier = self.evidence.history.marks[..index].iter().rev();
+            let mut earlier = self.evidence.history.lifecycle[..index].iter().rev();
             earlier.all(|earlier| earlier.turn.as_deref() != Some(turn))
         };
-        (mark.what == What::Started || is_first_mention()).then_some(turn)
+        (event.what == LifecycleKind::Started || is_first_mention()).then_some(turn)
     }
 
     fn begin_turn(&mut self, id: &'a str, at: Millis) {
@@ -384,12 +391,12 @@ impl<'a> Chain<'a> {
             Origin::Sender => false,
             Origin::Resume | Origin::Report(None) => self.owns_current_turn(),
             Origin::Report(Some(id)) => {
-                let Evidence { situation, history, .. } = self.evidence;
-                let child = situation.children.threads.iter().find(|child| *child.id == **id);
+                let Evidence { snapshot, history, .. } = self.evidence;
+                let child = snapshot.children.threads.iter().find(|child| *child.id == **id);
                 self.owns_run(
                     child,
-                    last_report(&history.marks[..index], id),
-                    history.marks[index].at,
+                    last_report(&history.lifecycle[..index], id),
+                    history.lifecycle[index].at,
                 )
             }
         }
@@ -400,9 +407,8 @@ impl<'a> Chain<'a> {
             return true;
         }
         // Cloudroom may prune a task's first event once the task has ended.
-        let mut earlier = self.evidence.history.marks[..index].iter().rev();
-        let is_start =
-            |mark: &Mark| matches!(&mark.what, What::TaskStarted { id: known, .. } if known == id);
+        let mut earlier = self.evidence.history.lifecycle[..index].iter().rev();
+        let is_start = |event: &LifecycleEvent| matches!(&event.what, LifecycleKind::TaskStarted { id: known, .. } if known == id);
         !earlier.any(is_start) && self.owns_moment(started_at)
     }
 
@@ -441,14 +447,16 @@ impl<'a> Turn<'a> {
     }
 
     /// Only token use can follow its end.
-    fn add(&mut self, mark: &'a Mark) {
-        match &mark.what {
-            What::Usage(usage) => self.usage = Some(*usage),
+    fn add(&mut self, event: &'a LifecycleEvent) {
+        match &event.what {
+            LifecycleKind::Usage(usage) => self.usage = Some(*usage),
             _ if self.end.is_some() => {}
-            What::Started => self.started_at = self.started_at.or(Some(mark.at)),
-            What::Answered => (self.answer, self.is_answer_lost) = (Some(mark.row.seq), false),
-            What::Ended { state, error } => {
-                let (seq, at, error) = (mark.row.seq, mark.at, error.as_deref());
+            LifecycleKind::Started => self.started_at = self.started_at.or(Some(event.at)),
+            LifecycleKind::Answered => {
+                (self.answer, self.is_answer_lost) = (Some(event.row.seq), false)
+            }
+            LifecycleKind::Ended { state, error } => {
+                let (seq, at, error) = (event.row.seq, event.at, error.as_deref());
                 self.end = Some(TurnEnd { seq, at, state: *state, error });
             }
             _ => {}
@@ -458,24 +466,27 @@ impl<'a> Turn<'a> {
 
 /// Notes when a child that has reported before was set running again, which no event records.
 /// `before` is the child as it was last listed.
-pub fn note_resumption(child: &mut Child, before: Option<&Child>, marks: &[Mark]) {
+pub fn note_resumption(child: &mut Child, before: Option<&Child>, lifecycle: &[LifecycleEvent]) {
     child.resumed_at = before.map(|before| before.resumed_at.clone()).unwrap_or_default();
-    let Some(reported_at) = last_report(marks, &child.id) else { return };
+    let Some(reported_at) = last_report(lifecycle, &child.id) else { return };
     let is_noted = child.resumed_at.last().is_some_and(|at| *at >= reported_at)
         && before.is_some_and(Child::is_running);
     if child.is_running() && !is_noted {
-        let newest_turn = marks.iter().rfind(|mark| mark.what == What::Started).map(|mark| mark.at);
+        let newest_turn = lifecycle
+            .iter()
+            .rfind(|event| event.what == LifecycleKind::Started)
+            .map(|event| event.at);
         let changed_at = child.updated_at.filter(|at| *at > reported_at);
         child.resumed_at.push(changed_at.or(newest_turn).unwrap_or(0).max(reported_at));
     }
 }
 
-fn last_report(marks: &[Mark], child: &str) -> Option<Millis> {
-    let is_its_report = |mark: &&Mark| match &mark.what {
-        What::Requested { origin: Origin::Report(Some(id)), .. } => id == child,
+fn last_report(lifecycle: &[LifecycleEvent], child: &str) -> Option<Millis> {
+    let is_its_report = |event: &&LifecycleEvent| match &event.what {
+        LifecycleKind::Requested { origin: Origin::Report(Some(id)), .. } => id == child,
         _ => false,
     };
-    marks.iter().rfind(is_its_report).map(|mark| mark.at)
+    lifecycle.iter().rfind(is_its_report).map(|event| event.at)
 }
 
 fn millis(span: Duration) -> Millis {

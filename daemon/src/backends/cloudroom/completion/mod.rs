@@ -16,11 +16,11 @@ use serde::{Deserialize, Serialize};
 pub use self::chain::note_resumption;
 pub use self::unstarted::has_failed_start;
 use super::message::{Message, creq};
-use super::mirror::history::{History, Mark, What};
-use super::model::{Child, Delivery, Queued, Shown};
+use super::mirror::history::{History, LifecycleEvent, LifecycleKind};
+use super::model::{Child, Delivery, Queued, ThreadDetails};
 use crate::core::clock::Millis;
 use crate::core::view::inert;
-use crate::jobs::{Standing, State};
+use crate::jobs::{JobStatus, State};
 
 /// How long a message may take to show, where nothing tells of messages on their way.
 const TRANSIT: Millis = 5000;
@@ -32,8 +32,8 @@ const NOT_READ_YET: &str = "Its events have not been read yet.";
 
 /// A thread's state, apart from its events.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Situation {
-    pub shown: Shown,
+pub struct ThreadSnapshot {
+    pub details: ThreadDetails,
     pub queue: Vec<Queued>,
     pub needs_input: bool,
     /// Why `needs_input` is only what was last known.
@@ -51,7 +51,7 @@ pub struct Children {
 
 #[derive(Clone, Copy)]
 pub struct Evidence<'a> {
-    pub situation: &'a Situation,
+    pub snapshot: &'a ThreadSnapshot,
     pub history: &'a History,
     /// Whether the state was read between two equal readings of the events, and after the message
     /// was sent. Only then does the absence of an event mean anything.
@@ -76,21 +76,21 @@ pub struct Elapsed {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Finding {
-    pub standing: Standing,
+pub struct Assessment {
+    pub status: JobStatus,
     /// The `seq` of the job's last message. It is an interim answer while the job waits on work.
     pub answer: Option<u32>,
-    pub basis: Basis,
+    pub certainty: Certainty,
     /// Set if the state changes after this long, even if nothing happens.
     pub changes_in: Option<Duration>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Basis {
+pub enum Certainty {
     /// It can never change.
     Proved,
     /// The message is in the queue or in a turn.
-    Seen,
+    JobReport,
     /// It is in neither, and a delivery lookup may say more.
     #[default]
     Absent,
@@ -98,18 +98,18 @@ pub enum Basis {
     NeedsHistory,
 }
 
-impl Finding {
-    pub fn new(state: State, basis: Basis) -> Self {
-        Self { standing: Standing { state, ..Standing::default() }, basis, ..Self::default() }
+impl Assessment {
+    pub fn new(state: State, certainty: Certainty) -> Self {
+        Self { status: JobStatus { state, ..JobStatus::default() }, certainty, ..Self::default() }
     }
 
     pub fn because(mut self, reason: impl Into<String>) -> Self {
-        self.standing.error = Some(reason.into());
+        self.status.error = Some(reason.into());
         self
     }
 
     fn held(mut self, state: State, reason: impl Into<String>) -> Self {
-        (self.standing.state, self.changes_in) = (state, None);
+        (self.status.state, self.changes_in) = (state, None);
         self.because(reason)
     }
 
@@ -126,90 +126,94 @@ impl Finding {
     fn in_trouble(self, reason: impl Into<String>, elapsed: Elapsed) -> Self {
         let passing = self.because(reason);
         let mut lasting = passing.clone();
-        (lasting.standing.state, lasting.changes_in) = (State::Paused, None);
+        (lasting.status.state, lasting.changes_in) = (State::Paused, None);
         passing.for_at_most(PASSING_TROUBLE, elapsed.in_trouble).unwrap_or(lasting)
     }
 }
 
-pub fn judge(message: &Message, evidence: Evidence) -> Finding {
-    let Evidence { situation, history, .. } = evidence;
+pub fn judge(message: &Message, evidence: Evidence) -> Assessment {
+    let Evidence { snapshot, history, .. } = evidence;
     if *message == Message::Untraceable {
-        return Finding::new(State::Unknown, Basis::Seen)
+        return Assessment::new(State::Unknown, Certainty::JobReport)
             .because("This room-cli cannot mark a message, so its turn cannot be told apart. Wait on the thread id.");
     }
     let aliases = message.aliases(&history.tags);
-    let in_own_turn = |mark: &&Mark| match &mark.what {
-        What::Accepted { creq } => aliases.creqs.contains(creq),
-        _ => mark.turn.as_ref().is_some_and(|turn| aliases.ids.contains(turn)),
+    let in_own_turn = |event: &&LifecycleEvent| match &event.what {
+        LifecycleKind::Accepted { creq } => aliases.creqs.contains(creq),
+        _ => event.turn.as_ref().is_some_and(|turn| aliases.ids.contains(turn)),
     };
     if let Some(turn) =
-        history.marks.iter().rfind(in_own_turn).and_then(|mark| mark.turn.as_deref())
+        history.lifecycle.iter().rfind(in_own_turn).and_then(|event| event.turn.as_deref())
     {
         // The part of the turn that has not been read may have started work that is still open.
-        let is_start =
-            |mark: &Mark| mark.what == What::Started && mark.turn.as_deref() == Some(turn);
-        if history.extent.floor > 0 && !history.marks.iter().any(is_start) {
+        let is_start = |event: &LifecycleEvent| {
+            event.what == LifecycleKind::Started && event.turn.as_deref() == Some(turn)
+        };
+        if history.extent.floor > 0 && !history.lifecycle.iter().any(is_start) {
             return unread(evidence);
         }
         // A turn is named after the message that began it. Any other message in it is a steer.
         let may_run_late =
-            situation.shown.thread.is_claude() && !aliases.creqs.contains(&creq(turn));
+            snapshot.details.thread.is_claude() && !aliases.creqs.contains(&creq(turn));
         return started::judge(turn, may_run_late, evidence);
     }
-    if situation.queue.iter().any(|queued| aliases.ids.contains(&queued.id)) {
+    if snapshot.queue.iter().any(|queued| aliases.ids.contains(&queued.id)) {
         return unstarted::in_queue(evidence);
     }
     unstarted::without_turn(message, &aliases, evidence)
 }
 
 /// For a job that begins among events that have not been read.
-pub fn unread(evidence: Evidence) -> Finding {
-    match evidence.situation.shown.thread.is_at_rest() {
-        true => Finding::new(State::Unknown, Basis::NeedsHistory).because(NOT_READ_YET),
-        false => with_hold_up(Finding::new(State::Running, Basis::NeedsHistory), evidence),
+pub fn unread(evidence: Evidence) -> Assessment {
+    match evidence.snapshot.details.thread.is_at_rest() {
+        true => Assessment::new(State::Unknown, Certainty::NeedsHistory).because(NOT_READ_YET),
+        false => with_hold_up(Assessment::new(State::Running, Certainty::NeedsHistory), evidence),
     }
 }
 
 /// For a thread whose newest message was sent without a key, and is in no event yet.
-pub fn unseen(sent_at: Millis, situation: &Situation) -> Finding {
-    match situation.as_of < sent_at + TRANSIT {
-        true => Finding::new(State::Queued, Basis::Absent),
-        false => Finding::new(State::Unknown, Basis::Absent)
+pub fn unseen(sent_at: Millis, snapshot: &ThreadSnapshot) -> Assessment {
+    match snapshot.as_of < sent_at + TRANSIT {
+        true => Assessment::new(State::Queued, Certainty::Absent),
+        false => Assessment::new(State::Unknown, Certainty::Absent)
             .because("The last message that roomd sent has not shown in the thread."),
     }
 }
 
 /// Adds whatever keeps the whole thread from going on to a job that is under way.
-fn with_hold_up(finding: Finding, Evidence { situation, elapsed, .. }: Evidence) -> Finding {
-    let cloud = &situation.shown.cloud;
-    if situation.needs_input {
+fn with_hold_up(
+    assessment: Assessment,
+    Evidence { snapshot, elapsed, .. }: Evidence,
+) -> Assessment {
+    let cloud = &snapshot.details.cloud;
+    if snapshot.needs_input {
         let reason = "The person has to open the thread in Cloudroom, and answer it.";
-        return finding.held(State::NeedsInput, reason);
+        return assessment.held(State::NeedsInput, reason);
     }
     if cloud.auth_required == Some(true) {
         let reason = "The person has to open the thread in Cloudroom, and sign in to its provider.";
-        return finding.held(State::NeedsInput, reason);
+        return assessment.held(State::NeedsInput, reason);
     }
     if cloud.launch_cap == Some(true) {
         let reason = "The account runs as many agents as it may. This one starts when it can.";
-        return finding.held(State::Paused, reason);
+        return assessment.held(State::Paused, reason);
     }
     if cloud.usage_limit == Some(true) {
-        return finding.held(State::Paused, "A usage limit was reached. It may go on later.");
+        return assessment.held(State::Paused, "A usage limit was reached. It may go on later.");
     }
-    if !finding.standing.state.is_under_way() {
-        return finding;
+    if !assessment.status.state.is_under_way() {
+        return assessment;
     }
     if cloud.reconnecting == Some(true) {
         let reason = "Cloudroom cannot reach the sandbox, and is reconnecting.";
-        return finding.in_trouble(reason, elapsed);
+        return assessment.in_trouble(reason, elapsed);
     }
     match cloud.wait_notice() {
-        Some(notice) => finding.because(inert::excerpt(notice, 500)),
-        None => finding,
+        Some(notice) => assessment.because(inert::excerpt(notice, 500)),
+        None => assessment,
     }
 }
 
-fn cloud_error(shown: &Shown) -> Option<String> {
-    shown.cloud.error.as_deref().map(|error| inert::excerpt(error, 500).into())
+fn cloud_error(details: &ThreadDetails) -> Option<String> {
+    details.cloud.error.as_deref().map(|error| inert::excerpt(error, 500).into())
 }

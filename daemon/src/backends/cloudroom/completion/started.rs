@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::chain::{Chain, POSSIBLE_TURN, TurnEnd};
-use super::{Basis, Evidence, Finding, PASSING_TROUBLE, cloud_error, with_hold_up};
+use super::{Assessment, Certainty, Evidence, PASSING_TROUBLE, cloud_error, with_hold_up};
 use crate::backends::cloudroom::model::Status;
 use crate::jobs::{State, WorkKind};
 
@@ -16,34 +16,34 @@ const RESUMES_BY_ITSELF: &str = "Resumes at ";
 
 const MOST_WORK_SHOWN: usize = 5;
 
-pub fn judge(turn: &str, may_run_late: bool, evidence: Evidence) -> Finding {
+pub fn judge(turn: &str, may_run_late: bool, evidence: Evidence) -> Assessment {
     let chain = Chain::read(turn, may_run_late, evidence);
-    let mut finding = match &chain.last().end {
+    let mut assessment = match &chain.last().end {
         Some(end) => after_turn(&chain, end, evidence),
         None => during_turn(&chain, evidence),
     };
-    finding.answer = match finding.standing.waiting_on.is_empty() {
+    assessment.answer = match assessment.status.waiting_on.is_empty() {
         true => chain.last().answer,
         false => chain.turns().rev().find_map(|turn| turn.answer),
     };
-    finding.standing.waiting_on.truncate(MOST_WORK_SHOWN);
-    finding.standing.tokens = chain.tokens();
-    finding.standing.skipped_events = chain.skipped_events;
-    finding
+    assessment.status.waiting_on.truncate(MOST_WORK_SHOWN);
+    assessment.status.tokens = chain.tokens();
+    assessment.status.skipped_events = chain.skipped_events;
+    assessment
 }
 
-fn during_turn(chain: &Chain, evidence: Evidence) -> Finding {
-    let Evidence { situation, history, is_steady, elapsed, .. } = evidence;
-    let (turn, shown) = (chain.last(), &situation.shown);
-    let is_idle = is_steady && shown.thread.status == Status::Idle;
-    let is_in_error = is_steady && shown.thread.status == Status::Error;
+fn during_turn(chain: &Chain, evidence: Evidence) -> Assessment {
+    let Evidence { snapshot, history, is_steady, elapsed, .. } = evidence;
+    let (turn, details) = (chain.last(), &snapshot.details);
+    let is_idle = is_steady && details.thread.status == Status::Idle;
+    let is_in_error = is_steady && details.thread.status == Status::Error;
 
     // The app shows a sleeping sandbox's thread as idle before it fetches the events that it missed.
-    if is_idle && !turn.is_overtaken && shown.may_be_asleep() && !shown.thread.is_archived() {
-        let catching_up = Finding::new(State::Running, Basis::Seen)
+    if is_idle && !turn.is_overtaken && details.may_be_asleep() && !details.thread.is_archived() {
+        let catching_up = Assessment::new(State::Running, Certainty::JobReport)
             .because("The sandbox may be asleep. Cloudroom is fetching its last events.");
-        if let Some(finding) = catching_up.for_at_most(PASSING_TROUBLE, elapsed.watched) {
-            return finding;
+        if let Some(assessment) = catching_up.for_at_most(PASSING_TROUBLE, elapsed.watched) {
+            return assessment;
         }
     }
     if turn.is_overtaken || is_idle || (is_in_error && chain.skipped_events > 0) {
@@ -54,39 +54,39 @@ fn during_turn(chain: &Chain, evidence: Evidence) -> Finding {
             Some(error) => format!("Its last error was: {error}"),
             None => "The sandbox slept, its agent was lost, or the thread was archived.".into(),
         };
-        return Finding::new(State::Unknown, Basis::Seen)
+        return Assessment::new(State::Unknown, Certainty::JobReport)
             .because(format!("Its turn never reported an end. {cause}"));
     }
     if is_in_error {
-        let mut finding = Finding::new(State::Failed, Basis::Proved);
-        finding.standing.error = turn.error.map(str::to_owned).or_else(|| cloud_error(shown));
-        return finding;
+        let mut assessment = Assessment::new(State::Failed, Certainty::Proved);
+        assessment.status.error = turn.error.map(str::to_owned).or_else(|| cloud_error(details));
+        return assessment;
     }
 
-    let mut finding = Finding::new(State::Running, Basis::Seen);
-    finding.standing.activity = history.activity.clone();
+    let mut assessment = Assessment::new(State::Running, Certainty::JobReport);
+    assessment.status.activity = history.activity.clone();
     if !chain.later.is_empty() {
-        finding.standing.waiting_on = chain.open_work();
-        finding.standing.waiting_on.push(WorkKind::Continuation.into());
+        assessment.status.waiting_on = chain.open_work();
+        assessment.status.waiting_on.push(WorkKind::Continuation.into());
     }
-    with_hold_up(finding, evidence)
+    with_hold_up(assessment, evidence)
 }
 
-fn after_turn(chain: &Chain, end: &TurnEnd, evidence: Evidence) -> Finding {
+fn after_turn(chain: &Chain, end: &TurnEnd, evidence: Evidence) -> Assessment {
     let failure = failure_reason(chain, end);
     if matches!(end.state, State::Completed | State::Failed) {
         let unfinished = before_provider_resumes(chain, end, failure.as_deref(), evidence)
             .or_else(|| with_open_work(chain, end, evidence))
             .or_else(|| before_next_turn(chain, evidence));
-        if let Some(finding) = unfinished {
-            return finding;
+        if let Some(assessment) = unfinished {
+            return assessment;
         }
     }
 
-    let basis = if end.state.is_final() { Basis::Proved } else { Basis::Seen };
-    let mut finding = Finding::new(end.state, basis);
-    finding.standing.duration_ms = chain.first.started_at.map(|began| (end.at - began).max(0));
-    finding.standing.error = match end.state {
+    let certainty = if end.state.is_final() { Certainty::Proved } else { Certainty::JobReport };
+    let mut assessment = Assessment::new(end.state, certainty);
+    assessment.status.duration_ms = chain.first.started_at.map(|began| (end.at - began).max(0));
+    assessment.status.error = match end.state {
         State::Unknown => Some("Its turn ended with a status that roomd does not know.".into()),
         State::Completed if chain.last().is_answer_lost => {
             Some("Its last message could not be read. Open the thread in Cloudroom.".into())
@@ -98,7 +98,7 @@ fn after_turn(chain: &Chain, end: &TurnEnd, evidence: Evidence) -> Finding {
         ),
         _ => failure,
     };
-    finding
+    assessment
 }
 
 fn failure_reason(chain: &Chain, end: &TurnEnd) -> Option<String> {
@@ -127,10 +127,10 @@ fn before_provider_resumes(
     end: &TurnEnd,
     failure: Option<&str>,
     evidence: Evidence,
-) -> Option<Finding> {
-    let shown = &evidence.situation.shown;
-    let has_moved_on = chain.last().is_overtaken || shown.thread.is_archived();
-    if end.state != State::Failed || has_moved_on || shown.cloud.paused == Some(true) {
+) -> Option<Assessment> {
+    let details = &evidence.snapshot.details;
+    let has_moved_on = chain.last().is_overtaken || details.thread.is_archived();
+    if end.state != State::Failed || has_moved_on || details.cloud.paused == Some(true) {
         return None;
     }
     if let Some(limit) = failure.filter(|reason| reason.contains(PLAN_LIMIT)) {
@@ -141,60 +141,61 @@ fn before_provider_resumes(
         };
         let reason =
             format!("Cloudroom will resume it{when}, so a retry would do the work twice. {limit}");
-        return Some(Finding::new(State::Paused, Basis::Seen).because(reason));
+        return Some(Assessment::new(State::Paused, Certainty::JobReport).because(reason));
     }
     // For Codex, the error that names the limit comes a moment after the turn's end.
-    if shown.thread.is_at_rest() && evidence.elapsed.is_confirmed {
+    if details.thread.is_at_rest() && evidence.elapsed.is_confirmed {
         return None;
     }
-    Finding::new(State::Running, Basis::Seen).for_at_most(POSSIBLE_TURN, evidence.elapsed.quiet)
+    Assessment::new(State::Running, Certainty::JobReport)
+        .for_at_most(POSSIBLE_TURN, evidence.elapsed.quiet)
 }
 
-fn with_open_work(chain: &Chain, end: &TurnEnd, evidence: Evidence) -> Option<Finding> {
-    let Evidence { situation, elapsed, .. } = evidence;
-    let shown = &situation.shown;
-    let mut finding = Finding::new(State::Running, Basis::Seen);
+fn with_open_work(chain: &Chain, end: &TurnEnd, evidence: Evidence) -> Option<Assessment> {
+    let Evidence { snapshot, elapsed, .. } = evidence;
+    let details = &snapshot.details;
+    let mut assessment = Assessment::new(State::Running, Certainty::JobReport);
     let work = chain.open_work();
     if work.is_empty() {
         // A child of this turn would show only in a list that was read after the turn's end.
-        return (situation.children.after_seq < end.seq).then_some(finding);
+        return (snapshot.children.after_seq < end.seq).then_some(assessment);
     }
 
     // An idle child is open only for its own background commands.
     let has_working_agent = work.iter().any(|work| work.kind == WorkKind::BackgroundAgent)
         || chain.open_children().any(|child| !child.is_at_rest());
-    let can_idle_for_ever = shown.thread.is_at_rest() && !has_working_agent;
-    finding.standing.waiting_on = work;
-    if shown.thread.is_archived() {
+    let can_idle_for_ever = details.thread.is_at_rest() && !has_working_agent;
+    assessment.status.waiting_on = work;
+    if details.thread.is_archived() {
         return Some(
-            finding.held(State::Unknown, "The thread was archived before its work ended."),
+            assessment.held(State::Unknown, "The thread was archived before its work ended."),
         );
     }
     if let Some(child) = chain.open_children().find(|child| child.needs_input()) {
         let reason = format!("The person has to open {} in Cloudroom, and answer it.", child.id);
-        return Some(finding.held(State::NeedsInput, reason));
+        return Some(assessment.held(State::NeedsInput, reason));
     }
-    if shown.thread.is_at_rest() && shown.cloud.paused == Some(true) {
+    if details.thread.is_at_rest() && details.cloud.paused == Some(true) {
         let reason = "The thread was stopped before its work ended. A thread_tell resumes it.";
-        return Some(finding.held(State::Paused, reason));
+        return Some(assessment.held(State::Paused, reason));
     }
     if can_idle_for_ever {
         let reason = "The thread has been idle for 15 minutes, with work still open. That may be \
             a server that never ends. If it does end, the job goes on.";
-        let paused = finding.clone().held(State::Paused, reason);
-        finding = finding.for_at_most(LONGEST_IDLE, elapsed.idle).unwrap_or(paused);
+        let paused = assessment.clone().held(State::Paused, reason);
+        assessment = assessment.for_at_most(LONGEST_IDLE, elapsed.idle).unwrap_or(paused);
     }
-    Some(with_hold_up(finding, evidence))
+    Some(with_hold_up(assessment, evidence))
 }
 
 /// Its work has ended, and Cloudroom has yet to open the turn that deals with the result.
-fn before_next_turn(chain: &Chain, evidence: Evidence) -> Option<Finding> {
-    let shown = &evidence.situation.shown;
-    let within = chain.expected_turn().filter(|_| !shown.thread.is_archived())?;
-    let mut finding = Finding::new(State::Running, Basis::Seen);
-    finding.standing.waiting_on = vec![WorkKind::Continuation.into()];
-    if shown.thread.is_at_rest() && shown.cloud.reconnecting != Some(true) {
-        return finding.for_at_most(within, evidence.elapsed.quiet);
+fn before_next_turn(chain: &Chain, evidence: Evidence) -> Option<Assessment> {
+    let details = &evidence.snapshot.details;
+    let within = chain.expected_turn().filter(|_| !details.thread.is_archived())?;
+    let mut assessment = Assessment::new(State::Running, Certainty::JobReport);
+    assessment.status.waiting_on = vec![WorkKind::Continuation.into()];
+    if details.thread.is_at_rest() && details.cloud.reconnecting != Some(true) {
+        return assessment.for_at_most(within, evidence.elapsed.quiet);
     }
-    Some(with_hold_up(finding, evidence))
+    Some(with_hold_up(assessment, evidence))
 }

@@ -1,10 +1,11 @@
 //! The state of a job whose message has had no turn, and why it has had none.
 
 use super::{
-    Basis, Evidence, Finding, NOT_READ_YET, Situation, TRANSIT, cloud_error, with_hold_up,
+    Assessment, Certainty, Evidence, NOT_READ_YET, TRANSIT, ThreadSnapshot, cloud_error,
+    with_hold_up,
 };
 use crate::backends::cloudroom::message::{Aliases, Message};
-use crate::backends::cloudroom::mirror::history::{History, Mark, What};
+use crate::backends::cloudroom::mirror::history::{History, LifecycleEvent, LifecycleKind};
 use crate::backends::cloudroom::model::{Delivery, Status};
 use crate::core::clock::Millis;
 use crate::jobs::State;
@@ -12,23 +13,23 @@ use crate::jobs::State;
 /// How far an event's time may be trusted to be from this machine's.
 const CLOCK_SLACK: Millis = 300_000;
 
-pub fn in_queue(evidence: Evidence) -> Finding {
-    let Evidence { situation, is_steady, .. } = evidence;
-    let shown = &situation.shown;
-    let is_stuck = is_steady && shown.thread.is_at_rest() && !shown.has_undelivered();
-    if is_stuck && (shown.is_paused() || shown.thread.status == Status::Error) {
-        return Finding::new(State::Paused, Basis::Seen)
+pub fn in_queue(evidence: Evidence) -> Assessment {
+    let Evidence { snapshot, is_steady, .. } = evidence;
+    let details = &snapshot.details;
+    let is_stuck = is_steady && details.thread.is_at_rest() && !details.has_undelivered();
+    if is_stuck && (details.is_paused() || details.thread.status == Status::Error) {
+        return Assessment::new(State::Paused, Certainty::JobReport)
             .because("The queue is paused. The next thread_tell resumes it.");
     }
-    with_hold_up(Finding::new(State::Queued, Basis::Seen), evidence)
+    with_hold_up(Assessment::new(State::Queued, Certainty::JobReport), evidence)
 }
 
-pub fn without_turn(message: &Message, aliases: &Aliases, evidence: Evidence) -> Finding {
-    let Evidence { situation, history, is_steady, delivery, elapsed } = evidence;
-    let shown = &situation.shown;
-    let is_ours = |mark: &Mark| matches!(&mark.what, What::Requested { creq, .. } if aliases.creqs.contains(creq));
+pub fn without_turn(message: &Message, aliases: &Aliases, evidence: Evidence) -> Assessment {
+    let Evidence { snapshot, history, is_steady, delivery, elapsed } = evidence;
+    let details = &snapshot.details;
+    let is_ours = |event: &LifecycleEvent| matches!(&event.what, LifecycleKind::Requested { creq, .. } if aliases.creqs.contains(creq));
     let since_request =
-        history.marks.iter().rposition(is_ours).map(|place| &history.marks[place..]);
+        history.lifecycle.iter().rposition(is_ours).map(|place| &history.lifecycle[place..]);
     let sent_at = match message {
         Message::Keyed { sent_at, .. } => Some(*sent_at),
         _ => None,
@@ -36,76 +37,78 @@ pub fn without_turn(message: &Message, aliases: &Aliases, evidence: Evidence) ->
     let reaches_back = history.extent.floor == 0
         || matches!(message, Message::Queued(_))
         || history
-            .marks
+            .lifecycle
             .iter()
             // A skipped event may have no time.
-            .find(|mark| mark.at > 0)
+            .find(|event| event.at > 0)
             .zip(sent_at)
             .is_some_and(|(oldest, sent)| oldest.at < sent - CLOCK_SLACK);
     if since_request.is_none() && !reaches_back {
-        return Finding::new(State::Unknown, Basis::NeedsHistory).because(NOT_READ_YET);
+        return Assessment::new(State::Unknown, Certainty::NeedsHistory).because(NOT_READ_YET);
     }
 
     let is_first = matches!(message, Message::First(_));
-    let is_next =
-        since_request.map_or(is_first, |later| later.iter().all(|mark| mark.what != What::Started));
+    let is_next = since_request
+        .map_or(is_first, |later| later.iter().all(|event| event.what != LifecycleKind::Started));
     let under_way = if is_next { State::Running } else { State::Queued };
     let error = || {
         since_request
-            .and_then(|later| later.iter().find_map(Mark::error))
+            .and_then(|later| later.iter().find_map(LifecycleEvent::error))
             .map(str::to_owned)
-            .or_else(|| cloud_error(shown))
+            .or_else(|| cloud_error(details))
     };
-    let failed = |basis| {
-        Finding::new(State::Failed, basis)
+    let failed = |certainty| {
+        Assessment::new(State::Failed, certainty)
             .because(error().unwrap_or("It failed before its turn began.".into()))
     };
-    let unknown = |reason| Finding::new(State::Unknown, Basis::Absent).because(reason);
-    let is_in_error = shown.thread.status == Status::Error;
-    let is_in_transit = shown.has_undelivered()
-        || (shown.cloud.pending_delivery.is_none()
-            && sent_at.is_some_and(|sent| situation.as_of < sent + TRANSIT));
+    let unknown = |reason| Assessment::new(State::Unknown, Certainty::Absent).because(reason);
+    let is_in_error = details.thread.status == Status::Error;
+    let is_in_transit = details.has_undelivered()
+        || (details.cloud.pending_delivery.is_none()
+            && sent_at.is_some_and(|sent| snapshot.as_of < sent + TRANSIT));
     // Beside another's turn it would have to be in the queue, unless it is a steer meant for that turn.
     let is_passed_over = since_request.is_none()
         && open_turn(history).is_some_and(|turn| !message.is_steer() || Some(turn.at) > sent_at);
 
     match delivery {
-        _ if !is_steady => Finding::new(under_way, Basis::Absent),
+        _ if !is_steady => Assessment::new(under_way, Certainty::Absent),
         // A missing sign-in comes with a failed start, but the person can mend it.
-        _ if shown.cloud.auth_required == Some(true) => {
-            with_hold_up(Finding::new(under_way, Basis::Absent), evidence)
+        _ if details.cloud.auth_required == Some(true) => {
+            with_hold_up(Assessment::new(under_way, Certainty::Absent), evidence)
         }
         // Never proved, because a failed start can be retried.
-        _ if has_failed_start(situation, history) && is_next => failed(Basis::Seen),
-        _ if has_failed_start(situation, history) => Finding::new(State::Paused, Basis::Absent)
-            .because("The thread failed to start. Repeat its thread_spawn to retry."),
+        _ if has_failed_start(snapshot, history) && is_next => failed(Certainty::JobReport),
+        _ if has_failed_start(snapshot, history) => {
+            Assessment::new(State::Paused, Certainty::Absent)
+                .because("The thread failed to start. Repeat its thread_spawn to retry.")
+        }
         Delivery::Failed if message.is_steer() => {
             unknown("The steer was refused, and nothing shows that it was queued instead.")
         }
-        Delivery::Failed if since_request.is_some() => failed(Basis::Proved),
-        Delivery::Failed if is_in_error => failed(Basis::Absent),
+        Delivery::Failed if since_request.is_some() => failed(Certainty::Proved),
+        Delivery::Failed if is_in_error => failed(Certainty::Absent),
         Delivery::Failed if was_rewound_since(history, sent_at) => {
             unknown("It was cancelled, or it failed and was then rewound.")
         }
-        Delivery::Failed => Finding::new(State::Cancelled, Basis::Proved),
+        Delivery::Failed => Assessment::new(State::Cancelled, Certainty::Proved),
         Delivery::NeverSaved if !is_first => {
             unknown("Cloudroom has no turn for it: it never arrived, or it was /compact.")
         }
-        _ if is_in_error && is_next => failed(Basis::Absent),
-        _ if shown.thread.is_archived() => {
+        _ if is_in_error && is_next => failed(Certainty::Absent),
+        _ if details.thread.is_archived() => {
             unknown("The thread was archived before its turn began.")
         }
-        _ if (!shown.thread.is_at_rest() && !is_passed_over) || is_in_transit => {
-            let finding = Finding::new(under_way, Basis::Absent);
-            match cloud_error(shown) {
-                Some(error) if is_next && shown.cloud.usage_limit != Some(true) => {
-                    finding.in_trouble(format!("It may run later. {error}"), elapsed)
+        _ if (!details.thread.is_at_rest() && !is_passed_over) || is_in_transit => {
+            let assessment = Assessment::new(under_way, Certainty::Absent);
+            match cloud_error(details) {
+                Some(error) if is_next && details.cloud.usage_limit != Some(true) => {
+                    assessment.in_trouble(format!("It may run later. {error}"), elapsed)
                 }
-                _ => with_hold_up(finding, evidence),
+                _ => with_hold_up(assessment, evidence),
             }
         }
-        _ if is_next && shown.cloud.paused == Some(true) => {
-            Finding::new(State::Paused, Basis::Absent).because(
+        _ if is_next && details.cloud.paused == Some(true) => {
+            Assessment::new(State::Paused, Certainty::Absent).because(
                 "It was stopped before its turn began, and may run after the next thread_tell.",
             )
         }
@@ -118,24 +121,28 @@ pub fn without_turn(message: &Message, aliases: &Aliases, evidence: Evidence) ->
     }
 }
 
-/// `room-cli` lacks the flag, so the events stand in for it.
-pub fn has_failed_start(situation: &Situation, history: &History) -> bool {
-    let last_step = history
-        .marks
-        .iter()
-        .rev()
-        .find(|mark| matches!(mark.what, What::Provisioning { .. } | What::Started));
-    let shows_failure = situation.shown.thread.status == Status::Error
-        && last_step.is_some_and(|mark| mark.what == What::Provisioning { failed: true });
-    situation.shown.cloud.failed_start.unwrap_or(shows_failure)
+/// `session-cli` lacks the flag, so the events stand in for it.
+pub fn has_failed_start(snapshot: &ThreadSnapshot, history: &History) -> bool {
+    let last_step = history.lifecycle.iter().rev().find(|event| {
+        matches!(event.what, LifecycleKind::Provisioning { .. } | LifecycleKind::Started)
+    });
+    let shows_failure = snapshot.details.thread.status == Status::Error
+        && last_step
+            .is_some_and(|event| event.what == LifecycleKind::Provisioning { failed: true });
+    snapshot.details.cloud.failed_start.unwrap_or(shows_failure)
 }
 
 fn was_rewound_since(history: &History, sent_at: Option<Millis>) -> bool {
-    history.marks.iter().any(|mark| mark.what == What::Rewound && Some(mark.at) >= sent_at)
+    history
+        .lifecycle
+        .iter()
+        .any(|event| event.what == LifecycleKind::Rewound && Some(event.at) >= sent_at)
 }
 
 /// The start of the turn that is running.
-fn open_turn(history: &History) -> Option<&Mark> {
-    let is_edge = |mark: &&Mark| matches!(mark.what, What::Started | What::Ended { .. });
-    history.marks.iter().rfind(is_edge).filter(|mark| mark.what == What::Started)
+fn open_turn(history: &History) -> Option<&LifecycleEvent> {
+    let is_edge = |event: &&LifecycleEvent| {
+        matches!(event.what, LifecycleKind::Started | LifecycleKind::Ended { .. })
+    };
+    history.lifecycle.iter().rfind(is_edge).filter(|event| event.what == LifecycleKind::Started)
 }

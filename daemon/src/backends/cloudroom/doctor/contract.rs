@@ -16,7 +16,7 @@ use crate::backends::cloudroom::model::{
     Cloud, Event, Interaction, Output, Project, Queued, Thread,
 };
 use crate::backends::cloudroom::work::{ChangedFiles, Outcome, Position, Status};
-use crate::backends::cloudroom::{Code, Room};
+use crate::backends::cloudroom::{CloudroomSession, Code};
 use crate::core::toolset::Check;
 use crate::core::{Caller, Error};
 
@@ -32,11 +32,11 @@ const GIT_STATUS: &str = "/environments/cloudgit_:id/status";
 const GIT_FILES: &str = "/environments/cloudgit_:id/diff/files?target=uncommitted";
 
 pub async fn compare(caller: &Arc<Caller>) -> Vec<Check> {
-    let Ok(room) = Room::connect(caller) else { return Vec::new() };
-    if let Err(error) = room.server.client.connect().await {
+    let Ok(session) = CloudroomSession::connect(caller) else { return Vec::new() };
+    if let Err(error) = session.server.client.connect().await {
         return vec![super::failed("cloudroom", &error)];
     }
-    let mut survey = Survey { client: &room.server.client, routes: Vec::new() };
+    let mut survey = Survey { client: &session.server.client, routes: Vec::new() };
 
     let version = survey.one::<IgnoredAny>("/system/version", "", expected::VERSION).await;
     let version = version.and_then(|answer| answer["currentVersion"].as_str()?.parse().ok());
@@ -54,7 +54,7 @@ pub async fn compare(caller: &Arc<Caller>) -> Vec<Check> {
     }
 
     checks.extend(survey.routes.into_iter().map(Route::check));
-    checks.push(match room.server.probe_push().await {
+    checks.push(match session.server.probe_push().await {
         Ok(()) => Check::ok("WebSocket /ws", "as expected"),
         Err(_) => Check::failed("WebSocket /ws", "no pong after subscribing", REPORT_IT),
     });

@@ -10,8 +10,8 @@ use serde_json::Value;
 
 pub use self::contract::compare;
 use super::catalog::{Catalog, Harness};
-use super::settings::RoomSettings;
-use super::{Code, Room};
+use super::settings::CloudroomSettings;
+use super::{CloudroomSession, Code};
 use crate::core::toolset::Check;
 use crate::core::{self, Caller, Error, Result};
 
@@ -21,9 +21,9 @@ const PATIENCE: Duration = Duration::from_secs(20);
 const CHOICES: usize = 30;
 
 pub async fn checks(caller: &Arc<Caller>) -> Vec<Check> {
-    let Ok(room) = Room::connect(caller) else { return Vec::new() };
-    let mut checks = vec![cache(&room).await];
-    let version = match in_time(room.server.client.get::<Value>("/system/version")).await {
+    let Ok(session) = CloudroomSession::connect(caller) else { return Vec::new() };
+    let mut checks = vec![cache(&session).await];
+    let version = match in_time(session.server.client.get::<Value>("/system/version")).await {
         Ok(answer) => answer["currentVersion"].as_str().map(str::to_owned),
         // Something answers. The checks that follow say whether it will do.
         Err(error) if error.is(Code::CloudroomRejected) => None,
@@ -33,32 +33,32 @@ pub async fn checks(caller: &Arc<Caller>) -> Vec<Check> {
         }
     };
     let version = version.unwrap_or_else(|| "an unknown version".to_owned());
-    checks.push(Check::ok("cloudroom", format!("{version} at {}", room.settings.origin.url)));
-    checks.push(caller_proof(&room).await);
-    checks.push(push_channel(&room).await);
+    checks.push(Check::ok("cloudroom", format!("{version} at {}", session.settings.origin.url)));
+    checks.push(caller_proof(&session).await);
+    checks.push(push_channel(&session).await);
 
-    match in_time(room.transport.catalog()).await {
+    match in_time(session.transport.catalog()).await {
         Ok(catalog) => {
-            let cli = room.settings.cli.as_ref().map(|path| format!("cli: {}", path.display()));
+            let cli = session.settings.cli.as_ref().map(|path| format!("cli: {}", path.display()));
             checks.push(Check::ok("transport", cli.unwrap_or_else(|| "http".to_owned())));
-            checks.push(default_model(&room.settings, &catalog));
-            checks.extend(default_branch(&room.settings));
+            checks.push(default_model(&session.settings, &catalog));
+            checks.extend(default_branch(&session.settings));
         }
         Err(error) => checks.push(failed("transport", &error)),
     }
     checks
 }
 
-async fn cache(room: &Room) -> Check {
-    let file = room.server.core.paths.cache();
-    match room.server.cache().repos(room.server.name()).await {
+async fn cache(session: &CloudroomSession) -> Check {
+    let file = session.server.core.paths.cache();
+    match session.server.cache().repos(session.server.name()).await {
         Ok(_) => Check::ok("cache", file.display()),
         Err(error) => failed("cache", &error),
     }
 }
 
-async fn caller_proof(room: &Room) -> Check {
-    let client = &room.server.client;
+async fn caller_proof(session: &CloudroomSession) -> Check {
+    let client = &session.server.client;
     match in_time(client.prove(client.token().as_ref())).await {
         Ok(_) => Check::ok("caller proof", "accepted"),
         Err(error) if error.http_status() == Some(404) => {
@@ -72,11 +72,11 @@ async fn caller_proof(room: &Room) -> Check {
     }
 }
 
-async fn push_channel(room: &Room) -> Check {
-    if !room.is_http() {
+async fn push_channel(session: &CloudroomSession) -> Check {
+    if !session.is_http() {
         return Check::ok("push channel", "not used by the cli transport, so waits poll");
     }
-    match room.server.probe_push().await {
+    match session.server.probe_push().await {
         Ok(()) => Check::ok("push channel", "answers"),
         Err(why) => {
             let found = format!("does not work ({why}), so waits poll and are slower");
@@ -86,9 +86,9 @@ async fn push_channel(room: &Room) -> Check {
 }
 
 /// Whether a spawn that names no provider, model or reasoning level would be accepted.
-fn default_model(settings: &RoomSettings, catalog: &Catalog) -> Check {
+fn default_model(settings: &CloudroomSettings, catalog: &Catalog) -> Check {
     const NAME: &str = "default model";
-    let RoomSettings { provider, model, reasoning_level, .. } = settings;
+    let CloudroomSettings { provider, model, reasoning_level, .. } = settings;
     let level: &str = reasoning_level.into();
     let lacks = |what: String, variable: &str, mut choices: Vec<String>| {
         choices.truncate(CHOICES);
@@ -133,7 +133,7 @@ fn default_model(settings: &RoomSettings, catalog: &Catalog) -> Check {
 }
 
 /// `None` unless Cloudroom would refuse it.
-fn default_branch(settings: &RoomSettings) -> Option<Check> {
+fn default_branch(settings: &CloudroomSettings) -> Option<Check> {
     let error = settings.base_branch.as_ref()?.check_as_base().err()?;
     let fix = "In ~/.config/roomd/env, correct CLOUDROOM_DEFAULT_BASE_BRANCH.";
     Some(Check::failed("default branch", error, fix))

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 
-use super::Followed;
-use super::history::{Cursor, What};
+use super::TrackedThread;
+use super::history::{Cursor, LifecycleKind};
 use crate::backends::cloudroom::transport::Transport;
 use crate::backends::cloudroom::work::{self, PATCHES_PER_REQUEST, Work};
 use crate::core::Result;
@@ -21,7 +21,7 @@ use crate::words;
 const PATIENCE: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Sighting {
+pub struct GitSnapshot {
     #[serde(flatten)]
     pub work: Work,
     /// `None` if the sandbox was asleep, so that the values are of unknown age.
@@ -32,7 +32,7 @@ pub struct Sighting {
 #[derive(Serialize, Deserialize)]
 pub struct TurnEnd {
     turn: Cursor,
-    pub sighting: Sighting,
+    pub git_snapshot: GitSnapshot,
     /// Whether the files and patches were read too, so that Cloudroom's copies are of that time.
     pub with_patches: bool,
 }
@@ -43,12 +43,12 @@ pub(super) struct Reading {
     turn: Cursor,
     began: Instant,
     /// Stays empty if the reading fails.
-    result: watch::Receiver<Option<Sighting>>,
+    result: watch::Receiver<Option<GitSnapshot>>,
 }
 
-impl Followed {
+impl TrackedThread {
     /// The work as the newest turn left it, if that can be had soon. Over HTTP only.
-    pub async fn sighting(self: &Arc<Self>) -> Option<Sighting> {
+    pub async fn git_snapshot(self: &Arc<Self>) -> Option<GitSnapshot> {
         let Reading { began, mut result, .. } = self.read_turn_end()?;
         timeout_at(began + PATIENCE, result.wait_for(Option::is_some)).await.ok()?.ok()?.clone()
     }
@@ -56,14 +56,14 @@ impl Followed {
     /// Reads once for each turn. `None` if no turn has ended, or there is no repository.
     pub(super) fn read_turn_end(self: &Arc<Self>) -> Option<Reading> {
         let (turn, is_awake) = {
-            let picture = self.picture();
-            let shown = &picture.situation.as_ref()?.shown;
-            if shown.thread.project_id.is_personal() {
+            let thread_state = self.thread_state();
+            let details = &thread_state.snapshot.as_ref()?.details;
+            if details.thread.project_id.is_personal() {
                 return None;
             }
-            let mut marks = picture.history.marks.iter();
-            let end = marks.rfind(|mark| matches!(mark.what, What::Ended { .. }))?;
-            (end.row.clone(), shown.is_awake())
+            let mut lifecycle = thread_state.history.lifecycle.iter();
+            let end = lifecycle.rfind(|event| matches!(event.what, LifecycleKind::Ended { .. }))?;
+            (end.row.clone(), details.is_awake())
         };
         let mut reading = self.turn_end.lock();
         if reading.as_ref().is_none_or(|reading| reading.turn != turn) {
@@ -79,23 +79,23 @@ impl Followed {
         self: Arc<Self>,
         turn: Cursor,
         is_awake: bool,
-        result: watch::Sender<Option<Sighting>>,
+        result: watch::Sender<Option<GitSnapshot>>,
     ) -> Result<()> {
         let (cache, transport) = (self.server.cache(), &*self.server.client);
         let kept = cache.turn_end(self.key()).await.unwrap_or_default();
         if let Some(kept) = kept.filter(|kept| kept.turn == turn) {
-            result.send_replace(Some(kept.sighting));
+            result.send_replace(Some(kept.git_snapshot));
             return Ok(());
         }
         let work = work::read(transport, &self.id).await?;
-        let sighting = Sighting { work, read_at: is_awake.then(clock::now) };
-        result.send_replace(Some(sighting.clone()));
+        let git_snapshot = GitSnapshot { work, read_at: is_awake.then(clock::now) };
+        result.send_replace(Some(git_snapshot.clone()));
 
         // Nobody listens once a later turn has a reading of its own.
         if is_awake && !result.is_closed() {
-            let mut end = TurnEnd { turn, sighting, with_patches: false };
+            let mut end = TurnEnd { turn, git_snapshot, with_patches: false };
             cache.save_turn_end(self.key(), &end).await?;
-            let base = &end.sighting.work.base;
+            let base = &end.git_snapshot.work.base;
             let changed = transport.changed_files(&self.id, base).await?;
             for files in changed.files.chunks(PATCHES_PER_REQUEST) {
                 transport.patches(&self.id, base, files).await?;
@@ -109,7 +109,7 @@ impl Followed {
     }
 }
 
-impl Sighting {
+impl GitSnapshot {
     /// Adds its rows to a card.
     pub fn describe(&self, view: View) -> View {
         let Work { branch, diffstat, uncommitted, .. } = &self.work;

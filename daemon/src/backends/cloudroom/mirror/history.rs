@@ -29,15 +29,15 @@ impl From<&Event> for Cursor {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Mark {
+pub struct LifecycleEvent {
     pub row: Cursor,
     pub at: Millis,
     pub turn: Option<String>,
-    pub what: What,
+    pub what: LifecycleKind,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum What {
+pub enum LifecycleKind {
     Requested {
         creq: String,
         message: Option<String>,
@@ -99,7 +99,7 @@ pub struct Usage {
 
 /// The rows with `floor < seq <= head.seq` are known. A head of 0 means that none is.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Extent {
+pub struct SeqRange {
     pub floor: u32,
     pub head: Cursor,
 }
@@ -113,8 +113,8 @@ pub struct Rewind {
 
 #[derive(Default)]
 pub struct History {
-    pub extent: Extent,
-    pub marks: Vec<Mark>,
+    pub extent: SeqRange,
+    pub lifecycle: Vec<LifecycleEvent>,
     pub tags: Vec<String>,
     pub rewinds: Vec<Rewind>,
     /// The newest row that pruning spares.
@@ -126,30 +126,33 @@ pub struct History {
     doubted: Option<(Vec<Cursor>, u32)>,
 }
 
-impl Mark {
+impl LifecycleEvent {
     pub fn of(event: &Event) -> Option<Self> {
-        let what = match What::of(event) {
+        let what = match LifecycleKind::of(event) {
             Ok(what) => what?,
-            Err(Malformed) => What::Skipped { may_be_answer: event.is("item/completed") },
+            Err(Malformed) => LifecycleKind::Skipped { may_be_answer: event.is("item/completed") },
         };
         let (at, turn) = (event.created_at.unwrap_or_default(), event.scope.turn_id.clone());
         Some(Self { row: event.into(), at, turn, what })
     }
 
     pub fn error(&self) -> Option<&str> {
-        if let What::Error(message) = &self.what { Some(message) } else { None }
+        if let LifecycleKind::Error(message) = &self.what { Some(message) } else { None }
     }
 
     /// Whether only a rewind can delete its row.
     pub fn is_anchor(&self) -> bool {
-        !self.is_prunable() && !matches!(self.what, What::Requested { .. })
+        !self.is_prunable() && !matches!(self.what, LifecycleKind::Requested { .. })
     }
 
     /// Whether its row can vanish, or read differently, with no change to the conversation.
     fn is_prunable(&self) -> bool {
         matches!(
             self.what,
-            What::Usage(_) | What::TaskStarted { .. } | What::Goal { .. } | What::Skipped { .. }
+            LifecycleKind::Usage(_)
+                | LifecycleKind::TaskStarted { .. }
+                | LifecycleKind::Goal { .. }
+                | LifecycleKind::Skipped { .. }
         )
     }
 }
@@ -157,7 +160,7 @@ impl Mark {
 /// An event lacks a field that its type must have.
 struct Malformed;
 
-impl What {
+impl LifecycleKind {
     /// `None` for an event that says nothing about a job's state.
     fn of(event: &Event) -> Result<Option<Self>, Malformed> {
         let text = |value: &Value| value.as_str().map(str::to_owned);
@@ -247,9 +250,9 @@ fn tokens(counts: &Value) -> Tokens {
 }
 
 impl History {
-    pub fn restore(extent: Extent, marks: Vec<Mark>, rewinds: Vec<Rewind>) -> Self {
+    pub fn restore(extent: SeqRange, lifecycle: Vec<LifecycleEvent>, rewinds: Vec<Rewind>) -> Self {
         let mut history = Self { extent, rewinds, ..Self::default() };
-        history.insert_marks(0, marks);
+        history.insert_marks(0, lifecycle);
         history.anchor = history.last_anchor();
         history
     }
@@ -265,8 +268,11 @@ impl History {
             self.extent.head = newest.into();
         }
         let is_durable = |event: &&Event| event.is("item/completed") || event.is("item/started");
-        let marks: Vec<Mark> = events.iter().filter_map(Mark::of).collect();
-        let anchors = marks.iter().filter(|mark| mark.is_anchor()).map(|mark| mark.row.clone());
+        let lifecycle: Vec<LifecycleEvent> = events.iter().filter_map(LifecycleEvent::of).collect();
+        let anchors = lifecycle
+            .iter()
+            .filter(|lifecycle_event| lifecycle_event.is_anchor())
+            .map(|lifecycle_event| lifecycle_event.row.clone());
         let anchors = anchors.chain(newest_first().find(is_durable).map(Cursor::from));
         self.anchor = anchors.max_by_key(|row| row.seq).or(self.anchor.take());
 
@@ -281,23 +287,27 @@ impl History {
             self.activity =
                 event.activity().map(|doing| inert::excerpt(doing, ACTIVITY_CHARS).into());
         }
-        let has_marks = !marks.is_empty();
-        self.insert_marks(self.marks.len(), marks);
+        let has_marks = !lifecycle.is_empty();
+        self.insert_marks(self.lifecycle.len(), lifecycle);
         has_marks
     }
 
     /// Adds the rows that come before the floor.
     pub fn prepend(&mut self, events: &[Event], floor: u32) {
         self.extent.floor = floor;
-        self.insert_marks(0, events.iter().filter_map(Mark::of).collect());
+        self.insert_marks(0, events.iter().filter_map(LifecycleEvent::of).collect());
     }
 
     /// Gives up the rows after `head`, or all of them, so that they are read again.
     pub fn step_back(&mut self, head: Option<Cursor>) {
         let head = head.unwrap_or_default();
-        let given_up =
-            self.marks.split_off(self.marks.partition_point(|mark| mark.row.seq <= head.seq));
-        let given_up = given_up.into_iter().filter(|mark| !mark.is_prunable()).map(|mark| mark.row);
+        let given_up = self.lifecycle.split_off(
+            self.lifecycle.partition_point(|lifecycle_event| lifecycle_event.row.seq <= head.seq),
+        );
+        let given_up = given_up
+            .into_iter()
+            .filter(|lifecycle_event| !lifecycle_event.is_prunable())
+            .map(|lifecycle_event| lifecycle_event.row);
         let (rows, _) = self.doubted.get_or_insert((Vec::new(), self.extent.head.seq));
         rows.splice(0..0, given_up);
 
@@ -307,15 +317,17 @@ impl History {
             .take()
             .filter(|anchor| anchor.seq <= head.seq)
             .or_else(|| self.last_anchor());
-        self.extent = Extent { floor: if head.seq == 0 { 0 } else { self.extent.floor }, head };
+        self.extent = SeqRange { floor: if head.seq == 0 { 0 } else { self.extent.floor }, head };
     }
 
     /// With the tail read again: if a row that was given up did not come back, there was a rewind.
     pub fn note_rewind(&mut self) {
         let Some((rows, through)) = self.doubted.take() else { return };
         let came_back = |row: &Cursor| {
-            let place = self.marks.binary_search_by_key(&row.seq, |mark| mark.row.seq);
-            place.is_ok_and(|place| self.marks[place].row == *row)
+            let place = self
+                .lifecycle
+                .binary_search_by_key(&row.seq, |lifecycle_event| lifecycle_event.row.seq);
+            place.is_ok_and(|place| self.lifecycle[place].row == *row)
         };
         if let Some(lost) = rows.iter().find(|row| !came_back(row)) {
             let kept = lost.seq.saturating_sub(1);
@@ -325,14 +337,16 @@ impl History {
     }
 
     pub fn skipped_events(&self) -> usize {
-        self.marks.iter().filter(|mark| matches!(mark.what, What::Skipped { .. })).count()
+        self.lifecycle
+            .iter()
+            .filter(|lifecycle_event| matches!(lifecycle_event.what, LifecycleKind::Skipped { .. }))
+            .count()
     }
 
     /// Whether the event that recorded this message being sent may be one that was skipped.
     pub fn may_have_skipped_request(&self, wanted: &str) -> bool {
-        let is_it =
-            |mark: &Mark| matches!(&mark.what, What::Requested { creq, .. } if creq == wanted);
-        !self.marks.iter().rev().any(is_it) && self.skipped_events() > 0
+        let is_it = |lifecycle_event: &LifecycleEvent| matches!(&lifecycle_event.what, LifecycleKind::Requested { creq, .. } if creq == wanted);
+        !self.lifecycle.iter().rev().any(is_it) && self.skipped_events() > 0
     }
 
     pub fn learn_tag(&mut self, id: &str) {
@@ -342,18 +356,21 @@ impl History {
     }
 
     fn last_anchor(&self) -> Option<Cursor> {
-        self.marks.iter().rev().find(|mark| mark.is_anchor()).map(|mark| mark.row.clone())
+        self.lifecycle
+            .iter()
+            .rev()
+            .find(|lifecycle_event| lifecycle_event.is_anchor())
+            .map(|lifecycle_event| lifecycle_event.row.clone())
     }
 
-    fn insert_marks(&mut self, place: usize, marks: Vec<Mark>) {
-        for mark in &marks {
-            match (&mark.what, &mark.turn) {
-                (What::Requested { message: Some(id), .. }, _) | (What::Started, Some(id)) => {
-                    self.learn_tag(id)
-                }
+    fn insert_marks(&mut self, place: usize, lifecycle: Vec<LifecycleEvent>) {
+        for lifecycle_event in &lifecycle {
+            match (&lifecycle_event.what, &lifecycle_event.turn) {
+                (LifecycleKind::Requested { message: Some(id), .. }, _)
+                | (LifecycleKind::Started, Some(id)) => self.learn_tag(id),
                 _ => {}
             }
         }
-        self.marks.splice(place..place, marks);
+        self.lifecycle.splice(place..place, lifecycle);
     }
 }

@@ -10,7 +10,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout};
 
-use super::Followed;
+use super::TrackedThread;
 use super::threads::BACKGROUND_READS;
 use crate::backends::cloudroom::model::Interaction;
 use crate::backends::cloudroom::names::ThreadId;
@@ -29,7 +29,7 @@ const WAIT_FOR_LIST: Duration = Duration::from_secs(4);
 const WAIT_FOR_THREAD: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
-pub struct Listing {
+pub struct ListSync {
     changes: Mutex<Changes>,
     /// When the last whole reading began. Held while the list is brought up to date.
     read_at: tokio::sync::Mutex<Option<Instant>>,
@@ -39,21 +39,21 @@ pub struct Listing {
 
 #[derive(Default)]
 struct Changes {
-    voided_at: Option<Instant>,
+    invalidated_at: Option<Instant>,
     threads: HashSet<ThreadId>,
 }
 
-impl Listing {
+impl ListSync {
     pub(super) fn hint(&self, id: &ThreadId) {
         let mut changes = self.changes.lock();
         changes.threads.insert(id.clone());
         if changes.threads.len() > HINTS {
-            *changes = Changes { voided_at: Some(Instant::now()), threads: HashSet::new() };
+            *changes = Changes { invalidated_at: Some(Instant::now()), threads: HashSet::new() };
         }
     }
 
-    pub(super) fn void(&self) {
-        self.changes.lock().voided_at = Some(Instant::now());
+    pub(super) fn invalidate(&self) {
+        self.changes.lock().invalidated_at = Some(Instant::now());
     }
 }
 
@@ -77,8 +77,8 @@ impl Server {
         let mut read_at = self.listing.read_at.lock().await;
         let (is_current, hinted) = {
             let mut changes = self.listing.changes.lock();
-            let is_current =
-                *read_at > Some(arrived) || (*read_at > changes.voided_at && self.push.is_live());
+            let is_current = *read_at > Some(arrived)
+                || (*read_at > changes.invalidated_at && self.push.is_live());
             let is_in_cache = *read_at > self.cache().rebuilt_at();
             (is_current && is_in_cache, std::mem::take(&mut changes.threads))
         };
@@ -129,7 +129,7 @@ impl Server {
     /// alone.
     async fn mend_entries(&self, transport: &dyn Transport, ids: HashSet<ThreadId>) -> bool {
         let mend = |id: ThreadId| async move {
-            let mended = timeout(WAIT_FOR_THREAD, self.mend_entry(transport, &id)).await;
+            let mended = timeout(WAIT_FOR_THREAD, self.refresh_entry(transport, &id)).await;
             mended.unwrap_or_else(|_| Err(too_slow())).inspect_err(|error| {
                 tracing::warn!(thread = %id, code = error.code(), "a changed thread was not read");
             })
@@ -139,17 +139,17 @@ impl Server {
 
     /// Makes the next [`Self::refresh_list`] read the whole list.
     pub fn distrust_list(&self) {
-        self.listing.void();
+        self.listing.invalidate();
     }
 
-    async fn mend_entry(&self, transport: &dyn Transport, id: &ThreadId) -> Result<()> {
+    async fn refresh_entry(&self, transport: &dyn Transport, id: &ThreadId) -> Result<()> {
         let read = async {
-            if let Some(followed) = self.threads.get(id).filter(|followed| followed.is_covered()) {
-                return followed.refresh(transport).await;
+            if let Some(tracked) = self.threads.get(id).filter(|tracked| tracked.is_covered()) {
+                return tracked.refresh(transport).await;
             }
-            let (shown, interactions) =
+            let (details, interactions) =
                 tokio::join!(session::show(transport, id), transport.interactions(id));
-            let mut thread = shown?.thread.thread;
+            let mut thread = details?.thread.thread;
             thread.has_pending_interaction = Some(interactions?.iter().any(Interaction::is_open));
             self.cache().save_entry(self.name(), thread).await
         };
@@ -162,12 +162,12 @@ impl Server {
     }
 }
 
-impl Followed {
+impl TrackedThread {
     /// Reads its events again if only memory has them, as after the cache was emptied. A search
     /// sees only the cache.
     pub async fn refill_cache(self: &Arc<Self>, transport: &dyn Transport) -> Result<()> {
         let cached = self.server.cache().extent(self.key()).await?;
-        if cached == self.picture().history.extent {
+        if cached == self.thread_state().history.extent {
             return Ok(());
         }
         let turn = self.turn.lock().await;

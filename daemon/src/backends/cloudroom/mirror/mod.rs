@@ -1,6 +1,6 @@
 //! roomd's copy of what Cloudroom knows, shared by every agent.
 //!
-//! The [`Push`] socket says what changed. Each [`Followed`] thread then reads the change once, into
+//! The [`PushSocket`] socket says what changed. Each [`TrackedThread`] thread then reads the change once, into
 //! memory and into the [`cache`]. A copy is served only if it was read after the last hint about it,
 //! and only while the socket is known to be alive; otherwise Cloudroom is asked.
 
@@ -21,9 +21,9 @@ mod tracked;
 
 pub use self::cursors::Cursors;
 pub use self::freshness::stalled;
-pub use self::listing::Listing;
+pub use self::listing::ListSync;
 pub use self::projects::{Projects, Repos};
-pub use self::push::Push;
-pub use self::thread_state::{Picture, Subject};
-pub use self::threads::{Start, Threads};
-pub use self::tracked::Followed;
+pub use self::push::PushSocket;
+pub use self::thread_state::{MessageRef, ThreadState};
+pub use self::threads::{RunningSlot, TrackedThreads};
+pub use self::tracked::TrackedThread;

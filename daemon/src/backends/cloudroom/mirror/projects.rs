@@ -25,15 +25,15 @@ pub struct Projects {
 
 #[derive(Default)]
 struct Known {
-    voided_at: Option<Instant>,
+    invalidated_at: Option<Instant>,
     /// With when each reading began.
     repos: HashMap<ProjectId, (Instant, Option<GithubRepo>)>,
     listed_at: Option<Instant>,
 }
 
 impl Projects {
-    pub(super) fn void(&self) {
-        self.known.lock().voided_at = Some(Instant::now());
+    pub(super) fn invalidate(&self) {
+        self.known.lock().invalidated_at = Some(Instant::now());
     }
 }
 
@@ -50,7 +50,7 @@ impl Server {
         let began = Instant::now();
         let project = transport.project(id).await?;
         if project.id != *id {
-            return Err(transport.nonsense("another project than the one asked for"));
+            return Err(transport.invalid_response("another project than the one asked for"));
         }
         let repo = project.repo();
         self.remember(began, vec![project]).await;
@@ -124,7 +124,7 @@ impl Server {
     }
 
     fn is_current(&self, known: &Known, began: Instant) -> bool {
-        Some(began) > known.voided_at && self.push.is_live()
+        Some(began) > known.invalidated_at && self.push.is_live()
     }
 
     async fn remember(&self, began: Instant, mut projects: Vec<Project>) {

@@ -20,9 +20,9 @@ use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
 use tokio_tungstenite::tungstenite::{self, Message};
 use tokio_tungstenite::{WebSocketStream, client_async_with_config};
 
-use super::Followed;
+use super::TrackedThread;
 use super::threads::INTEREST;
-use super::tracked::Coverage;
+use super::tracked::Subscription;
 use crate::backends::cloudroom::Server;
 use crate::backends::cloudroom::client::TOKEN_HEADER;
 use crate::backends::cloudroom::names::ThreadId;
@@ -36,7 +36,7 @@ const GIVE_UP_AFTER: Duration = Duration::from_secs(5);
 type Socket = WebSocketStream<TcpStream>;
 
 #[derive(Default)]
-pub struct Push {
+pub struct PushSocket {
     /// Set while the task that keeps the socket runs.
     orders: Mutex<Option<mpsc::UnboundedSender<Order>>>,
     link: watch::Sender<Link>,
@@ -53,25 +53,25 @@ enum Link {
 }
 
 enum Order {
-    Subscribe(Weak<Followed>),
+    Subscribe(Weak<TrackedThread>),
     Unsubscribe(ThreadId),
 }
 
 /// A ping on its way, with the subscriptions that its pong will confirm.
 struct Ping {
     sent: Link,
-    confirms: Vec<Weak<Followed>>,
+    confirms: Vec<Weak<TrackedThread>>,
 }
 
 #[derive(Deserialize)]
-struct Hint {
+struct ChangeNotice {
     entity: Option<String>,
     id: Option<String>,
     #[serde(default)]
     changes: Vec<String>,
 }
 
-impl Push {
+impl PushSocket {
     pub fn is_live(&self) -> bool {
         let is_recent = |at: Instant, wall| {
             at.elapsed() < TRUSTED_FOR && (clock::ago(TRUSTED_FOR)..=clock::now()).contains(&wall)
@@ -87,14 +87,14 @@ impl Push {
 }
 
 impl Server {
-    pub(super) fn subscribe(&'static self, followed: &Arc<Followed>) {
+    pub(super) fn subscribe(&'static self, tracked: &Arc<TrackedThread>) {
         let is_down = matches!(*self.push.link.borrow(), Link::Down);
-        followed.coverage.send_replace(if is_down {
-            Coverage::Lost
+        tracked.subscription.send_replace(if is_down {
+            Subscription::Lost
         } else {
-            Coverage::Subscribing
+            Subscription::Subscribing
         });
-        let _ = self.orders().send(Order::Subscribe(Arc::downgrade(followed)));
+        let _ = self.orders().send(Order::Subscribe(Arc::downgrade(tracked)));
     }
 
     /// Keeps the socket open for a while, for the sake of the list of threads.
@@ -115,9 +115,9 @@ impl Server {
         self.push.orders.lock().get_or_insert_with(start).clone()
     }
 
-    fn pushed(&self) -> Vec<Arc<Followed>> {
+    fn pushed(&self) -> Vec<Arc<TrackedThread>> {
         let mut all = self.threads.all();
-        all.retain(|followed| *followed.coverage.borrow() != Coverage::Unwanted);
+        all.retain(|tracked| *tracked.subscription.borrow() != Subscription::Unwanted);
         all
     }
 
@@ -137,7 +137,7 @@ impl Server {
             if matches!(self.push.link.send_replace(Link::Down), Link::Answered(..)) {
                 tracing::info!(server = self.name(), %why, "push channel lost");
             }
-            self.pushed().iter().for_each(|followed| followed.cover(Coverage::Lost));
+            self.pushed().iter().for_each(|tracked| tracked.cover(Subscription::Lost));
             if began.elapsed() > PING_EVERY {
                 pauses = backoff.without_max_times().build();
             }
@@ -171,11 +171,11 @@ impl Server {
                         silent_beats = 0;
                         self.confirm(pings.pop_front().context("a pong without a ping")?);
                     } else if frame["type"] == "changed" {
-                        self.hint(&Hint::deserialize(frame).ok().context("a hint that cannot be read")?);
+                        self.hint(&ChangeNotice::deserialize(frame).ok().context("a hint that cannot be read")?);
                     }
                 }
                 Some(order) = orders.recv() => match order {
-                    Order::Subscribe(followed) => pings.push_back(ping(&mut socket, vec![followed]).await?),
+                    Order::Subscribe(tracked) => pings.push_back(ping(&mut socket, vec![tracked]).await?),
                     Order::Unsubscribe(id) => socket.send(frame("unsubscribe", detail(&id))).await?,
                 },
                 _ = beat.tick() => {
@@ -238,35 +238,35 @@ impl Server {
 
     fn confirm(&self, Ping { sent, confirms }: Ping) {
         if !matches!(self.push.link.send_replace(sent), Link::Answered(..)) {
-            self.projects.void();
-            self.listing.void();
+            self.projects.invalidate();
+            self.listing.invalidate();
         }
         let wanted = confirms.iter().filter_map(Weak::upgrade);
         wanted
-            .filter(|followed| *followed.coverage.borrow() != Coverage::Unwanted)
-            .for_each(|followed| followed.cover(Coverage::Covered));
+            .filter(|tracked| *tracked.subscription.borrow() != Subscription::Unwanted)
+            .for_each(|tracked| tracked.cover(Subscription::Covered));
     }
 
-    fn hint(&self, Hint { entity, id, changes }: &Hint) {
+    fn hint(&self, ChangeNotice { entity, id, changes }: &ChangeNotice) {
         let has = |kind: &str| changes.iter().any(|change| change == kind);
         match (entity.as_deref(), id.as_deref().and_then(|id| id.parse::<ThreadId>().ok())) {
             (Some("thread"), Some(id)) => {
-                if let Some(followed) = self
+                if let Some(tracked) = self
                     .threads
                     .get(&id)
                     .filter(|_| has("history-rewritten") || has("interactions-changed"))
                 {
-                    followed.signs.lock().needs_thorough_read = true;
+                    tracked.sync_state.lock().needs_thorough_read = true;
                 }
                 self.touch(&id);
             }
             (Some("thread"), None) => {
-                self.listing.void();
-                self.pushed().iter().for_each(Followed::touch);
+                self.listing.invalidate();
+                self.pushed().iter().for_each(TrackedThread::touch);
             }
             (Some("project"), _) if changes != &["threads-changed"] => {
-                self.projects.void();
-                self.listing.void();
+                self.projects.invalidate();
+                self.listing.invalidate();
             }
             _ => {}
         }
@@ -281,10 +281,10 @@ async fn subscribe_to_lists(socket: &mut Socket) -> anyhow::Result<()> {
 }
 
 /// Subscribes to these threads, and asks for the pong that will confirm it.
-async fn ping(socket: &mut Socket, confirms: Vec<Weak<Followed>>) -> anyhow::Result<Ping> {
+async fn ping(socket: &mut Socket, confirms: Vec<Weak<TrackedThread>>) -> anyhow::Result<Ping> {
     let sent = Link::Answered(Instant::now(), clock::now());
     let targets: Vec<Value> =
-        confirms.iter().filter_map(Weak::upgrade).map(|followed| detail(&followed.id)).collect();
+        confirms.iter().filter_map(Weak::upgrade).map(|tracked| detail(&tracked.id)).collect();
     let send = async {
         for target in targets {
             socket.feed(frame("subscribe", target)).await?;

@@ -6,10 +6,12 @@ use std::sync::Arc;
 use serde_json::json;
 use tokio::time::{Instant, timeout};
 
-use super::history::{Cursor, History, What};
-use super::tracked::Coverage;
-use super::{Followed, Picture, stalled};
-use crate::backends::cloudroom::completion::{Basis, Children, Situation, note_resumption};
+use super::history::{Cursor, History, LifecycleKind};
+use super::tracked::Subscription;
+use super::{ThreadState, TrackedThread, stalled};
+use crate::backends::cloudroom::completion::{
+    Certainty, Children, ThreadSnapshot, note_resumption,
+};
 use crate::backends::cloudroom::message::Message;
 use crate::backends::cloudroom::model::{Delivery, Event, Interaction};
 use crate::backends::cloudroom::settings::TransportKind;
@@ -17,7 +19,7 @@ use crate::backends::cloudroom::transport::Transport;
 use crate::backends::cloudroom::transport::pages::may_be_one_events_fault;
 use crate::backends::cloudroom::{Code, is_thread_deleted, session};
 use crate::core::{Result, clock};
-use crate::jobs::Standing;
+use crate::jobs::JobStatus;
 
 /// How often one sync reads again in search of a steady picture.
 const ROUNDS: usize = 3;
@@ -28,7 +30,7 @@ const EVENTS_PER_SYNC: usize = 2000;
 /// How many of the newest marks are searched for a request that the server has since deleted.
 const RECENT_MARKS: usize = 32;
 
-impl Followed {
+impl TrackedThread {
     pub(super) async fn sync(
         self: &Arc<Self>,
         transport: &dyn Transport,
@@ -44,18 +46,18 @@ impl Followed {
             _ => None,
         };
         if gone.is_some() {
-            self.picture.send_modify(|picture| picture.gone = gone);
+            self.thread_state.send_modify(|thread_state| thread_state.gone = gone);
             self.server.forget(&self.id).await;
         }
         outcome?;
         self.record_endings(transport).await;
-        let outlook = self.picture().outlook();
-        self.signs.lock().outlook = outlook;
+        let open_jobs = self.thread_state().open_jobs();
+        self.sync_state.lock().open_jobs = open_jobs;
         self.save().await;
-        if outlook.needs_catch_up && *self.coverage.borrow() == Coverage::Unwanted {
+        if open_jobs.needs_catch_up && *self.subscription.borrow() == Subscription::Unwanted {
             self.server.subscribe(self);
         }
-        if self.picture().steady_since.is_none() {
+        if self.thread_state().steady_since.is_none() {
             self.touch();
         }
         Ok(())
@@ -63,15 +65,15 @@ impl Followed {
 
     /// The state is read before the events. If those bring no news, both held at the same moment.
     async fn read_until_steady(&self, transport: &dyn Transport, began: Instant) -> Result<()> {
-        let was_asked = self.signs.lock().needs_thorough_read;
-        let has_expired = began >= self.signs.lock().expires_at;
+        let was_asked = self.sync_state.lock().needs_thorough_read;
+        let has_expired = began >= self.sync_state.lock().expires_at;
         for round in 0..ROUNDS {
             let is_thorough = round == 0 && (was_asked || has_expired || !self.is_covered());
-            let situation = self.read_situation(transport, is_thorough).await?;
-            let deliveries = self.look_up_absent(transport, &situation).await?;
-            let is_first = self.picture().situation.is_none();
+            let snapshot = self.read_situation(transport, is_thorough).await?;
+            let deliveries = self.look_up_absent(transport, &snapshot).await?;
+            let is_first = self.thread_state().snapshot.is_none();
             self.note_answer();
-            self.replace_situation(situation);
+            self.replace_situation(snapshot);
             if is_first {
                 self.save().await;
             }
@@ -79,24 +81,24 @@ impl Followed {
                 self.drop_deleted_requests(transport).await?;
             }
             let has_news = self.read_tail(transport).await?;
-            if self.picture().is_behind {
+            if self.thread_state().is_behind {
                 break;
             }
             let looked_up_all = self
-                .picture()
+                .thread_state()
                 .absent()
                 .all(|key| deliveries.iter().any(|(asked, _)| *asked == key));
             if !has_news && looked_up_all {
-                self.picture.send_modify(|picture| {
-                    (picture.steady_since, picture.deliveries) =
+                self.thread_state.send_modify(|thread_state| {
+                    (thread_state.steady_since, thread_state.deliveries) =
                         (Some(began), deliveries.into_iter().collect());
-                    picture.timers.confirm(began, picture.last_change());
+                    thread_state.timers.confirm(began, thread_state.last_change());
                 });
                 break;
             }
         }
-        let mut signs = self.signs.lock();
-        signs.needs_thorough_read &= signs.changed_at >= began;
+        let mut sync_state = self.sync_state.lock();
+        sync_state.needs_thorough_read &= sync_state.changed_at >= began;
         Ok(())
     }
 
@@ -104,19 +106,19 @@ impl Followed {
         &self,
         transport: &dyn Transport,
         is_thorough: bool,
-    ) -> Result<Situation> {
-        let (shown, (needs_input, interactions_error), children) = tokio::join!(
+    ) -> Result<ThreadSnapshot> {
+        let (details, (needs_input, interactions_error), children) = tokio::join!(
             session::show(transport, &self.id),
             self.read_needs_input(transport, is_thorough),
             self.read_children(transport),
         );
-        let (shown, children) = (shown?, children?);
-        let queue = match shown.thread.queued_message_count {
+        let (details, children) = (details?, children?);
+        let queue = match details.thread.queued_message_count {
             Some(0) | None => Vec::new(),
             Some(_) => transport.queue(&self.id).await?,
         };
         let as_of = clock::now();
-        Ok(Situation { shown, queue, needs_input, interactions_error, children, as_of })
+        Ok(ThreadSnapshot { details, queue, needs_input, interactions_error, children, as_of })
     }
 
     /// If the list cannot be read, gives what was last known and the reason. It may hold anything,
@@ -126,7 +128,7 @@ impl Followed {
         transport: &dyn Transport,
         is_thorough: bool,
     ) -> (bool, Option<String>) {
-        let (needed_input, had_failed) = match &self.picture().situation {
+        let (needed_input, had_failed) = match &self.thread_state().snapshot {
             Some(known) => (known.needs_input, known.interactions_error.is_some()),
             None => (false, false),
         };
@@ -146,10 +148,12 @@ impl Followed {
     /// Lists them after each turn's end, and at each read while there are any.
     async fn read_children(&self, transport: &dyn Transport) -> Result<Children> {
         let (known, head, last_end) = {
-            let Picture { situation, history, .. } = &*self.picture();
-            let known = situation.as_ref().map(|known| known.children.clone()).unwrap_or_default();
-            let last_end =
-                history.marks.iter().rfind(|mark| matches!(mark.what, What::Ended { .. }));
+            let ThreadState { snapshot, history, .. } = &*self.thread_state();
+            let known = snapshot.as_ref().map(|known| known.children.clone()).unwrap_or_default();
+            let last_end = history
+                .lifecycle
+                .iter()
+                .rfind(|event| matches!(event.what, LifecycleKind::Ended { .. }));
             // A turn may have ended among the events that have not been read.
             (
                 known,
@@ -163,33 +167,33 @@ impl Followed {
         let mut threads = transport.children(&self.id).await?;
         for child in &mut threads {
             let before = known.threads.iter().find(|before| before.id == child.id);
-            note_resumption(child, before, &self.picture().history.marks);
+            note_resumption(child, before, &self.thread_state().history.lifecycle);
         }
         let parents = threads.iter().map(|child| (child.id.clone(), self.id.clone()));
         self.server.threads.parents.lock().extend(parents);
         Ok(Children { threads, after_seq: head })
     }
 
-    fn replace_situation(&self, now: Situation) {
-        self.picture.send_if_modified(|picture| {
-            now.queue.iter().for_each(|queued| picture.history.learn_tag(&queued.id));
-            let was = picture.situation.as_ref();
-            if was.is_none_or(|was| was.shown != now.shown) {
-                self.signs.lock().lively_at = Instant::now();
+    fn replace_situation(&self, now: ThreadSnapshot) {
+        self.thread_state.send_if_modified(|thread_state| {
+            now.queue.iter().for_each(|queued| thread_state.history.learn_tag(&queued.id));
+            let was = thread_state.snapshot.as_ref();
+            if was.is_none_or(|was| was.details != now.details) {
+                self.sync_state.lock().lively_at = Instant::now();
             }
             let is_unchanged = was.is_some_and(|was| {
-                was.shown.thread.status == now.shown.thread.status
-                    && was.shown.is_awake() == now.shown.is_awake()
+                was.details.thread.status == now.details.thread.status
+                    && was.details.is_awake() == now.details.is_awake()
                     && was.children.threads == now.children.threads
             });
             // The list of children may be the last thing that a waiter needs.
             let has_new_list =
                 was.is_some_and(|was| was.children.after_seq < now.children.after_seq);
             if !is_unchanged {
-                picture.timers.note_change();
+                thread_state.timers.note_change();
             }
-            picture.timers.note_trouble(now.shown.is_in_trouble());
-            (picture.steady_since, picture.situation) = (None, Some(now));
+            thread_state.timers.note_trouble(now.details.is_in_trouble());
+            (thread_state.steady_since, thread_state.snapshot) = (None, Some(now));
             has_new_list
         });
     }
@@ -198,16 +202,16 @@ impl Followed {
     async fn look_up_absent(
         &self,
         transport: &dyn Transport,
-        situation: &Situation,
+        snapshot: &ThreadSnapshot,
     ) -> Result<Vec<(String, Delivery)>> {
         let (absent, tags): (Vec<Message>, _) = {
-            let picture = self.picture();
-            (picture.absent_messages().cloned().collect(), picture.history.tags.clone())
+            let thread_state = self.thread_state();
+            (thread_state.absent_messages().cloned().collect(), thread_state.history.tags.clone())
         };
         let mut deliveries = Vec::new();
         for message in absent {
             let Some(key) = message.key() else { continue };
-            if situation.queue.iter().any(|queued| queued.id.ends_with(&key)) {
+            if snapshot.queue.iter().any(|queued| queued.id.ends_with(&key)) {
                 continue;
             }
             let mut delivery = transport.delivery(&self.id, &key).await?;
@@ -228,7 +232,7 @@ impl Followed {
     async fn read_tail(&self, transport: &dyn Transport) -> Result<bool> {
         let (mut has_news, mut read, mut is_behind) = (false, 0, true);
         while is_behind && read < EVENTS_PER_SYNC {
-            let head = self.picture().history.extent.head.clone();
+            let head = self.thread_state().history.extent.head.clone();
             if head.seq == 0 {
                 match transport.events_before(&self.id, None).await {
                     // Only a read from the start can step over a newest event that cannot be fetched.
@@ -267,12 +271,12 @@ impl Followed {
                 }
             }
             has_news |= self.append(page.events, None).await;
-            is_behind = page.is_full || self.picture().history.extent.head.seq < head.seq;
+            is_behind = page.is_full || self.thread_state().history.extent.head.seq < head.seq;
         }
-        self.picture.send_if_modified(|picture| {
-            picture.is_behind = is_behind;
+        self.thread_state.send_if_modified(|thread_state| {
+            thread_state.is_behind = is_behind;
             if !is_behind {
-                picture.history.note_rewind();
+                thread_state.history.note_rewind();
             }
             false
         });
@@ -281,19 +285,19 @@ impl Followed {
 
     /// The head is gone, pruned or rewound. Steps back to a row that is still there.
     async fn find_footing(&self, transport: &dyn Transport, head: &Cursor) -> Result<()> {
-        let anchor = self.picture().history.anchor.clone().filter(|anchor| anchor != head);
+        let anchor = self.thread_state().history.anchor.clone().filter(|anchor| anchor != head);
         if anchor.is_some() {
             self.step_back(anchor).await;
             return Ok(());
         }
         let anchors: Vec<Cursor> = {
-            let picture = self.picture();
-            picture
+            let thread_state = self.thread_state();
+            thread_state
                 .history
-                .marks
+                .lifecycle
                 .iter()
-                .filter(|mark| mark.is_anchor())
-                .map(|mark| mark.row.clone())
+                .filter(|event| event.is_anchor())
+                .map(|event| event.row.clone())
                 .collect()
         };
         // A rewind deletes a suffix, so the survivors can be found by bisection.
@@ -312,14 +316,21 @@ impl Followed {
 
     /// When Cloudroom starts, it may delete the request of a message that has not run yet.
     async fn drop_deleted_requests(&self, transport: &dyn Transport) -> Result<()> {
-        let recent: Vec<_> =
-            self.picture().history.marks.iter().rev().take(RECENT_MARKS).cloned().collect();
-        for (place, mark) in recent.iter().enumerate().rev() {
-            let What::Requested { creq, .. } = &mark.what else { continue };
-            let has_run = recent[..place]
-                .iter()
-                .any(|later| matches!(&later.what, What::Accepted { creq: ran } if ran == creq));
-            if !has_run && !self.is_still_there(transport, &mark.row).await? {
+        let recent: Vec<_> = self
+            .thread_state()
+            .history
+            .lifecycle
+            .iter()
+            .rev()
+            .take(RECENT_MARKS)
+            .cloned()
+            .collect();
+        for (place, event) in recent.iter().enumerate().rev() {
+            let LifecycleKind::Requested { creq, .. } = &event.what else { continue };
+            let has_run = recent[..place].iter().any(
+                |later| matches!(&later.what, LifecycleKind::Accepted { creq: ran } if ran == creq),
+            );
+            if !has_run && !self.is_still_there(transport, &event.row).await? {
                 let before = recent[place..].iter().find(|earlier| earlier.is_anchor());
                 self.step_back(before.map(|earlier| earlier.row.clone())).await;
                 break;
@@ -339,9 +350,9 @@ impl Followed {
         if events.is_empty() {
             return false;
         }
-        self.signs.lock().lively_at = Instant::now();
+        self.sync_state.lock().lively_at = Instant::now();
         let mut has_marks = false;
-        self.rewrite(events, |Picture { history, timers, .. }, events| {
+        self.rewrite(events, |ThreadState { history, timers, .. }, events| {
             history.extent.floor = floor.unwrap_or(history.extent.floor);
             has_marks = history.append(events);
             if has_marks {
@@ -353,10 +364,10 @@ impl Followed {
     }
 
     async fn step_back(&self, head: Option<Cursor>) {
-        self.rewrite(Vec::new(), |Picture { history, situation, .. }, _| {
+        self.rewrite(Vec::new(), |ThreadState { history, snapshot, .. }, _| {
             history.step_back(head);
             // A rewind gives the numbers after the head to new turns.
-            if let Some(Situation { children, .. }) = situation {
+            if let Some(ThreadSnapshot { children, .. }) = snapshot {
                 children.after_seq = children.after_seq.min(history.extent.head.seq);
             }
         })
@@ -368,24 +379,25 @@ impl Followed {
     pub(super) async fn rewrite(
         &self,
         events: Vec<Event>,
-        change: impl FnOnce(&mut Picture, &[Event]),
+        change: impl FnOnce(&mut ThreadState, &[Event]),
     ) -> bool {
-        let before = self.picture().history.extent.clone();
-        self.picture.send_modify(|picture| change(picture, &events));
-        let after = self.picture().history.extent.clone();
+        let before = self.thread_state().history.extent.clone();
+        self.thread_state.send_modify(|thread_state| change(thread_state, &events));
+        let after = self.thread_state().history.extent.clone();
         let written = self.server.cache().rewrite(self.key(), before, after, events).await;
-        self.signs.lock().cache_missed_a_change = written.is_err();
+        self.sync_state.lock().cache_missed_a_change = written.is_err();
         match written {
             Ok(Some(has_room)) => has_room,
             Ok(None) => {
                 // The cache was rebuilt or has evicted the thread, so both start again from nothing.
-                self.picture.send_if_modified(|picture| {
-                    let rewinds = std::mem::take(&mut picture.history.rewinds);
-                    picture.history = History::restore(Default::default(), Vec::new(), rewinds);
-                    (picture.steady_since, picture.is_behind) = (None, true);
+                self.thread_state.send_if_modified(|thread_state| {
+                    let rewinds = std::mem::take(&mut thread_state.history.rewinds);
+                    thread_state.history =
+                        History::restore(Default::default(), Vec::new(), rewinds);
+                    (thread_state.steady_since, thread_state.is_behind) = (None, true);
                     false
                 });
-                self.signs.lock().changed_at = Instant::now();
+                self.sync_state.lock().changed_at = Instant::now();
                 self.save().await;
                 false
             }
@@ -396,34 +408,34 @@ impl Followed {
     /// Puts proved endings in the journal, where they outlast the cache and the thread.
     pub(super) async fn record_endings(self: &Arc<Self>, transport: &dyn Transport) {
         let proved: Vec<_> = {
-            let picture = self.picture();
-            let open = picture.requests.iter().filter(|request| request.ending.is_none());
+            let thread_state = self.thread_state();
+            let open = thread_state.requests.iter().filter(|request| request.ending.is_none());
             let judged = open.map(|request| {
-                (request.seq, picture.judge_message(&request.message, Some(request)))
+                (request.seq, thread_state.judge_message(&request.message, Some(request)))
             });
-            judged.filter(|(_, finding)| finding.basis == Basis::Proved).collect()
+            judged.filter(|(_, assessment)| assessment.certainty == Certainty::Proved).collect()
         };
         if !proved.is_empty() && transport.kind() == TransportKind::Http {
             self.read_turn_end();
         }
-        for (seq, finding) in proved {
-            let answer = match finding.answer {
+        for (seq, assessment) in proved {
+            let answer = match assessment.answer {
                 Some(row) => match self.answer(transport, row).await {
                     Ok(answer) => answer,
                     Err(_) => continue,
                 },
                 None => None,
             };
-            self.end(seq, finding.standing, answer.as_deref()).await;
+            self.end(seq, assessment.status, answer.as_deref()).await;
         }
     }
 
-    pub(super) async fn end(&self, seq: i64, ending: Standing, answer: Option<&str>) {
+    pub(super) async fn end(&self, seq: i64, ending: JobStatus, answer: Option<&str>) {
         if self.server.core.journal.end(seq, json!(ending), answer.map(str::to_owned)).await.is_ok()
         {
-            self.picture.send_modify(|picture| {
+            self.thread_state.send_modify(|thread_state| {
                 if let Some(request) =
-                    picture.requests.iter_mut().rfind(|request| request.seq == seq)
+                    thread_state.requests.iter_mut().rfind(|request| request.seq == seq)
                 {
                     request.ending.get_or_insert(ending);
                 }
@@ -432,7 +444,7 @@ impl Followed {
     }
 }
 
-impl Picture {
+impl ThreadState {
     /// The awaited messages that a delivery lookup could say more about.
     fn absent_messages(&self) -> impl Iterator<Item = &Message> {
         let open = self
@@ -441,7 +453,7 @@ impl Picture {
             .filter(|request| request.ending.is_none())
             .map(|request| &request.message);
         open.chain(&self.pinned)
-            .filter(|message| self.judge_message(message, None).basis == Basis::Absent)
+            .filter(|message| self.judge_message(message, None).certainty == Certainty::Absent)
     }
 
     fn absent(&self) -> impl Iterator<Item = String> {

@@ -5,18 +5,20 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::history::{History, Mark, Origin, What};
+use super::history::{History, LifecycleEvent, LifecycleKind, Origin};
 use super::timers::Timers;
-use crate::backends::cloudroom::completion::{self, Basis, Evidence, Finding, Situation};
+use crate::backends::cloudroom::completion::{
+    self, Assessment, Certainty, Evidence, ThreadSnapshot,
+};
 use crate::backends::cloudroom::message::{Message, REPORT};
 use crate::backends::cloudroom::model::Delivery;
 use crate::core::clock::Millis;
 use crate::core::journal::{Entry, RequestId};
-use crate::jobs::{Standing, State};
+use crate::jobs::{JobStatus, State};
 
 #[derive(Default)]
-pub struct Picture {
-    pub situation: Option<Situation>,
+pub struct ThreadState {
+    pub snapshot: Option<ThreadSnapshot>,
     pub history: History,
     /// When the reading began that found the state and the events in agreement.
     pub(super) steady_since: Option<Instant>,
@@ -40,11 +42,11 @@ pub(super) struct Request {
     pub created_at: Millis,
     pub known_since: Instant,
     /// As the journal has it.
-    pub ending: Option<Standing>,
+    pub ending: Option<JobStatus>,
 }
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct Outlook {
+pub(super) struct OpenJobs {
     /// Something that roomd sent is running, or waits for the person.
     pub is_busy: bool,
     /// Something that roomd sent can still end, though it may be paused.
@@ -57,24 +59,28 @@ pub(super) struct Outlook {
 
 /// A message to report on, with its request if roomd sent it.
 #[derive(Clone)]
-pub struct Subject {
+pub struct MessageRef {
     pub message: Message,
     pub request_id: Option<RequestId>,
 }
 
-impl Picture {
-    pub fn judge(&self, subject: &Subject) -> Finding {
-        let request =
-            self.requests.iter().rfind(|request| Some(&request.id) == subject.request_id.as_ref());
-        self.judge_message(&subject.message, request)
+impl ThreadState {
+    pub fn judge(&self, message_ref: &MessageRef) -> Assessment {
+        let request = self
+            .requests
+            .iter()
+            .rfind(|request| Some(&request.id) == message_ref.request_id.as_ref());
+        self.judge_message(&message_ref.message, request)
     }
 
-    pub(super) fn judge_message(&self, message: &Message, request: Option<&Request>) -> Finding {
-        let finding = match (&self.situation, self.gone) {
-            (_, Some(reason)) => Finding::new(State::Unknown, Basis::Seen).because(reason),
-            (None, None) => Finding::new(State::Queued, Basis::Absent),
-            (Some(situation), None) => {
-                let evidence = self.evidence(situation, request);
+    pub(super) fn judge_message(&self, message: &Message, request: Option<&Request>) -> Assessment {
+        let assessment = match (&self.snapshot, self.gone) {
+            (_, Some(reason)) => {
+                Assessment::new(State::Unknown, Certainty::JobReport).because(reason)
+            }
+            (None, None) => Assessment::new(State::Queued, Certainty::Absent),
+            (Some(snapshot), None) => {
+                let evidence = self.evidence(snapshot, request);
                 completion::judge(
                     message,
                     Evidence { delivery: self.delivery(message), ..evidence },
@@ -82,22 +88,26 @@ impl Picture {
             }
         };
         let Some(ending) = request.and_then(|request| request.ending.as_ref()) else {
-            return finding;
+            return assessment;
         };
         // The events may add token use to a recorded ending, but cannot change it.
-        let is_same_ending = finding.basis == Basis::Proved
-            && finding.standing.state == ending.state
-            && finding.standing.duration_ms == ending.duration_ms;
+        let is_same_ending = assessment.certainty == Certainty::Proved
+            && assessment.status.state == ending.state
+            && assessment.status.duration_ms == ending.duration_ms;
         if is_same_ending {
-            return finding;
+            return assessment;
         }
-        Finding { standing: ending.clone(), basis: Basis::Proved, ..Finding::default() }
+        Assessment { status: ending.clone(), certainty: Certainty::Proved, ..Assessment::default() }
     }
 
-    fn evidence<'a>(&'a self, situation: &'a Situation, request: Option<&Request>) -> Evidence<'a> {
+    fn evidence<'a>(
+        &'a self,
+        snapshot: &'a ThreadSnapshot,
+        request: Option<&Request>,
+    ) -> Evidence<'a> {
         let is_recent = |since| request.is_none_or(|request| since > request.known_since);
         Evidence {
-            situation,
+            snapshot,
             history: &self.history,
             is_steady: self.steady_since.is_some_and(is_recent),
             delivery: &Delivery::NotKnown,
@@ -107,8 +117,8 @@ impl Picture {
 
     /// When the thread or one of its children last changed, by Cloudroom's own times.
     pub(super) fn last_change(&self) -> Millis {
-        let children = self.situation.iter().flat_map(|situation| &situation.children.threads);
-        let newest_event = self.history.marks.last().map(|mark| mark.at);
+        let children = self.snapshot.iter().flat_map(|snapshot| &snapshot.children.threads);
+        let newest_event = self.history.lifecycle.last().map(|event| event.at);
         children.filter_map(|child| child.updated_at).chain(newest_event).max().unwrap_or(0)
     }
 
@@ -117,19 +127,21 @@ impl Picture {
     }
 
     /// The newest message from any source, or what to say while it cannot be told which that is.
-    pub fn newest(&self) -> Result<Subject, Box<Finding>> {
-        let (Some(situation), None) = (&self.situation, self.gone) else {
+    pub fn newest(&self) -> Result<MessageRef, Box<Assessment>> {
+        let (Some(snapshot), None) = (&self.snapshot, self.gone) else {
             let reason = self.gone.unwrap_or("The thread has not been read.");
-            return Err(Finding::new(State::Unknown, Basis::Seen).because(reason).into());
+            return Err(Assessment::new(State::Unknown, Certainty::JobReport)
+                .because(reason)
+                .into());
         };
-        let (shown, ours) = (&situation.shown, self.requests.last());
+        let (details, ours) = (&snapshot.details, self.requests.last());
         // What Cloudroom itself sends only continues an earlier job.
-        let from_senders = situation.queue.iter().filter(|queued| !queued.id.starts_with(REPORT));
+        let from_senders = snapshot.queue.iter().filter(|queued| !queued.id.starts_with(REPORT));
         let queued = from_senders.max_by_key(|queued| queued.created_at);
-        let requested = self.history.marks.iter().rev().find_map(|mark| match &mark.what {
-            What::Requested { creq, origin: Origin::Sender, .. } => Some((mark.at, creq)),
-            What::Accepted { creq } if self.history.may_have_skipped_request(creq) => {
-                Some((mark.at, creq))
+        let requested = self.history.lifecycle.iter().rev().find_map(|event| match &event.what {
+            LifecycleKind::Requested { creq, origin: Origin::Sender, .. } => Some((event.at, creq)),
+            LifecycleKind::Accepted { creq } if self.history.may_have_skipped_request(creq) => {
+                Some((event.at, creq))
             }
             _ => None,
         });
@@ -143,104 +155,113 @@ impl Picture {
             }
             // Not to be seen yet, which is no reason to take the turn before it for the newest.
             None => {
-                let Finding { standing, basis, .. } =
+                let Assessment { status, certainty, .. } =
                     self.judge_message(&request.message, Some(request));
-                let is_on_its_way = !standing.state.is_final() && standing.state != State::Unknown;
+                let is_on_its_way = !status.state.is_final() && status.state != State::Unknown;
                 let may_be_saved = self.delivery(&request.message) != &Delivery::NeverSaved;
-                basis == Basis::Absent && (is_on_its_way || (may_be_saved && came_later(request)))
+                certainty == Certainty::Absent
+                    && (is_on_its_way || (may_be_saved && came_later(request)))
             }
         };
         if let Some(request) = ours.filter(is_newest) {
-            return Ok(Subject {
+            return Ok(MessageRef {
                 message: request.message.clone(),
                 request_id: Some(request.id.clone()),
             });
         }
         if let Some(queued) = queued {
-            return Ok(self.subject(Message::Queued(queued.id.clone())));
+            return Ok(self.message_ref(Message::Queued(queued.id.clone())));
         }
         if self.is_behind {
-            return Err(completion::unread(self.evidence(situation, None)).into());
+            return Err(completion::unread(self.evidence(snapshot, None)).into());
         }
-        if shown.thread.is_at_rest()
-            && shown.has_undelivered()
-            && shown.cloud.reconnecting != Some(true)
+        if details.thread.is_at_rest()
+            && details.has_undelivered()
+            && details.cloud.reconnecting != Some(true)
         {
-            return Err(Finding::new(State::Queued, Basis::Absent).into());
+            return Err(Assessment::new(State::Queued, Certainty::Absent).into());
         }
         let unmarked = ours.filter(|ours| {
             ours.message == Message::Untraceable && ours.ending.is_none() && came_later(ours)
         });
         match (requested, unmarked) {
             (None, _) if self.history.extent.floor > 0 => {
-                Err(completion::unread(self.evidence(situation, None)).into())
+                Err(completion::unread(self.evidence(snapshot, None)).into())
             }
-            (_, Some(request)) => Err(completion::unseen(request.created_at, situation).into()),
-            (Some((_, creq)), None) => Ok(self.subject(Message::Requested(creq.clone()))),
-            (None, None) => Ok(self.subject(Message::First(shown.thread.id.clone()))),
+            (_, Some(request)) => Err(completion::unseen(request.created_at, snapshot).into()),
+            (Some((_, creq)), None) => Ok(self.message_ref(Message::Requested(creq.clone()))),
+            (None, None) => Ok(self.message_ref(Message::First(details.thread.id.clone()))),
         }
     }
 
     /// `queued` or `sent`, if the queue or the events show that the message arrived.
     pub fn trace(&self, message: &Message) -> Option<&'static str> {
         let aliases = message.aliases(&self.history.tags);
-        let is_it = |mark: &Mark| match &mark.what {
-            What::Requested { creq, .. } | What::Accepted { creq } => aliases.creqs.contains(creq),
+        let is_it = |event: &LifecycleEvent| match &event.what {
+            LifecycleKind::Requested { creq, .. } | LifecycleKind::Accepted { creq } => {
+                aliases.creqs.contains(creq)
+            }
             _ => false,
         };
         if self
-            .situation
+            .snapshot
             .iter()
             .flat_map(|known| &known.queue)
             .any(|queued| aliases.ids.contains(&queued.id))
         {
             return Some("queued");
         }
-        self.history.marks.iter().any(is_it).then_some("sent")
+        self.history.lifecycle.iter().any(is_it).then_some("sent")
     }
 
     /// What the thread as a whole is said to be in.
     pub fn state(&self) -> State {
-        self.newest().map_or_else(|finding| *finding, |subject| self.judge(&subject)).standing.state
+        self.newest()
+            .map_or_else(|assessment| *assessment, |message_ref| self.judge(&message_ref))
+            .status
+            .state
     }
 
     /// The request behind a message, if it is one of roomd's.
-    pub fn subject(&self, message: Message) -> Subject {
+    pub fn message_ref(&self, message: Message) -> MessageRef {
         let tags = &self.history.tags;
         let creqs = message.aliases(tags).creqs;
         let is_it = |request: &&Request| {
             request.message.aliases(tags).creqs.iter().any(|creq| creqs.contains(creq))
         };
         match self.requests.iter().rfind(is_it) {
-            Some(request) => {
-                Subject { message: request.message.clone(), request_id: Some(request.id.clone()) }
-            }
-            None => Subject { message, request_id: None },
+            Some(request) => MessageRef {
+                message: request.message.clone(),
+                request_id: Some(request.id.clone()),
+            },
+            None => MessageRef { message, request_id: None },
         }
     }
 
     /// What the states of its jobs mean for following the thread.
-    pub(super) fn outlook(&self) -> Outlook {
-        let mut outlook = Outlook::default();
-        let mut findings =
+    pub(super) fn open_jobs(&self) -> OpenJobs {
+        let mut open_jobs = OpenJobs::default();
+        let mut assessments =
             vec![self.newest().map_or_else(|unknown| *unknown, |it| self.judge(&it))];
         for request in self.requests.iter().filter(|request| request.ending.is_none()) {
-            let finding = self.judge_message(&request.message, Some(request));
-            let state = finding.standing.state;
-            outlook.is_busy |= state.is_under_way() || state == State::NeedsInput;
-            outlook.has_open_request |= !state.is_final() && state != State::Unknown;
-            findings.push(finding);
+            let assessment = self.judge_message(&request.message, Some(request));
+            let state = assessment.status.state;
+            open_jobs.is_busy |= state.is_under_way() || state == State::NeedsInput;
+            open_jobs.has_open_request |= !state.is_final() && state != State::Unknown;
+            assessments.push(assessment);
         }
-        outlook.changes_in = findings.iter().filter_map(|finding| finding.changes_in).min();
-        let may_lag = |situation: &Situation| {
-            situation.shown.thread.is_at_rest() && situation.shown.may_be_asleep()
+        open_jobs.changes_in =
+            assessments.iter().filter_map(|assessment| assessment.changes_in).min();
+        let may_lag = |snapshot: &ThreadSnapshot| {
+            snapshot.details.thread.is_at_rest() && snapshot.details.may_be_asleep()
         };
-        let is_running = |finding: &Finding| {
-            finding.standing.state == State::Running && finding.basis == Basis::Seen
+        let is_running = |assessment: &Assessment| {
+            assessment.status.state == State::Running
+                && assessment.certainty == Certainty::JobReport
         };
-        outlook.needs_catch_up =
-            self.situation.as_ref().is_some_and(may_lag) && findings.iter().any(is_running);
-        outlook
+        open_jobs.needs_catch_up =
+            self.snapshot.as_ref().is_some_and(may_lag) && assessments.iter().any(is_running);
+        open_jobs
     }
 
     /// Adds a request from the journal, or updates it.

@@ -10,9 +10,9 @@ use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
-use super::Followed;
+use super::TrackedThread;
 use super::cache::ThreadKey;
-use super::tracked::Coverage;
+use super::tracked::Subscription;
 use crate::backends::cloudroom::names::ThreadId;
 use crate::backends::cloudroom::transport::Transport;
 use crate::backends::cloudroom::{Code, Server};
@@ -30,8 +30,8 @@ const FOLLOWED: usize = 1024;
 /// Readings that nobody waits for, at once. It keeps a reconnect from becoming a burst.
 pub(super) const BACKGROUND_READS: usize = 8;
 
-pub struct Threads {
-    followed: Mutex<HashMap<ThreadId, Arc<Followed>>>,
+pub struct TrackedThreads {
+    tracked: Mutex<HashMap<ThreadId, Arc<TrackedThread>>>,
     /// The followed parent of each known child, whose state depends on the child's.
     pub(super) parents: Mutex<HashMap<ThreadId, ThreadId>>,
     /// Spawns and tells that have a place under the cap and are not tracked yet.
@@ -42,12 +42,12 @@ pub struct Threads {
 }
 
 /// A place under the cap on running threads.
-pub struct Start(&'static Threads);
+pub struct RunningSlot(&'static TrackedThreads);
 
-impl Default for Threads {
+impl Default for TrackedThreads {
     fn default() -> Self {
         Self {
-            followed: Mutex::default(),
+            tracked: Mutex::default(),
             parents: Mutex::default(),
             starting: AtomicUsize::new(0),
             background: Semaphore::new(BACKGROUND_READS),
@@ -57,20 +57,20 @@ impl Default for Threads {
     }
 }
 
-impl Threads {
-    pub fn get(&self, id: &ThreadId) -> Option<Arc<Followed>> {
-        self.followed.lock().get(id).cloned()
+impl TrackedThreads {
+    pub fn get(&self, id: &ThreadId) -> Option<Arc<TrackedThread>> {
+        self.tracked.lock().get(id).cloned()
     }
 
-    pub(super) fn all(&self) -> Vec<Arc<Followed>> {
-        self.followed.lock().values().cloned().collect()
+    pub(super) fn all(&self) -> Vec<Arc<TrackedThread>> {
+        self.tracked.lock().values().cloned().collect()
     }
 
-    fn busy(&self) -> Vec<Arc<Followed>> {
-        self.followed
+    fn busy(&self) -> Vec<Arc<TrackedThread>> {
+        self.tracked
             .lock()
             .values()
-            .filter(|followed| followed.signs.lock().outlook.is_busy)
+            .filter(|tracked| tracked.sync_state.lock().open_jobs.is_busy)
             .cloned()
             .collect()
     }
@@ -78,36 +78,36 @@ impl Threads {
 
 impl Server {
     /// Shows interest in a thread. `with_push` is false for a caller that must not use HTTP.
-    pub fn follow(&'static self, id: &ThreadId, with_push: bool) -> Arc<Followed> {
-        let followed = self.threads.get(id).unwrap_or_else(|| {
+    pub fn follow(&'static self, id: &ThreadId, with_push: bool) -> Arc<TrackedThread> {
+        let tracked = self.threads.get(id).unwrap_or_else(|| {
             self.threads.sweeping.call_once(|| drop(tokio::spawn(self.sweep())));
             self.make_room();
-            let followed = Arc::new(Followed::new(self, id.clone()));
-            self.threads.followed.lock().insert(id.clone(), followed.clone());
-            followed
+            let tracked = Arc::new(TrackedThread::new(self, id.clone()));
+            self.threads.tracked.lock().insert(id.clone(), tracked.clone());
+            tracked
         });
-        followed.signs.lock().wanted_at = Instant::now();
-        if with_push && *followed.coverage.borrow() == Coverage::Unwanted {
-            self.subscribe(&followed);
+        tracked.sync_state.lock().wanted_at = Instant::now();
+        if with_push && *tracked.subscription.borrow() == Subscription::Unwanted {
+            self.subscribe(&tracked);
         }
-        followed
+        tracked
     }
 
     /// The thread as it is remembered, without asking Cloudroom. `None` if it has never been read.
-    pub async fn recall(&'static self, id: &ThreadId) -> Option<Arc<Followed>> {
-        let followed = self.follow(id, false);
-        followed.restore().await;
-        followed.project().map(|_| followed)
+    pub async fn recall(&'static self, id: &ThreadId) -> Option<Arc<TrackedThread>> {
+        let tracked = self.follow(id, false);
+        tracked.restore().await;
+        tracked.project().map(|_| tracked)
     }
 
     /// Notes that roomd has written to a thread, so that no reader misses it.
     pub fn touch(&self, id: &ThreadId) {
         self.listing.hint(id);
         let parent = self.threads.parents.lock().get(id).cloned();
-        for followed in
+        for tracked in
             [Some(id), parent.as_ref()].into_iter().flatten().filter_map(|id| self.threads.get(id))
         {
-            followed.touch();
+            tracked.touch();
         }
     }
 
@@ -123,16 +123,16 @@ impl Server {
         transport: &dyn Transport,
         thread: Option<&ThreadId>,
         cap: usize,
-    ) -> Result<Start> {
-        let has_room = |busy: &[Arc<Followed>]| {
+    ) -> Result<RunningSlot> {
+        let has_room = |busy: &[Arc<TrackedThread>]| {
             busy.len() + self.threads.starting.load(Ordering::Relaxed) < cap
-                || busy.iter().any(|followed| Some(&followed.id) == thread)
+                || busy.iter().any(|tracked| Some(&tracked.id) == thread)
         };
         let busy = self.threads.busy();
         if !has_room(&busy) {
             // Some may have ended unseen. One that cannot be read still counts.
-            let refresh = |followed: Arc<Followed>| async move {
-                drop(followed.unless_stalled(transport, followed.refresh(transport)).await);
+            let refresh = |tracked: Arc<TrackedThread>| async move {
+                drop(tracked.unless_stalled(transport, tracked.refresh(transport)).await);
             };
             futures::stream::iter(busy).for_each_concurrent(BACKGROUND_READS, refresh).await;
             if !has_room(&self.threads.busy()) {
@@ -143,7 +143,7 @@ impl Server {
             }
         }
         self.threads.starting.fetch_add(1, Ordering::Relaxed);
-        Ok(Start(&self.threads))
+        Ok(RunningSlot(&self.threads))
     }
 
     async fn sweep(&self) {
@@ -157,7 +157,7 @@ impl Server {
     }
 
     fn make_room(&self) {
-        if self.threads.followed.lock().len().is_multiple_of(FOLLOWED / 8) {
+        if self.threads.tracked.lock().len().is_multiple_of(FOLLOWED / 8) {
             let mut spare = self.spare();
             spare.sort();
             spare.iter().rev().skip(FOLLOWED).for_each(|(_, id)| self.let_go(id));
@@ -166,27 +166,28 @@ impl Server {
 
     /// The threads that no caller holds and no request needs, with when each was last wanted.
     fn spare(&self) -> Vec<(Instant, ThreadId)> {
-        let spare = |followed: &Arc<Followed>| {
-            let signs = followed.signs.lock();
-            let is_needed = Arc::strong_count(followed) > 1
-                || (signs.outlook.has_open_request && signs.wanted_at.elapsed() < OPEN_REQUEST);
-            (!is_needed).then(|| (signs.wanted_at, followed.id.clone()))
+        let spare = |tracked: &Arc<TrackedThread>| {
+            let sync_state = tracked.sync_state.lock();
+            let is_needed = Arc::strong_count(tracked) > 1
+                || (sync_state.open_jobs.has_open_request
+                    && sync_state.wanted_at.elapsed() < OPEN_REQUEST);
+            (!is_needed).then(|| (sync_state.wanted_at, tracked.id.clone()))
         };
-        self.threads.followed.lock().values().filter_map(spare).collect()
+        self.threads.tracked.lock().values().filter_map(spare).collect()
     }
 
     fn let_go(&self, id: &ThreadId) {
         self.threads.parents.lock().retain(|_, parent| parent != id);
-        let gone = self.threads.followed.lock().remove(id);
-        if gone.is_some_and(|followed| {
-            followed.coverage.send_replace(Coverage::Unwanted) != Coverage::Unwanted
+        let gone = self.threads.tracked.lock().remove(id);
+        if gone.is_some_and(|tracked| {
+            tracked.subscription.send_replace(Subscription::Unwanted) != Subscription::Unwanted
         }) {
             self.push.unsubscribe(id);
         }
     }
 }
 
-impl Drop for Start {
+impl Drop for RunningSlot {
     fn drop(&mut self) {
         self.0.starting.fetch_sub(1, Ordering::Relaxed);
     }

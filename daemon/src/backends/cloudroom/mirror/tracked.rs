@@ -9,8 +9,8 @@ use tokio::task::AbortHandle;
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::git_snapshot::Reading;
-use super::thread_state::Outlook;
-use super::{Picture, Subject};
+use super::thread_state::OpenJobs;
+use super::{MessageRef, ThreadState};
 use crate::backends::cloudroom::Server;
 use crate::backends::cloudroom::message::Message;
 use crate::backends::cloudroom::model::ClippedOutput;
@@ -28,12 +28,12 @@ const POLL_SLOWEST: Duration = Duration::from_secs(5);
 const GATHER: Duration = Duration::from_millis(2);
 const PINNED: usize = 64;
 
-pub struct Followed {
+pub struct TrackedThread {
     pub id: ThreadId,
     pub(super) server: &'static Server,
-    pub(super) picture: watch::Sender<Picture>,
-    pub(super) signs: Mutex<Signs>,
-    pub(super) coverage: watch::Sender<Coverage>,
+    pub(super) thread_state: watch::Sender<ThreadState>,
+    pub(super) sync_state: Mutex<SyncState>,
+    pub(super) subscription: watch::Sender<Subscription>,
     /// Held by whoever reads from Cloudroom into the picture.
     pub(super) turn: tokio::sync::Mutex<()>,
     pub(super) restored: tokio::sync::OnceCell<()>,
@@ -44,7 +44,7 @@ pub struct Followed {
 
 /// Whether the push socket tells of this thread's changes.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Coverage {
+pub(super) enum Subscription {
     Unwanted,
     Subscribing,
     Covered,
@@ -52,7 +52,7 @@ pub(super) enum Coverage {
     Lost,
 }
 
-pub(super) struct Signs {
+pub(super) struct SyncState {
     /// The last hint, write or gap.
     pub changed_at: Instant,
     pub read: Option<LastRead>,
@@ -63,7 +63,7 @@ pub(super) struct Signs {
     pub needs_thorough_read: bool,
     /// The cache may hold rows that are gone, so events are read from Cloudroom.
     pub cache_missed_a_change: bool,
-    pub outlook: Outlook,
+    pub open_jobs: OpenJobs,
     /// When the picture has to be read again, even if no hint has come.
     pub expires_at: Instant,
     /// The task that does so.
@@ -83,7 +83,7 @@ pub(super) struct LastRead {
 }
 
 impl LastRead {
-    /// `room-cli` shows less than HTTP does, and each agent has a `room-cli` of its own to fail.
+    /// `session-cli` shows less than HTTP does, and each agent has a `session-cli` of its own to fail.
     fn serves(&self, reader: TransportKind) -> bool {
         match self.outcome {
             Ok(()) => self.by == TransportKind::Http || reader == TransportKind::Cli,
@@ -92,17 +92,17 @@ impl LastRead {
     }
 }
 
-impl Followed {
+impl TrackedThread {
     pub(super) fn new(server: &'static Server, id: ThreadId) -> Self {
         let now = Instant::now();
-        let signs = Signs {
+        let sync_state = SyncState {
             changed_at: now,
             read: None,
             lively_at: now,
             wanted_at: now,
             needs_thorough_read: true,
             cache_missed_a_change: false,
-            outlook: Outlook::default(),
+            open_jobs: OpenJobs::default(),
             expires_at: now,
             next_check: None,
             progress_at: None,
@@ -113,9 +113,9 @@ impl Followed {
         Self {
             id,
             server,
-            picture: watch::Sender::default(),
-            signs: Mutex::new(signs),
-            coverage: watch::Sender::new(Coverage::Unwanted),
+            thread_state: watch::Sender::default(),
+            sync_state: Mutex::new(sync_state),
+            subscription: watch::Sender::new(Subscription::Unwanted),
             turn: Default::default(),
             restored: Default::default(),
             output: Default::default(),
@@ -124,38 +124,42 @@ impl Followed {
     }
 
     /// Must not be held across an `await`.
-    pub fn picture(&self) -> watch::Ref<'_, Picture> {
-        self.picture.borrow()
+    pub fn thread_state(&self) -> watch::Ref<'_, ThreadState> {
+        self.thread_state.borrow()
     }
 
-    pub fn changes(&self) -> watch::Receiver<Picture> {
-        self.picture.subscribe()
+    pub fn changes(&self) -> watch::Receiver<ThreadState> {
+        self.thread_state.subscribe()
     }
 
     pub fn project(&self) -> Option<ProjectId> {
-        Some(self.picture().situation.as_ref()?.shown.thread.project_id.clone())
+        Some(self.thread_state().snapshot.as_ref()?.details.thread.project_id.clone())
     }
 
     pub fn is_fresh(&self) -> bool {
-        let signs = self.signs.lock();
+        let sync_state = self.sync_state.lock();
         let is_current = |read: &LastRead| {
-            read.began > signs.changed_at && read.by == TransportKind::Http && read.outcome.is_ok()
+            read.began > sync_state.changed_at
+                && read.by == TransportKind::Http
+                && read.outcome.is_ok()
         };
-        signs.read.as_ref().is_some_and(is_current)
-            && Instant::now() < signs.expires_at
+        sync_state.read.as_ref().is_some_and(is_current)
+            && Instant::now() < sync_state.expires_at
             && self.is_covered()
     }
 
     pub(super) fn is_covered(&self) -> bool {
-        *self.coverage.borrow() == Coverage::Covered && self.server.push.is_live()
+        *self.subscription.borrow() == Subscription::Covered && self.server.push.is_live()
     }
 
     pub async fn await_push(&self) {
-        if *self.coverage.borrow() == Coverage::Subscribing {
-            let mut coverage = self.coverage.subscribe();
-            let _ =
-                timeout(SUBSCRIBE_PATIENCE, coverage.wait_for(|now| *now != Coverage::Subscribing))
-                    .await;
+        if *self.subscription.borrow() == Subscription::Subscribing {
+            let mut subscription = self.subscription.subscribe();
+            let _ = timeout(
+                SUBSCRIBE_PATIENCE,
+                subscription.wait_for(|now| *now != Subscription::Subscribing),
+            )
+            .await;
         }
     }
 
@@ -185,14 +189,14 @@ impl Followed {
         if self.is_fresh() {
             return Ok(());
         }
-        let (by, last) = (transport.kind(), self.signs.lock().read.clone());
+        let (by, last) = (transport.kind(), self.sync_state.lock().read.clone());
         if let Some(shared) = last.filter(|read| read.began > since && read.serves(by)) {
             return shared.outcome;
         }
         let began = Instant::now();
         let _reading = self.begin_read();
         let outcome = Box::pin(self.sync(transport, began)).await;
-        self.signs.lock().read = Some(LastRead { began, by, outcome: outcome.clone() });
+        self.sync_state.lock().read = Some(LastRead { began, by, outcome: outcome.clone() });
         self.plan_next_check(began);
         self.backfill();
         outcome
@@ -202,16 +206,17 @@ impl Followed {
     /// nothing happens, on a schedule that all waiters share.
     pub async fn changed(
         self: &Arc<Self>,
-        changes: &mut watch::Receiver<Picture>,
+        changes: &mut watch::Receiver<ThreadState>,
         transport: &dyn Transport,
     ) -> Result<()> {
         let (last_read, pause) = {
-            let signs = self.signs.lock();
-            let last_read = signs.read.as_ref().map_or(signs.changed_at, |read| read.began);
-            (last_read, (signs.lively_at.elapsed() / 4).clamp(POLL_FASTEST, POLL_SLOWEST))
+            let sync_state = self.sync_state.lock();
+            let last_read =
+                sync_state.read.as_ref().map_or(sync_state.changed_at, |read| read.began);
+            (last_read, (sync_state.lively_at.elapsed() / 4).clamp(POLL_FASTEST, POLL_SLOWEST))
         };
         let due = if self.is_fresh() {
-            (Instant::now() + Duration::from_secs(1)).min(self.signs.lock().expires_at)
+            (Instant::now() + Duration::from_secs(1)).min(self.sync_state.lock().expires_at)
         } else {
             last_read + pause
         };
@@ -223,64 +228,64 @@ impl Followed {
 
     /// Notes that Cloudroom has changed, and reads the change if the thread is being pushed.
     pub fn touch(self: &Arc<Self>) {
-        let mut signs = self.signs.lock();
-        signs.changed_at = Instant::now();
-        if *self.coverage.borrow() != Coverage::Covered
-            || std::mem::replace(&mut signs.is_scheduled, true)
+        let mut sync_state = self.sync_state.lock();
+        sync_state.changed_at = Instant::now();
+        if *self.subscription.borrow() != Subscription::Covered
+            || std::mem::replace(&mut sync_state.is_scheduled, true)
         {
             return;
         }
-        let followed = self.clone();
+        let tracked = self.clone();
         tokio::spawn(async move {
-            if followed.picture.receiver_count() == 0 {
+            if tracked.thread_state.receiver_count() == 0 {
                 tokio::time::sleep(GATHER).await;
             }
-            let _place = followed.server.threads.background.acquire().await;
+            let _place = tracked.server.threads.background.acquire().await;
             // Hints that come during a reading share the next one.
-            drop(followed.turn.lock().await);
-            followed.signs.lock().is_scheduled = false;
-            followed.refresh_in_background().await;
+            drop(tracked.turn.lock().await);
+            tracked.sync_state.lock().is_scheduled = false;
+            tracked.refresh_in_background().await;
         });
     }
 
-    pub(super) fn cover(self: &Arc<Self>, coverage: Coverage) {
-        self.coverage.send_replace(coverage);
-        self.signs.lock().needs_thorough_read = true;
+    pub(super) fn cover(self: &Arc<Self>, subscription: Subscription) {
+        self.subscription.send_replace(subscription);
+        self.sync_state.lock().needs_thorough_read = true;
         self.touch();
     }
 
     /// Follows a request of roomd's until it has ended.
-    pub fn track(self: &Arc<Self>, entry: &Entry, message: Message) -> Subject {
+    pub fn track(self: &Arc<Self>, entry: &Entry, message: Message) -> MessageRef {
         let mut is_new = false;
-        self.picture.send_if_modified(|picture| {
-            let before = picture.requests.len();
-            picture.track(entry, message.clone());
-            is_new = picture.requests.len() > before;
+        self.thread_state.send_if_modified(|thread_state| {
+            let before = thread_state.requests.len();
+            thread_state.track(entry, message.clone());
+            is_new = thread_state.requests.len() > before;
             false
         });
         if is_new && entry.ending.is_none() {
-            let mut signs = self.signs.lock();
-            (signs.outlook.is_busy, signs.outlook.has_open_request) = (true, true);
-            drop(signs);
+            let mut sync_state = self.sync_state.lock();
+            (sync_state.open_jobs.is_busy, sync_state.open_jobs.has_open_request) = (true, true);
+            drop(sync_state);
             self.touch();
         }
-        let picture = self.picture();
-        let known = picture.requests.iter().rfind(|request| request.seq == entry.seq);
-        Subject {
+        let thread_state = self.thread_state();
+        let known = thread_state.requests.iter().rfind(|request| request.seq == entry.seq);
+        MessageRef {
             message: known.map_or(message, |request| request.message.clone()),
             request_id: Some(entry.id.clone()),
         }
     }
 
     /// Has a queued message of someone else's looked up if it leaves the queue without a turn.
-    pub fn pin(&self, subject: &Subject) {
-        self.picture.send_if_modified(|Picture { pinned, .. }| {
-            if subject.request_id.is_none()
-                && subject.message.key().is_some()
-                && !pinned.contains(&subject.message)
+    pub fn pin(&self, message_ref: &MessageRef) {
+        self.thread_state.send_if_modified(|ThreadState { pinned, .. }| {
+            if message_ref.request_id.is_none()
+                && message_ref.message.key().is_some()
+                && !pinned.contains(&message_ref.message)
             {
                 pinned.drain(..pinned.len().saturating_sub(PINNED));
-                pinned.push(subject.message.clone());
+                pinned.push(message_ref.message.clone());
             }
             false
         });

@@ -1,4 +1,4 @@
-//! `room-cli`, with the argument lists that the Node adapter has shown to work.
+//! `session-cli`, with the argument lists that the Node adapter has shown to work.
 
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
@@ -19,8 +19,8 @@ use crate::backends::cloudroom::Code;
 use crate::backends::cloudroom::catalog::Catalog;
 use crate::backends::cloudroom::client::{BODY_BYTES, Client, REQUEST_TIMEOUT};
 use crate::backends::cloudroom::model::{
-    Child, Cloud, Event, Interaction, Output, Project, Queued, Row, Shown, Thread, ThreadList,
-    WholeThread,
+    Child, Cloud, Event, Interaction, Output, Project, Queued, Row, Thread, ThreadDetails,
+    ThreadList, WholeThread,
 };
 use crate::backends::cloudroom::names::{ProjectId, ThreadId};
 use crate::backends::cloudroom::settings::TransportKind;
@@ -77,7 +77,7 @@ impl Transport for Cli {
         TransportKind::Cli
     }
 
-    fn nonsense(&self, what: &str) -> Error {
+    fn invalid_response(&self, what: &str) -> Error {
         Error::new(Code::InvalidCliResponse, format!("room-cli printed {what}."))
     }
 
@@ -97,7 +97,7 @@ impl Transport for Cli {
         self.client.connect().await.map(drop)
     }
 
-    async fn show(&self, thread: &ThreadId) -> Result<Shown> {
+    async fn show(&self, thread: &ThreadId) -> Result<ThreadDetails> {
         let show: Show = self.run(Run::Read, &["thread", "show", thread, "--json"]).await?;
         let Execution { model, reasoning_level } = show.execution.unwrap_or_default();
         let cloud = show.cloud.unwrap_or_default();
@@ -107,7 +107,7 @@ impl Transport for Cli {
             .filter(|_| show.thread.is_at_rest())
             .map(str::to_owned)
             .or(cloud.error.clone());
-        Ok(Shown {
+        Ok(ThreadDetails {
             thread: show.thread,
             cloud: Cloud { model, reasoning: reasoning_level, error, is_partial: true, ..cloud },
         })
@@ -259,7 +259,7 @@ impl Cli {
         }
         json::parse(&output.stdout).map_err(|why| {
             let error = match serde_json::from_slice::<IgnoredAny>(&output.stdout) {
-                Ok(_) => self.nonsense(&format!("an answer that cannot be read: {why}")),
+                Ok(_) => self.invalid_response(&format!("an answer that cannot be read: {why}")),
                 Err(_) => {
                     Error::new(Code::InvalidCliJson, "room-cli printed something other than JSON.")
                 }

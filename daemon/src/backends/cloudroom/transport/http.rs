@@ -15,8 +15,8 @@ use crate::backends::cloudroom::Code;
 use crate::backends::cloudroom::catalog::Catalog;
 use crate::backends::cloudroom::client::{BODY_BYTES, Client};
 use crate::backends::cloudroom::model::{
-    Child, Cloud, Delivery, Event, Interaction, Output, Project, Queued, Row, Shown, Thread,
-    ThreadList, WholeThread,
+    Child, Cloud, Delivery, Event, Interaction, Output, Project, Queued, Row, Thread,
+    ThreadDetails, ThreadList, WholeThread,
 };
 use crate::backends::cloudroom::names::{Mode, ProjectId, ThreadId};
 use crate::backends::cloudroom::settings::TransportKind;
@@ -38,7 +38,7 @@ impl Transport for Client {
         TransportKind::Http
     }
 
-    fn nonsense(&self, what: &str) -> Error {
+    fn invalid_response(&self, what: &str) -> Error {
         Error::new(Code::InvalidCloudroomResponse, format!("Cloudroom answered with {what}."))
     }
 
@@ -50,12 +50,12 @@ impl Transport for Client {
         EVENTS_PER_PAGE
     }
 
-    async fn show(&self, thread: &ThreadId) -> Result<Shown> {
+    async fn show(&self, thread: &ThreadId) -> Result<ThreadDetails> {
         let (path, cloud_path) =
             (format!("/threads/{thread}"), format!("/cloudroom/threads/{thread}"));
         let (thread, cloud) =
             tokio::join!(self.read(&path), self.read::<Option<Cloud>>(&cloud_path));
-        Ok(Shown { thread: thread?, cloud: cloud?.unwrap_or_default() })
+        Ok(ThreadDetails { thread: thread?, cloud: cloud?.unwrap_or_default() })
     }
 
     async fn output(&self, thread: &ThreadId) -> Result<Output> {

@@ -15,7 +15,7 @@ use self::pages::{Bound, Page};
 use super::Code;
 use super::catalog::Catalog;
 use super::model::{
-    Child, Delivery, Event, Interaction, Output, Project, Queued, Row, Shown, ThreadList,
+    Child, Delivery, Event, Interaction, Output, Project, Queued, Row, ThreadDetails, ThreadList,
     WholeThread,
 };
 use super::names::{
@@ -59,7 +59,7 @@ pub trait Transport: Send + Sync {
     fn kind(&self) -> TransportKind;
 
     /// The error for an answer that makes no sense.
-    fn nonsense(&self, what: &str) -> Error;
+    fn invalid_response(&self, what: &str) -> Error;
 
     /// How long a read may go without an answer before callers are given what was last known.
     fn stall_limit(&self) -> Duration;
@@ -77,7 +77,7 @@ pub trait Transport: Send + Sync {
         Ok(())
     }
 
-    async fn show(&self, thread: &ThreadId) -> Result<Shown>;
+    async fn show(&self, thread: &ThreadId) -> Result<ThreadDetails>;
     async fn output(&self, thread: &ThreadId) -> Result<Output>;
     async fn queue(&self, thread: &ThreadId) -> Result<Vec<Queued>>;
     async fn interactions(&self, thread: &ThreadId) -> Result<Vec<Interaction>>;

@@ -42,8 +42,9 @@ pub async fn read<T: Transport + ?Sized>(
     loop {
         let error = match transport.event_rows(thread, bound, limit).await {
             Ok(rows) => {
-                let nonsense = "a page of events that is too long or out of order";
-                return Page::of(rows, bound, limit).ok_or_else(|| transport.nonsense(nonsense));
+                let invalid_response = "a page of events that is too long or out of order";
+                return Page::of(rows, bound, limit)
+                    .ok_or_else(|| transport.invalid_response(invalid_response));
             }
             Err(error) if may_be_one_events_fault(&error) => error,
             Err(error) => return Err(error),

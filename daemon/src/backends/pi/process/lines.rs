@@ -43,7 +43,7 @@ impl<R: AsyncRead + Unpin> Lines<R> {
 
 struct Line {
     kept: Vec<u8>,
-    place: Place,
+    place: LexState,
     /// The bytes of the present string so far, an escape counting as one.
     length: usize,
     string_limit: usize,
@@ -51,7 +51,7 @@ struct Line {
 }
 
 #[derive(Clone, Copy)]
-enum Place {
+enum LexState {
     Structure,
     Text,
     Escape,
@@ -64,7 +64,7 @@ enum Place {
 
 impl Line {
     fn new(string_limit: usize, line_limit: usize) -> Self {
-        Self { kept: Vec::new(), place: Place::Structure, length: 0, string_limit, line_limit }
+        Self { kept: Vec::new(), place: LexState::Structure, length: 0, string_limit, line_limit }
     }
 
     fn extend(&mut self, bytes: &[u8]) {
@@ -77,23 +77,25 @@ impl Line {
         let starts_character = byte & 0xC0 != 0x80;
         let is_full = self.length >= self.string_limit && starts_character;
         self.place = match (self.place, byte) {
-            (Place::Structure, b'"') => Place::Text,
-            (Place::Structure, _) | (Place::Text | Place::Excess, b'"') => Place::Structure,
-            (Place::Text, b'\\') if is_full => Place::ExcessEscape,
-            (Place::Text, _) if is_full => Place::Excess,
-            (Place::Text, b'\\') => Place::Escape,
-            (Place::Escape, b'u') => Place::Digits(4),
-            (Place::Digits(left @ 2..), _) => Place::Digits(left - 1),
-            (Place::Text | Place::Escape | Place::Digits(_), _) => {
-                self.length += 1;
-                Place::Text
+            (LexState::Structure, b'"') => LexState::Text,
+            (LexState::Structure, _) | (LexState::Text | LexState::Excess, b'"') => {
+                LexState::Structure
             }
-            (Place::Excess, b'\\') => Place::ExcessEscape,
-            (Place::Excess | Place::ExcessEscape, _) => Place::Excess,
+            (LexState::Text, b'\\') if is_full => LexState::ExcessEscape,
+            (LexState::Text, _) if is_full => LexState::Excess,
+            (LexState::Text, b'\\') => LexState::Escape,
+            (LexState::Escape, b'u') => LexState::Digits(4),
+            (LexState::Digits(left @ 2..), _) => LexState::Digits(left - 1),
+            (LexState::Text | LexState::Escape | LexState::Digits(_), _) => {
+                self.length += 1;
+                LexState::Text
+            }
+            (LexState::Excess, b'\\') => LexState::ExcessEscape,
+            (LexState::Excess | LexState::ExcessEscape, _) => LexState::Excess,
         };
         match self.place {
-            Place::Excess | Place::ExcessEscape => return,
-            Place::Structure => self.length = 0,
+            LexState::Excess | LexState::ExcessEscape => return,
+            LexState::Structure => self.length = 0,
             _ => {}
         }
         self.kept.push(byte);

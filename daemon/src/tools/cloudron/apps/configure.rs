@@ -15,7 +15,7 @@ use crate::backends::cloudron::error::Failure;
 use crate::backends::cloudron::text::{Host, Name, Text};
 use crate::core::journal::{Entry, RequestId};
 use crate::core::view::{self, Render, Tone, View};
-use crate::core::write::{Attempt, Recorded, Request, Settled};
+use crate::core::write::{Attempt, Reconciled, Recorded, Request};
 use crate::core::{Call, Error, Result, Write};
 use crate::tools::cloudron::task::{Patience, State, Task, WaitMs};
 use crate::tools::cloudron::write::{On, resumes, shortfall};
@@ -117,7 +117,7 @@ impl Write for On<Input> {
     async fn perform(&self, attempt: &Attempt) -> Result<Output> {
         let wanted = self.input.wanted(&self.client).await?;
         let id = self.client.app_id(&self.input.app).await?;
-        let (_lane, mut detail) = self.client.take_app(attempt, &id).await?;
+        let (_lock, mut detail) = self.client.take_app(attempt, &id).await?;
         if wanted.iter().any(|(setting, _)| *setting == Setting::Env) {
             self.input.merged_env(&detail)?;
         }
@@ -133,7 +133,7 @@ impl Write for On<Input> {
 
         for (index, (_, value)) in wanted.into_iter().enumerate() {
             let step = self.step(attempt, &mut detail, &mut output, index, value).await;
-            attempt.mention("settings", &output.settings);
+            attempt.add_error_field("settings", &output.settings);
             match step {
                 Ok(()) => {}
                 Err(error) if output.changed_anything() || resumes(attempt) => {
@@ -151,8 +151,8 @@ impl Write for On<Input> {
     }
 
     /// A repeat skips the settings that it finds in place.
-    async fn settle(&self, _: &Entry) -> Result<Settled<Output>> {
-        Ok(Settled::SafeToRepeat)
+    async fn reconcile(&self, _: &Entry) -> Result<Reconciled<Output>> {
+        Ok(Reconciled::SafeToRepeat)
     }
 }
 
@@ -189,7 +189,7 @@ impl On<Input> {
         }
 
         output.settings[index].effect = Effect::Unknown;
-        attempt.mention("settings", &output.settings);
+        attempt.add_error_field("settings", &output.settings);
         let (name, key) = setting.route();
         let route =
             Route::post(&["apps", &detail.app.id, "configure", name], json!({ key: value }));

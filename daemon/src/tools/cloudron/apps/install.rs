@@ -16,7 +16,7 @@ use crate::backends::cloudron::error::Failure;
 use crate::backends::cloudron::text::{Host, Id, Name, Text, listed};
 use crate::checked_text;
 use crate::core::journal::{Entry, RequestId};
-use crate::core::write::{Attempt, Recorded, Request, Settled};
+use crate::core::write::{Attempt, Reconciled, Recorded, Request};
 use crate::core::{Call, Error, Result, Write};
 use crate::tools::cloudron::task::{self, Started, Task, WaitMs};
 use crate::tools::cloudron::write::On;
@@ -62,7 +62,7 @@ impl TryFrom<Text> for Port {
 }
 
 #[derive(Debug, PartialEq)]
-struct Place<'a> {
+struct AppLocation<'a> {
     subdomain: &'a str,
     domain: &'a str,
 }
@@ -96,11 +96,11 @@ impl Write for On<Input> {
             return Err(Error::invalid("domain", rule));
         }
         let names: Vec<&str> = domains.readable.iter().map(|row| row.domain.as_str()).collect();
-        let place = Place::choose(&input.location, input.domain.as_deref(), &names)
+        let place = AppLocation::choose(&input.location, input.domain.as_deref(), &names)
             .map_err(|error| domains.qualify(error))?;
         let host = place.host();
 
-        let _lane = attempt.lane("host", &host).await?;
+        let _lock = attempt.lock("host", &host).await?;
         if let Some(app) = self.app_at(&host).await? {
             let taken = Failure::Conflict.because(format!("An app is at {host} already."));
             return Err(taken.with("app_id", app.id).guide("Choose another location."));
@@ -130,18 +130,18 @@ impl Write for On<Input> {
         })
     }
 
-    async fn settle(&self, earlier: &Entry) -> Result<Settled<Started>> {
+    async fn reconcile(&self, earlier: &Entry) -> Result<Reconciled<Started>> {
         let host = earlier.note.as_str().unwrap_or_default();
-        let Some(app) = self.app_at(host).await? else { return Ok(Settled::SafeToRepeat) };
+        let Some(app) = self.app_at(host).await? else { return Ok(Reconciled::SafeToRepeat) };
         if self.input.manifest.split('@').next() != Some(&app.app_store_id) {
             let advice = format!("Another kind of app is at {host} now. Choose another location.");
-            return Ok(Settled::Unknown(advice));
+            return Ok(Reconciled::Unknown(advice));
         }
         let task = match &*app.installation_state {
             "pending_install" => Task::accepted(app.task_id.clone()),
             _ => Task::ended(app.last_task_state()),
         };
-        Ok(Settled::Happened(app.started(task)))
+        Ok(Reconciled::Happened(app.started(task)))
     }
 
     fn created(output: &Started) -> Option<String> {
@@ -157,7 +157,7 @@ impl On<Input> {
     }
 }
 
-impl<'a> Place<'a> {
+impl<'a> AppLocation<'a> {
     fn choose(location: &'a str, named: Option<&'a str>, known: &[&'a str]) -> Result<Self> {
         let choices = || format!("This server has: {}.", listed(known.iter().copied()));
         let candidates = match named {
@@ -197,7 +197,7 @@ impl<'a> Place<'a> {
 
 #[cfg(test)]
 mod tests {
-    use super::Place;
+    use super::AppLocation;
 
     #[test]
     fn a_location_is_placed_only_where_there_is_no_doubt() {
@@ -214,8 +214,8 @@ mod tests {
             ("wiki.data.com", None, one, None),
             ("wiki", Some("c.net"), one, None),
         ] {
-            let expected = expected.map(|(subdomain, domain)| Place { subdomain, domain });
-            assert_eq!(Place::choose(location, named, known).ok(), expected, "{location}");
+            let expected = expected.map(|(subdomain, domain)| AppLocation { subdomain, domain });
+            assert_eq!(AppLocation::choose(location, named, known).ok(), expected, "{location}");
         }
     }
 }

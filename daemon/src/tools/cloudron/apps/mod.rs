@@ -19,7 +19,7 @@ use crate::backends::cloudron::client::Client;
 use crate::backends::cloudron::error::Failure;
 use crate::backends::cloudron::rows::Rows;
 use crate::backends::cloudron::text::{Host, Text, lenient};
-use crate::core::locks::Lane;
+use crate::core::locks::LockGuard;
 use crate::core::write::Attempt;
 use crate::core::{Code, Error, Result};
 
@@ -132,9 +132,9 @@ impl Client {
     }
 
     /// Waits for roomd's earlier writes to the app, and then for its running task.
-    pub async fn take_app(&self, attempt: &Attempt, id: &str) -> Result<(Lane, Detail)> {
-        let lane = attempt.lane("app", id).await?;
-        Ok((lane, self.idle_app(attempt, id).await?))
+    pub async fn take_app(&self, attempt: &Attempt, id: &str) -> Result<(LockGuard, Detail)> {
+        let lock = attempt.lock("app", id).await?;
+        Ok((lock, self.idle_app(attempt, id).await?))
     }
 
     async fn idle_app(&self, attempt: &Attempt, id: &str) -> Result<Detail> {

@@ -9,7 +9,7 @@ use serde_json::json;
 use crate::backends::cloudron::client::{Client, Route};
 use crate::backends::cloudron::text::Host;
 use crate::core::journal::{Entry, RequestId};
-use crate::core::write::{Attempt, Recorded, Request, Settled};
+use crate::core::write::{Attempt, Reconciled, Recorded, Request};
 use crate::core::{Call, Result, Write};
 use crate::tools::cloudron::task::{self, Started, WaitMs};
 use crate::tools::cloudron::write::{On, untraceable};
@@ -37,12 +37,12 @@ impl Write for On<Input> {
 
     async fn perform(&self, attempt: &Attempt) -> Result<Started> {
         let id = self.client.app_id(&self.input.app).await?;
-        let (_lane, detail) = self.client.take_app(attempt, &id).await?;
+        let (_lock, detail) = self.client.take_app(attempt, &id).await?;
         let route = Route::post(&["apps", &id, "restart"], json!({}));
         Ok(detail.app.started(self.client.start_task(attempt, route).await?))
     }
 
-    async fn settle(&self, _: &Entry) -> Result<Settled<Started>> {
+    async fn reconcile(&self, _: &Entry) -> Result<Reconciled<Started>> {
         untraceable("See whether cloudron_app_logs shows a fresh start.")
     }
 }

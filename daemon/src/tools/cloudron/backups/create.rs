@@ -11,7 +11,7 @@ use crate::backends::cloudron::error::Failure;
 use crate::backends::cloudron::rows::Rows;
 use crate::backends::cloudron::text::{Host, Name, Text, listed};
 use crate::core::journal::{Entry, RequestId};
-use crate::core::write::{Attempt, Recorded, Request, Settled};
+use crate::core::write::{Attempt, Reconciled, Recorded, Request};
 use crate::core::{Call, Error, Result, Write};
 use crate::tools::cloudron::task::{self, Started, WaitMs};
 use crate::tools::cloudron::write::{On, untraceable};
@@ -69,13 +69,13 @@ impl Write for On<OfApp> {
         let Self { client, input } = self;
         let id = client.app_id(&input.app).await?;
         let site = choose(client.list(&["apps", &id, "backup_sites"]).await?, input.site.as_ref())?;
-        let (_lane, detail) = client.take_app(attempt, &id).await?;
+        let (_lock, detail) = client.take_app(attempt, &id).await?;
         let route = Route::post(&["apps", &id, "backup"], json!({ "backupSiteId": site.id }));
         let task = client.start_task(attempt, route).await?;
         Ok(Started { site: site.name, ..detail.app.started(task) })
     }
 
-    async fn settle(&self, _: &Entry) -> Result<Settled<Started>> {
+    async fn reconcile(&self, _: &Entry) -> Result<Reconciled<Started>> {
         untraceable(WHAT_TO_CHECK)
     }
 }
@@ -95,7 +95,7 @@ impl Write for On<OfServer> {
         Ok(Started { task, site: site.name, ..Started::default() })
     }
 
-    async fn settle(&self, _: &Entry) -> Result<Settled<Started>> {
+    async fn reconcile(&self, _: &Entry) -> Result<Reconciled<Started>> {
         untraceable(WHAT_TO_CHECK)
     }
 }

@@ -14,7 +14,7 @@ use crate::backends::cloudron::text::{Host, Id};
 use crate::core::consent::Question;
 use crate::core::journal::{Entry, RequestId};
 use crate::core::view::{self, View};
-use crate::core::write::{Attempt, Recorded, Request, Settled};
+use crate::core::write::{Attempt, Reconciled, Recorded, Request};
 use crate::core::{Call, Error, Result, Write};
 use crate::tools::cloudron::apps::App;
 use crate::tools::cloudron::task::{self, Started, WaitMs};
@@ -65,7 +65,7 @@ impl Write for On<Input> {
         Ok(Started { backup_id: backup.id, ..app.started(task) })
     }
 
-    async fn settle(&self, _: &Entry) -> Result<Settled<Started>> {
+    async fn reconcile(&self, _: &Entry) -> Result<Reconciled<Started>> {
         untraceable("Look at the app's state and version with cloudron_list_apps, and at its data.")
     }
 }

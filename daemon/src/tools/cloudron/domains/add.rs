@@ -13,7 +13,7 @@ use crate::backends::cloudron::client::{Client, Route};
 use crate::backends::cloudron::error::Failure;
 use crate::backends::cloudron::text::Host;
 use crate::core::journal::{Entry, RequestId};
-use crate::core::write::{Attempt, Recorded, Request, Settled};
+use crate::core::write::{Attempt, Reconciled, Recorded, Request};
 use crate::core::{Call, Result, Write};
 use crate::tools::cloudron::write::On;
 
@@ -60,7 +60,7 @@ impl Write for On<Input> {
         };
         domain.set_tls(input.tls.or(Some(Tls::LetsencryptProd)), input.wildcard);
 
-        let _lane = attempt.lane("domain", &input.domain).await?;
+        let _lock = attempt.lock("domain", &input.domain).await?;
         if self.existing().await?.is_some() {
             let exists = Failure::Conflict.because(format!("{} is there already.", input.domain));
             return Err(exists.guide("Change it with cloudron_configure_domain."));
@@ -73,9 +73,9 @@ impl Write for On<Input> {
         Ok(domain.into())
     }
 
-    async fn settle(&self, _: &Entry) -> Result<Settled<Summary>> {
+    async fn reconcile(&self, _: &Entry) -> Result<Reconciled<Summary>> {
         let found = self.existing().await?;
-        Ok(found.map_or(Settled::SafeToRepeat, |domain| Settled::Happened(domain.into())))
+        Ok(found.map_or(Reconciled::SafeToRepeat, |domain| Reconciled::Happened(domain.into())))
     }
 }
 

@@ -12,7 +12,7 @@ use crate::backends::cloudron::client::{Client, Route};
 use crate::backends::cloudron::error::Failure;
 use crate::backends::cloudron::text::Host;
 use crate::core::journal::{Entry, RequestId};
-use crate::core::write::{Attempt, Recorded, Request, Settled};
+use crate::core::write::{Attempt, Reconciled, Recorded, Request};
 use crate::core::{Call, Error, Result, Write};
 use crate::tools::cloudron::write::On;
 
@@ -50,7 +50,7 @@ impl Write for On<Input> {
 
     async fn perform(&self, attempt: &Attempt) -> Result<Summary> {
         let name = &self.input.domain;
-        let _lane = attempt.lane("domain", name).await?;
+        let _lock = attempt.lock("domain", name).await?;
         let domain = self.merged(self.client.domain(name).await?)?;
         let route = Route::post(&["domains", name, "config"], domain.settings());
         self.client.send::<IgnoredAny>(attempt, (), route.patient(PROVIDER_CHECK)).await?;
@@ -58,8 +58,8 @@ impl Write for On<Input> {
     }
 
     /// The same settings twice are the same settings.
-    async fn settle(&self, _: &Entry) -> Result<Settled<Summary>> {
-        Ok(Settled::SafeToRepeat)
+    async fn reconcile(&self, _: &Entry) -> Result<Reconciled<Summary>> {
+        Ok(Reconciled::SafeToRepeat)
     }
 }
 

@@ -9,7 +9,7 @@ use serde_json::json;
 use crate::backends::cloudron::client::{Client, Route};
 use crate::backends::cloudron::text::Host;
 use crate::core::journal::{Entry, RequestId};
-use crate::core::write::{Attempt, Recorded, Request, Settled};
+use crate::core::write::{Attempt, Reconciled, Recorded, Request};
 use crate::core::{Call, Result, Write};
 use crate::tools::cloudron::task::{self, Started, WaitMs};
 use crate::tools::cloudron::write::{On, untraceable};
@@ -37,7 +37,7 @@ impl Write for On<Input> {
 
     async fn perform(&self, attempt: &Attempt) -> Result<Started> {
         let Self { client, input } = self;
-        let _lane = attempt.lane("domain", &input.domain).await?;
+        let _lock = attempt.lock("domain", &input.domain).await?;
         // A mistyped name should fail here, and not later inside the task.
         client.domain(&input.domain).await?;
         let mut body = json!({ "domain": input.domain });
@@ -48,7 +48,7 @@ impl Write for On<Input> {
         Ok(Started { task, host: (*input.domain).into(), ..Started::default() })
     }
 
-    async fn settle(&self, _: &Entry) -> Result<Settled<Started>> {
+    async fn reconcile(&self, _: &Entry) -> Result<Reconciled<Started>> {
         untraceable("Look at the records at the DNS provider.")
     }
 }

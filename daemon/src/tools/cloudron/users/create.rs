@@ -16,7 +16,7 @@ use crate::checked_text;
 use crate::core::input::keep_if;
 use crate::core::journal::{Entry, RequestId};
 use crate::core::view::{self, Render, View};
-use crate::core::write::{Attempt, Recorded, Request, Settled};
+use crate::core::write::{Attempt, Reconciled, Recorded, Request};
 use crate::core::{Call, Result, Write};
 use crate::tools::cloudron::write::{Created, On, resumes, shortfall};
 
@@ -73,7 +73,7 @@ impl Write for On<Input> {
 
     async fn perform(&self, attempt: &Attempt) -> Result<Output> {
         let Self { client, input } = self;
-        let _lane = attempt.lane("user", &input.email).await?;
+        let _lock = attempt.lock("user", &input.email).await?;
         let users = client.users().await?.readable;
         let id = match users.into_iter().find(|user| user.email.eq_ignore_ascii_case(&input.email))
         {
@@ -97,10 +97,10 @@ impl Write for On<Input> {
     }
 
     /// The note holds the user's id from the moment that the invitation may have left.
-    async fn settle(&self, earlier: &Entry) -> Result<Settled<Output>> {
+    async fn reconcile(&self, earlier: &Entry) -> Result<Reconciled<Output>> {
         Ok(match earlier.note.as_str() {
-            Some(id) => Settled::Happened(self.output(id, Invitation::Unknown)),
-            None => Settled::SafeToRepeat,
+            Some(id) => Reconciled::Happened(self.output(id, Invitation::Unknown)),
+            None => Reconciled::SafeToRepeat,
         })
     }
 }

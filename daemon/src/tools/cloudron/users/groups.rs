@@ -13,7 +13,7 @@ use crate::backends::cloudron::rows::Rows;
 use crate::backends::cloudron::text::{Name, Text};
 use crate::core::journal::{Entry, RequestId};
 use crate::core::view::{self, Render, View};
-use crate::core::write::{Attempt, Recorded, Request, Settled};
+use crate::core::write::{Attempt, Reconciled, Recorded, Request};
 use crate::core::{Call, Result, Write};
 use crate::tools::cloudron::page::{Page, Paging, Row};
 use crate::tools::cloudron::write::{Created, On, resumes, shortfall};
@@ -93,7 +93,7 @@ impl Write for On<Input> {
     async fn perform(&self, attempt: &Attempt) -> Result<Summary> {
         let Self { client, input: Input { name, users, .. } } = self;
         let mut members = client.user_ids(users.as_deref().unwrap_or_default()).await?;
-        let _lane = attempt.lane("group", &name.to_lowercase()).await?;
+        let _lock = attempt.lock("group", &name.to_lowercase()).await?;
         let mut group = match find(&client.groups().await?, name) {
             Ok(group) if resumes(attempt) => {
                 members.extend_from_slice(group.members());
@@ -124,8 +124,8 @@ impl Write for On<Input> {
     }
 
     /// A repeat takes the group that it finds, and adds the members that are missing.
-    async fn settle(&self, _: &Entry) -> Result<Settled<Summary>> {
-        Ok(Settled::SafeToRepeat)
+    async fn reconcile(&self, _: &Entry) -> Result<Reconciled<Summary>> {
+        Ok(Reconciled::SafeToRepeat)
     }
 }
 

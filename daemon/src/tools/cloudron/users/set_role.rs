@@ -12,7 +12,7 @@ use crate::backends::cloudron::client::{Client, Route};
 use crate::backends::cloudron::text::{Name, Text};
 use crate::core::journal::{Entry, RequestId};
 use crate::core::view::{Render, View};
-use crate::core::write::{Attempt, Recorded, Request, Settled};
+use crate::core::write::{Attempt, Reconciled, Recorded, Request};
 use crate::core::{Call, Result, Write};
 use crate::tools::cloudron::write::On;
 
@@ -51,17 +51,17 @@ impl Write for On<Input> {
         let account = format!("{} {}", &*user.username, user.id);
         input.role.consent(client, attempt, &user.email, &account).await?;
 
-        let _lane = attempt.lane("user", &user.id).await?;
+        let _lock = attempt.lock("user", &user.id).await?;
         let route = Route::put(&["users", &user.id, "role"], json!({ "role": input.role }));
         client.send::<IgnoredAny>(attempt, &user.id, route).await?;
         Ok(self.output(user))
     }
 
-    async fn settle(&self, earlier: &Entry) -> Result<Settled<Output>> {
+    async fn reconcile(&self, earlier: &Entry) -> Result<Reconciled<Output>> {
         let id = earlier.note.as_str().unwrap_or_default();
         let user: User = self.client.get(&["users", id]).await?;
         let is_set = &*user.role == self.input.role.name();
-        Ok(if is_set { Settled::Happened(self.output(&user)) } else { Settled::SafeToRepeat })
+        Ok(if is_set { Reconciled::Happened(self.output(&user)) } else { Reconciled::SafeToRepeat })
     }
 }
 

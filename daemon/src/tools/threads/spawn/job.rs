@@ -8,7 +8,7 @@ use crate::backends::cloudroom::Code;
 use crate::backends::cloudroom::names::{
     Branch, GithubRepo, Model, ProjectId, Prompt, Provider, ReasoningLevel, ThreadId, Title,
 };
-use crate::backends::cloudroom::settings::RoomSettings;
+use crate::backends::cloudroom::settings::CloudroomSettings;
 use crate::core::consent::Question;
 use crate::core::journal::RequestId;
 use crate::core::view::{self, Render, View};
@@ -62,7 +62,7 @@ pub struct Execution {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Spawned {
+pub struct SpawnOutput {
     pub thread_id: ThreadId,
     pub(super) completion_verified: bool,
     pub(super) repository_registration_used: bool,
@@ -79,7 +79,7 @@ pub struct Placed {
 }
 
 impl Job {
-    pub(super) fn resolve(input: Input, defaults: &RoomSettings) -> Result<Self> {
+    pub(super) fn resolve(input: Input, defaults: &CloudroomSettings) -> Result<Self> {
         let github_repo = input.github_repo.or_else(|| defaults.default_repo.clone());
         let base_branch = match (&github_repo, input.base_branch) {
             (Some(_), named) => named.or_else(|| defaults.base_branch.clone()),
@@ -131,7 +131,7 @@ impl Execution {
     }
 }
 
-impl Render for Spawned {
+impl Render for SpawnOutput {
     fn view(&self) -> View {
         let started = View::new().line(words!["Started ", view::name(&self.thread_id)]);
         self.requested_execution.execution.describe(started)

@@ -12,27 +12,27 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use self::job::{Execution, Job, Placed};
-pub use self::job::{Input, Spawned};
+pub use self::job::{Input, SpawnOutput};
 use crate::backends::cloudroom::message::{Note, SPAWN};
-use crate::backends::cloudroom::mirror::Start;
+use crate::backends::cloudroom::mirror::RunningSlot;
 use crate::backends::cloudroom::model::WholeThread;
 use crate::backends::cloudroom::names::{ProjectId, ReasoningLevel};
 use crate::backends::cloudroom::transport::NewThread;
-use crate::backends::cloudroom::{Home, Room};
+use crate::backends::cloudroom::{CloudroomSession, ProjectRef};
 use crate::core::journal::{Entry, RequestId};
-use crate::core::write::{Attempt, Recorded, Request, Retry, Settled};
+use crate::core::write::{Attempt, Reconciled, Recorded, Request, Retry};
 use crate::core::{Call, Error, Result, Write, clock};
 
 pub const ABOUT: &str = "Start a Cloud agent on a job. Returns once the thread exists, not when the job is done. \
     The agent starts from GitHub and does not see this conversation. It pushes only if the prompt asks, or the repository has RepoSync on.";
 
 pub struct Spawn {
-    room: Arc<Room>,
+    session: Arc<CloudroomSession>,
     id: Option<RequestId>,
     job: Job,
     needs_consent: bool,
     /// Held until the new thread counts as running.
-    place: Mutex<Option<Start>>,
+    place: Mutex<Option<RunningSlot>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -43,42 +43,52 @@ struct SpawnNote {
     reasoning_level: Option<ReasoningLevel>,
 }
 
-pub async fn spawn(room: Arc<Room>, call: Call, input: Input) -> Result<Recorded<Spawned>> {
-    Spawn::new(room, input)?.run(&call).await
+pub async fn spawn(
+    session: Arc<CloudroomSession>,
+    call: Call,
+    input: Input,
+) -> Result<Recorded<SpawnOutput>> {
+    Spawn::new(session, input)?.run(&call).await
 }
 
 impl Spawn {
-    fn new(room: Arc<Room>, input: Input) -> Result<Self> {
+    fn new(session: Arc<CloudroomSession>, input: Input) -> Result<Self> {
         let id = input.request_id.clone();
         let with_id = |error: Error| match &id {
             Some(id) => error.with("request_id", id),
             None => error,
         };
-        let job = Job::resolve(input, &room.settings).map_err(with_id)?;
+        let job = Job::resolve(input, &session.settings).map_err(with_id)?;
         if let Some(repo) = &job.execution.github_repo {
-            room.allow_repo(repo)
+            session
+                .allow_repo(repo)
                 .map_err(|error| with_id(error).with("phase", register::RESOLUTION))?;
         }
-        Ok(Self::of(room, id, job))
+        Ok(Self::of(session, id, job))
     }
 
-    pub(super) fn of(room: Arc<Room>, id: Option<RequestId>, job: Job) -> Self {
-        let needs_consent = room.settings.spawn_needs_consent(job.execution.github_repo.as_ref());
-        Self { room, id, job, needs_consent, place: Mutex::default() }
+    pub(super) fn of(session: Arc<CloudroomSession>, id: Option<RequestId>, job: Job) -> Self {
+        let needs_consent =
+            session.settings.spawn_needs_consent(job.execution.github_repo.as_ref());
+        Self { session, id, job, needs_consent, place: Mutex::default() }
     }
 
     /// For a spawn that the person was shown as part of something else. This connection's default
     /// branch and `ROOMD_CONFIRM_SPAWN` have no say in it.
-    pub fn as_shown(room: Arc<Room>, input: Input, needs_consent: bool) -> Result<Self> {
+    pub fn as_shown(
+        session: Arc<CloudroomSession>,
+        input: Input,
+        needs_consent: bool,
+    ) -> Result<Self> {
         let base_branch = input.base_branch.clone();
-        let mut spawn = Self { needs_consent, ..Self::new(room, input)? };
+        let mut spawn = Self { needs_consent, ..Self::new(session, input)? };
         spawn.job.execution.base_branch = base_branch;
         // The level that was shown is a default too.
         spawn.job.level_is_default = true;
         Ok(spawn)
     }
 
-    pub async fn run(self, call: &Call) -> Result<Recorded<Spawned>> {
+    pub async fn run(self, call: &Call) -> Result<Recorded<SpawnOutput>> {
         let mut spawned = call.write(self).await?;
         if let Some(notice) = spawned.replay_notice() {
             spawned.output.note = format!(
@@ -109,7 +119,7 @@ impl Spawn {
             Ok(thread) => return Ok((thread, execution)),
             Err(refusal) => refusal,
         };
-        let Some(catalog) = choices::catalog_after(&refusal, &*self.room.transport).await else {
+        let Some(catalog) = choices::catalog_after(&refusal, &*self.session.transport).await else {
             return Err(refusal);
         };
         match choices::other_level(&catalog, &execution) {
@@ -130,7 +140,7 @@ impl Spawn {
         execution: &Execution,
         earlier: Option<&Note>,
     ) -> Result<WholeThread> {
-        let (transport, Job { prompt, title, .. }) = (&*self.room.transport, &self.job);
+        let (transport, Job { prompt, title, .. }) = (&*self.session.transport, &self.job);
         let sent_at = earlier.map_or_else(clock::now, |note| note.sent_at);
         let key =
             earlier.and_then(|note| note.key.clone()).unwrap_or_else(|| attempt.id().to_string());
@@ -138,7 +148,10 @@ impl Spawn {
             transport: transport.kind(),
             key: Some(key.clone()),
             is_steer: false,
-            home: Home { project_id: project.clone(), github_repo: execution.github_repo.clone() },
+            home: ProjectRef {
+                project_id: project.clone(),
+                github_repo: execution.github_repo.clone(),
+            },
             sent_at,
         };
         let new = NewThread {
@@ -165,7 +178,10 @@ impl Spawn {
         {
             return Ok(thread);
         }
-        let error = self.room.transport.nonsense("a thread of another kind, project or provider");
+        let error = self
+            .session
+            .transport
+            .invalid_response("a thread of another kind, project or provider");
         Err(error.with("returned_thread_id", &thread.id).unknown_if(true))
     }
 }
@@ -179,39 +195,39 @@ impl Write for Spawn {
     const RETRY: Retry = Retry::WithFreshId;
     const QUOTES: &'static [&'static str] = &["/thread/titleFallback"];
 
-    type Output = Spawned;
+    type Output = SpawnOutput;
 
     fn request(&self) -> Request {
-        let server = self.room.server.name().to_owned();
+        let server = self.session.server.name().to_owned();
         Request { id: self.id.clone(), server, target: None, arguments: json!(self.job) }
     }
 
-    async fn perform(&self, attempt: &Attempt) -> Result<Spawned> {
-        let (room, execution) = (&self.room, &self.job.execution);
+    async fn perform(&self, attempt: &Attempt) -> Result<SpawnOutput> {
+        let (session, execution) = (&self.session, &self.job.execution);
         execution.check()?;
-        let (transport, repo) = (&*room.transport, execution.github_repo.as_ref());
+        let (transport, repo) = (&*session.transport, execution.github_repo.as_ref());
         let earlier = attempt.earlier_in_doubt().and_then(|entry| Note::of(&entry));
         if earlier.is_none() {
             if self.needs_consent {
                 attempt.consent(self.job.question()).await?;
             }
-            let place = room.server.start(transport, None, room.settings.max_running).await?;
+            let place = session.server.start(transport, None, session.settings.max_running).await?;
             *self.place.lock() = Some(place);
         }
 
-        attempt.mention("github_repo", repo);
+        attempt.add_error_field("github_repo", repo);
         let (project, repository_registration_used) = match repo {
-            Some(repo) => register::project_of(room, attempt, repo).await?,
+            Some(repo) => register::project_of(session, attempt, repo).await?,
             None => (ProjectId::personal(), false),
         };
-        attempt.mention("phase", "thread_creation");
-        attempt.mention("repository_registration_used", repository_registration_used);
-        attempt.mention("project_id", &project);
+        attempt.add_error_field("phase", "thread_creation");
+        attempt.add_error_field("repository_registration_used", repository_registration_used);
+        attempt.add_error_field("project_id", &project);
         transport.check_reachable().await?;
 
         let (thread, execution) = self.create(attempt, &project, earlier.as_ref()).await?;
-        room.server.touch(&thread.id);
-        Ok(Spawned {
+        session.server.touch(&thread.id);
+        Ok(SpawnOutput {
             thread_id: thread.id.clone(),
             completion_verified: false,
             repository_registration_used,
@@ -221,20 +237,20 @@ impl Write for Spawn {
         })
     }
 
-    async fn settle(&self, earlier: &Entry) -> Result<Settled<Spawned>> {
-        repeat::settle(&self.room, earlier).await
+    async fn reconcile(&self, earlier: &Entry) -> Result<Reconciled<SpawnOutput>> {
+        repeat::reconcile(&self.session, earlier).await
     }
 
-    async fn replay(&self, recorded: &Spawned, attempt: &Attempt) -> Result<()> {
-        repeat::replay(&self.room, &recorded.thread_id, attempt).await
+    async fn replay(&self, recorded: &SpawnOutput, attempt: &Attempt) -> Result<()> {
+        repeat::replay(&self.session, &recorded.thread_id, attempt).await
     }
 
     async fn recorded(&self, entry: &Entry) {
-        self.room.track(entry).await;
+        self.session.track(entry).await;
         *self.place.lock() = None;
     }
 
-    fn created(output: &Spawned) -> Option<String> {
+    fn created(output: &SpawnOutput) -> Option<String> {
         Some(output.thread_id.to_string())
     }
 }

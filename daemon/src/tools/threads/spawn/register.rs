@@ -8,7 +8,7 @@ use reqwest::{Method, StatusCode};
 use serde_json::{Value, json};
 
 use crate::backends::cloudroom::names::{GithubRepo, ProjectId};
-use crate::backends::cloudroom::{Code, Room};
+use crate::backends::cloudroom::{CloudroomSession, Code};
 use crate::core::clock::Moment;
 use crate::core::journal::{Entry, Filter};
 use crate::core::write::Attempt;
@@ -29,27 +29,27 @@ const LOOK_EVERY: Duration = Duration::from_millis(250);
 
 /// The project, checked against its current remote, and whether registration was needed.
 pub async fn project_of(
-    room: &Room,
+    session: &CloudroomSession,
     attempt: &Attempt,
     repo: &GithubRepo,
 ) -> Result<(ProjectId, bool)> {
-    attempt.mention("phase", RESOLUTION);
-    let (project, was_registered) = match find(room, repo).await? {
+    attempt.add_error_field("phase", RESOLUTION);
+    let (project, was_registered) = match find(session, repo).await? {
         Some(project) => (project, false),
         None => {
             // Cloudroom does not lock registration, and two at once make two projects.
-            let _lane = attempt.lane("repository", repo).await?;
-            match find_once_registered(room, repo).await? {
+            let _lock = attempt.lock("repository", repo).await?;
+            match find_once_registered(session, repo).await? {
                 Some(project) => (project, false),
                 None => {
-                    attempt.mention("phase", "repository_registration");
+                    attempt.add_error_field("phase", "repository_registration");
                     let note = json!({ REGISTERING: repo });
-                    (attempt.prepare_noting(note, register(room, repo)).await?, true)
+                    (attempt.prepare_noting(note, register(session, repo)).await?, true)
                 }
             }
         }
     };
-    let verified = match room.server.read_repo(&*room.transport, &project).await {
+    let verified = match session.server.read_repo(&*session.transport, &project).await {
         Ok(current) if current.as_ref() == Some(repo) => return Ok((project, was_registered)),
         Ok(_) => Error::new(
             Code::RepositoryMismatch,
@@ -72,22 +72,25 @@ impl Shared for Unanswered {
 }
 
 /// A registration goes on when its connection or the daemon that sent it dies. Its lane does not.
-async fn find_once_registered(room: &Room, repo: &GithubRepo) -> Result<Option<ProjectId>> {
-    let core = room.server.core;
+async fn find_once_registered(
+    session: &CloudroomSession,
+    repo: &GithubRepo,
+) -> Result<Option<ProjectId>> {
+    let core = session.server.core;
     let is_orphan = |entry: &&Entry| {
-        entry.server == room.server.name()
+        entry.server == session.server.name()
             && entry.note[REGISTERING] == **repo
             && !core.journal.activity.includes(entry.seq)
     };
     let recent = core.journal.list(Filter::default()).await?;
-    let key = (room.server.name().to_owned(), repo.to_string());
+    let key = (session.server.name().to_owned(), repo.to_string());
     let unanswered = core.shared::<Unanswered>().0.lock().get(&key).copied();
     let orphans: Vec<&Entry> = recent.iter().filter(is_orphan).collect();
     loop {
         let ages = orphans.iter().map(|entry| core.journal.activity.age(entry));
         let is_over =
             ages.chain(unanswered.map(Moment::elapsed)).all(|age| age > REGISTRATION_TIME);
-        match find(room, repo).await? {
+        match find(session, repo).await? {
             None if !is_over => tokio::time::sleep(LOOK_EVERY).await,
             project => return Ok(project),
         }
@@ -95,8 +98,8 @@ async fn find_once_registered(room: &Room, repo: &GithubRepo) -> Result<Option<P
 }
 
 /// Projects match by remote, never by name.
-async fn find(room: &Room, repo: &GithubRepo) -> Result<Option<ProjectId>> {
-    let mut projects = room.transport.projects().await?;
+async fn find(session: &CloudroomSession, repo: &GithubRepo) -> Result<Option<ProjectId>> {
+    let mut projects = session.transport.projects().await?;
     projects.retain(|project| project.repo().as_ref() == Some(repo));
     if projects.len() > 1 {
         return Err(Error::new(
@@ -107,12 +110,12 @@ async fn find(room: &Room, repo: &GithubRepo) -> Result<Option<ProjectId>> {
     Ok(projects.pop().map(|project| project.id))
 }
 
-/// `room-cli` has no command for this, so it is HTTP on either transport.
-async fn register(room: &Room, repo: &GithubRepo) -> Result<ProjectId> {
+/// `session-cli` has no command for this, so it is HTTP on either transport.
+async fn register(session: &CloudroomSession, repo: &GithubRepo) -> Result<ProjectId> {
     let failed = |code, message: String| {
         Error::new(code, message).unknown_if(true).guide("Check for the project in Cloudroom, or add the repository there, then repeat this call unchanged.")
     };
-    let sent = room
+    let sent = session
         .server
         .client
         .request(Method::POST, ROUTE, Some(&json!({ "repo": repo })), ANSWER_BYTES)
@@ -120,8 +123,8 @@ async fn register(room: &Room, repo: &GithubRepo) -> Result<ProjectId> {
     let response = sent.map_err(|error| match error {
         _ if error.is(Code::OutputLimit) => failed(Code::GithubResponseLimit, error.to_string()),
         _ if error.outcome_unknown() => {
-            let key = (room.server.name().to_owned(), repo.to_string());
-            room.server.core.shared::<Unanswered>().0.lock().insert(key, Moment::now());
+            let key = (session.server.name().to_owned(), repo.to_string());
+            session.server.core.shared::<Unanswered>().0.lock().insert(key, Moment::now());
             failed(Code::GithubRegistrationFailed, error.to_string())
         }
         _ => error,

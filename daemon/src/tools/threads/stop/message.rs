@@ -1,11 +1,11 @@
 //! Withdrawing one tell, whether it waits in roomd or in Cloudroom's queue.
 
-use super::{Note, Stop, Stopped};
+use super::{Note, Stop, StopOutput};
 use crate::backends::cloudroom::Code;
 use crate::backends::cloudroom::message::TELL;
 use crate::backends::cloudroom::transport::unsupported;
 use crate::core::journal::RequestId;
-use crate::core::write::{Attempt, Settled};
+use crate::core::write::{Attempt, Reconciled};
 use crate::core::{Error, Result};
 use crate::jobs::State;
 
@@ -17,10 +17,10 @@ impl Stop {
         &self,
         attempt: &Attempt,
         request: &RequestId,
-        stopped: &mut Stopped,
+        stopped: &mut StopOutput,
     ) -> Result<()> {
-        let (room, thread_id) = (&self.room, &self.order.thread_id);
-        let (core, server) = (room.server.core, room.server.name());
+        let (session, thread_id) = (&self.session, &self.order.thread_id);
+        let (core, server) = (session.server.core, session.server.name());
         stopped.tells = self.withdraw_unsent(attempt, Some(request));
         if !stopped.tells.withdrawn.is_empty() {
             return record_only(attempt).await;
@@ -31,18 +31,18 @@ impl Stop {
         let entry = entry.ok_or_else(|| {
             Error::invalid("cancel_request", "is not the request_id of a tell to this thread")
         })?;
-        if !room.is_http() {
+        if !session.is_http() {
             return Err(unsupported("cancel a queued message"));
         }
 
-        let (_, subject) = room.track(&entry).await.ok_or_else(not_queued)?;
-        let opened = room.open_fresh(thread_id).await?;
+        let (_, message_ref) = session.track(&entry).await.ok_or_else(not_queued)?;
+        let handle = session.open_fresh(thread_id).await?;
         let (id, state) = {
-            let picture = opened.followed.picture();
-            let ids = subject.message.aliases(&picture.history.tags).ids;
-            let mut queue = picture.situation.iter().flat_map(|situation| &situation.queue);
+            let thread_state = handle.tracked.thread_state();
+            let ids = message_ref.message.aliases(&thread_state.history.tags).ids;
+            let mut queue = thread_state.snapshot.iter().flat_map(|snapshot| &snapshot.queue);
             let queued = queue.find(|queued| ids.contains(&queued.id));
-            (queued.map(|queued| queued.id.clone()), picture.judge(&subject).standing.state)
+            (queued.map(|queued| queued.id.clone()), thread_state.judge(&message_ref).status.state)
         };
         match id {
             Some(id) => {
@@ -57,33 +57,33 @@ impl Stop {
     }
 
     /// Cancelling twice does no harm, but a message that has left the queue may have run.
-    pub(super) async fn settle_withdrawal(
+    pub(super) async fn reconcile_withdrawal(
         &self,
         request: &RequestId,
         note: &Note,
-    ) -> Result<Settled<Stopped>> {
-        let room = &self.room;
-        let subject = match room.server.core.journal.find(Some(room.server.name()), request).await?
-        {
-            Some(entry) => room.track(&entry).await.map(|(_, subject)| subject),
-            None => None,
-        };
-        let opened = room.open_fresh(&self.order.thread_id).await?;
-        let (_, finding) = opened.followed.find(&*room.transport, subject).await?;
+    ) -> Result<Reconciled<StopOutput>> {
+        let session = &self.session;
+        let message_ref =
+            match session.server.core.journal.find(Some(session.server.name()), request).await? {
+                Some(entry) => session.track(&entry).await.map(|(_, message_ref)| message_ref),
+                None => None,
+            };
+        let handle = session.open_fresh(&self.order.thread_id).await?;
+        let (_, assessment) = handle.tracked.find(&*session.transport, message_ref).await?;
         let queue = self.queue().await?;
-        Ok(match finding.standing.state {
+        Ok(match assessment.status.state {
             _ if note.messages.iter().any(|message| queue.contains(message)) => {
-                Settled::SafeToRepeat
+                Reconciled::SafeToRepeat
             }
             State::Cancelled => {
-                let stopped = self.stopped(opened.home, queue.len(), note.tells.clone());
-                Settled::Happened(
-                    Stopped { queued_messages_cancelled: 1, ..stopped }
+                let stopped = self.stopped(handle.home, queue.len(), note.tells.clone());
+                Reconciled::Happened(
+                    StopOutput { queued_messages_cancelled: 1, ..stopped }
                         .with_note(&self.order.scope),
                 )
             }
-            state if state.is_final() => Settled::NeverHappened,
-            _ => Settled::Unknown(NO_PROOF.into()),
+            state if state.is_final() => Reconciled::NeverHappened,
+            _ => Reconciled::Unknown(NO_PROOF.into()),
         })
     }
 }

@@ -12,14 +12,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use self::report::{Stopped, Tells};
+use self::report::{StopOutput, Tells};
 use crate::backends::cloudroom::message::TELL;
 use crate::backends::cloudroom::names::ThreadId;
 use crate::backends::cloudroom::settings::TransportKind;
-use crate::backends::cloudroom::{Home, Room};
+use crate::backends::cloudroom::{CloudroomSession, ProjectRef};
 use crate::core::clock::{self, Millis};
 use crate::core::journal::{Entry, RequestId};
-use crate::core::write::{Attempt, Recorded, Request, Retry, Settled, Withdrawal};
+use crate::core::write::{Attempt, Reconciled, Recorded, Request, Retry, Withdrawal};
 use crate::core::{Call, Code, Error, Result, Write};
 
 pub const STOP: &str = "thread_stop";
@@ -72,12 +72,16 @@ struct Note {
 }
 
 pub struct Stop {
-    pub(super) room: Arc<Room>,
+    pub(super) session: Arc<CloudroomSession>,
     pub(super) id: Option<RequestId>,
     pub(super) order: Order,
 }
 
-pub async fn stop(room: Arc<Room>, call: Call, input: Input) -> Result<Recorded<Stopped>> {
+pub async fn stop(
+    session: Arc<CloudroomSession>,
+    call: Call,
+    input: Input,
+) -> Result<Recorded<StopOutput>> {
     let scope = match (input.cancel_request, input.clear_queue.unwrap_or(false)) {
         (Some(_), true) => {
             return Err(Error::invalid("cancel_request", "cannot be combined with clear_queue"));
@@ -87,29 +91,29 @@ pub async fn stop(room: Arc<Room>, call: Call, input: Input) -> Result<Recorded<
         (None, false) => Scope::Turn,
     };
     let order = Order { thread_id: input.thread_id, scope };
-    call.write(Stop { room, id: input.request_id, order }).await
+    call.write(Stop { session, id: input.request_id, order }).await
 }
 
 impl Write for Stop {
     const TOOL: &'static str = STOP;
     const RETRY: Retry = Retry::Never;
 
-    type Output = Stopped;
+    type Output = StopOutput;
 
     fn request(&self) -> Request {
         let (server, target) =
-            (self.room.server.name().to_owned(), Some(self.order.thread_id.to_string()));
+            (self.session.server.name().to_owned(), Some(self.order.thread_id.to_string()));
         Request { id: self.id.clone(), server, target, arguments: json!(self.order) }
     }
 
-    async fn perform(&self, attempt: &Attempt) -> Result<Stopped> {
-        let (room, Order { thread_id, scope }) = (&self.room, &self.order);
-        let (shown, home) = room.inspect_writable(thread_id).await?;
-        let queued = shown.thread.queued_message_count.unwrap_or(0);
+    async fn perform(&self, attempt: &Attempt) -> Result<StopOutput> {
+        let (session, Order { thread_id, scope }) = (&self.session, &self.order);
+        let (details, home) = session.inspect_writable(thread_id).await?;
+        let queued = details.thread.queued_message_count.unwrap_or(0);
         let mut stopped = self.stopped(home, queued, Tells::default());
         let outcome = match (scope, attempt.earlier_in_doubt()) {
             (Scope::Request(request), _) => self.withdraw(attempt, request, &mut stopped).await,
-            (_, None) => self.interrupt(attempt, &shown.thread, &mut stopped).await,
+            (_, None) => self.interrupt(attempt, &details.thread, &mut stopped).await,
             (_, Some(earlier)) => {
                 // The earlier attempt's stop arrived.
                 let note = Note::of(&earlier)?;
@@ -117,20 +121,20 @@ impl Write for Stop {
                 attempt.prepare(self.clear_queue(attempt, note, &mut stopped)).await
             }
         };
-        room.server.touch(thread_id);
+        session.server.touch(thread_id);
         outcome.map(|()| stopped.with_note(scope))
     }
 
-    async fn settle(&self, earlier: &Entry) -> Result<Settled<Stopped>> {
+    async fn reconcile(&self, earlier: &Entry) -> Result<Reconciled<StopOutput>> {
         let note = Note::of(earlier)?;
         match &self.order.scope {
-            Scope::Request(request) => self.settle_withdrawal(request, &note).await,
-            Scope::Turn | Scope::TurnAndQueue => self.settle_interruption(&note).await,
+            Scope::Request(request) => self.reconcile_withdrawal(request, &note).await,
+            Scope::Turn | Scope::TurnAndQueue => self.reconcile_interruption(&note).await,
         }
     }
 
-    async fn replay(&self, recorded: &Stopped, _: &Attempt) -> Result<()> {
-        self.room.allow(&recorded.home)
+    async fn replay(&self, recorded: &StopOutput, _: &Attempt) -> Result<()> {
+        self.session.allow(&recorded.home)
     }
 }
 
@@ -138,21 +142,21 @@ impl Stop {
     /// Calls off the tells that have not left. That stands whatever comes of the stop, so an error
     /// reports it too.
     fn withdraw_unsent(&self, attempt: &Attempt, only: Option<&RequestId>) -> Tells {
-        let (server, thread_id) = (self.room.server, &self.order.thread_id);
+        let (server, thread_id) = (self.session.server, &self.order.thread_id);
         let Withdrawal { withdrawn, in_flight } =
             server.core.writes.withdraw(server.name(), TELL, thread_id, only);
-        attempt.mention("tells_withdrawn", &withdrawn);
-        attempt.mention("tells_in_flight", &in_flight);
+        attempt.add_error_field("tells_withdrawn", &withdrawn);
+        attempt.add_error_field("tells_in_flight", &in_flight);
         Tells { withdrawn, in_flight }
     }
 
     async fn queue(&self) -> Result<Vec<String>> {
-        let queue = self.room.transport.queue(&self.order.thread_id).await?;
+        let queue = self.session.transport.queue(&self.order.thread_id).await?;
         Ok(queue.into_iter().map(|queued| queued.id).collect())
     }
 
     fn note(&self, messages: Vec<String>, tells: &Tells) -> Note {
-        let (transport, tells) = (self.room.transport.kind(), tells.clone());
+        let (transport, tells) = (self.session.transport.kind(), tells.clone());
         Note {
             transport,
             sent_at: clock::now(),
@@ -166,15 +170,15 @@ impl Stop {
     }
 
     async fn cancel(&self, message: &str) -> Result<()> {
-        let (room, thread_id) = (&self.room, &self.order.thread_id);
-        room.transport.cancel_queued(thread_id, message).await?;
-        room.server.follow(thread_id, true).note_cancelled(message).await;
+        let (session, thread_id) = (&self.session, &self.order.thread_id);
+        session.transport.cancel_queued(thread_id, message).await?;
+        session.server.follow(thread_id, true).note_cancelled(message).await;
         Ok(())
     }
 
-    fn stopped(&self, home: Home, queued: usize, tells: Tells) -> Stopped {
+    fn stopped(&self, home: ProjectRef, queued: usize, tells: Tells) -> StopOutput {
         let thread_id = self.order.thread_id.clone();
-        Stopped {
+        StopOutput {
             result: json!({ "threadId": thread_id, "ok": true }),
             thread_id,
             home,

@@ -2,7 +2,7 @@
 
 use futures::future::join_all;
 
-use super::{Note, Stop, Stopped};
+use super::{Note, Stop, StopOutput};
 use crate::backends::cloudroom::is_gone;
 use crate::core::write::Attempt;
 use crate::core::{Error, Result, clock};
@@ -14,13 +14,13 @@ impl Stop {
         &self,
         attempt: &Attempt,
         mut note: Note,
-        stopped: &mut Stopped,
+        stopped: &mut StopOutput,
     ) -> Result<()> {
         let is_repeat = attempt.earlier_in_doubt().is_some();
         note.was_accepted = true;
         let mut failure = None;
         let mut later_messages = 0;
-        match self.room.transport.queue(&self.order.thread_id).await {
+        match self.session.transport.queue(&self.order.thread_id).await {
             Ok(queue) => {
                 let unread_at = note.queue_unread_at.take();
                 for queued in queue {

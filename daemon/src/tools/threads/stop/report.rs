@@ -4,17 +4,17 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Scope;
-use crate::backends::cloudroom::Home;
+use crate::backends::cloudroom::ProjectRef;
 use crate::backends::cloudroom::names::ThreadId;
 use crate::core::journal::RequestId;
 use crate::core::view::{self, Render, View};
 use crate::words;
 
 #[derive(Serialize, Deserialize)]
-pub struct Stopped {
+pub struct StopOutput {
     pub(super) thread_id: ThreadId,
     #[serde(flatten)]
-    pub(super) home: Home,
+    pub(super) home: ProjectRef,
     pub(super) queued_messages_kept: usize,
     pub(super) queued_messages_cancelled: usize,
     /// They had left the queue by the time that they were to be cancelled.
@@ -38,7 +38,7 @@ pub(super) struct Tells {
     pub in_flight: Vec<RequestId>,
 }
 
-impl Stopped {
+impl StopOutput {
     pub(super) fn with_note(mut self, scope: &Scope) -> Self {
         let is_stop = !matches!(scope, Scope::Request(_));
         let sentences = [
@@ -66,7 +66,7 @@ impl Stopped {
     }
 }
 
-impl Render for Stopped {
+impl Render for StopOutput {
     fn view(&self) -> View {
         let messages = |count: usize| (count > 0).then(|| view::count(count, "message"));
         View::new()

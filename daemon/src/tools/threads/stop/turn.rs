@@ -1,12 +1,12 @@
 //! Interrupting the running turn.
 
-use super::{Note, Scope, Stop, Stopped};
-use crate::backends::cloudroom::completion::Situation;
-use crate::backends::cloudroom::mirror::history::What;
+use super::{Note, Scope, Stop, StopOutput};
+use crate::backends::cloudroom::completion::ThreadSnapshot;
+use crate::backends::cloudroom::mirror::history::LifecycleKind;
 use crate::backends::cloudroom::model::Thread;
 use crate::backends::cloudroom::transport::unsupported;
 use crate::core::Result;
-use crate::core::write::{Attempt, Settled};
+use crate::core::write::{Attempt, Reconciled};
 use crate::jobs::State;
 
 const NO_SIGN: &str = "Nothing shows that the stop arrived. If the thread is running what it \
@@ -17,12 +17,12 @@ impl Stop {
         &self,
         attempt: &Attempt,
         thread: &Thread,
-        stopped: &mut Stopped,
+        stopped: &mut StopOutput,
     ) -> Result<()> {
-        let (room, thread_id, transport) =
-            (&self.room, &self.order.thread_id, &*self.room.transport);
+        let (session, thread_id, transport) =
+            (&self.session, &self.order.thread_id, &*self.session.transport);
         let clears_queue = self.order.scope == Scope::TurnAndQueue;
-        if clears_queue && !room.is_http() {
+        if clears_queue && !session.is_http() {
             return Err(unsupported("cancel queued messages, so nothing was stopped"));
         }
         stopped.tells = self.withdraw_unsent(attempt, None);
@@ -35,7 +35,9 @@ impl Stop {
             if is_accepted {
                 Ok(answer)
             } else {
-                Err(transport.nonsense("no sign that the stop was accepted").unknown_if(true))
+                Err(transport
+                    .invalid_response("no sign that the stop was accepted")
+                    .unknown_if(true))
             }
         };
         let mut note = self.note(queue, &stopped.tells);
@@ -48,25 +50,34 @@ impl Stop {
     }
 
     /// A stop has no key, and a late one would hit a later turn, so it is never sent again.
-    pub(super) async fn settle_interruption(&self, note: &Note) -> Result<Settled<Stopped>> {
+    pub(super) async fn reconcile_interruption(
+        &self,
+        note: &Note,
+    ) -> Result<Reconciled<StopOutput>> {
         if note.was_accepted {
-            return Ok(Settled::SafeToRepeat);
+            return Ok(Reconciled::SafeToRepeat);
         }
-        let opened = self.room.open_fresh(&self.order.thread_id).await?;
-        let picture = opened.followed.picture();
-        let mut recent =
-            picture.history.marks.iter().rev().take_while(|mark| mark.at >= note.sent_at);
-        let was_interrupted =
-            recent.any(|mark| matches!(mark.what, What::Ended { state: State::Interrupted, .. }));
-        let is_stopped = |now: &&Situation| was_interrupted || now.shown.cloud.paused == Some(true);
-        Ok(match picture.situation.as_ref().filter(is_stopped) {
+        let handle = self.session.open_fresh(&self.order.thread_id).await?;
+        let thread_state = handle.tracked.thread_state();
+        let mut recent = thread_state
+            .history
+            .lifecycle
+            .iter()
+            .rev()
+            .take_while(|event| event.at >= note.sent_at);
+        let was_interrupted = recent.any(|event| {
+            matches!(event.what, LifecycleKind::Ended { state: State::Interrupted, .. })
+        });
+        let is_stopped =
+            |now: &&ThreadSnapshot| was_interrupted || now.details.cloud.paused == Some(true);
+        Ok(match thread_state.snapshot.as_ref().filter(is_stopped) {
             // Only the cancelling is done again.
-            Some(_) if !note.messages.is_empty() => Settled::SafeToRepeat,
+            Some(_) if !note.messages.is_empty() => Reconciled::SafeToRepeat,
             Some(now) => {
-                let stopped = self.stopped(opened.home, now.queue.len(), note.tells.clone());
-                Settled::Happened(stopped.with_note(&self.order.scope))
+                let stopped = self.stopped(handle.home, now.queue.len(), note.tells.clone());
+                Reconciled::Happened(stopped.with_note(&self.order.scope))
             }
-            None => Settled::Unknown(NO_SIGN.into()),
+            None => Reconciled::Unknown(NO_SIGN.into()),
         })
     }
 }

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{Outcome, Scene, sent};
-use crate::backends::cloudroom::completion::Basis;
+use crate::backends::cloudroom::completion::Certainty;
 use crate::backends::cloudroom::mirror::history::History;
 use crate::jobs::State::{self, *};
 use crate::jobs::Tokens;
@@ -19,9 +19,9 @@ fn check(scene: &Scene, job: &str, state: State, answer: Option<&str>, waiting_o
 
 #[track_caller]
 fn check_reason(scene: &Scene, job: &str, state: State, part: &str) {
-    let standing = scene.find(&sent(job)).standing;
-    assert_eq!(standing.state, state);
-    assert!(standing.error.as_ref().is_some_and(|reason| reason.contains(part)), "{standing:?}");
+    let status = scene.find(&sent(job)).status;
+    assert_eq!(status.state, state);
+    assert!(status.error.as_ref().is_some_and(|reason| reason.contains(part)), "{status:?}");
 }
 
 fn claude() -> Scene {
@@ -158,7 +158,7 @@ fn a_turn_that_is_read_only_in_part_proves_nothing() {
     let mut history = History::default();
     history.extent.floor = 4;
     history.append(&scene.parsed_events()[4..]);
-    assert_eq!(scene.find_in(&history, &sent("a")).basis, Basis::NeedsHistory);
+    assert_eq!(scene.find_in(&history, &sent("a")).certainty, Certainty::NeedsHistory);
 }
 
 #[test]
@@ -310,7 +310,7 @@ fn tokens_are_those_of_the_whole_job() {
             json!({ "tokenUsage": { "last": last, "total": total } }),
         )
     };
-    let tokens = |scene: &Scene, job| scene.find(&sent(job)).standing.tokens;
+    let tokens = |scene: &Scene, job| scene.find(&sent(job)).status.tokens;
 
     let first = used(codex().answer("One."), counts(10, 0, 1), counts(100, 0, 10));
     let mut both = used(first.message("b").answer("Two."), counts(20, 0, 2), counts(350, 0, 30));

@@ -8,9 +8,9 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::{Children, Elapsed, Evidence, Finding, Situation, judge, note_resumption};
+use super::{Assessment, Children, Elapsed, Evidence, ThreadSnapshot, judge, note_resumption};
 use crate::backends::cloudroom::message::{Message, creq};
-use crate::backends::cloudroom::mirror::history::{History, Mark};
+use crate::backends::cloudroom::mirror::history::{History, LifecycleEvent};
 use crate::backends::cloudroom::model::{Child, Delivery, Event, SKIPPED_EVENT};
 use crate::core::clock::Millis;
 use crate::jobs::{State, WorkKind};
@@ -151,12 +151,13 @@ impl Scene {
 
     /// The child's status changes, and the daemon sees that.
     fn child_is(mut self, id: &str, status: &str) -> Self {
-        let marks: Vec<Mark> = self.parsed_events().iter().filter_map(Mark::of).collect();
+        let lifecycle: Vec<LifecycleEvent> =
+            self.parsed_events().iter().filter_map(LifecycleEvent::of).collect();
         let child = self.children.iter_mut().find(|child| child["id"] == id).unwrap();
         let before: Child = serde_json::from_value(child.clone()).unwrap();
         (child["status"], child["updatedAt"]) = (status.into(), self.now.into());
         let mut now: Child = serde_json::from_value(child.clone()).unwrap();
-        note_resumption(&mut now, Some(&before), &marks);
+        note_resumption(&mut now, Some(&before), &lifecycle);
         *child = json!(now);
         self
     }
@@ -164,8 +165,8 @@ impl Scene {
     /// The child's turn ends, and the turn for its report begins.
     fn report(self, child: &str) -> Self {
         let id = format!("notice_{}", self.events.len());
-        let subject = json!({ "systemMessageSubject": { "threadId": child } });
-        self.child_is(child, "idle").request(&id, subject).start(&id).accept(&id)
+        let message_ref = json!({ "systemMessageSubject": { "threadId": child } });
+        self.child_is(child, "idle").request(&id, message_ref).start(&id).accept(&id)
     }
 
     /// The last event could not be fetched.
@@ -180,16 +181,16 @@ impl Scene {
         serde_json::from_value(json!(self.events)).unwrap()
     }
 
-    fn find(&self, message: &Message) -> Finding {
+    fn find(&self, message: &Message) -> Assessment {
         let mut history = History::default();
         history.append(&self.parsed_events());
         self.find_in(&history, message)
     }
 
-    fn find_in(&self, history: &History, message: &Message) -> Finding {
+    fn find_in(&self, history: &History, message: &Message) -> Assessment {
         let queue: Vec<Value> = self.queue.iter().map(|id| json!({ "id": id })).collect();
-        let situation = Situation {
-            shown: serde_json::from_value(json!({ "thread": self.thread, "cloud": self.cloud }))
+        let snapshot = ThreadSnapshot {
+            details: serde_json::from_value(json!({ "thread": self.thread, "cloud": self.cloud }))
                 .unwrap(),
             queue: serde_json::from_value(json!(queue)).unwrap(),
             needs_input: false,
@@ -211,17 +212,17 @@ impl Scene {
         let delivery = &Delivery::NotKnown;
         judge(
             message,
-            Evidence { situation: &situation, history, is_steady: true, delivery, elapsed },
+            Evidence { snapshot: &snapshot, history, is_steady: true, delivery, elapsed },
         )
     }
 
-    fn outcome(&self, finding: &Finding) -> Outcome {
+    fn outcome(&self, assessment: &Assessment) -> Outcome {
         let events = self.parsed_events();
-        let row = events.iter().find(|event| Some(event.seq) == finding.answer);
+        let row = events.iter().find(|event| Some(event.seq) == assessment.answer);
         Outcome {
-            state: finding.standing.state,
+            state: assessment.status.state,
             answer: row.and_then(Event::answer).map(str::to_owned),
-            waiting_on: finding.standing.waiting_on.iter().map(|work| work.kind).collect(),
+            waiting_on: assessment.status.waiting_on.iter().map(|work| work.kind).collect(),
         }
     }
 

@@ -48,8 +48,8 @@ fn merged(base: &Value, changes: &Value) -> Value {
 }
 
 fn check(scene: &Scene, message: &Message, stage: &Value, name: &str) {
-    let finding = scene.find(message);
-    let outcome = scene.outcome(&finding);
+    let assessment = scene.find(message);
+    let outcome = scene.outcome(&assessment);
     assert_eq!(json!(outcome.state), stage["right_state"], "{name}");
     if let Some(answer) = stage.get("right_answer").or(stage.get("right_interim_answer")) {
         assert_eq!(json!(outcome.answer), *answer, "{name}");
@@ -58,7 +58,7 @@ fn check(scene: &Scene, message: &Message, stage: &Value, name: &str) {
         assert_eq!(json!(outcome.waiting_on), *kinds, "{name}");
     }
     if let Some(part) = stage["right_reason"].as_str() {
-        let reason = finding.standing.error.unwrap_or_default();
+        let reason = assessment.status.error.unwrap_or_default();
         assert!(reason.contains(part), "{name}: {reason}");
     }
 }

@@ -3,7 +3,7 @@
 use rusqlite::{Connection, OptionalExtension, Row, params};
 
 use super::{Cache, ThreadKey, row_id, search, to_text};
-use crate::backends::cloudroom::mirror::history::{Cursor, Extent, Mark};
+use crate::backends::cloudroom::mirror::history::{Cursor, LifecycleEvent, SeqRange};
 use crate::backends::cloudroom::model::{Event, Scope};
 use crate::core::Result;
 
@@ -19,14 +19,14 @@ impl Cache {
     pub async fn rewrite(
         &self,
         thread: ThreadKey,
-        before: Extent,
-        after: Extent,
+        before: SeqRange,
+        after: SeqRange,
         events: Vec<Event>,
     ) -> Result<Option<bool>> {
         self.write(move |db| {
             let Some((key, stored)) = extent(db, &thread)? else { return Ok(None) };
             if stored != before {
-                return set_extent(db, key, &stored, &Extent::default()).map(|()| None);
+                return set_extent(db, key, &stored, &SeqRange::default()).map(|()| None);
             }
             set_extent(db, key, &before, &after)?;
             events.iter().try_for_each(|event| insert(db, key, event))?;
@@ -41,7 +41,7 @@ impl Cache {
     }
 
     /// Empty if the thread is not cached.
-    pub async fn extent(&self, thread: ThreadKey) -> Result<Extent> {
+    pub async fn extent(&self, thread: ThreadKey) -> Result<SeqRange> {
         let found = self.0.read(move |db| extent(db, &thread)).await?;
         Ok(found.map(|(_, extent)| extent).unwrap_or_default())
     }
@@ -74,13 +74,13 @@ impl Cache {
 pub(super) fn extent(
     db: &Connection,
     thread: &ThreadKey,
-) -> rusqlite::Result<Option<(i64, Extent)>> {
+) -> rusqlite::Result<Option<(i64, SeqRange)>> {
     db.prepare_cached("SELECT key, floor, head, head_id FROM threads WHERE server = ? AND id = ?")?
         .query_row([&thread.server, &*thread.id], keyed_extent)
         .optional()
 }
 
-pub(super) fn marks(db: &Connection, key: i64) -> rusqlite::Result<Vec<Mark>> {
+pub(super) fn lifecycle(db: &Connection, key: i64) -> rusqlite::Result<Vec<LifecycleEvent>> {
     let decode = |row: &Row| {
         serde_json::from_str(row.get_ref(0)?.as_str()?)
             .map_err(|why| rusqlite::types::FromSqlError::other(why).into())
@@ -99,7 +99,12 @@ pub(super) fn delete_from(db: &Connection, key: i64, seq: u32) -> rusqlite::Resu
     Ok(())
 }
 
-fn set_extent(db: &Connection, key: i64, before: &Extent, after: &Extent) -> rusqlite::Result<()> {
+fn set_extent(
+    db: &Connection,
+    key: i64,
+    before: &SeqRange,
+    after: &SeqRange,
+) -> rusqlite::Result<()> {
     if after.head.seq < before.head.seq {
         delete_from(db, key, after.head.seq + 1)?;
     }
@@ -118,9 +123,9 @@ fn insert(db: &Connection, key: i64, event: &Event) -> rusqlite::Result<()> {
         event.scope.turn_id,
         event.data.to_string()
     ])?;
-    if let Some(mark) = Mark::of(event) {
+    if let Some(lifecycle_event) = LifecycleEvent::of(event) {
         db.prepare_cached("REPLACE INTO marks VALUES (?, ?)")?
-            .execute(params![row, to_text(&mark)?])?;
+            .execute(params![row, to_text(&lifecycle_event)?])?;
     }
     match event.prompt().as_deref().or(event.answer()) {
         Some(text) => search::index(db, row, text),
@@ -135,7 +140,7 @@ fn evict_oldest(db: &Connection) -> rusqlite::Result<bool> {
     let Some((key, extent)) = db.query_row(query, [], keyed_extent).optional()? else {
         return Ok(false);
     };
-    set_extent(db, key, &extent, &Extent::default())?;
+    set_extent(db, key, &extent, &SeqRange::default())?;
     db.execute("UPDATE threads SET behind = 1 WHERE key = ?", [key]).map(|_| true)
 }
 
@@ -144,10 +149,10 @@ fn used_bytes(db: &Connection) -> rusqlite::Result<i64> {
     db.prepare_cached(query)?.query_row([], |row| row.get(0))
 }
 
-fn keyed_extent(row: &Row) -> rusqlite::Result<(i64, Extent)> {
+fn keyed_extent(row: &Row) -> rusqlite::Result<(i64, SeqRange)> {
     Ok((
         row.get(0)?,
-        Extent { floor: row.get(1)?, head: Cursor { seq: row.get(2)?, id: row.get(3)? } },
+        SeqRange { floor: row.get(1)?, head: Cursor { seq: row.get(2)?, id: row.get(3)? } },
     ))
 }
 

@@ -33,7 +33,7 @@ pub struct Query {
     pub projects: Option<HashSet<String>>,
     pub state: Option<State>,
     pub words: Option<String>,
-    pub after: Option<Place>,
+    pub after: Option<SortKey>,
     pub limit: usize,
 }
 
@@ -50,7 +50,7 @@ impl Query {
 
 /// A place in the order of a list. As text, it is the cursor.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Place {
+pub struct SortKey {
     urgency: i64,
     /// Negated, like the key, so that the newest comes first.
     age: i64,
@@ -73,7 +73,7 @@ pub struct Entry {
     #[serde(skip)]
     pub is_partial: bool,
     #[serde(skip)]
-    pub place: Place,
+    pub place: SortKey,
 }
 
 const SELECT: &str = "SELECT id, state, title, project, server, updated_at, as_of, behind, urgency, key, floor > 0 OR head = 0 FROM threads";
@@ -215,7 +215,7 @@ impl Cache {
 fn list(db: &Connection, query: &Query) -> rusqlite::Result<Vec<Entry>> {
     let _snapshot = db.unchecked_transaction()?;
     let mut search = query.words.as_deref().map(|words| Search::new(db, words)).transpose()?;
-    let after = query.after.unwrap_or(Place { urgency: 0, age: i64::MIN, key: i64::MIN });
+    let after = query.after.unwrap_or(SortKey { urgency: 0, age: i64::MIN, key: i64::MIN });
     // The index alone answers this, so passing over thousands of threads costs little.
     let mut scan = db.prepare_cached(
         "SELECT urgency, updated_at, key, project, state, server FROM threads
@@ -228,7 +228,7 @@ fn list(db: &Connection, query: &Query) -> rusqlite::Result<Vec<Entry>> {
         let text = |column| {
             row.get_ref(column).ok().and_then(|value| value.as_str().ok()).unwrap_or_default()
         };
-        let is_wanted = Place::new(row.get(0)?, row.get(1)?, key) > after
+        let is_wanted = SortKey::new(row.get(0)?, row.get(1)?, key) > after
             && query.covers_project(text(3))
             && query.state.is_none_or(|state| <&str>::from(state) == text(4))
             && query.server.as_ref().is_none_or(|server| server == text(5));
@@ -325,7 +325,7 @@ fn entry(row: &Row) -> rusqlite::Result<Entry> {
         as_of: row.get(6)?,
         is_behind: row.get(7)?,
         is_partial: row.get(10)?,
-        place: Place::new(
+        place: SortKey::new(
             row.get::<_, Option<i64>>(8)?.unwrap_or(i64::MAX),
             row.get(5)?,
             row.get(9)?,
@@ -333,7 +333,7 @@ fn entry(row: &Row) -> rusqlite::Result<Entry> {
     })
 }
 
-impl Place {
+impl SortKey {
     fn new(urgency: i64, updated_at: Millis, key: i64) -> Self {
         Self { urgency, age: updated_at.saturating_neg(), key: key.saturating_neg() }
     }
@@ -345,13 +345,13 @@ impl Place {
     }
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for SortKey {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         write!(out, "{}.{}.{}", self.urgency, self.age.saturating_neg(), self.key.saturating_neg())
     }
 }
 
-impl FromStr for Place {
+impl FromStr for SortKey {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {

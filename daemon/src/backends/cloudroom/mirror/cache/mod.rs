@@ -12,24 +12,24 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-pub use self::list::{Entry, Place, Query};
+pub use self::list::{Entry, Query, SortKey};
 use super::git_snapshot::TurnEnd;
 use super::history::{History, Rewind};
 use super::projects::Repos;
-use crate::backends::cloudroom::completion::Situation;
+use crate::backends::cloudroom::completion::ThreadSnapshot;
 use crate::backends::cloudroom::model::Project;
 use crate::backends::cloudroom::names::ThreadId;
 use crate::core::Result;
-use crate::core::store::{Durability, Layout, Store, Worth};
+use crate::core::store::{Durability, OnCorruption, Schema, Store};
 use crate::jobs::State;
 
-const LAYOUT: Layout = Layout {
+const SCHEMA: Schema = Schema {
     migrations: &[
         include_str!("../../../../../migrations/cache/001_threads.sql"),
         include_str!("../../../../../migrations/cache/002_jobs.sql"),
     ],
     pragmas: "PRAGMA foreign_keys = ON",
-    worth: Worth::Disposable,
+    on_corruption: OnCorruption::Rebuild,
 };
 
 pub struct Cache(Store);
@@ -42,7 +42,7 @@ pub struct ThreadKey {
 
 impl Cache {
     pub fn open(path: PathBuf) -> Self {
-        Self(Store::open(path, LAYOUT))
+        Self(Store::open(path, SCHEMA))
     }
 
     /// When it was last emptied, because it was corrupt or could not be written.
@@ -50,7 +50,7 @@ impl Cache {
         self.0.rebuilt_at()
     }
 
-    pub async fn load(&self, thread: ThreadKey) -> Result<Option<(Situation, History)>> {
+    pub async fn load(&self, thread: ThreadKey) -> Result<Option<(ThreadSnapshot, History)>> {
         let load = move |db: &Connection| {
             let _snapshot = db.unchecked_transaction()?;
             let Some((key, extent)) = events::extent(db, &thread)? else { return Ok(None) };
@@ -58,11 +58,11 @@ impl Cache {
                 .prepare_cached("SELECT situation, rewinds FROM situations WHERE key = ?")?
                 .query_row([key], |row| Ok((row.get::<_, Value>(0)?, row.get::<_, Value>(1)?)))
                 .optional()?;
-            let marks = events::marks(db, key)?;
-            Ok(stored.and_then(|(situation, rewinds)| {
+            let lifecycle = events::lifecycle(db, key)?;
+            Ok(stored.and_then(|(snapshot, rewinds)| {
                 let history =
-                    History::restore(extent, marks, serde_json::from_value(rewinds).ok()?);
-                Some((serde_json::from_value(situation).ok()?, history))
+                    History::restore(extent, lifecycle, serde_json::from_value(rewinds).ok()?);
+                Some((serde_json::from_value(snapshot).ok()?, history))
             }))
         };
         self.0.read(load).await
@@ -71,17 +71,17 @@ impl Cache {
     pub async fn save(
         &self,
         thread: ThreadKey,
-        situation: Situation,
+        snapshot: ThreadSnapshot,
         state: State,
         is_behind: bool,
         rewinds: Vec<Rewind>,
     ) -> Result<()> {
         self.write(move |db| {
-            let mut entry = situation.shown.thread.thread.clone();
-            entry.has_pending_interaction = Some(situation.needs_input);
-            let key = list::save(db, &thread.server, &entry, state, is_behind, situation.as_of)?;
+            let mut entry = snapshot.details.thread.thread.clone();
+            entry.has_pending_interaction = Some(snapshot.needs_input);
+            let key = list::save(db, &thread.server, &entry, state, is_behind, snapshot.as_of)?;
             db.prepare_cached("REPLACE INTO situations VALUES (?, ?, ?)")?
-                .execute(params![key, to_text(&situation)?, to_text(&rewinds)?])
+                .execute(params![key, to_text(&snapshot)?, to_text(&rewinds)?])
                 .map(drop)
         })
         .await
@@ -150,7 +150,7 @@ fn to_text(value: &impl Serialize) -> rusqlite::Result<String> {
     serde_json::to_string(value).map_err(|why| rusqlite::Error::ToSqlConversionFailure(why.into()))
 }
 
-/// The id of a thread's row in `events`, `marks` and `search`.
+/// The id of a thread's row in `events`, `lifecycle` and `search`.
 fn row_id(key: i64, seq: u32) -> i64 {
     (key << 32) + i64::from(seq)
 }
