@@ -53,21 +53,21 @@ pub enum Code {
         message = "Cloudroom's routes may have changed. Set ROOMD_TRANSPORT=cli to go through room-cli."
     )]
     InvalidCloudroomResponse,
-    /// `session-cli` cannot do this.
+    /// `room-cli` cannot do this.
     #[strum(message = "It needs ROOMD_TRANSPORT=http.")]
     UnsupportedByTransport,
     /// The thread has no repository, or its sandbox cannot show it now.
     GitUnavailable,
     /// Cloudroom's answer is too long.
     OutputLimit,
-    /// `session-cli` could not be started.
+    /// `room-cli` could not be started.
     #[strum(message = "Check CLOUDROOM_CLI_PATH.")]
     CliStartFailed,
-    /// `session-cli` failed. The message quotes it.
+    /// `room-cli` failed. The message quotes it.
     CliFailed,
-    /// `session-cli` printed something other than JSON.
+    /// `room-cli` printed something other than JSON.
     InvalidCliJson,
-    /// `session-cli` printed JSON of another shape.
+    /// `room-cli` printed JSON of another shape.
     InvalidCliResponse,
     /// Cloudroom refused to register the repository, or did not answer.
     GithubRegistrationFailed,

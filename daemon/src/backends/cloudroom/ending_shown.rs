@@ -33,7 +33,7 @@ impl CloudroomSession {
         }
     }
 
-    /// An older `session-cli` cannot mark a message, so its ending is shown as the thread's.
+    /// An older `room-cli` cannot mark a message, so its ending is shown as the thread's.
     async fn last_unmarked_tell(&self, thread: &ThreadId) -> Result<Option<Entry>> {
         let entries = self.server.core.journal.reaching(self.server.name(), thread).await?;
         let Some(last) = entries.into_iter().next().filter(|last| last.stage == Stage::Done) else {

@@ -26,7 +26,7 @@ pub enum Message {
     Queued(String),
     /// Seen in the events under this `creq_` id.
     Requested(String),
-    /// Sent by a `session-cli` that takes no key.
+    /// Sent by a `room-cli` that takes no key.
     Untraceable,
 }
 

@@ -205,7 +205,7 @@ pub struct ThreadDetails {
     pub cloud: Cloud,
 }
 
-/// `session-cli` tells only the settings, the error and `reconnecting`.
+/// `room-cli` tells only the settings, the error and `reconnecting`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Cloud {
@@ -224,7 +224,7 @@ pub struct Cloud {
     /// Why its sandbox has not started yet.
     pub waiting: Option<Value>,
     pub awake: Option<bool>,
-    /// It came from `session-cli`, so a missing flag means nothing.
+    /// It came from `room-cli`, so a missing flag means nothing.
     #[serde(default)]
     pub is_partial: bool,
 }
@@ -393,7 +393,7 @@ impl Event {
 /// What Cloudroom knows of a message's key.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Delivery {
-    /// Older servers and `session-cli` cannot say.
+    /// Older servers and `room-cli` cannot say.
     #[default]
     NotKnown,
     NeverSaved,

@@ -208,7 +208,7 @@ impl CloudroomSession {
         Ok(details.unwrap_or_else(|_| Err(stalled()))?.thread.project_id.clone())
     }
 
-    /// The branch and diffstat to show beside `state`. `session-cli` cannot read them.
+    /// The branch and diffstat to show beside `state`. `room-cli` cannot read them.
     pub async fn finished_work(
         &self,
         tracked: &Arc<TrackedThread>,

@@ -47,7 +47,7 @@ pub async fn after_restart(core: &'static Core) {
     .await;
 }
 
-/// What went through `session-cli` is looked up through it, which needs an agent that has it.
+/// What went through `room-cli` is looked up through it, which needs an agent that has it.
 pub async fn with_cli(session: Arc<CloudroomSession>) {
     let mut entries = unfinished(session.server.core).await;
     entries.retain(|entry| {

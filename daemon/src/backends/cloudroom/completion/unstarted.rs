@@ -121,7 +121,7 @@ pub fn without_turn(message: &Message, aliases: &Aliases, evidence: Evidence) ->
     }
 }
 
-/// `session-cli` lacks the flag, so the events stand in for it.
+/// `room-cli` lacks the flag, so the events stand in for it.
 pub fn has_failed_start(snapshot: &ThreadSnapshot, history: &History) -> bool {
     let last_step = history.lifecycle.iter().rev().find(|event| {
         matches!(event.what, LifecycleKind::Provisioning { .. } | LifecycleKind::Started)

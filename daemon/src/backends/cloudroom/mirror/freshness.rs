@@ -138,7 +138,7 @@ impl TrackedThread {
             let Some(tracked) = tracked.upgrade() else { return };
             // From here on the read itself plans the next check, and must not abort this task.
             tracked.sync_state.lock().next_check = None;
-            // Without a subscription it is read through `session-cli`, which only a caller has.
+            // Without a subscription it is read through `room-cli`, which only a caller has.
             if *tracked.subscription.borrow() != Subscription::Unwanted {
                 let _permit = tracked.server.threads.background.acquire().await;
                 tracked.refresh_in_background().await;

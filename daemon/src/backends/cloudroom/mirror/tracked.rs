@@ -83,7 +83,7 @@ pub(super) struct LastRead {
 }
 
 impl LastRead {
-    /// `session-cli` shows less than HTTP does, and each agent has a `session-cli` of its own to fail.
+    /// `room-cli` shows less than HTTP does, and each agent has a `room-cli` of its own to fail.
     fn serves(&self, reader: TransportKind) -> bool {
         match self.outcome {
             Ok(()) => self.by == TransportKind::Http || reader == TransportKind::Cli,

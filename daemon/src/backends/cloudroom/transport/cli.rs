@@ -1,4 +1,4 @@
-//! `session-cli`, with the argument lists that the Node adapter has shown to work.
+//! `room-cli`, with the argument lists that the Node adapter has shown to work.
 
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;

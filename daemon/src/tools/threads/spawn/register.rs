@@ -110,7 +110,7 @@ async fn find(session: &CloudroomSession, repo: &GithubRepo) -> Result<Option<Pr
     Ok(projects.pop().map(|project| project.id))
 }
 
-/// `session-cli` has no command for this, so it is HTTP on either transport.
+/// `room-cli` has no command for this, so it is HTTP on either transport.
 async fn register(session: &CloudroomSession, repo: &GithubRepo) -> Result<ProjectId> {
     let failed = |code, message: String| {
         Error::new(code, message).unknown_if(true).guide("Check for the project in Cloudroom, or add the repository there, then repeat this call unchanged.")
