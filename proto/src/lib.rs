@@ -2,7 +2,11 @@
 //! what is said before the first MCP line.
 
 pub mod environment;
+#[cfg(feature = "control")]
+pub mod event;
 pub mod handshake;
+#[cfg(feature = "control")]
+pub mod job;
 pub mod json;
 pub mod limits;
 pub mod paths;

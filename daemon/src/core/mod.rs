@@ -49,7 +49,7 @@ pub struct Core {
     pub callers: caller::Callers,
     pub lifetime: lifetime::Lifetime,
     pub program: lifetime::Program,
-    pub feed: events::Feed,
+    pub events: events::EventBus,
     pub started_at: clock::Millis,
     shared: Mutex<HashMap<TypeId, &'static (dyn Any + Send + Sync)>>,
 }
@@ -74,7 +74,7 @@ impl Core {
             callers: Default::default(),
             lifetime: Default::default(),
             program: lifetime::Program::current(),
-            feed: Default::default(),
+            events: Default::default(),
             started_at: clock::now(),
             shared: Default::default(),
         }))

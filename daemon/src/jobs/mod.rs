@@ -1,68 +1,14 @@
 //! The words in which any work is followed, and the way in for work that is not a Cloud thread.
 
 use async_trait::async_trait;
-use schemars::JsonSchema;
+pub use roomd_proto::job::State;
 use serde::{Deserialize, Serialize};
-use strum::{EnumString, IntoStaticStr};
 use tokio::sync::watch;
 
 use crate::core::Result;
 use crate::core::clock::Millis;
-use crate::core::view::{self, Line, Span, Tone, View};
+use crate::core::view::{self, Line, View};
 use crate::words;
-
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    PartialEq,
-    Eq,
-    Serialize,
-    Deserialize,
-    JsonSchema,
-    EnumString,
-    IntoStaticStr,
-    clap::ValueEnum,
-)]
-#[value(rename_all = "snake_case")]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum State {
-    Queued,
-    Running,
-    NeedsInput,
-    Paused,
-    Completed,
-    Failed,
-    Interrupted,
-    Cancelled,
-    #[default]
-    Unknown,
-}
-
-impl State {
-    /// Whether it goes on without anyone's help.
-    pub fn is_under_way(self) -> bool {
-        matches!(self, Self::Queued | Self::Running)
-    }
-
-    /// Whether it can never change again.
-    pub fn is_final(self) -> bool {
-        matches!(self, Self::Completed | Self::Failed | Self::Interrupted | Self::Cancelled)
-    }
-
-    pub fn span(self) -> Span {
-        let tone = match self {
-            Self::Completed => Tone::Good,
-            Self::Failed => Tone::Bad,
-            Self::NeedsInput | Self::Paused | Self::Unknown => Tone::Attention,
-            Self::Queued | Self::Running => Tone::Busy,
-            Self::Interrupted | Self::Cancelled => Tone::Quiet,
-        };
-        view::toned(tone, self.into())
-    }
-}
 
 /// Where one piece of work stands.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -98,7 +98,7 @@ fn stage(stage: Stage) -> Span {
 /// `None` for a request that starts no turn.
 fn ending(entry: &Entry) -> Option<Span> {
     let starts_turn = [SPAWN, TELL].contains(&&*entry.tool) && entry.stage.may_have_been_sent();
-    let proved = proof(entry).map(|proof| proof.state.span());
+    let proved = proof(entry).map(|proof| view::state(proof.state));
     proved.or_else(|| starts_turn.then(|| view::toned(Tone::Quiet, "not proved")))
 }
 

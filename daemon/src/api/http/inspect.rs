@@ -2,16 +2,16 @@
 //! secret or an environment.
 
 use std::convert::Infallible;
+use std::future::ready;
 
 use axum::Json;
 use axum::extract::State;
-use axum::response::sse::{Event, KeepAlive, Sse};
+use axum::response::sse::{self, KeepAlive, Sse};
 use futures::{Stream, StreamExt, stream};
+use roomd_proto::event::Event;
 use serde_json::{Value, json};
-use tokio::sync::broadcast::Receiver;
-use tokio::sync::broadcast::error::RecvError;
 
-use crate::core::events::News;
+use crate::core::events::Lagged;
 use crate::core::journal::{Entry, Filter, RequestId};
 use crate::core::route::{self, Id, Paging, Params};
 use crate::core::status::Status;
@@ -41,19 +41,23 @@ pub async fn request(State(core): Daemon, Id(id): Id<RequestId>) -> Result<Json<
     core.journal.get(&id).await.map(Json)
 }
 
-pub async fn stream(State(core): Daemon) -> Sse<impl Stream<Item = Result<Event, Infallible>>> {
-    let next = async |mut feed: Receiver<News>| {
-        let news = match feed.recv().await {
-            Ok(news) => news,
-            Err(RecvError::Lagged(missed)) => {
-                News { topic: "lagged", data: json!({ "missed": missed }) }
-            }
-            Err(RecvError::Closed) => return None,
-        };
-        Some((Ok(Event::default().event(news.topic).data(news.data.to_string())), feed))
-    };
+pub async fn stream(
+    State(core): Daemon,
+) -> Sse<impl Stream<Item = Result<sse::Event, Infallible>>> {
+    let events = core.events.subscribe().filter_map(|received| ready(to_sse(received)));
     // A reader that has seen this comment misses nothing that happens after it.
-    let listening = stream::iter([Ok(Event::default().comment("listening"))]);
-    Sse::new(listening.chain(stream::unfold(core.feed.subscribe(), next)))
-        .keep_alive(KeepAlive::default())
+    let listening = stream::iter([sse::Event::default().comment("listening")]);
+    Sse::new(listening.chain(events).map(Ok)).keep_alive(KeepAlive::default())
+}
+
+fn to_sse(received: Result<Event, Lagged>) -> Option<sse::Event> {
+    let (name, data) = match received {
+        Ok(Event::Request(request)) => ("request", json!(request)),
+        Ok(Event::Thread(thread)) => ("thread", json!(thread)),
+        Ok(Event::Task(task)) => ("task", json!(task)),
+        // It holds a title, which a reader that has not passed the challenge may not see.
+        Ok(Event::Job(_)) => return None,
+        Err(Lagged { missed }) => ("lagged", json!({ "missed": missed })),
+    };
+    Some(sse::Event::default().event(name).data(data.to_string()))
 }

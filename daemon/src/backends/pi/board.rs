@@ -6,14 +6,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use parking_lot::Mutex;
-use serde_json::json;
+use roomd_proto::event::{Event, TaskEvent, TaskState};
 use tokio::sync::{OnceCell, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::error::Code;
 use super::records;
-use super::task::{Ending, Summary, Task, TaskId};
+use super::task::{Ending, State, Summary, Task, TaskId};
 use crate::core::lifetime::{Busy, Work};
 use crate::core::store::{Durability, Store};
 use crate::core::{self, Core, Error, Result, Shared, clock};
@@ -198,6 +198,13 @@ impl Board {
     }
 
     fn announce(&self, task: &Summary) {
-        self.core.feed.publish("task", || json!({ "taskId": task.id, "state": task.state }));
+        let state = match task.state {
+            State::Starting => TaskState::Starting,
+            State::Running => TaskState::Running,
+            State::Done => TaskState::Done,
+            State::Aborted => TaskState::Aborted,
+            State::Error => TaskState::Error,
+        };
+        self.core.events.publish(Event::Task(TaskEvent { task_id: task.id.to_string(), state }));
     }
 }

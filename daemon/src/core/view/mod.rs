@@ -13,6 +13,7 @@ mod tests;
 
 use std::borrow::Cow;
 
+use roomd_proto::job::State;
 use serde::{Deserialize, Serialize};
 
 use super::clock::{self, Millis};
@@ -105,6 +106,18 @@ pub fn prose(text: &str) -> Span {
 
 pub fn toned(tone: Tone, words: &'static str) -> Span {
     Span(Kind::Own(Some(tone)), words.into())
+}
+
+/// The name of a job's state, in its colour.
+pub fn state(state: State) -> Span {
+    let tone = match state {
+        State::Completed => Tone::Good,
+        State::Failed => Tone::Bad,
+        State::NeedsInput | State::Paused | State::Unknown => Tone::Attention,
+        State::Queued | State::Running => Tone::Busy,
+        State::Interrupted | State::Cancelled => Tone::Quiet,
+    };
+    toned(tone, state.into())
 }
 
 pub fn number(number: impl TryInto<i128>) -> Span {

@@ -4,6 +4,7 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use roomd_proto::event::{Event, RequestEvent};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 use tokio_util::sync::CancellationToken;
@@ -188,9 +189,12 @@ impl Attempt {
 
     pub(super) fn announce(&self, stage: Stage) {
         let draft = self.draft();
-        let Draft { id, tool, target, .. } = &*draft;
-        let news = || json!({ "request_id": id, "tool": tool, "target": target, "stage": stage });
-        self.core().feed.publish("request", news);
+        self.core().events.publish(Event::Request(RequestEvent {
+            request_id: draft.id.to_string(),
+            tool: draft.tool.to_owned(),
+            target: draft.target.clone(),
+            stage: stage.into(),
+        }));
     }
 
     pub(super) fn core(&self) -> &'static Core {

@@ -237,7 +237,7 @@ impl Render for ListOutput {
             };
             let id = row.thread_id.as_deref().or(row.task_id.as_deref()).unwrap_or_default();
             let title = view::text(row.title.as_deref().unwrap_or_default());
-            [view::name(id), row.state.span(), view::age(row.updated_at), place, title]
+            [view::name(id), view::state(row.state), view::age(row.updated_at), place, title]
                 .map(Line::from)
         };
         self.gaps

@@ -184,7 +184,7 @@ impl Render for Card {
         let view = View::new()
             .heading(self.title.as_deref().map_or("Untitled".into(), view::text))
             .field(label, view::name(id))
-            .field("State", self.status.state.span());
+            .field("State", view::state(self.status.state));
         let view = self.status.describe(view).field_if("Updated", self.updated_at.map(view::time));
         let view = match &self.of {
             Subject::Thread(thread) => thread.describe(view),
@@ -214,7 +214,7 @@ impl Thread {
         ];
         let row = |sent: &Sent| {
             let took = sent.duration_ms.map_or("-".into(), view::duration);
-            [view::age(sent.sent_at), sent.state.span(), took, view::text(&sent.prompt)]
+            [view::age(sent.sent_at), view::state(sent.state), took, view::text(&sent.prompt)]
                 .map(Line::from)
         };
         let view = view

@@ -101,7 +101,7 @@ impl TranscriptEntry {
                 step(words![view::text(tool), outcome, colon], text, detail)
             }
             EntryKind::TurnEnd { state, error } => view
-                .line(stamped(words!["Turn ", state.span()]))
+                .line(stamped(words!["Turn ", view::state(*state)]))
                 .field_if("Why", error.as_deref().map(view::prose)),
             EntryKind::Error { text } => {
                 view.line(words![view::toned(Tone::Bad, "Error"), ": ", view::prose(text)])

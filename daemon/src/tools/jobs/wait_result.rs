@@ -262,8 +262,8 @@ impl Outcome {
 
     fn state(&self) -> Line {
         match self.stale {
-            true => words![self.status.state.span(), " (stale)"],
-            false => self.status.state.span().into(),
+            true => words![view::state(self.status.state), " (stale)"],
+            false => view::state(self.status.state).into(),
         }
     }
 

@@ -246,7 +246,7 @@ impl Render for GetOutput {
             ]
         };
         let view = View::new()
-            .heading(words![view::name(&self.thread_id), " ", self.state.span()])
+            .heading(words![view::name(&self.thread_id), " ", view::state(self.state)])
             .field_if("Stale, as of", self.stale.then(|| view::time(self.as_of)))
             .field_if("Error", self.last_error.text.as_deref().map(view::prose))
             .table(["Seq", "Event"], self.events.iter().map(event));

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use serde_json::json;
+use roomd_proto::event::{self, ThreadEvent};
 
 use super::cache::ThreadKey;
 use super::timers::Timers;
@@ -55,8 +55,9 @@ impl TrackedThread {
             })
         };
         let Some((snapshot, state, is_behind, rewinds)) = known else { return };
-        let news = || json!({ "thread_id": self.id, "state": state, "last_seq": self.thread_state().history.extent.head.seq });
-        self.server.core.feed.publish("thread", news);
+        let last_seq = self.thread_state().history.extent.head.seq;
+        let read = ThreadEvent { thread_id: self.id.to_string(), state, last_seq };
+        self.server.core.events.publish(event::Event::Thread(read));
         // The store logs a fault, and the picture does not depend on the cache.
         let _ = self.server.cache().save(self.key(), snapshot, state, is_behind, rewinds).await;
     }
