@@ -8,6 +8,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
+use strum::{EnumMessage, IntoStaticStr, VariantArray};
 
 use super::cloudroom::CloudroomSession;
 use super::cloudroom::names::GithubRepo;
@@ -15,7 +16,6 @@ use crate::core::child::{Failure, Program};
 use crate::core::clock::Millis;
 use crate::core::view::inert;
 use crate::core::{Caller, Error, Result};
-use crate::tools::issues::IssueCode;
 
 pub const HOST: &str = "github.com";
 
@@ -26,6 +26,13 @@ const OUTPUT_BYTES: usize = 32 << 20;
 /// The exit code with which `gh` says that nobody is logged in.
 const NOT_LOGGED_IN: i32 = 4;
 const REASON_CHARS: usize = 1000;
+
+#[derive(Clone, Copy, Debug, EnumMessage, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "snake_case")]
+pub enum GithubCode {
+    #[strum(message = "Check that gh is installed, and that `gh auth status` passes.")]
+    GhFailed,
+}
 
 pub struct Gh<'a> {
     pub caller: &'a Caller,
@@ -123,7 +130,7 @@ async fn api<T: DeserializeOwned>(caller: &Caller, path: &str, body: Option<Valu
         }
         None => gh.run(READ_TIMEOUT),
     };
-    let failed = |why: String| Error::new(IssueCode::GhFailed, why);
+    let failed = |why: String| Error::new(GithubCode::GhFailed, why);
 
     let output = running.await.map_err(|why| {
         let has_run = !matches!(why, Failure::NotStarted(_));
@@ -162,7 +169,7 @@ impl<'a> Response<'a> {
             "" => message.push('.'),
             reason => message.extend([": ", &inert::excerpt(reason, REASON_CHARS)]),
         }
-        let error = Error::new(IssueCode::GhFailed, message).with("http_status", self.status);
+        let error = Error::new(GithubCode::GhFailed, message).with("http_status", self.status);
         match self.status {
             300..=399 => error.guide("The repository has just moved. Repeat the call."),
             401 => error.guide("Run `gh auth login`."),

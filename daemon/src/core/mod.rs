@@ -61,6 +61,13 @@ pub trait Shared: Any + Send + Sync {
     fn create(core: &'static Core) -> Self;
 }
 
+/// State that does not need the core only has to implement `Default`.
+impl<T: Default + Any + Send + Sync> Shared for T {
+    fn create(_: &'static Core) -> Self {
+        Self::default()
+    }
+}
+
 impl Core {
     pub fn start(paths: Paths, toolsets: &'static [&'static dyn Toolset]) -> &'static Self {
         #[expect(deprecated, reason = "ring builds with a C compiler alone")]

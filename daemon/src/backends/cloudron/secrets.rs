@@ -12,7 +12,6 @@ use regex::Regex;
 use serde_json::Value;
 
 use crate::core::view::inert;
-use crate::core::{Core, Shared};
 
 const MARK: &str = "[redacted]";
 
@@ -46,12 +45,6 @@ struct Known {
     values: BTreeSet<String>,
     /// Built when it is first needed.
     finder: Option<AhoCorasick>,
-}
-
-impl Shared for ByServer {
-    fn create(_: &'static Core) -> Self {
-        Self::default()
-    }
 }
 
 impl ByServer {

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::Tracker;
 use super::start::CanStart;
 use super::text::Text;
-use super::{IssueCode, Tracker};
 use crate::backends::cloudroom::names::GithubRepo;
-use crate::backends::github::Gh;
+use crate::backends::github::{Gh, GithubCode};
 use crate::core::view::{self, RESULT_BYTES, Render, View};
 use crate::core::{Call, Result};
 use crate::words;
@@ -49,7 +49,7 @@ pub(super) async fn draft(tracker: Arc<Tracker>, call: Call, input: Input) -> Re
                 can_start_why = tracker.can_start(&repository);
                 repo = repository.full_name;
             }
-            Err(error) if error.is(IssueCode::GhFailed) => can_start_why = CanStart::Unverified,
+            Err(error) if error.is(GithubCode::GhFailed) => can_start_why = CanStart::Unverified,
             Err(error) => return Err(error),
         }
     }

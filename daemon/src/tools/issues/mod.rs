@@ -46,8 +46,6 @@ static TOOLS: LazyLock<[Tool<Tracker>; 2]> = LazyLock::new(|| {
 pub enum IssueCode {
     #[strum(message = "Take it out, and tell the person: a real one has to be revoked.")]
     SecretFound,
-    #[strum(message = "Check that gh is installed, and that `gh auth status` passes.")]
-    GhFailed,
 }
 
 checked_text!(Label, |text| {
@@ -81,7 +79,9 @@ impl Toolset for Issues {
     }
 
     fn codes(&self) -> Vec<CodeRow> {
-        codes::<IssueCode>()
+        let mut rows = codes::<IssueCode>();
+        rows.extend(codes::<github::GithubCode>());
+        rows
     }
 
     fn connect(&self, caller: &Arc<Caller>) -> Result<BoundToolset, BadSetting> {

@@ -10,7 +10,8 @@ use regex::bytes::{Captures, Regex, RegexBuilder};
 use serde::Deserialize;
 
 static RULES: LazyLock<RuleSet> = LazyLock::new(|| {
-    toml::from_str(include_str!("gitleaks/gitleaks.toml")).expect("the bundled rules are valid")
+    toml_edit::de::from_str(include_str!("gitleaks/gitleaks.toml"))
+        .expect("the bundled rules are valid")
 });
 
 #[derive(Deserialize)]

@@ -6,20 +6,12 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 
-use crate::core::{Core, Shared};
-
 /// A second's requests may go at once.
 const BURST: Duration = Duration::from_secs(1);
 
 /// For each server, the time by which its requests so far would have gone, evenly spaced.
 #[derive(Default)]
 pub struct Pace(Mutex<HashMap<String, Instant>>);
-
-impl Shared for Pace {
-    fn create(_: &'static Core) -> Self {
-        Self::default()
-    }
-}
 
 impl Pace {
     pub async fn wait(&self, server: &str, per_second: u32) {

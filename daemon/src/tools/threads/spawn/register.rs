@@ -12,7 +12,7 @@ use crate::backends::cloudroom::{CloudroomSession, Code};
 use crate::core::clock::Moment;
 use crate::core::journal::{Entry, Filter};
 use crate::core::write::Attempt;
-use crate::core::{Core, Error, Result, Shared};
+use crate::core::{Core, Error, Result};
 
 pub const RESOLUTION: &str = "repository_resolution";
 
@@ -63,13 +63,8 @@ pub async fn project_of(
 }
 
 /// When each registration that got no answer was given up on, by server and repository.
+#[derive(Default)]
 struct Unanswered(Mutex<HashMap<(String, String), Moment>>);
-
-impl Shared for Unanswered {
-    fn create(_: &'static Core) -> Self {
-        Self(Mutex::default())
-    }
-}
 
 /// A registration goes on when its connection or the daemon that sent it dies. Its lane does not.
 async fn find_once_registered(
