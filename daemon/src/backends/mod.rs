@@ -2,5 +2,6 @@
 
 pub mod cloudron;
 pub mod cloudroom;
+pub mod git;
 pub mod github;
 pub mod pi;

@@ -5,6 +5,7 @@ use std::sync::{Arc, LazyLock};
 use async_trait::async_trait;
 
 use crate::backends::cloudroom::CloudroomSession;
+use crate::backends::git::GitCode;
 use crate::core::error::{CodeRow, codes};
 use crate::core::settings::{BadSetting, Variable};
 use crate::core::toolset::{BoundToolset, Check, Route};
@@ -59,7 +60,9 @@ impl Toolset for Follow {
     }
 
     fn codes(&self) -> Vec<CodeRow> {
-        codes::<checkout::CheckoutCode>()
+        let mut rows = codes::<checkout::CheckoutCode>();
+        rows.extend(codes::<GitCode>());
+        rows
     }
 
     fn connect(&self, caller: &Arc<Caller>) -> Result<BoundToolset, BadSetting> {

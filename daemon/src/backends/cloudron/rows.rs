@@ -4,8 +4,6 @@ use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
 use crate::core::Error;
-use crate::core::view::{self, Line};
-use crate::words;
 
 pub struct Rows<T> {
     pub readable: Vec<T>,
@@ -48,14 +46,4 @@ impl<T> Rows<T> {
             .preface("Some rows of Cloudron's list cannot be read, and were not searched.")
             .with("unreadable", self.unreadable)
     }
-}
-
-/// Tells the reader of a result that rows are missing from it.
-pub fn left_out(unreadable: usize) -> Option<Line> {
-    (unreadable > 0)
-        .then(|| words!["Left out: ", view::count(unreadable, "row"), " that roomd cannot read."])
-}
-
-pub fn is_zero(count: &usize) -> bool {
-    *count == 0
 }

@@ -1,17 +1,11 @@
 //! `thread_checkout`: a thread's pushed branch, in a worktree beside the caller's repository.
 //!
-//! The branch is untrusted. It is fetched, then `survey`ed without being written out, and from there
+//! The branch is untrusted. It is fetched, then scanned without being written out, and from there
 //! on only its commit id is used. A risky one needs consent, which names that id.
 
-mod claim;
 pub mod doctor;
-mod git;
-mod remote;
 mod report;
-mod risk_scan;
-mod risky_paths;
 mod sandbox;
-mod worktree;
 
 use std::sync::Arc;
 
@@ -22,9 +16,10 @@ use strum::{EnumMessage, IntoStaticStr, VariantArray};
 
 use self::report::{Output, PATHS_IN_RESULT};
 use self::sandbox::{Fetched, Sandbox, Tell};
-use self::worktree::{Repository, Source, Step};
 use crate::backends::cloudroom::CloudroomSession;
 use crate::backends::cloudroom::names::ThreadId;
+use crate::backends::git::risk_scan;
+use crate::backends::git::worktree::{Repository, Source, Step};
 use crate::core::write::{Attempt, Recorded, Request};
 use crate::core::{Call, Code, Error, Result, Write};
 
@@ -38,14 +33,6 @@ pub enum CheckoutCode {
     BranchNotPushed,
     BranchBehind,
     BranchUnusable,
-    WrongRepository,
-    #[strum(
-        message = "Put right what is named, or drop it with `git worktree remove`, then try again."
-    )]
-    WorktreeChanged,
-    #[strum(message = "Move it out of the way, then try again.")]
-    PathTaken,
-    GitFailed,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -95,14 +82,14 @@ impl Write for Checkout {
 
         let Fetched { remote, commit, found_on } = sandbox.fetch(&repository.git).await?;
         let source = Source { thread, remote: &remote, branch: &sandbox.branch, commit: &commit };
-        let (plan, survey) = tokio::try_join!(
+        let (plan, scan) = tokio::try_join!(
             repository.plan(&source),
             risk_scan::of(&repository.git, &repository.root, &commit)
         )?;
         if !matches!(plan.step, Step::Keep) {
-            if !survey.risks.is_empty() {
-                let question = report::question(&sandbox.repo, &source, &plan, &survey.risks);
-                let named = report::sample(&survey.risks, PATHS_IN_RESULT);
+            if !scan.risks.is_empty() {
+                let question = report::question(&sandbox.repo, &source, &plan, &scan.risks);
+                let named = report::sample(&scan.risks, PATHS_IN_RESULT);
                 let with_paths =
                     |error: Error| error.with("commit", &commit).with("risky_paths", named);
                 attempt.consent(question).await.map_err(with_paths)?;
@@ -111,7 +98,7 @@ impl Write for Checkout {
             attempt.prepare(repository.apply(&plan, &source)).await?;
         }
 
-        let build_files = survey.build_files.iter().take(PATHS_IN_RESULT);
+        let build_files = scan.build_files.iter().take(PATHS_IN_RESULT);
         let warning = "The sandbox has uncommitted work, which is not in this checkout.";
         Ok(Output {
             thread_id: thread.to_string(),
@@ -122,7 +109,7 @@ impl Write for Checkout {
                 Step::FastForward { from } => Some(from),
                 _ => None,
             },
-            diffstat: survey.diffstat,
+            diffstat: scan.line_counts.into_iter().collect(),
             ahead_of_sandbox: commit != *sandbox.head,
             commit,
             found_on: found_on.map(|base| base.to_string()),
@@ -130,7 +117,7 @@ impl Write for Checkout {
             warning: sandbox.has_uncommitted.then(|| warning.to_owned()),
             thread_tell: sandbox.has_uncommitted.then(|| Tell::to_push(thread)),
             build_files: build_files.map(|path| report::legible(path)).collect(),
-            build_files_omitted: survey.build_files.len().saturating_sub(PATHS_IN_RESULT),
+            build_files_omitted: scan.build_files.len().saturating_sub(PATHS_IN_RESULT),
         })
     }
 }

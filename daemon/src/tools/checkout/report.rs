@@ -2,10 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::risk_scan::Risk;
 use super::sandbox::Tell;
-use super::worktree::{Plan, Source};
 use crate::backends::cloudroom::work::Diffstat;
+use crate::backends::git::risk_scan::Risk;
+use crate::backends::git::worktree::{Plan, Source};
 use crate::core::consent::Question;
 use crate::core::view::{self, Render, Tone, View};
 use crate::words;

@@ -2,11 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::git::Git;
-use super::{CheckoutCode, remote};
+use super::CheckoutCode;
 use crate::backends::cloudroom::names::{Branch, GithubRepo, ThreadId};
 use crate::backends::cloudroom::work::{self, Position, Work};
 use crate::backends::cloudroom::{CloudroomSession, Code};
+use crate::backends::git::{Git, GitCode, remote};
 use crate::checked_text;
 use crate::core::input::keep_if;
 use crate::core::{Error, Result};
@@ -70,7 +70,7 @@ impl<'a> Sandbox<'a> {
         let Self { thread, repo, branch, head, .. } = self;
         let Some(remote) = remote::find(git, repo).await else {
             let message = format!("No remote of this repository is {repo} on GitHub.");
-            return Err(self.suggest_clone(Error::new(CheckoutCode::WrongRepository, message)));
+            return Err(self.suggest_clone(Error::new(GitCode::WrongRepository, message)));
         };
         let pushed = remote::fetch(git, &remote, branch).await?;
         let (code, message) = match pushed {
@@ -113,7 +113,7 @@ impl<'a> Sandbox<'a> {
     }
 
     pub fn suggest_clone(&self, error: Error) -> Error {
-        match error.is(CheckoutCode::WrongRepository) {
+        match error.is(GitCode::WrongRepository) {
             true => error.guide(format!(
                 "Run `roomd checkout {}` in a clone, such as `gh repo clone {}` makes.",
                 self.thread, self.repo

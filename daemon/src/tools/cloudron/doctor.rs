@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+use super::format::listed;
 use crate::backends::cloudron::client::Client;
 use crate::backends::cloudron::settings::Config;
-use crate::backends::cloudron::text::listed;
 use crate::core::toolset::Check;
 use crate::core::{Caller, Error};
 

@@ -7,8 +7,8 @@ use roomd_proto::json;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::names::{Host, Id};
 use crate::backends::cloudron::client::Client;
-use crate::backends::cloudron::text::{Host, Id};
 use crate::core::view::{self, RESULT_BYTES, Render, View};
 use crate::core::{Call, Code, Error, Result};
 use crate::words;

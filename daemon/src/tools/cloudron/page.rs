@@ -5,7 +5,8 @@ use serde::ser::SerializeMap;
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Value, json};
 
-use crate::backends::cloudron::rows::{self, Rows};
+use super::format::left_out;
+use crate::backends::cloudron::rows::Rows;
 use crate::core::view::{self, RESULT_BYTES, Render, View};
 use crate::words;
 
@@ -84,7 +85,7 @@ impl<T: Row> Render for Page<T> {
         let more = |next| words!["For more, call again with offset ", view::number(next), "."];
         View::new()
             .line(view::count(self.total, T::NOUN))
-            .line_if(rows::left_out(self.unreadable))
+            .line_if(left_out(self.unreadable))
             .then(T::table(&self.rows))
             .line_if(self.next_offset.map(more))
     }

@@ -10,11 +10,12 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::apps::PARALLEL_READS;
+use super::format::{TextView, few, is_zero, joined, left_out, size, yes_no};
 use super::page::{Page, Paging, Row};
 use super::task::message_of;
 use crate::backends::cloudron::client::Client;
-use crate::backends::cloudron::rows::{self, Rows};
-use crate::backends::cloudron::text::{Text, few, joined, size, yes_no};
+use crate::backends::cloudron::rows::Rows;
+use crate::backends::cloudron::text::Text;
 use crate::core::view::{self, Line, Render, View};
 use crate::core::{Call, Result};
 use crate::words;
@@ -32,7 +33,7 @@ pub struct Status {
     apps: usize,
     apps_running: usize,
     /// Apps that are in neither count.
-    #[serde(skip_serializing_if = "rows::is_zero")]
+    #[serde(skip_serializing_if = "is_zero")]
     unreadable: usize,
     /// Those that are neither running nor stopped on purpose, each with its state.
     apps_needing_attention: Vec<Text>,
@@ -100,7 +101,7 @@ impl Render for Status {
             .field_if("Memory", self.memory_bytes.map(size))
             .field_if("Swap", self.swap_bytes.map(size))
             .field_if("Could not be read", joined(&self.unavailable))
-            .line_if(rows::left_out(self.unreadable))
+            .line_if(left_out(self.unreadable))
     }
 }
 

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
+use super::format::TextView;
 use super::write::On;
 use crate::backends::cloudron::client::{Client, Route};
 use crate::backends::cloudron::error::Failure;

@@ -4,8 +4,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::backends::cloudron::client::Client;
-use crate::backends::cloudron::text::{Name, lenient};
+use crate::backends::cloudron::text::lenient;
 use crate::core::{Error, Result};
+use crate::tools::cloudron::names::Name;
 
 /// everyone: all of this server's users. restricted: only users and groups
 #[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]

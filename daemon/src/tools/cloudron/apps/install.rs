@@ -13,11 +13,13 @@ use super::access::{Access, Choice};
 use super::environment::Environment;
 use crate::backends::cloudron::client::{Client, Route};
 use crate::backends::cloudron::error::Failure;
-use crate::backends::cloudron::text::{Host, Id, Name, Text, listed};
+use crate::backends::cloudron::text::Text;
 use crate::checked_text;
 use crate::core::journal::{Entry, RequestId};
 use crate::core::write::{Attempt, Reconciled, Recorded, Request};
 use crate::core::{Call, Error, Result, Write};
+use crate::tools::cloudron::format::listed;
+use crate::tools::cloudron::names::{Host, Id, Name};
 use crate::tools::cloudron::task::{self, Started, Task, WaitMs};
 use crate::tools::cloudron::write::On;
 

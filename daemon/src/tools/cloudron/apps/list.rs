@@ -7,9 +7,11 @@ use serde::{Deserialize, Serialize};
 
 use super::{App, Detail};
 use crate::backends::cloudron::client::Client;
-use crate::backends::cloudron::text::{Host, Text, few, joined, yes_no};
+use crate::backends::cloudron::text::Text;
 use crate::core::view::{self, Render, View};
 use crate::core::{Call, Result};
+use crate::tools::cloudron::format::{TextView, few, joined, yes_no};
+use crate::tools::cloudron::names::Host;
 use crate::tools::cloudron::page::{Listing, Paging, Row};
 use crate::tools::cloudron::task::message_of;
 use crate::words;

@@ -18,10 +18,11 @@ use super::task::{Polling, Started, State, Task};
 use crate::backends::cloudron::client::Client;
 use crate::backends::cloudron::error::Failure;
 use crate::backends::cloudron::rows::Rows;
-use crate::backends::cloudron::text::{Host, Text, lenient};
+use crate::backends::cloudron::text::{Text, lenient};
 use crate::core::locks::LockGuard;
 use crate::core::write::Attempt;
 use crate::core::{Code, Error, Result};
+use crate::tools::cloudron::names::Host;
 
 /// A wait for an app ends this long before the call does, so that it can still say why.
 const TIME_TO_ANSWER: Duration = Duration::from_secs(1);

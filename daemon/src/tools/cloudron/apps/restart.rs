@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::backends::cloudron::client::{Client, Route};
-use crate::backends::cloudron::text::Host;
 use crate::core::journal::{Entry, RequestId};
 use crate::core::write::{Attempt, Reconciled, Recorded, Request};
 use crate::core::{Call, Result, Write};
+use crate::tools::cloudron::names::Host;
 use crate::tools::cloudron::task::{self, Started, WaitMs};
 use crate::tools::cloudron::write::{On, untraceable};
 

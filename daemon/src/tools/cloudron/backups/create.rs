@@ -9,10 +9,12 @@ use serde_json::json;
 use crate::backends::cloudron::client::{Client, Route};
 use crate::backends::cloudron::error::Failure;
 use crate::backends::cloudron::rows::Rows;
-use crate::backends::cloudron::text::{Host, Name, Text, listed};
+use crate::backends::cloudron::text::Text;
 use crate::core::journal::{Entry, RequestId};
 use crate::core::write::{Attempt, Reconciled, Recorded, Request};
 use crate::core::{Call, Error, Result, Write};
+use crate::tools::cloudron::format::listed;
+use crate::tools::cloudron::names::{Host, Name};
 use crate::tools::cloudron::task::{self, Started, WaitMs};
 use crate::tools::cloudron::write::{On, untraceable};
 

@@ -12,10 +12,12 @@ use serde_json::Value;
 use super::page::{Page, Paging, Row};
 use super::task::{Patience, Task, WaitMs};
 use crate::backends::cloudron::client::Client;
-use crate::backends::cloudron::rows::{self, Rows};
-use crate::backends::cloudron::text::{Host, Id, Text, size};
+use crate::backends::cloudron::rows::Rows;
+use crate::backends::cloudron::text::Text;
 use crate::core::view::{Render, View};
 use crate::core::{Call, Error, Result};
+use crate::tools::cloudron::format::{TextView, is_zero, left_out, size};
+use crate::tools::cloudron::names::{Host, Id};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Backup {
@@ -77,7 +79,7 @@ pub enum Status {
     Newest {
         newest_backup: Option<Backup>,
         /// Backups that were passed over, of which one may be newer.
-        #[serde(skip_serializing_if = "rows::is_zero")]
+        #[serde(skip_serializing_if = "is_zero")]
         unreadable: usize,
     },
 }
@@ -125,7 +127,7 @@ impl Render for Status {
             Self::Newest { newest_backup, unreadable } => View::new()
                 .line("The newest backup:")
                 .then(Backup::table(newest_backup.as_slice()))
-                .line_if(rows::left_out(*unreadable)),
+                .line_if(left_out(*unreadable)),
         }
     }
 }

@@ -10,10 +10,10 @@ use super::provider::{self, CredentialName, Provider};
 use super::{Domain, PROVIDER_CHECK, Summary, Tls};
 use crate::backends::cloudron::client::{Client, Route};
 use crate::backends::cloudron::error::Failure;
-use crate::backends::cloudron::text::Host;
 use crate::core::journal::{Entry, RequestId};
 use crate::core::write::{Attempt, Reconciled, Recorded, Request};
 use crate::core::{Call, Error, Result, Write};
+use crate::tools::cloudron::names::Host;
 use crate::tools::cloudron::write::On;
 
 #[derive(Serialize, Deserialize, JsonSchema)]

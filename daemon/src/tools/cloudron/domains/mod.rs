@@ -15,9 +15,11 @@ use serde_json::{Map, Value, json};
 use super::page::{Listing, Paging, Row};
 use crate::backends::cloudron::client::Client;
 use crate::backends::cloudron::rows::Rows;
-use crate::backends::cloudron::text::{Host, Text, yes_no};
+use crate::backends::cloudron::text::Text;
 use crate::core::view::{Render, View};
 use crate::core::{Call, Result};
+use crate::tools::cloudron::format::{TextView, yes_no};
+use crate::tools::cloudron::names::Host;
 
 /// Cloudron checks a credential with the provider before it answers, for as long as that takes.
 const PROVIDER_CHECK: Duration = Duration::from_mins(2);

@@ -3,10 +3,10 @@
 use serde_json::{Map, Value};
 
 use crate::backends::cloudron::settings::{Config, DNS_PREFIX, DnsCredential};
-use crate::backends::cloudron::text::listed;
 use crate::checked_text;
 use crate::core::input::keep_if;
 use crate::core::{Error, Result};
+use crate::tools::cloudron::format::listed;
 
 checked_text!(Provider, |text| {
     let name = text.trim().to_ascii_lowercase();

@@ -11,13 +11,15 @@ use serde_json::json;
 use super::Role;
 use crate::backends::cloudron::client::{Client, Route};
 use crate::backends::cloudron::error::Failure;
-use crate::backends::cloudron::text::{Host, Name, Text};
+use crate::backends::cloudron::text::Text;
 use crate::checked_text;
 use crate::core::input::keep_if;
 use crate::core::journal::{Entry, RequestId};
 use crate::core::view::{self, Render, View};
 use crate::core::write::{Attempt, Reconciled, Recorded, Request};
 use crate::core::{Call, Result, Write};
+use crate::tools::cloudron::format::TextView;
+use crate::tools::cloudron::names::{Host, Name};
 use crate::tools::cloudron::write::{Created, On, resumes, shortfall};
 
 #[derive(Serialize, Deserialize, JsonSchema)]

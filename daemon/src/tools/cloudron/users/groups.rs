@@ -10,11 +10,13 @@ use serde_json::json;
 use crate::backends::cloudron::client::{Client, Route};
 use crate::backends::cloudron::error::Failure;
 use crate::backends::cloudron::rows::Rows;
-use crate::backends::cloudron::text::{Name, Text};
+use crate::backends::cloudron::text::Text;
 use crate::core::journal::{Entry, RequestId};
 use crate::core::view::{self, Render, View};
 use crate::core::write::{Attempt, Reconciled, Recorded, Request};
 use crate::core::{Call, Result, Write};
+use crate::tools::cloudron::format::TextView;
+use crate::tools::cloudron::names::Name;
 use crate::tools::cloudron::page::{Page, Paging, Row};
 use crate::tools::cloudron::write::{Created, On, resumes, shortfall};
 

@@ -13,11 +13,13 @@ use super::page::{Page, Paging, Row};
 use crate::backends::cloudron::client::Client;
 use crate::backends::cloudron::error::Failure;
 use crate::backends::cloudron::rows::Rows;
-use crate::backends::cloudron::text::{Name, Text};
+use crate::backends::cloudron::text::Text;
 use crate::core::consent::Question;
 use crate::core::view::{self, View};
 use crate::core::write::Attempt;
 use crate::core::{Call, Result};
+use crate::tools::cloudron::format::TextView;
+use crate::tools::cloudron::names::Name;
 use crate::words;
 
 #[derive(Deserialize)]

@@ -9,11 +9,13 @@ use serde_json::json;
 
 use super::{Role, User, find};
 use crate::backends::cloudron::client::{Client, Route};
-use crate::backends::cloudron::text::{Name, Text};
+use crate::backends::cloudron::text::Text;
 use crate::core::journal::{Entry, RequestId};
 use crate::core::view::{Render, View};
 use crate::core::write::{Attempt, Reconciled, Recorded, Request};
 use crate::core::{Call, Result, Write};
+use crate::tools::cloudron::format::TextView;
+use crate::tools::cloudron::names::Name;
 use crate::tools::cloudron::write::On;
 
 #[derive(Serialize, Deserialize, JsonSchema)]

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use url::Url;
 
-use super::git::{self, Config, Git};
+use super::command::{self, Config, Git};
 use crate::core::Result;
 
 const GITHUB_HOSTS: [&str; 3] = ["github.com", "www.github.com", "ssh.github.com"];
@@ -58,7 +58,7 @@ pub async fn fetch(git: &Git, remote: &str, branch: &str) -> Result<Option<Strin
     } else if output.stderr.contains("couldn't find remote ref") {
         Ok(None)
     } else {
-        Err(git::failure(&output))
+        Err(command::failure(&output))
     }
 }
 

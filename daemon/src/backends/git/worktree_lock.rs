@@ -7,17 +7,16 @@ use std::fs::{File, TryLockError};
 use std::path::Path;
 use std::time::Duration;
 
-use super::git::TIMEOUT;
 use crate::core::child::Program;
 
 const LOOK_EVERY: Duration = Duration::from_millis(20);
 
 /// Empty where there is nothing to lock, or the file system has no locks.
 #[derive(Default)]
-pub struct Claim(Option<File>);
+pub struct WorktreeLock(Option<File>);
 
-impl Claim {
-    pub async fn on(worktree: &Path) -> Self {
+impl WorktreeLock {
+    pub async fn acquire(worktree: &Path, timeout: Duration) -> Self {
         let Ok(file) = tokio::fs::File::open(worktree.join(".git")).await else {
             return Self(None);
         };
@@ -27,11 +26,11 @@ impl Claim {
                 tokio::time::sleep(LOOK_EVERY).await;
             }
         };
-        let _ = tokio::time::timeout(TIMEOUT, lock).await;
+        let _ = tokio::time::timeout(timeout, lock).await;
         Self(Some(file))
     }
 
-    pub fn lend(&self, git: Program) -> Program {
+    pub fn pass_to(&self, git: Program) -> Program {
         match self.0.as_ref().and_then(|file| file.try_clone().ok()) {
             Some(file) => git.input_file(file),
             None => git,

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use regex::Regex;
 
-use super::CheckoutCode;
-use super::claim::Claim;
+use super::GitCode;
+use super::worktree_lock::WorktreeLock;
 use crate::core::child::{Output, Program};
 use crate::core::{Caller, Error, Result};
 
@@ -55,7 +55,7 @@ pub struct Git {
     /// Which tree git works on, if not the one around `directory`.
     location: Vec<OsString>,
     overrides: Vec<String>,
-    claim: Claim,
+    lock: WorktreeLock,
 }
 
 /// The person's configuration, in order of rising precedence.
@@ -83,14 +83,14 @@ impl Git {
         let location = location.chain(["--git-dir=.git", "--work-tree=."].map(OsStr::new));
         let location = location.map(OsStr::to_owned).collect();
         let mut git = Self::new(self.environment.clone(), &self.directory, location);
-        git.claim = Claim::on(worktree).await;
+        git.lock = WorktreeLock::acquire(worktree, TIMEOUT).await;
         git.read_config().await.map(|()| git)
     }
 
     fn new(environment: Vec<(String, String)>, directory: &Path, location: Vec<OsString>) -> Self {
         let (config, directory) = (Config::default(), directory.to_owned());
-        let (overrides, claim) = (config.overrides(), Claim::default());
-        Self { config, environment, directory, location, overrides, claim }
+        let (overrides, lock) = (config.overrides(), WorktreeLock::default());
+        Self { config, environment, directory, location, overrides, lock }
     }
 
     /// Has to come before any command that changes something.
@@ -128,10 +128,10 @@ impl Git {
         let git = self.program("git").args(&self.location).args(&self.overrides).args(args);
         let git = git.env(EMPTY, "").env(FALSE, "false").env("GIT_TERMINAL_PROMPT", "0");
         // A `status` that is killed would leave the index locked.
-        let git = self.claim.lend(git).env("GIT_OPTIONAL_LOCKS", "0");
+        let git = self.lock.pass_to(git).env("GIT_OPTIONAL_LOCKS", "0");
         // Some of its messages are read, so they must not be translated.
         let running = git.env("LC_ALL", "C").output_limit(OUTPUT_BYTES).run(TIMEOUT);
-        running.await.map_err(|why| Error::new(CheckoutCode::GitFailed, format!("git {why}")))
+        running.await.map_err(|why| Error::new(GitCode::GitFailed, format!("git {why}")))
     }
 
     pub fn program(&self, name: &str) -> Program {
@@ -199,7 +199,7 @@ pub fn failure(output: &Output) -> Error {
         LazyLock::new(|| Regex::new(r"://[^/\s]*@").expect("the pattern is valid"));
     let said = CREDENTIALS.replace_all(output.stderr.trim(), "://");
     let said = &said[..said.floor_char_boundary(1000)];
-    Error::new(CheckoutCode::GitFailed, format!("git failed ({}): {said}", output.status))
+    Error::new(GitCode::GitFailed, format!("git failed ({}): {said}", output.status))
 }
 
 /// A relative entry would find programs in the branch's own tree.

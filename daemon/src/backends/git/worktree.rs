@@ -7,9 +7,9 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::claim::Claim;
-use super::git::{self, Git};
-use super::{CheckoutCode, risky_paths};
+use super::command::{self, Git};
+use super::worktree_lock::WorktreeLock;
+use super::{GitCode, risky_paths};
 use crate::core::{Caller, Error, Result};
 
 const OWNER_VARIABLE: &str = "roomd-thread";
@@ -70,9 +70,9 @@ impl Repository {
                 Ok(Self { git, root: root.into(), common: common.into() })
             }
             _ => {
-                let (directory, why) = (caller.directory.display(), git::failure(&output));
+                let (directory, why) = (caller.directory.display(), command::failure(&output));
                 let message = format!("{directory} is in no git working tree: {why}");
-                Err(Error::new(CheckoutCode::WrongRepository, message))
+                Err(Error::new(GitCode::WrongRepository, message))
             }
         }
     }
@@ -195,7 +195,7 @@ impl Repository {
         }
         let message =
             format!("No branch name is free: {by_commit} is taken too. Nothing was made.");
-        Err(Error::new(CheckoutCode::PathTaken, message))
+        Err(Error::new(GitCode::PathTaken, message))
     }
 
     /// A local `origin/main` would win over the remote's whenever the person typed that name, and
@@ -257,11 +257,11 @@ impl Repository {
             inside.run(["read-tree", "--reset", to]).await?;
             inside.run(["read-tree", "--reset", "-u", to, from]).await?;
         }
-        Err(git::failure(&output))
+        Err(command::failure(&output))
     }
 
     async fn remove(&self, path: &Path) -> Result<()> {
-        let _claim = Claim::on(path).await;
+        let _lock = WorktreeLock::acquire(path, command::TIMEOUT).await;
         self.git.run(worktree_args(&["remove", "--force", "--force"], path)).await.map(drop)
     }
 
@@ -304,12 +304,11 @@ async fn exists(path: &Path) -> bool {
 
 fn in_the_way(path: &Path, why: &str) -> Error {
     let path = path.to_string_lossy();
-    Error::new(CheckoutCode::PathTaken, format!("{path} {why}. Nothing was made."))
-        .with("path", path)
+    Error::new(GitCode::PathTaken, format!("{path} {why}. Nothing was made.")).with("path", path)
 }
 
 fn changed(path: &Path, why: &str) -> Error {
     let path = path.to_string_lossy();
     let message = format!("The worktree {path} {why}, so it was left as it is.");
-    Error::new(CheckoutCode::WorktreeChanged, message).with("path", path)
+    Error::new(GitCode::WorktreeChanged, message).with("path", path)
 }

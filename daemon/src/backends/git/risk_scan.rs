@@ -5,9 +5,8 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::git::Git;
+use super::command::Git;
 use super::risky_paths::{self, Kind};
-use crate::backends::cloudroom::work::Diffstat;
 use crate::core::Result;
 
 const SYMLINK: &str = "120000";
@@ -20,7 +19,8 @@ pub struct RiskScan {
     /// By kind, then by path.
     pub risks: Vec<Risk>,
     pub build_files: Vec<String>,
-    pub diffstat: Diffstat,
+    /// The lines added to and deleted from each changed file.
+    pub line_counts: Vec<(u64, u64)>,
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -41,8 +41,8 @@ struct Link {
 pub async fn of(git: &Git, root: &Path, commit: &str) -> Result<RiskScan> {
     let (bases, links) = tokio::try_join!(bases(git, commit), links(git, commit))?;
     let Bases { fork, head } = bases;
-    let (mut changes, diffstat) =
-        tokio::try_join!(diff(git, &fork, commit), diffstat(git, &fork, commit))?;
+    let (mut changes, line_counts) =
+        tokio::try_join!(diff(git, &fork, commit), line_counts(git, &fork, commit))?;
     let build_files =
         changes.keys().filter(|path| risky_paths::is_build_file(path)).cloned().collect();
     // The branch may still carry a bad file that the person's own commits have since put right.
@@ -78,7 +78,7 @@ pub async fn of(git: &Git, root: &Path, commit: &str) -> Result<RiskScan> {
         risks.extend(kind.map(|kind| Risk { kind, path }));
     }
     risks.sort();
-    Ok(RiskScan { risks, build_files, diffstat })
+    Ok(RiskScan { risks, build_files, line_counts })
 }
 
 struct Bases {
@@ -131,7 +131,7 @@ async fn diff(git: &Git, from: &str, to: &str) -> Result<Changes> {
 }
 
 /// Reads records of the form `<added>\t<deleted>\t<path>\0`. A binary file's counts are `-`.
-async fn diffstat(git: &Git, from: &str, to: &str) -> Result<Diffstat> {
+async fn line_counts(git: &Git, from: &str, to: &str) -> Result<Vec<(u64, u64)>> {
     let listing = diff_tree(git, "--numstat", from, to).await?;
     let counts = |record: &str| {
         let mut numbers = record.split('\t').map(|number| number.parse().unwrap_or(0));
