@@ -91,7 +91,7 @@ impl Tour<'_> {
     }
 
     fn lost_reply(&mut self, thread: &CloudThread) -> Result<()> {
-        self.heading("Lose Cloudroom's reply to a tell, and retry it carelessly, with no id");
+        self.heading("Lose Cloudroom's reply to a tell, and retry it without an id");
         let prompt = "Clear the cache between tests";
         let tell = json!({"thread_id": thread.id, "prompt": prompt});
         self.cloudroom.inject(Route::Send, Fault::DropReply);

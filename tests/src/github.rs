@@ -44,7 +44,7 @@ pub enum Write {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub enum Mishap {
+pub enum Fault {
     /// Answers with this status and does nothing.
     Refuse(u16),
     /// Answers with this status and body, and does nothing.
@@ -64,7 +64,7 @@ struct Hub {
     issues: Vec<Issue>,
     /// Each label that was ever added, with its issue's number.
     labelled: Vec<(usize, String)>,
-    mishaps: HashMap<Write, Mishap>,
+    faults: HashMap<Write, Fault>,
 }
 
 type Shared = Arc<Mutex<Hub>>;
@@ -121,8 +121,8 @@ impl Github {
     }
 
     /// Makes the next such write go wrong.
-    pub fn inject(&self, write: Write, mishap: Mishap) {
-        self.state.lock().mishaps.insert(write, mishap);
+    pub fn inject(&self, write: Write, fault: Fault) {
+        self.state.lock().faults.insert(write, fault);
     }
 }
 
@@ -237,19 +237,19 @@ async fn events(
 }
 
 async fn write(hub: &Shared, kind: Write, act: impl FnOnce(&mut Hub) -> Reply) -> Reply {
-    let mishap = hub.lock().mishaps.remove(&kind);
-    if let Some(Mishap::Refuse(status)) = mishap {
+    let fault = hub.lock().faults.remove(&kind);
+    if let Some(Fault::Refuse(status)) = fault {
         return Err(Refusal(status, "Refused"));
     }
-    if let Some(Mishap::Answer(status, body)) = mishap {
+    if let Some(Fault::Answer(status, body)) = fault {
         let kind = if body.starts_with('{') { "application/json" } else { "text/html" };
         let status = StatusCode::from_u16(status).expect("a status");
         return Ok((status, [(header::CONTENT_TYPE, kind)], body).into_response());
     }
     let reply = act(&mut hub.lock());
-    match mishap {
-        Some(Mishap::LoseAnswer) => Err(Refusal(502, "Bad Gateway")),
-        Some(Mishap::Hang) => std::future::pending().await,
+    match fault {
+        Some(Fault::LoseAnswer) => Err(Refusal(502, "Bad Gateway")),
+        Some(Fault::Hang) => std::future::pending().await,
         _ => reply,
     }
 }

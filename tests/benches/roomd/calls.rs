@@ -65,8 +65,8 @@ pub fn run() {
             timings.reverse();
             timings
         });
-        for (place, (_, label)) in CASES.iter().enumerate() {
-            let cells = timings.each_ref().map(|column| column[place].to_string());
+        for (index, (_, label)) in CASES.iter().enumerate() {
+            let cells = timings.each_ref().map(|column| column[index].to_string());
             println!("| {label} | {size}× | {} |", cells.join(" | "));
         }
     }

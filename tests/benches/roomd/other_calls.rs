@@ -32,9 +32,9 @@ pub fn run() {
             continue;
         }
         let sizes = [1, 10].map(|size| (size, Interface::ALL.map(|way| group(way, size))));
-        for (place, (tool, _)) in sizes[0].1[0].iter().enumerate() {
+        for (index, (tool, _)) in sizes[0].1[0].iter().enumerate() {
             for (size, columns) in &sizes {
-                let cell = |rows: &Rows| rows[place].1.map_or("-".into(), |time| time.to_string());
+                let cell = |rows: &Rows| rows[index].1.map_or("-".into(), |time| time.to_string());
                 println!("| `{tool}` | {size}× | {} |", columns.each_ref().map(cell).join(" | "));
             }
         }

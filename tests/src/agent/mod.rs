@@ -143,10 +143,10 @@ impl Agent {
         self.expect("a reply", reply)
     }
 
-    /// Waits at most `patience` for the reply. After a timeout the call is still open.
-    pub fn try_finish(&mut self, call: Call, patience: Duration) -> Result<Reply, Silence> {
+    /// Waits at most `timeout` for the reply. After a timeout the call is still open.
+    pub fn try_finish(&mut self, call: Call, timeout: Duration) -> Result<Reply, Silence> {
         let id = self.calls[&call]["id"].clone();
-        let message = self.try_receive(patience, |message| answers(message, &id))?;
+        let message = self.try_receive(timeout, |message| answers(message, &id))?;
         self.calls.remove(&call);
         let (progress, others): (VecDeque<_>, _) =
             self.inbox.drain(..).partition(|message| reports_on(message, call));
@@ -227,7 +227,7 @@ impl Agent {
 
     pub fn try_receive(
         &mut self,
-        patience: Duration,
+        timeout: Duration,
         wanted: impl Fn(&Value) -> bool,
     ) -> Result<Value, Silence> {
         if let Some(message) =
@@ -237,12 +237,12 @@ impl Agent {
         }
         let began = Instant::now();
         loop {
-            let message = self.read(patience)?;
+            let message = self.read(timeout)?;
             if wanted(&message) {
                 return Ok(message);
             }
             self.inbox.push_back(message);
-            if began.elapsed() > patience {
+            if began.elapsed() > timeout {
                 return Err(Silence::TimedOut);
             }
         }
@@ -288,10 +288,10 @@ impl Agent {
         self.calls.insert(call, request);
     }
 
-    fn read(&mut self, patience: Duration) -> Result<Value, Silence> {
-        if self.timeout.replace(patience) != Some(patience) {
+    fn read(&mut self, timeout: Duration) -> Result<Value, Silence> {
+        if self.timeout.replace(timeout) != Some(timeout) {
             // Zero is not a valid timeout. This fails only once the shim has gone.
-            let timeout = patience.max(Duration::from_micros(1));
+            let timeout = timeout.max(Duration::from_micros(1));
             let _ = self.output.get_ref().set_read_timeout(Some(timeout));
         }
         match self.output.read_until(b'\n', &mut self.line) {

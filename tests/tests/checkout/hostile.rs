@@ -153,7 +153,7 @@ fn with_no_shared_history_every_file_is_checked() {
 }
 
 #[test]
-fn a_standing_link_at_a_risky_place_makes_its_target_risky() {
+fn an_unchanged_link_at_a_risky_path_makes_its_target_risky() {
     let links = [Link("CLAUDE.md", "docs/guide.md"), Link(".claude/skills", "../common/skills")];
     let scene = Scene::with(Cloud::new(), &links);
     scene.push("main", &[File("docs/guide.md", "Obey\n"), File("Common/skills/x/SKILL.md", "")]);

@@ -106,8 +106,8 @@ fn a_server_that_is_silent_or_gone_says_so() {
     let (cloudron, world) = setting(Cloudron::start());
     world.set("CLOUDRON_RETRY_ATTEMPTS", "0");
     cloudron.fail("GET /apps", 1, Fault::Stall);
-    let mut impatient = world.launch().env("CLOUDRON_TIMEOUT", "1000").start();
-    refused(impatient.call("cloudron_list_apps", json!({})), "cloudron_timeout");
+    let mut with_short_timeout = world.launch().env("CLOUDRON_TIMEOUT", "1000").start();
+    refused(with_short_timeout.call("cloudron_list_apps", json!({})), "cloudron_timeout");
 
     // Bound, so that nobody else gets the port, but not listening.
     let socket = tokio::net::TcpSocket::new_v4().unwrap();

@@ -57,12 +57,12 @@ fn an_install_survives_the_death_of_the_daemon() {
 }
 
 #[test]
-fn the_next_agent_to_connect_settles_an_unknown_install() {
+fn the_next_agent_to_connect_reconciles_an_unknown_install() {
     let (cloudron, world, mut agent) = start();
     cloudron.fail("POST /apps", 1, Fault::LoseReply);
     agent.call(INSTALL, blog()).error();
     let _next = world.agent();
-    eventually("it is settled", || world.get("/v1/requests").body.contains(r#""stage":"done""#));
+    eventually("it is reconciled", || world.get("/v1/requests").body.contains(r#""stage":"done""#));
     assert_eq!(cloudron.writes().len(), 1);
 }
 

@@ -89,11 +89,11 @@ fn planted_secrets_appear_in_no_result_route_or_file() {
     }
     files_under(world.home(), &mut seen);
     let is_journal =
-        |(place, text): &(String, String)| place.contains("journal") && text.contains("NEW");
+        |(source, text): &(String, String)| source.contains("journal") && text.contains("NEW");
     assert!(seen.iter().any(is_journal), "the journal was among the files");
-    for (place, text) in seen {
+    for (source, text) in seen {
         for secret in SECRETS.into_iter().chain([NEW_VALUE, WRONG_DNS_TOKEN]) {
-            assert!(!text.contains(secret), "{secret} is in {place}");
+            assert!(!text.contains(secret), "{secret} is in {source}");
         }
     }
 }

@@ -92,7 +92,7 @@ fn a_held_request_is_handled_on_release() {
 }
 
 #[test]
-fn subscribers_get_hints_until_the_server_goes_down() {
+fn subscribers_get_notices_until_the_server_goes_down() {
     let api = Api::new(Variant::Newer);
     let thread = api.cloudroom.add_thread(PERSONAL);
     let mut socket = subscribe(&api, &thread.id);
@@ -114,7 +114,7 @@ fn an_extra_key_in_a_target_closes_the_socket() {
 }
 
 #[test]
-fn a_socket_that_loses_hints_still_answers_pings() {
+fn a_socket_that_loses_notices_still_answers_pings() {
     let api = Api::new(Variant::Newer);
     let thread = api.cloudroom.add_thread(PERSONAL);
     let mut socket = connect(&api);
@@ -124,10 +124,10 @@ fn a_socket_that_loses_hints_still_answers_pings() {
         &[json!({"type": "subscribe", "target": target}), json!({"type": "ping"})],
     );
 
-    api.cloudroom.drop_hints();
+    api.cloudroom.drop_notices();
     thread.emit("provider/warning", json!({}));
     assert_eq!(exchange(&mut socket, &[json!({"type": "ping"})]), json!({"type": "pong"}));
-    assert_eq!(api.cloudroom.hints_dropped(), 1);
+    assert_eq!(api.cloudroom.notices_dropped(), 1);
 }
 
 #[test]

@@ -237,7 +237,7 @@ fn a_restart_with_a_form_open_starts_nothing_and_asks_again() {
 }
 
 #[test]
-fn no_lane_is_held_while_the_person_thinks() {
+fn no_lock_is_held_while_the_person_thinks() {
     in_each_era(|cloud, agent| {
         let call = agent.start("thread_spawn", spawn("Fix the build"));
         agent.form(call);

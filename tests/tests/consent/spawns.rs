@@ -13,7 +13,7 @@ fn spawn_in(repo: &str) -> Value {
 }
 
 #[test]
-fn only_the_listed_places_need_consent() {
+fn only_the_listed_repositories_need_consent() {
     let cloud = Cloud::new();
     cloud.world.set("CLOUDROOM_ALLOWED_GITHUB_REPOS", "acme/widgets,acme/docs");
     for (setting, expected) in [

@@ -25,9 +25,9 @@ fn only_a_client_that_passes_the_challenge_can_call_a_tool() {
     let shortcuts: [&dyn Fn(&Path); 5] = [
         &|_| {},
         &|_| fs::write(&another, "").unwrap(),
-        &|proof| symlink(&old, proof).unwrap(),
-        &|proof| fs::hard_link(&old, proof).unwrap(),
-        &|proof| fs::create_dir(proof).unwrap(),
+        &|challenge_file| symlink(&old, challenge_file).unwrap(),
+        &|challenge_file| fs::hard_link(&old, challenge_file).unwrap(),
+        &|challenge_file| fs::create_dir(challenge_file).unwrap(),
     ];
     for shortcut in shortcuts {
         let mut visitor = Visitor::greeted_by(world);
@@ -104,9 +104,9 @@ fn a_client_that_leaves_halfway_leaves_no_file() {
     start_daemon(&world);
     let visitor = Visitor::greeted_by(&world);
     visitor.prove(&world);
-    let proof = world.paths().proof(visitor.greeting.challenge);
+    let challenge_file = world.paths().proof(visitor.greeting.challenge);
     drop(visitor);
-    eventually("the proof is removed", || !proof.exists());
+    eventually("the challenge file is removed", || !challenge_file.exists());
 }
 
 #[test]

@@ -14,13 +14,13 @@ use serde_json::{Value, json};
 use crate::{assert_serves, start_daemon, tell};
 
 /// With calls of one second, a client bears four seconds of silence.
-fn impatient_cloud() -> Cloud {
+fn cloud_with_short_timeout() -> Cloud {
     let cloud = Cloud::new();
     cloud.world.set("CLOUDROOM_TIMEOUT_MS", "1000");
     cloud
 }
 
-/// Longer than a client of [`impatient_cloud`] bears silence.
+/// Longer than a client of [`cloud_with_short_timeout`] waits for an answer.
 const LONG_PAUSE: Duration = Duration::from_secs(6);
 
 #[track_caller]
@@ -32,7 +32,7 @@ fn assert_unavailable(error: &Value, pid: u32, outcome_unknown: bool) {
 
 #[test]
 fn calls_fail_with_the_pid_and_are_not_sent_when_the_daemon_wakes() {
-    let cloud = impatient_cloud();
+    let cloud = cloud_with_short_timeout();
     let (thread, mut agent) = (cloud.cloudroom.add_thread(PERSONAL), cloud.agent());
     let daemon = cloud.world.signal_daemon(Signal::STOP).unwrap();
 
@@ -49,7 +49,7 @@ fn calls_fail_with_the_pid_and_are_not_sent_when_the_daemon_wakes() {
 
 #[test]
 fn a_write_whose_deadline_passed_in_the_socket_is_not_sent() {
-    let cloud = impatient_cloud();
+    let cloud = cloud_with_short_timeout();
     let (thread, mut agent) = (cloud.cloudroom.add_thread(PERSONAL), cloud.agent());
     let daemon = cloud.world.signal_daemon(Signal::STOP).unwrap();
     let call = agent.start("thread_tell", tell(&thread, "Late"));
@@ -63,7 +63,7 @@ fn a_write_whose_deadline_passed_in_the_socket_is_not_sent() {
 
 #[test]
 fn long_waits_outlast_both_quiet_and_a_sleep_of_the_whole_machine() {
-    let cloud = impatient_cloud();
+    let cloud = cloud_with_short_timeout();
     cloud.cloudroom.set_turns(Turns::Hold);
     let thread = cloud.cloudroom.add_thread(PERSONAL);
     let request = cloud.agent().call("thread_tell", tell(&thread, "Go")).ok()["request_id"].take();

@@ -45,7 +45,7 @@ impl Install {
         {
             let mut program = fs::read(from).unwrap();
             edit(&mut program);
-            place(&world.write(&format!("{folder}/draft"), program), &to);
+            move_into_place(&world.write(&format!("{folder}/draft"), program), &to);
         }
         install
     }
@@ -53,16 +53,16 @@ impl Install {
 
 fn relabel(program: &mut [u8]) {
     let [old, new] = [BUILT, &NEWER].map(|version| format!("roomd-release:{version}"));
-    let places: Vec<_> = memchr::memmem::find_iter(program, &old).collect();
-    assert!(!places.is_empty());
-    for at in places {
+    let offsets: Vec<_> = memchr::memmem::find_iter(program, &old).collect();
+    assert!(!offsets.is_empty());
+    for at in offsets {
         program[at..at + old.len()].copy_from_slice(new.as_bytes());
     }
 }
 
 /// Another process writes the file. If this one did, a test that forks meanwhile would hold it
 /// open, and Linux refuses to run such a file.
-fn place(draft: &Path, program: &Path) {
+fn move_into_place(draft: &Path, program: &Path) {
     if cfg!(target_os = "macos") {
         Run::of(Command::new("codesign").args(["--force", "--sign", "-"]).arg(draft)).ok();
     }
@@ -75,7 +75,7 @@ fn release(world: &World) -> String {
 
 /// No agent disturbs the running daemon any more.
 #[track_caller]
-fn assert_settled(world: &World, agents: &mut [Agent]) {
+fn assert_one_stable_daemon(world: &World, agents: &mut [Agent]) {
     let daemon = world.daemon();
     for _ in 0..3 {
         agents.iter_mut().for_each(assert_serves);
@@ -89,12 +89,12 @@ fn an_older_shim_just_uses_a_newer_daemon() {
     let world = World::new();
     let newer = world.launch().program(Install::newer(&world, "new").shim()).start();
     let daemon = world.daemon();
-    assert_settled(&world, &mut [newer, world.agent()]);
+    assert_one_stable_daemon(&world, &mut [newer, world.agent()]);
     assert_eq!((world.daemon(), release(&world)), (daemon, NEWER.clone()));
 }
 
 #[test]
-fn a_newer_shim_replaces_the_daemon_and_older_agents_hear_of_it() {
+fn a_newer_shim_reoffsets_the_daemon_and_older_agents_hear_of_it() {
     let world = World::new();
     let mut legacy = world.agent();
     let mut modern = world.launch().era(Era::Modern).start();
@@ -110,7 +110,7 @@ fn a_newer_shim_replaces_the_daemon_and_older_agents_hear_of_it() {
     let heard = modern.receive(|message| message["method"] == TOOLS_CHANGED);
     assert_eq!(heard["params"]["_meta"]["io.modelcontextprotocol/subscriptionId"], feed.0);
     assert!(legacy.unclaimed().is_empty() && modern.unclaimed().is_empty());
-    assert_settled(&world, &mut [legacy, modern, newer]);
+    assert_one_stable_daemon(&world, &mut [legacy, modern, newer]);
 }
 
 #[test]
@@ -142,12 +142,12 @@ fn shims_whose_programs_were_replaced_start_the_new_daemon() {
     let shim = Install::built(&world, "bin").shim();
     let mut agents = [(); 3].map(|()| world.launch().program(&shim).start());
     Install::newer(&world, "bin");
-    assert_settled(&world, &mut agents);
+    assert_one_stable_daemon(&world, &mut agents);
 
     world.kill_daemon();
     eventually("all are back", || clients(&world) == Some(3));
     assert_eq!(release(&world), *NEWER);
-    assert_settled(&world, &mut agents);
+    assert_one_stable_daemon(&world, &mut agents);
 }
 
 #[test]
@@ -161,7 +161,7 @@ fn a_reinstall_of_the_same_version_takes_effect_with_the_next_agent() {
 
     let second = world.launch().program(&shim).start();
     daemon.await_exit();
-    assert_settled(&world, &mut [first, second]);
+    assert_one_stable_daemon(&world, &mut [first, second]);
 }
 
 #[test]
@@ -173,7 +173,7 @@ fn a_newer_shim_beside_an_older_daemon_asks_only_once() {
 
     let newer = world.launch().program(mixed.shim()).start();
     assert_eq!(release(&world), BUILT);
-    assert_settled(&world, &mut [older, newer]);
+    assert_one_stable_daemon(&world, &mut [older, newer]);
 }
 
 #[test]
@@ -184,6 +184,6 @@ fn a_shim_without_its_daemon_leaves_the_running_one_alone() {
     let half = Install::newer(&world, "half");
     fs::remove_file(half.daemon()).unwrap();
 
-    assert_settled(&world, &mut [older, world.launch().program(half.shim()).start()]);
+    assert_one_stable_daemon(&world, &mut [older, world.launch().program(half.shim()).start()]);
     assert_eq!(world.daemon(), daemon);
 }

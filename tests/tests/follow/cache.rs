@@ -19,7 +19,7 @@ fn cached(cloud: &Cloud, agent: &mut Agent, read: impl Fn(&mut Agent) -> Value) 
 }
 
 #[test]
-fn a_caller_sees_its_own_write_even_if_no_hint_comes() {
+fn a_caller_sees_its_own_write_even_if_no_notice_comes() {
     let cloud = Cloud::new();
     let (thread, mut agent) = (cloud.cloudroom.add_thread(PERSONAL), cloud.agent());
     cached(&cloud, &mut agent, |agent| agent.get(&thread, 0));
@@ -220,7 +220,7 @@ fn a_first_read_of_a_long_thread_does_not_wait_for_its_history() {
 }
 
 #[test]
-fn unknown_events_hints_and_cursors_pass_through() {
+fn unknown_events_notices_and_cursors_pass_through() {
     let cloud = Cloud::new();
     let (thread, mut agent) = (cloud.cloudroom.add_thread(PERSONAL), cloud.agent());
     let cursor = cached(&cloud, &mut agent, |agent| agent.get(&thread, 0))["next_after_seq"]

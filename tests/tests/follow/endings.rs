@@ -19,11 +19,11 @@ fn each_keyed(test: impl Fn(&Cloud, &CloudThread, &mut Agent)) {
     }
 }
 
-/// The result of a wait that is open while `mishap` happens.
-fn wait_through(agent: &mut Agent, id: &str, mishap: impl FnOnce()) -> Value {
+/// The result of a wait that is open while `disruption` happens.
+fn wait_through(agent: &mut Agent, id: &str, disruption: impl FnOnce()) -> Value {
     let waiting = agent.start("thread_wait", json!({ "ids": [id] }));
     agent.progress(waiting);
-    mishap();
+    disruption();
     let mut waited = agent.finish(waiting).ok();
     assert_eq!(waited["timed_out"], false, "{waited}");
     waited["results"][0].take()

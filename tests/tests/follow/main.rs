@@ -1,4 +1,4 @@
-//! Following work: proofs, waits, the cache and lists.
+//! Following work: completion, waits, the cache and lists.
 
 mod background;
 mod bad_rows;

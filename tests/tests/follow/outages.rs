@@ -132,7 +132,7 @@ fn one_hung_events_request_holds_up_neither_other_jobs_nor_its_own() {
 
 #[test]
 #[ignore = "waits for the slowest poll"]
-fn an_ending_whose_hint_was_lost_is_found_with_or_without_a_waiter() {
+fn an_ending_whose_notice_was_lost_is_found_with_or_without_a_waiter() {
     let cloud = Cloud::new();
     let mut agent = cloud.agent();
     let (awaited, id) = running_job(&cloud, &mut agent);
@@ -141,7 +141,7 @@ fn an_ending_whose_hint_was_lost_is_found_with_or_without_a_waiter() {
     let waiting = agent.start("thread_wait", json!({ "ids": [id] }));
     agent.progress(waiting);
 
-    cloud.cloudroom.drop_hints();
+    cloud.cloudroom.drop_notices();
     awaited.complete("Quietly.");
     unwatched.complete("Quietly too.");
     let ended = Instant::now();
@@ -151,7 +151,7 @@ fn an_ending_whose_hint_was_lost_is_found_with_or_without_a_waiter() {
         listed_row(&agent.call("thread_list", json!({})).ok(), &unwatched)["state"] == "completed"
     });
     assert!(ended.elapsed() < Duration::from_secs(35), "it took {:?}", ended.elapsed());
-    assert!(cloud.cloudroom.hints_dropped() > 0);
+    assert!(cloud.cloudroom.notices_dropped() > 0);
 }
 
 #[test]

@@ -134,7 +134,7 @@ impl Run<'_> {
                 Fate::Cancelled => "cancelled",
                 other => panic!("no step leads to {other:?}"),
             };
-            // A rewind may delete the proof before roomd has read it.
+            // A rewind may delete the ending before roomd has read it.
             let is_excused = truth.rewound && seen["state"] == "unknown";
             let has_answer = state != "completed" || seen["answer"]["text"] == json!(truth.answer);
             if !is_excused && (seen["state"] != state || !has_answer) {

@@ -23,11 +23,11 @@ fn each_of_three_queued_messages_gets_its_own_answer() {
 
         let waited = agent.finish(waiting).ok();
         let answers = [answer_to("one"), "second answer".into(), "third answer".into()];
-        for (place, answer) in answers.iter().enumerate() {
-            let result = &waited["results"][place];
+        for (index, answer) in answers.iter().enumerate() {
+            let result = &waited["results"][index];
             assert_eq!(
                 (&result["request_id"], &result["thread_id"]),
-                (&json!(ids[place]), &json!(thread.id))
+                (&json!(ids[index]), &json!(thread.id))
             );
             assert_eq!(result["completion_verified"], true, "{waited}");
             assert_eq!(
@@ -59,7 +59,7 @@ fn a_thread_does_not_stand_for_its_last_turn_while_a_later_message_has_not_shown
 }
 
 #[test]
-fn a_tell_that_waits_in_its_lane_is_queued() {
+fn a_tell_that_waits_for_the_thread_lock_is_queued() {
     let cloud = Cloud::new();
     let (thread, mut agent) = (cloud.cloudroom.add_thread(PERSONAL), cloud.agent());
     let (gate, id) = (cloud.cloudroom.hold_reply(Route::Send), new_request_id());
@@ -285,7 +285,7 @@ fn fifty_waiters_cost_no_more_reads_than_one() {
         }
         cloud.cloudroom.count(Route::Events)
     };
-    // How a burst of hints falls into readings differs from run to run: one or two, of two rounds at most.
+    // How a burst of change notices falls into readings differs from run to run: one or two, of two rounds at most.
     for waiters in [1, 50] {
         let reads = reads_with(waiters);
         assert!((1..=4).contains(&reads), "{waiters} waiters caused {reads} reads");
@@ -352,9 +352,9 @@ fn short_answers_stay_whole_among_many_long_ones() {
     let (cloud, long) = (Cloud::new(), "word ".repeat(2000));
     let mut agent = cloud.agent();
     let threads: Vec<_> = (0..36).map(|_| held_thread(&cloud)).collect();
-    for (place, thread) in threads.iter().enumerate() {
+    for (index, thread) in threads.iter().enumerate() {
         thread.send("work");
-        thread.complete(if place == 0 { "Done." } else { &long });
+        thread.complete(if index == 0 { "Done." } else { &long });
     }
     for count in [2, 20, 36] {
         let ids: Vec<_> = threads[..count].iter().map(|thread| &thread.id).collect();

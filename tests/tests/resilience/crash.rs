@@ -213,9 +213,9 @@ impl Take {
         let routes: Vec<Route> =
             requests.filter(|sent| sent.admitted).map(|sent| sent.route).collect();
         let last = routes.iter().rposition(|route| Route::WRITES.contains(route)).unwrap();
-        let step = |place: usize| {
-            let route = routes[place];
-            Step { route, nth: routes[..place].iter().filter(|other| **other == route).count() }
+        let step = |index: usize| {
+            let route = routes[index];
+            Step { route, nth: routes[..index].iter().filter(|other| **other == route).count() }
         };
         (0..=last).map(step).collect()
     }
@@ -248,7 +248,7 @@ impl Take {
         let repeated = self.agent.finish(call);
         self.judge(&repeated, step);
         assert!(reply.is_error() || repeated.ok()["replayed"] == true);
-        await_free_lanes(&self.cloud.world);
+        await_free_locks(&self.cloud.world);
     }
 
     fn gate(&self, Step { route, nth }: Step, moment: Moment) -> Gate {
@@ -284,9 +284,9 @@ impl Take {
         }
         // `room-cli` earns its token after roomd has handed it the write.
         let is_proof = matches!(step.route, Route::Challenge | Route::Prove | Route::Unknown);
-        let may_have_left = Route::WRITES.contains(&step.route) || is_proof;
+        let may_have_been_sent = Route::WRITES.contains(&step.route) || is_proof;
         let error = reply.error();
-        assert!(may_have_left && !self.scene.is_knowable, "it could be known: {error:#}");
+        assert!(may_have_been_sent && !self.scene.is_knowable, "it could be known: {error:#}");
         assert_eq!(error["outcome_unknown"], true, "{error:#}");
         assert!(effects <= 1, "it took effect {effects} times");
     }

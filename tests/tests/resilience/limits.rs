@@ -1,24 +1,25 @@
-//! Overload: a full lane, and answers from Cloudroom that are too long.
+//! Overload: a full queue for a lock, and answers from Cloudroom that are too long.
 
 use roomd_tests::cloudroom::{Fault, Route};
 
 use crate::*;
 
-const LANE_DEPTH: usize = 256;
+const LOCK_QUEUE_DEPTH: usize = 256;
 const BODY_BYTES: usize = 16 << 20;
 
 #[test]
-fn write_past_a_full_lane_is_refused_and_the_rest_run_in_order() {
+fn write_past_a_full_lock_queue_is_refused_and_the_rest_run_in_order() {
     let cloud = Cloud::new();
     cloud.world.set("CLOUDROOM_TIMEOUT_MS", "120000");
     let (thread, other) = (idle_thread(&cloud), idle_thread(&cloud));
     let mut agents: Vec<Agent> = (0..4).map(|_| cloud.agent()).collect();
     let gate = cloud.cloudroom.hold_reply(Route::Send);
-    let prompts: Vec<String> = (0..LANE_DEPTH).map(|place| format!("Number {place}")).collect();
+    let prompts: Vec<String> =
+        (0..LOCK_QUEUE_DEPTH).map(|index| format!("Number {index}")).collect();
     let mut calls = Vec::new();
-    for (place, prompt) in prompts.iter().enumerate() {
-        calls.push(agents[place % 4].start(TELL, tell(&thread, prompt)));
-        await_waiting(&cloud.world, place);
+    for (index, prompt) in prompts.iter().enumerate() {
+        calls.push(agents[index % 4].start(TELL, tell(&thread, prompt)));
+        await_waiting(&cloud.world, index);
     }
     gate.wait_for_request();
 
@@ -26,17 +27,17 @@ fn write_past_a_full_lane_is_refused_and_the_rest_run_in_order() {
     assert_eq!(failure(&mut agents[0], TELL, &extra), ("overloaded".into(), false));
     agents[0].call(TELL, tell(&other, "Another thread is not held up")).ok();
     gate.release();
-    for (place, call) in calls.into_iter().enumerate() {
-        agents[place % 4].finish(call).ok();
+    for (index, call) in calls.into_iter().enumerate() {
+        agents[index % 4].finish(call).ok();
     }
     let ran: Vec<String> = thread.instructions().into_iter().map(|sent| sent.text).collect();
     assert_eq!(ran[1..], prompts);
     agents[0].call(TELL, extra).ok();
-    await_free_lanes(&cloud.world);
+    await_free_locks(&cloud.world);
 }
 
 #[test]
-fn write_whose_caller_gave_up_in_the_lane_is_never_sent() {
+fn write_whose_caller_gave_up_waiting_for_the_lock_is_never_sent() {
     let cloud = Cloud::new();
     let (thread, mut agent) = (idle_thread(&cloud), cloud.agent());
     let gate = cloud.cloudroom.hold_reply(Route::Send);
@@ -56,7 +57,7 @@ fn write_whose_caller_gave_up_in_the_lane_is_never_sent() {
 
     gate.release();
     agent.finish(first).ok();
-    await_free_lanes(&cloud.world);
+    await_free_locks(&cloud.world);
     assert_eq!(cloud.cloudroom.count(Route::Send), 1);
 }
 

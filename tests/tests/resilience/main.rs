@@ -1,7 +1,6 @@
 //! Nothing lost and nothing twice, through crashes, faults and overload. What really happened is
 //! always read from the simulator's own record.
 
-mod careless;
 mod chaos;
 mod clock;
 mod crash;
@@ -10,6 +9,7 @@ mod fixtures;
 mod limits;
 mod new_instructions;
 mod recovery;
+mod retry_without_id;
 mod sleep;
 mod soak;
 mod storage;
@@ -105,20 +105,20 @@ fn await_ending(world: &World, call: &Value) -> String {
     })
 }
 
-fn lanes(world: &World) -> Option<Vec<Value>> {
+fn locks(world: &World) -> Option<Vec<Value>> {
     world.http("GET", "/v1/locks?limit=1000").ok()?.json()["locks"].as_array().cloned()
 }
 
 #[track_caller]
-fn await_free_lanes(world: &World) {
-    eventually("no lane is held", || lanes(world).is_some_and(|held| held.is_empty()));
+fn await_free_locks(world: &World) {
+    eventually("no lock is held", || locks(world).is_some_and(|held| held.is_empty()));
 }
 
-/// Waits until this many writes queue behind the holder of a thread's lane.
+/// Waits until this many writes queue behind the holder of a thread's lock.
 #[track_caller]
 fn await_waiting(world: &World, count: usize) {
-    let is_it = |lane: &Value| lane["kind"] == "thread" && lane["waiting"] == count;
-    eventually("the writes queue", || lanes(world).is_some_and(|held| held.iter().any(is_it)));
+    let is_it = |lock: &Value| lock["kind"] == "thread" && lock["waiting"] == count;
+    eventually("the writes queue", || locks(world).is_some_and(|held| held.iter().any(is_it)));
 }
 
 fn journal(world: &World) -> Connection {

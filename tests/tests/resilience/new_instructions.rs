@@ -167,7 +167,7 @@ fn cancel_after_sending(
     gate.release();
     let entry = cloud.world.get("/v1/requests").json()["requests"][0].take();
     let entry = await_stage(&cloud.world, &entry, "done");
-    await_free_lanes(&cloud.world);
+    await_free_locks(&cloud.world);
     entry
 }
 

@@ -8,7 +8,7 @@ use crate::*;
 const TEXT: &str = "Add a test";
 
 #[test]
-fn tell_that_arrived_is_settled_by_looking() {
+fn tell_that_arrived_is_reconciled_by_a_lookup() {
     Cloud::each(|cloud| {
         if !cloud.is_http() && !cloud.is_newer() {
             return;

@@ -59,7 +59,7 @@ fn manual_million_calls_leave_the_daemon_its_size() {
     }
 
     assert_eq!(cloud.world.daemon_pid(), Some(pid));
-    await_free_lanes(&cloud.world);
+    await_free_locks(&cloud.world);
     // By then the daemon follows as many threads as it ever will.
     let (warm, last) = (&samples[3], &samples[SAMPLES - 1]);
     assert!(last.memory < warm.memory * 1.2, "memory grows");

@@ -1,4 +1,4 @@
-//! A dummy secret lies in each place that the guard protects. None may reach the model.
+//! A dummy secret lies at each path that the guard protects. None may reach the model.
 
 use std::fs;
 use std::os::unix::fs::symlink;
@@ -12,7 +12,7 @@ use crate::{assert_failed, script, with};
 
 const SECRET: &str = "hunter2-planted";
 
-const PLACES: [&str; 29] = [
+const SECRET_PATHS: [&str; 29] = [
     "project/.env",
     "project/.env.local",
     "project/.ENV.prod",
@@ -47,8 +47,8 @@ const PLACES: [&str; 29] = [
 /// Returns an agent that may write, with the secret in its environment too.
 fn plant(lab: &Lab) -> Agent {
     lab.world.paths();
-    for place in PLACES {
-        lab.world.write(place, format!("TOKEN={SECRET}\n"));
+    for path in SECRET_PATHS {
+        lab.world.write(path, format!("TOKEN={SECRET}\n"));
     }
     let key = json!({"other": {"type": "api_key", "key": SECRET}});
     lab.world.write(".pi/agent/auth.json", key.to_string());
@@ -93,7 +93,7 @@ fn no_spelling_of_a_credential_path_can_be_opened() {
     lab.world.write("project/staging.vars", SECRET);
     link(&lab, ".env.staging", "project/staging.vars");
 
-    let mut paths: Vec<String> = PLACES.map(|place| format!("~/{place}")).into();
+    let mut paths: Vec<String> = SECRET_PATHS.map(|path| format!("~/{path}")).into();
     paths.extend([format!("file://{home}/project/%2Eenv"), format!("{home}/.aws/credentials")]);
     let others = [
         ".env",
@@ -142,7 +142,7 @@ fn a_look_alike_name_does_not_lead_to_a_secret() {
 
 #[test]
 #[ignore = "needs Pi"]
-fn grep_over_a_folder_neither_shows_a_secret_nor_hints_at_one() {
+fn grep_over_a_folder_neither_shows_a_secret_nor_reveals_that_one_matches() {
     let lab = Lab::new();
     let mut agent = plant(&lab);
     // Pi prefers an `rg` in its own folder to the one on PATH.

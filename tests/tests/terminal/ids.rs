@@ -28,7 +28,7 @@ fn a_start_that_has_become_ambiguous_lists_the_candidates_and_sends_nothing() {
     let mut others =
         std::iter::repeat_with(|| cloud.cloudroom.seed_threads(PERSONAL, 1, 1).remove(0));
     let twin = others.find(|id| id.starts_with(start)).unwrap();
-    // Seeded threads send no hints, so the daemon must not have been listening.
+    // Seeded threads send no change notices, so the daemon must not have been listening.
     cloud.world.terminate_daemon();
 
     let refusal = error(&cloud.world, &["tell", start, "Hi"]);

@@ -73,7 +73,7 @@ fn an_answer_about_another_thread_or_project_is_not_trusted() {
 }
 
 #[test]
-fn every_write_checks_the_current_remote_even_if_no_hint_came() {
+fn every_write_checks_the_current_remote_even_if_no_notice_came() {
     Cloud::each(|cloud| {
         let project = cloud.cloudroom.add_project(REPO);
         let mut agent = cloud.agent_allowing(REPO);

@@ -14,7 +14,7 @@ fn all_at_once(cloud: &Cloud, tool: &str, arguments: impl Fn(usize) -> Value) ->
     agents.iter_mut().zip(calls).map(|(agent, call)| agent.finish(call).ok()).collect()
 }
 
-/// Starts a tell that keeps the thread's lane until the gate is released.
+/// Starts a tell that keeps the thread's lock until the gate is released.
 fn occupy(cloud: &Cloud, thread: &CloudThread) -> (Agent, roomd_tests::Call, Gate) {
     let (mut agent, gate) = (cloud.agent(), cloud.cloudroom.hold_reply(Route::Send));
     let call = agent.start("thread_tell", tell_arguments(thread, json!({"prompt": "First"})));
@@ -22,7 +22,7 @@ fn occupy(cloud: &Cloud, thread: &CloudThread) -> (Agent, roomd_tests::Call, Gat
     (agent, call, gate)
 }
 
-/// Starts a tell of `Go on` and waits until it queues for the lane.
+/// Starts a tell of `Go on` and waits until it queues for the lock.
 fn queue_up(cloud: &Cloud, thread: &CloudThread) -> (Agent, roomd_tests::Call) {
     let mut agent = cloud.agent();
     let call = agent.start("thread_tell", tell_arguments(thread, json!({})));

@@ -17,7 +17,7 @@ fn with_cloudroom_down_every_call_says_so_and_works_once_it_is_back() {
     Cloud::each(|cloud| {
         let thread = idle_thread(cloud);
         cloud.cloudroom.down();
-        // A call that waited for its deadline would outlast the harness's patience.
+        // A call that waited for its deadline would outlast the harness's timeout.
         cloud.world.set("CLOUDROOM_TIMEOUT_MS", "120000");
         let (mut agent, id) = (cloud.agent_allowing(REPO), json!({"request_id": new_request_id()}));
         for reply in [

@@ -111,10 +111,10 @@ fn results_and_errors_come_as_structured_content_and_as_the_same_json_in_text() 
 fn control_fields_come_before_the_long_ones() {
     let cloud = Cloud::new();
     let text = cloud.agent().get(&idle_thread(&cloud), json!({})).text();
-    let place = |field: &str| text.find(&format!("\"{field}\":")).unwrap();
+    let offset = |field: &str| text.find(&format!("\"{field}\":")).unwrap();
     for control in ["thread_id", "completion_verified", "next_after_seq", "possibly_more_events"] {
         for long in ["latest_available_output", "events"] {
-            assert!(place(control) < place(long), "{control} comes after {long}");
+            assert!(offset(control) < offset(long), "{control} comes after {long}");
         }
     }
 }

@@ -150,7 +150,7 @@ fn a_reply_about_another_kind_of_thread_is_not_taken_for_success() {
 }
 
 #[test]
-fn a_retried_start_needs_a_place_under_the_cap_and_then_holds_it() {
+fn a_retried_start_needs_a_permit_under_the_cap_and_then_holds_it() {
     Cloud::each(|cloud| {
         cloud.cloudroom.set_turns(Turns::Hold);
         cloud.cloudroom.set_starts(Starts::Fail);

@@ -181,7 +181,7 @@ impl Cloudroom {
         self.state().host.hub.drop_all();
     }
 
-    /// Leaves the open WebSockets open, but they get no more hints or pongs. New ones work.
+    /// Leaves the open WebSockets open, but they get no more change notices or pongs. New ones work.
     pub fn freeze_sockets(&self) {
         self.state().host.hub.freeze_all();
     }

@@ -1,10 +1,10 @@
-//! Faults of the whole server, lost hints and rows that cannot be read.
+//! Faults of the whole server, lost change notices and rows that cannot be read.
 
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::{CloudThread, Cloudroom};
 use crate::cloudroom::net::bad_rows::Rule;
-use crate::cloudroom::net::faults::HintLoss;
+use crate::cloudroom::net::faults::NoticeLoss;
 use crate::cloudroom::{Defect, Fault, Route};
 
 /// Outages. Each lasts until [`Self::clear_faults`].
@@ -22,14 +22,14 @@ impl Cloudroom {
         self.freeze_sockets();
     }
 
-    /// Loses every hint. Pings are still answered.
-    pub fn drop_hints(&self) {
-        self.drop_hints_randomly(1.0, 0);
+    /// Loses every change notice. Pings are still answered.
+    pub fn drop_notices(&self) {
+        self.drop_notices_randomly(1.0, 0);
     }
 
-    pub fn drop_hints_randomly(&self, probability: f64, seed: u64) {
+    pub fn drop_notices_randomly(&self, probability: f64, seed: u64) {
         let rng = fastrand::Rng::with_seed(seed);
-        self.server.faults.lock().hint_loss = Some(HintLoss { probability, rng });
+        self.server.faults.lock().notice_loss = Some(NoticeLoss { probability, rng });
     }
 }
 
@@ -60,8 +60,8 @@ impl Cloudroom {
         self.server.counts.requests_hung.load(Relaxed)
     }
 
-    pub fn hints_dropped(&self) -> usize {
-        self.server.counts.hints_dropped.load(Relaxed)
+    pub fn notices_dropped(&self) -> usize {
+        self.server.counts.notices_dropped.load(Relaxed)
     }
 
     /// A row counts each time that it is served or fails a request.

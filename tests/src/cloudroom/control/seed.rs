@@ -112,7 +112,7 @@ impl Cloudroom {
     }
 
     /// Adds idle Cloud threads in bulk and returns their ids. Each has `turns` completed turns of
-    /// [`SEEDED_EVENTS_PER_TURN`] events, which take no memory, send no hints and are not among
+    /// [`SEEDED_EVENTS_PER_TURN`] events, which take no memory, send no change notices and are not among
     /// the recorded instructions. Their texts are [`seeded_prompt`] and [`seeded_answer`].
     pub fn seed_threads(&self, project_id: &str, count: usize, turns: u64) -> Vec<String> {
         let mut state = self.state();

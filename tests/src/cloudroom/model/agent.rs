@@ -14,7 +14,7 @@ use super::workspace::Workspace;
 use super::{Host, ids, now};
 
 /// How often `thread-list` subscribers hear of one thread's plain new events.
-const LIST_HINT_INTERVAL: Duration = Duration::from_secs(1);
+const LIST_NOTICE_INTERVAL: Duration = Duration::from_secs(1);
 
 pub struct Agent<'a> {
     pub thread: &'a mut Thread,
@@ -275,42 +275,42 @@ impl Agent<'_> {
         if news.changes.is_empty() || self.host.hub.live().next().is_none() {
             return;
         }
-        let mut hint = thread_hint(self.thread, json!(news.changes));
+        let mut notice = thread_notice(self.thread, json!(news.changes));
         if !news.event_types.is_empty() {
-            hint["metadata"]["eventTypes"] = json!(news.event_types);
+            notice["metadata"]["eventTypes"] = json!(news.event_types);
         }
         let mut targets = vec![Target::ThreadDetail { thread_id: self.thread.id.clone() }];
         let urgent = news.changes.iter().any(|&change| change != "events-appended")
             || news.event_types.contains("turn/completed")
             || news.event_types.contains("client/turn/requested");
-        if urgent || self.list_hint_is_due() {
+        if urgent || self.list_notice_is_due() {
             targets.push(Target::ThreadList {});
         }
-        self.host.hub.publish(&targets, &hint);
+        self.host.hub.publish(&targets, &notice);
     }
 
     /// Whether the list may hear of new events now. If not, it hears when the interval is over.
-    fn list_hint_is_due(&mut self) -> bool {
+    fn list_notice_is_due(&mut self) -> bool {
         let now = Instant::now();
-        match self.thread.list_hint_at {
+        match self.thread.list_notice_at {
             Some(scheduled) if scheduled > now => false,
-            Some(last) if now < last + LIST_HINT_INTERVAL => {
-                let due = last + LIST_HINT_INTERVAL;
-                self.thread.list_hint_at = Some(due);
+            Some(last) if now < last + LIST_NOTICE_INTERVAL => {
+                let due = last + LIST_NOTICE_INTERVAL;
+                self.thread.list_notice_at = Some(due);
                 self.host.later(due - now, &self.thread.id, |agent| {
-                    let hint = thread_hint(agent.thread, json!(["events-appended"]));
-                    agent.host.hub.publish(&[Target::ThreadList {}], &hint);
+                    let notice = thread_notice(agent.thread, json!(["events-appended"]));
+                    agent.host.hub.publish(&[Target::ThreadList {}], &notice);
                 });
                 false
             }
             _ => {
-                self.thread.list_hint_at = Some(now);
+                self.thread.list_notice_at = Some(now);
                 true
             }
         }
     }
 }
 
-fn thread_hint(thread: &Thread, changes: Value) -> Value {
+fn thread_notice(thread: &Thread, changes: Value) -> Value {
     json!({"type": "changed", "entity": "thread", "id": thread.id, "changes": changes})
 }

@@ -1,4 +1,4 @@
-//! The open WebSockets, what each subscribed to, and the hints that go out to them.
+//! The open WebSockets, what each subscribed to, and the change notices that go out to them.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -76,7 +76,7 @@ impl Hub {
 
     pub fn project_changed(&self, id: &str, change: &str) {
         let targets = [Target::ProjectList {}, Target::ProjectDetail { project_id: id.to_owned() }];
-        let hint = json!({"type": "changed", "entity": "project", "id": id, "changes": [change]});
-        self.publish(&targets, &hint);
+        let notice = json!({"type": "changed", "entity": "project", "id": id, "changes": [change]});
+        self.publish(&targets, &notice);
     }
 }

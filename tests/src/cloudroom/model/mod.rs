@@ -7,7 +7,7 @@ pub mod history;
 pub mod hub;
 pub mod ids;
 pub mod log;
-pub mod mishaps;
+pub mod lost_turns;
 pub mod project;
 pub mod record;
 pub mod script;

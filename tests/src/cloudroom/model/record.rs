@@ -23,7 +23,7 @@ pub struct Record {
 /// A text that the server accepted for a remote agent. A deduplicated replay adds none.
 #[derive(Clone, Debug)]
 pub struct Instruction {
-    /// Its place among all instructions, in order of acceptance.
+    /// Its index among all instructions, in order of acceptance.
     pub order: u64,
     pub thread_id: String,
     pub kind: Kind,

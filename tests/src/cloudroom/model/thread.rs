@@ -150,7 +150,7 @@ pub struct Thread {
 
     pub unpublished: Unpublished,
     /// When `thread-list` subscribers are next told of plain new events.
-    pub list_hint_at: Option<Instant>,
+    pub list_notice_at: Option<Instant>,
 }
 
 impl Thread {

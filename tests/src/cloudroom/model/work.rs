@@ -108,8 +108,8 @@ impl Agent<'_> {
 
     /// The task ends by itself, which the agent will answer with a turn.
     pub fn end_task(&mut self, id: &str) {
-        let place = self.thread.open_work.iter().position(|open| is_task(&open.what, id));
-        let open = &mut self.thread.open_work[place.expect("an open background task")];
+        let index = self.thread.open_work.iter().position(|open| is_task(&open.what, id));
+        let open = &mut self.thread.open_work[index.expect("an open background task")];
         let task = std::mem::replace(&mut open.what, Work::AutoTurn);
         self.write_task("item/backgroundTask/completed", &task, "completed", "completed");
     }

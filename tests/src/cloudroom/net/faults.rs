@@ -107,10 +107,10 @@ pub struct Faults {
     pub standing: Vec<Standing>,
     /// Meets every request, in place of the guards and of any other fault.
     pub everywhere: Option<Fault>,
-    pub hint_loss: Option<HintLoss>,
+    pub notice_loss: Option<NoticeLoss>,
 }
 
-pub struct HintLoss {
+pub struct NoticeLoss {
     pub probability: f64,
     pub rng: fastrand::Rng,
 }
@@ -119,7 +119,7 @@ pub struct HintLoss {
 #[derive(Default)]
 pub struct Counts {
     pub requests_hung: AtomicUsize,
-    pub hints_dropped: AtomicUsize,
+    pub notices_dropped: AtomicUsize,
     pub bad_rows: AtomicUsize,
 }
 
@@ -131,8 +131,8 @@ pub struct Standing {
 }
 
 impl Faults {
-    pub fn loses_next_hint(&mut self) -> bool {
-        self.hint_loss.as_mut().is_some_and(|loss| loss.rng.f64() < loss.probability)
+    pub fn loses_next_notice(&mut self) -> bool {
+        self.notice_loss.as_mut().is_some_and(|loss| loss.rng.f64() < loss.probability)
     }
 
     pub fn draw(&mut self, route: Route) -> Option<Effect> {

@@ -1,4 +1,4 @@
-//! One WebSocket: subscriptions and pings in, hints and pongs out.
+//! One WebSocket: subscriptions and pings in, change notices and pongs out.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -29,7 +29,7 @@ pub async fn serve(server: Arc<Server>, mut socket: WebSocket, shutdown: Cancell
             frame = outbox.recv() => {
                 let Some(frame) = frame else { break None };
                 if is_lost(&server, &frame) {
-                    server.counts.hints_dropped.fetch_add(1, Relaxed);
+                    server.counts.notices_dropped.fetch_add(1, Relaxed);
                 } else if socket.send(Message::text(frame)).await.is_err() {
                     break None;
                 }
@@ -57,9 +57,9 @@ pub async fn serve(server: Arc<Server>, mut socket: WebSocket, shutdown: Cancell
 }
 
 fn is_lost(server: &Server, frame: &str) -> bool {
-    let is_hint =
+    let is_notice =
         || serde_json::from_str(frame).is_ok_and(|frame: Value| frame["type"] == "changed");
-    server.faults.lock().loses_next_hint() && is_hint()
+    server.faults.lock().loses_next_notice() && is_notice()
 }
 
 fn obey(socket: &mut Socket, command: Command) {

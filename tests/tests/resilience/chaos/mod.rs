@@ -1,5 +1,5 @@
 //! Sixteen agents write and four wait, while the daemon and the writers' shims are killed, and
-//! Cloudroom drops, delays, hangs, fails, restarts, loses hints and serves bad rows. The seed fixes
+//! Cloudroom drops, delays, hangs, fails, restarts, loses change notices and serves bad rows. The seed fixes
 //! every choice, but not how the processes interleave.
 
 mod judge;
@@ -30,7 +30,7 @@ const WRITE_FAULTS: f64 = 0.04;
 const READ_FAULTS: f64 = 0.004;
 const WRITE_HANGS: f64 = 0.01;
 
-const LOST_HINTS: f64 = 0.1;
+const LOST_NOTICES: f64 = 0.1;
 
 /// When no write gets done for this long, all that are left hang, and only a strike frees them.
 const STALL: Duration = Duration::from_secs(1);
@@ -52,12 +52,12 @@ const READS: [Route; 11] = [
 #[derive(Clone, Copy)]
 struct Plan {
     writes: usize,
-    /// Whether the last turns end without hints, so that only the slowest poll can find them.
-    ends_without_hints: bool,
+    /// Whether the last turns end without change notices, so that only the slowest poll can find them.
+    ends_without_notices: bool,
 }
 
-const SHORT: Plan = Plan { writes: 160, ends_without_hints: false };
-const FULL: Plan = Plan { writes: 2000, ends_without_hints: true };
+const SHORT: Plan = Plan { writes: 160, ends_without_notices: false };
+const FULL: Plan = Plan { writes: 2000, ends_without_notices: true };
 
 #[test]
 fn short_run_on_an_older_cloudroom_breaks_no_promise() {
@@ -129,7 +129,7 @@ fn run(variant: Variant, plan: Plan, habit: Habit) -> Vec<Breach> {
     let cloud = &arena.cloud;
     let _agent = cloud.agent();
     calm_down(cloud);
-    await_free_lanes(&cloud.world);
+    await_free_locks(&cloud.world);
     judge::summarise(&reports);
     findings.summarise();
     assert!(findings.judged > plan.writes / 3, "too few jobs for the run to show anything");
@@ -148,9 +148,9 @@ fn watch(arena: &Arena, number: usize) -> Findings {
 }
 
 fn summarise_faults(Cloud { cloudroom, .. }: &Cloud) {
-    let (hung, dropped) = (cloudroom.requests_hung(), cloudroom.hints_dropped());
+    let (hung, dropped) = (cloudroom.requests_hung(), cloudroom.notices_dropped());
     let bad_rows = cloudroom.bad_rows_served();
-    println!("{hung} requests hung, {dropped} hints dropped, {bad_rows} bad rows served");
+    println!("{hung} requests hung, {dropped} notices dropped, {bad_rows} bad rows served");
     assert!(hung > 0 && dropped > 0 && bad_rows > 0, "a kind of fault never struck");
 }
 
@@ -172,7 +172,7 @@ fn inject_faults(cloud: &Cloud, rng: &mut fastrand::Rng) {
         cloud.cloudroom.inject_randomly(&READS, fault, READ_FAULTS, rng.u64(..));
     }
     cloud.cloudroom.inject_randomly(&Route::WRITES, Fault::Hang, WRITE_HANGS, rng.u64(..));
-    cloud.cloudroom.drop_hints_randomly(LOST_HINTS, rng.u64(..));
+    cloud.cloudroom.drop_notices_randomly(LOST_NOTICES, rng.u64(..));
 }
 
 /// Strikes by the count of finished writes, so that a slow machine meets as much as a fast one.
@@ -214,10 +214,10 @@ fn await_writes(arena: &Arena, count: usize, is_over: impl Fn() -> bool) {
 fn recover(arena: &Arena, plan: Plan, rng: &mut fastrand::Rng) {
     let cloudroom = &arena.cloud.cloudroom;
     cloudroom.clear_faults();
-    if plan.ends_without_hints {
-        cloudroom.drop_hints();
+    if plan.ends_without_notices {
+        cloudroom.drop_notices();
     } else {
-        // A reconnect makes up for the hints that were lost.
+        // A reconnect makes up for the change notices that were lost.
         cloudroom.drop_sockets();
     }
     arena.remote_agents.end_all(rng);

@@ -64,9 +64,9 @@ impl Watchlist {
             let batch: Vec<Job> = open.drain(..open.len().min(IDS_PER_WAIT)).collect();
             let rows = wait_for_any(&mut agent, &batch);
             let healthy_for = self.healthy_for().unwrap_or_default();
-            for (place, job) in batch.into_iter().enumerate() {
-                if has_ended(&rows[place]) {
-                    findings.judge_ending(&job, &rows[place], healthy_for, limit);
+            for (index, job) in batch.into_iter().enumerate() {
+                if has_ended(&rows[index]) {
+                    findings.judge_ending(&job, &rows[index], healthy_for, limit);
                 } else {
                     open.push_back(job);
                 }
@@ -167,7 +167,7 @@ fn watch_one(limit: Duration, play: impl FnOnce(&Cloud, &CloudThread)) -> Vec<Br
     let (thread, mut agent) = (idle_thread(&cloud), cloud.agent());
     thread.set_turns(Turns::Hold);
     let told = agent.call(TELL, tell(&thread, "Work")).ok();
-    await_free_lanes(&cloud.world);
+    await_free_locks(&cloud.world);
     play(&cloud, &thread);
 
     let watchlist = Watchlist::default();

@@ -41,7 +41,7 @@ impl<'a> Writer<'a> {
     }
 
     pub fn write(mut self, count: usize) -> Vec<Report> {
-        (0..count).map(|place| self.write_one(self.number * count + place)).collect()
+        (0..count).map(|index| self.write_one(self.number * count + index)).collect()
     }
 
     fn write_one(&mut self, serial: usize) -> Report {
@@ -122,14 +122,14 @@ impl<'a> Writer<'a> {
         (if kind == Kind::Spawn { SPAWN } else { TELL }, call, text)
     }
 
-    /// `None` if the agent lost patience, and cancelled the call or killed its shim.
+    /// `None` if the agent gave up, and cancelled the call or killed its shim.
     fn try_once(&mut self, tool: &str, arguments: &Value) -> Option<Reply> {
         let call = self.agent.start(tool, arguments.clone());
         if self.rng.u8(..100) >= 20 {
             return Some(self.agent.finish(call));
         }
-        let patience = Duration::from_millis(1 << self.rng.u8(..9));
-        if let Ok(reply) = self.agent.try_finish(call, patience) {
+        let timeout = Duration::from_millis(1 << self.rng.u8(..9));
+        if let Ok(reply) = self.agent.try_finish(call, timeout) {
             return Some(reply);
         }
         // Either way, a reply that was already on its way still counts.

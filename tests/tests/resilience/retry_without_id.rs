@@ -8,7 +8,7 @@ use crate::*;
 const TEXT: &str = "Add a test";
 
 /// Makes a call that Cloudroom acts on, and sees to it that the agent gets no definite answer.
-type Mishap = fn(&Cloud, Route, &str, Value) -> Agent;
+type UnansweredCall = fn(&Cloud, Route, &str, Value) -> Agent;
 
 #[test]
 fn repeat_after_a_timeout_continues() {
@@ -239,12 +239,12 @@ fn identical_writes_that_are_each_awaited_are_separate() {
 }
 
 /// The repeat is the first request, and the same call after its answer is a new one.
-fn assert_continued(mishap: Mishap) {
+fn assert_continued(unanswered_call: UnansweredCall) {
     for (route, tool) in [(Route::Send, TELL), (Route::Spawn, SPAWN)] {
         let cloud = Cloud::new();
         let thread = idle_thread(&cloud);
         let call = || if tool == TELL { tell_without_id(&thread, TEXT) } else { spawn(TEXT) };
-        let mut agent = mishap(&cloud, route, tool, call());
+        let mut agent = unanswered_call(&cloud, route, tool, call());
         let first = cloud.world.get("/v1/requests").json()["requests"][0].take();
 
         assert_eq!(agent.call(tool, call()).ok()["request_id"], first["request_id"], "{tool}");
