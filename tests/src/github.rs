@@ -44,7 +44,7 @@ pub enum Write {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub enum Fault {
+pub enum WriteFault {
     /// Answers with this status and does nothing.
     Refuse(u16),
     /// Answers with this status and body, and does nothing.
@@ -64,7 +64,7 @@ struct Hub {
     issues: Vec<Issue>,
     /// Each label that was ever added, with its issue's number.
     labelled: Vec<(usize, String)>,
-    faults: HashMap<Write, Fault>,
+    faults: HashMap<Write, WriteFault>,
 }
 
 type Shared = Arc<Mutex<Hub>>;
@@ -121,7 +121,7 @@ impl Github {
     }
 
     /// Makes the next such write go wrong.
-    pub fn inject(&self, write: Write, fault: Fault) {
+    pub fn inject(&self, write: Write, fault: WriteFault) {
         self.state.lock().faults.insert(write, fault);
     }
 }
@@ -238,18 +238,18 @@ async fn events(
 
 async fn write(hub: &Shared, kind: Write, act: impl FnOnce(&mut Hub) -> Reply) -> Reply {
     let fault = hub.lock().faults.remove(&kind);
-    if let Some(Fault::Refuse(status)) = fault {
+    if let Some(WriteFault::Refuse(status)) = fault {
         return Err(Refusal(status, "Refused"));
     }
-    if let Some(Fault::Answer(status, body)) = fault {
+    if let Some(WriteFault::Answer(status, body)) = fault {
         let kind = if body.starts_with('{') { "application/json" } else { "text/html" };
         let status = StatusCode::from_u16(status).expect("a status");
         return Ok((status, [(header::CONTENT_TYPE, kind)], body).into_response());
     }
     let reply = act(&mut hub.lock());
     match fault {
-        Some(Fault::LoseAnswer) => Err(Refusal(502, "Bad Gateway")),
-        Some(Fault::Hang) => std::future::pending().await,
+        Some(WriteFault::LoseAnswer) => Err(Refusal(502, "Bad Gateway")),
+        Some(WriteFault::Hang) => std::future::pending().await,
         _ => reply,
     }
 }

@@ -1,6 +1,6 @@
 //! A repository that was renamed or transferred, and is still asked for by its old name.
 
-use roomd_tests::github::{Fault, Github, Write};
+use roomd_tests::github::{Github, Write, WriteFault};
 use roomd_tests::{Cloud, new_request_id};
 use serde_json::json;
 
@@ -62,7 +62,9 @@ fn leave_to_start_work_does_not_move_with_the_repository() {
 #[test]
 #[ignore = "needs gh"]
 fn a_call_that_was_cut_short_before_the_move_is_finished_after_it() {
-    for (write, fault) in [(Write::Create, Fault::LoseAnswer), (Write::Label, Fault::Refuse(403))] {
+    for (write, fault) in
+        [(Write::Create, WriteFault::LoseAnswer), (Write::Label, WriteFault::Refuse(403))]
+    {
         let (cloud, github) = allowing_both_names();
         let mut agent = cloud.world.launch().forms().env("ROOMD_START_LABEL", "ready").start();
         let arguments = with(issue(), "request_id", new_request_id());

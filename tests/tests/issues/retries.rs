@@ -1,7 +1,7 @@
 //! `issue_file`, when one of its halves fails or the call is repeated.
 
 use roomd_tests::cloudroom::{Fault, Route, Turns};
-use roomd_tests::github::{Fault, Write};
+use roomd_tests::github::{Write, WriteFault};
 use roomd_tests::{Cloud, Reply, eventually, new_request_id};
 use serde_json::{Value, json};
 
@@ -38,7 +38,7 @@ fn a_repeat_is_a_replay_even_after_a_restart() {
 fn a_refusal_files_nothing_and_uses_up_the_yes() {
     let (cloud, github) = cloud_and_github();
     let mut agent = cloud.world.launch().forms().start();
-    github.inject(Write::Create, Fault::Refuse(410));
+    github.inject(Write::Create, WriteFault::Refuse(410));
     let (_, reply) = file(&mut agent, issue(), true);
     assert_eq!(halves(&reply), json!([false, false]));
     assert_eq!(reply.error()["outcome_unknown"], false);
@@ -54,7 +54,7 @@ fn an_issue_whose_answer_was_lost_is_found_by_its_key_and_then_started() {
     let (cloud, github) = cloud_and_github();
     let mut agent = cloud.world.launch().forms().start();
     file(&mut agent, issue(), false).1.ok();
-    github.inject(Write::Create, Fault::LoseAnswer);
+    github.inject(Write::Create, WriteFault::LoseAnswer);
     let (_, reply) = file(&mut agent, issue(), true);
     assert_eq!(halves(&reply), json!([null, false]));
 
@@ -68,7 +68,7 @@ fn an_issue_whose_answer_was_lost_is_found_by_its_key_and_then_started() {
 fn an_issue_that_cannot_be_found_is_not_filed_again() {
     let (cloud, github) = cloud_and_github();
     let mut agent = cloud.world.launch().forms().start();
-    github.inject(Write::Create, Fault::Refuse(502));
+    github.inject(Write::Create, WriteFault::Refuse(502));
     file(&mut agent, issue(), true).1.error();
     let again = agent.call("issue_file", issue());
     assert_eq!(again.error()["code"], "outcome_unknown");
@@ -83,7 +83,7 @@ fn an_issue_that_cannot_be_found_is_not_filed_again() {
 fn a_crash_while_filing_leaves_one_issue_and_one_thread() {
     let (cloud, github) = cloud_and_github();
     let mut agent = cloud.world.launch().forms().start();
-    github.inject(Write::Create, Fault::Hang);
+    github.inject(Write::Create, WriteFault::Hang);
     let call = agent.start("issue_file", issue());
     let form = agent.form(call);
     agent.accept(&form, json!({"file": true, "start": true}));
@@ -153,7 +153,9 @@ fn a_repeat_under_other_settings_starts_only_what_was_agreed() {
 #[test]
 #[ignore = "needs gh"]
 fn a_label_that_failed_is_added_by_the_repeat_whatever_the_settings_are_by_then() {
-    for (fault, started) in [(Fault::Refuse(403), json!(false)), (Fault::LoseAnswer, json!(null))] {
+    for (fault, started) in
+        [(WriteFault::Refuse(403), json!(false)), (WriteFault::LoseAnswer, json!(null))]
+    {
         let (cloud, github) = cloud_and_github();
         let mut agent = cloud.world.launch().forms().env("ROOMD_START_LABEL", "ready").start();
         github.inject(Write::Label, fault);
@@ -171,7 +173,7 @@ fn a_label_that_failed_is_added_by_the_repeat_whatever_the_settings_are_by_then(
 fn a_label_that_the_factory_has_taken_off_is_not_added_again() {
     let (cloud, github) = cloud_and_github();
     let mut agent = cloud.world.launch().forms().env("ROOMD_START_LABEL", "ready").start();
-    github.inject(Write::Label, Fault::LoseAnswer);
+    github.inject(Write::Label, WriteFault::LoseAnswer);
     file(&mut agent, issue(), true).1.error();
     github.remove_labels(1);
     assert_eq!(halves(&agent.call("issue_file", issue())), json!([true, true]));

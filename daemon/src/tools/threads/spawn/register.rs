@@ -12,7 +12,7 @@ use crate::backends::cloudroom::{CloudroomSession, Code};
 use crate::core::clock::Moment;
 use crate::core::journal::{Entry, Filter};
 use crate::core::write::Attempt;
-use crate::core::{Core, Error, Result};
+use crate::core::{Error, Result};
 
 pub const RESOLUTION: &str = "repository_resolution";
 
