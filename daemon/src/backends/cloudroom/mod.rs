@@ -11,6 +11,7 @@ pub mod completion;
 pub mod doctor;
 mod ending_shown;
 mod handle;
+pub mod history;
 pub mod message;
 pub mod mirror;
 pub mod model;

@@ -6,10 +6,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::backends::cloudroom::CloudroomSession;
+use crate::backends::cloudroom::history::{LifecycleEvent, LifecycleKind, Origin};
 use crate::backends::cloudroom::message::Message;
 use crate::backends::cloudroom::mirror::TrackedThread;
 use crate::backends::cloudroom::mirror::git_snapshot::GitSnapshot;
-use crate::backends::cloudroom::mirror::history::{LifecycleEvent, LifecycleKind, Origin};
 use crate::backends::cloudroom::model::{Event, ThreadDetails};
 use crate::backends::cloudroom::names::{GithubRepo, ThreadId};
 use crate::core::clock::Millis;

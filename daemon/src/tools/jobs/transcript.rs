@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use super::transcript_entry::{Detail, TranscriptEntry};
-use crate::backends::cloudroom::mirror::history::LifecycleKind;
+use crate::backends::cloudroom::history::LifecycleKind;
 use crate::backends::cloudroom::names::ThreadId;
 use crate::backends::cloudroom::{CloudroomSession, ThreadHandle, is_thread_deleted};
 use crate::core::view::{self, Render, Tone, View};

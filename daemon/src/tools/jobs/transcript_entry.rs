@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::backends::cloudroom::mirror::history::{self, LifecycleEvent};
+use crate::backends::cloudroom::history::{self, LifecycleEvent};
 use crate::backends::cloudroom::model::Event;
 use crate::core::clock::Millis;
 use crate::core::view::{self, Line, Tone, View};

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
+use crate::backends::cloudroom::history::LifecycleKind;
 use crate::backends::cloudroom::mirror::MessageRef;
-use crate::backends::cloudroom::mirror::history::LifecycleKind;
 use crate::backends::cloudroom::model::{
     Clipped, ClippedOutput, Event, Output, Status, ThreadDetails, WholeThread,
 };

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use crate::backends::cloudroom::CloudroomSession;
+use crate::backends::cloudroom::history::{LifecycleKind, Origin};
 use crate::backends::cloudroom::message::{Message, Note, creq};
 use crate::backends::cloudroom::mirror::MessageRef;
-use crate::backends::cloudroom::mirror::history::{LifecycleKind, Origin};
 use crate::core::journal::{Entry, Stage};
 use crate::core::{Result, clock};
 

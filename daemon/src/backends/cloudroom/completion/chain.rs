@@ -9,8 +9,8 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use super::Evidence;
+use crate::backends::cloudroom::history::{LifecycleEvent, LifecycleKind, Origin, Usage};
 use crate::backends::cloudroom::message::{REPORT, creq};
-use crate::backends::cloudroom::mirror::history::{LifecycleEvent, LifecycleKind, Origin, Usage};
 use crate::backends::cloudroom::model::Child;
 use crate::core::clock::Millis;
 use crate::jobs::{OpenWork, State, Tokens, WorkKind};

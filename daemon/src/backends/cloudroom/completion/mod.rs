@@ -15,8 +15,8 @@ use serde::{Deserialize, Serialize};
 
 pub use self::chain::note_resumption;
 pub use self::unstarted::has_failed_start;
+use super::history::{History, LifecycleEvent, LifecycleKind};
 use super::message::{Message, creq};
-use super::mirror::history::{History, LifecycleEvent, LifecycleKind};
 use super::model::{Child, Delivery, Queued, ThreadDetails};
 use crate::core::clock::Millis;
 use crate::core::view::inert;

@@ -4,8 +4,8 @@ use super::{
     Assessment, Certainty, Evidence, NOT_READ_YET, TRANSIT, ThreadSnapshot, cloud_error,
     with_hold_up,
 };
+use crate::backends::cloudroom::history::{History, LifecycleEvent, LifecycleKind};
 use crate::backends::cloudroom::message::{Aliases, Message};
-use crate::backends::cloudroom::mirror::history::{History, LifecycleEvent, LifecycleKind};
 use crate::backends::cloudroom::model::{Delivery, Status};
 use crate::core::clock::Millis;
 use crate::jobs::State;

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use parking_lot::Mutex;
 
-use super::history::Rewind;
+use crate::backends::cloudroom::history::Rewind;
 use crate::backends::cloudroom::names::ThreadId;
 
 #[derive(Default)]

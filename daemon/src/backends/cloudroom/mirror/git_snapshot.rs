@@ -8,7 +8,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 
 use super::TrackedThread;
-use super::history::{Cursor, LifecycleKind};
+use crate::backends::cloudroom::history::{Cursor, LifecycleKind};
 use crate::backends::cloudroom::transport::Transport;
 use crate::backends::cloudroom::work::{self, PATCHES_PER_REQUEST, Work};
 use crate::core::Result;

@@ -8,7 +8,6 @@ pub mod cache;
 mod cursors;
 mod freshness;
 pub mod git_snapshot;
-pub mod history;
 mod listing;
 mod projects;
 mod push;

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use serde_json::json;
 use tokio::time::{Instant, timeout};
 
-use super::history::{Cursor, History, LifecycleKind};
 use super::tracked::Subscription;
 use super::{ThreadState, TrackedThread, stalled};
 use crate::backends::cloudroom::completion::{
     Certainty, Children, ThreadSnapshot, note_resumption,
 };
+use crate::backends::cloudroom::history::{Cursor, History, LifecycleKind};
 use crate::backends::cloudroom::message::Message;
 use crate::backends::cloudroom::model::{Delivery, Event, Interaction};
 use crate::backends::cloudroom::settings::TransportKind;

@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::history::{History, LifecycleEvent, LifecycleKind, Origin};
 use super::timers::Timers;
 use crate::backends::cloudroom::completion::{
     self, Assessment, Certainty, Evidence, ThreadSnapshot,
 };
+use crate::backends::cloudroom::history::{History, LifecycleEvent, LifecycleKind, Origin};
 use crate::backends::cloudroom::message::{Message, REPORT};
 use crate::backends::cloudroom::model::Delivery;
 use crate::core::clock::Millis;

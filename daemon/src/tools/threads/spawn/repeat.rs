@@ -2,8 +2,8 @@
 
 use super::SpawnOutput;
 use crate::backends::cloudroom::completion::has_failed_start;
+use crate::backends::cloudroom::history::LifecycleKind;
 use crate::backends::cloudroom::message::{Note, SPAWN};
-use crate::backends::cloudroom::mirror::history::LifecycleKind;
 use crate::backends::cloudroom::names::ThreadId;
 use crate::backends::cloudroom::{CloudroomSession, ThreadHandle, is_gone, is_out_of_bounds};
 use crate::core::Result;

@@ -2,7 +2,7 @@
 
 use super::{Note, Scope, Stop, StopOutput};
 use crate::backends::cloudroom::completion::ThreadSnapshot;
-use crate::backends::cloudroom::mirror::history::LifecycleKind;
+use crate::backends::cloudroom::history::LifecycleKind;
 use crate::backends::cloudroom::model::Thread;
 use crate::backends::cloudroom::transport::unsupported;
 use crate::core::Result;

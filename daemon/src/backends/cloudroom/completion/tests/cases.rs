@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::{Outcome, Scene, sent};
 use crate::backends::cloudroom::completion::Certainty;
-use crate::backends::cloudroom::mirror::history::History;
+use crate::backends::cloudroom::history::History;
 use crate::jobs::State::{self, *};
 use crate::jobs::Tokens;
 use crate::jobs::WorkKind::{self, *};

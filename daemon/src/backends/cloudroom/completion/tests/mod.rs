@@ -9,8 +9,8 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::{Assessment, Children, Elapsed, Evidence, ThreadSnapshot, judge, note_resumption};
+use crate::backends::cloudroom::history::{History, LifecycleEvent};
 use crate::backends::cloudroom::message::{Message, creq};
-use crate::backends::cloudroom::mirror::history::{History, LifecycleEvent};
 use crate::backends::cloudroom::model::{Child, Delivery, Event, SKIPPED_EVENT};
 use crate::core::clock::Millis;
 use crate::jobs::{State, WorkKind};

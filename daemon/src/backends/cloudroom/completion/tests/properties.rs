@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::{Outcome, Scene, sent};
-use crate::backends::cloudroom::mirror::history::History;
+use crate::backends::cloudroom::history::History;
 use crate::jobs::State;
 
 #[derive(Clone, Copy, Debug)]

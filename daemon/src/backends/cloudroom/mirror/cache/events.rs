@@ -3,7 +3,7 @@
 use rusqlite::{Connection, OptionalExtension, Row, params};
 
 use super::{Cache, ThreadKey, row_id, search, to_text};
-use crate::backends::cloudroom::mirror::history::{Cursor, LifecycleEvent, SeqRange};
+use crate::backends::cloudroom::history::{Cursor, LifecycleEvent, SeqRange};
 use crate::backends::cloudroom::model::{Event, Scope};
 use crate::core::Result;
 

@@ -14,9 +14,9 @@ use tokio::time::Instant;
 
 pub use self::list::{Entry, Query, SortKey};
 use super::git_snapshot::TurnEnd;
-use super::history::{History, Rewind};
 use super::projects::Repos;
 use crate::backends::cloudroom::completion::ThreadSnapshot;
+use crate::backends::cloudroom::history::{History, Rewind};
 use crate::backends::cloudroom::model::Project;
 use crate::backends::cloudroom::names::ThreadId;
 use crate::core::Result;

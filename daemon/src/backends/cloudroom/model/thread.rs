@@ -1,22 +1,17 @@
-//! What Cloudroom answers with. Only what roomd cannot do without is required, and unknown fields
-//! and words pass through.
+//! A thread, as Cloudroom lists it and shows it.
 
 use std::sync::Arc;
 
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
-use super::names::{GithubRepo, ProjectId, ThreadId};
+use crate::backends::cloudroom::names::{ProjectId, ThreadId};
 use crate::core::clock::Millis;
 use crate::jobs::{OpenWork, WorkKind};
 
 /// Room for the 200 characters that roomd itself allows in a title.
 const TITLE_BYTES: usize = 800;
-
-/// The type of the event that stands in for one that could not be fetched or read.
-pub const SKIPPED_EVENT: &str = "roomd/skipped";
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -258,187 +253,5 @@ impl ThreadDetails {
 
     pub fn has_undelivered(&self) -> bool {
         self.cloud.pending_delivery.is_some_and(|count| count > 0)
-    }
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-pub struct Output {
-    pub output: Option<String>,
-    pub error: Option<String>,
-}
-
-/// As much of an [`Output`] as `thread_get` shows.
-pub struct ClippedOutput {
-    pub output: Clipped,
-    pub error: Clipped,
-}
-
-impl From<Output> for ClippedOutput {
-    fn from(Output { output, error }: Output) -> Self {
-        Self {
-            output: Clipped::new(output.as_deref(), 16_000),
-            error: Clipped::error(error.as_deref()),
-        }
-    }
-}
-
-/// The head of a text. Lengths are in UTF-16 units, as the Node adapter counts them.
-#[derive(Clone, Serialize)]
-pub struct Clipped {
-    pub text: Option<String>,
-    pub truncated: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    original_chars: Option<usize>,
-}
-
-impl Clipped {
-    pub fn new(text: Option<&str>, limit: usize) -> Self {
-        let original_chars = text.map(|text| text.chars().map(char::len_utf16).sum());
-        let head = |text: &str| {
-            let mut units = 0;
-            let overflow = text.char_indices().find(|(_, character)| {
-                units += character.len_utf16();
-                units > limit
-            });
-            text[..overflow.map_or(text.len(), |(end, _)| end)].to_owned()
-        };
-        Self { text: text.map(head), truncated: original_chars > Some(limit), original_chars }
-    }
-
-    pub fn error(text: Option<&str>) -> Self {
-        Self::new(text, 8000)
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Queued {
-    pub id: String,
-    pub created_at: Option<Millis>,
-}
-
-#[derive(Deserialize)]
-pub struct Interaction {
-    status: Option<String>,
-}
-
-impl Interaction {
-    /// A status that roomd does not know counts as open.
-    pub fn is_open(&self) -> bool {
-        !matches!(self.status.as_deref(), Some("resolved" | "interrupted"))
-    }
-}
-
-#[derive(Clone, Debug, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Project {
-    pub id: ProjectId,
-    pub git_remote_url: Option<String>,
-}
-
-impl Project {
-    pub fn repo(&self) -> Option<GithubRepo> {
-        GithubRepo::of_remote(self.git_remote_url.as_deref()?)
-    }
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Event {
-    pub id: Option<String>,
-    pub seq: u32,
-    #[serde(rename = "type")]
-    pub kind: Option<String>,
-    pub created_at: Option<Millis>,
-    #[serde(default)]
-    pub scope: Scope,
-    #[serde(default)]
-    pub data: Value,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Scope {
-    pub turn_id: Option<String>,
-}
-
-impl Event {
-    pub fn is(&self, kind: &str) -> bool {
-        self.kind.as_deref() == Some(kind)
-    }
-
-    /// The text of a message, if this event records one being sent.
-    pub fn prompt(&self) -> Option<String> {
-        let parts = self.data["input"].as_array().filter(|_| self.is("client/turn/requested"))?;
-        // After a switch, Cloudroom puts the conversation so far in front, for the agent alone.
-        let written = parts.iter().filter(|part| part["visibility"] != "agent-only");
-        Some(written.filter_map(|part| part["text"].as_str()).collect::<Vec<_>>().join("\n"))
-    }
-
-    /// A finished message of the remote agent's. Deltas are pruned, so only this counts.
-    pub fn answer(&self) -> Option<&str> {
-        let item = &self.data["item"];
-        let is_answer = self.is("item/completed") && item["type"] == "agentMessage";
-        item["text"].as_str().filter(|text| is_answer && !text.is_empty())
-    }
-
-    /// What the remote agent is doing, for an event that tells.
-    pub fn activity(&self) -> Option<&str> {
-        let item = &self.data["item"];
-        let detail = ["command", "tool", "text"].into_iter().find_map(|field| item[field].as_str());
-        detail.filter(|text| !text.is_empty()).or(item["type"].as_str())
-    }
-}
-
-/// What Cloudroom knows of a message's key.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub enum Delivery {
-    /// Older servers and `room-cli` cannot say.
-    #[default]
-    NotKnown,
-    NeverSaved,
-    /// Anything from not yet handed over to completed. Holds what a send would answer.
-    Saved(Value),
-    /// Failed, cancelled or uncertain.
-    Failed,
-}
-
-/// One row of a list, which may be unreadable without harming the other rows.
-pub enum Row<T> {
-    Readable(T),
-    Unreadable(Box<RawValue>),
-}
-
-impl<'de, T: DeserializeOwned> Deserialize<'de> for Row<T> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let raw = Box::<RawValue>::deserialize(deserializer)?;
-        Ok(match serde_json::from_str(raw.get()) {
-            Ok(row) => Self::Readable(row),
-            Err(_) => Self::Unreadable(raw),
-        })
-    }
-}
-
-impl<T> Row<T> {
-    pub fn readable(self) -> Option<T> {
-        match self {
-            Self::Readable(row) => Some(row),
-            Self::Unreadable(_) => None,
-        }
-    }
-}
-
-#[derive(Default)]
-pub struct ThreadList {
-    pub threads: Vec<Thread>,
-    /// How many rows could not be read.
-    pub skipped: usize,
-}
-
-impl From<Vec<Row<Thread>>> for ThreadList {
-    fn from(rows: Vec<Row<Thread>>) -> Self {
-        let count = rows.len();
-        let threads: Vec<Thread> = rows.into_iter().filter_map(Row::readable).collect();
-        Self { skipped: count - threads.len(), threads }
     }
 }

@@ -1,0 +1,102 @@
+//! The types of Cloudroom's responses. Only the fields that roomd needs are required, and unknown
+//! fields and values are accepted.
+
+mod event;
+mod output;
+mod thread;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+pub use self::event::{Event, SKIPPED_EVENT, Scope};
+pub use self::output::{Clipped, ClippedOutput, Output};
+pub use self::thread::{Child, Cloud, Status, Thread, ThreadDetails, WholeThread};
+use super::names::{GithubRepo, ProjectId};
+use crate::core::clock::Millis;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Queued {
+    pub id: String,
+    pub created_at: Option<Millis>,
+}
+
+#[derive(Deserialize)]
+pub struct Interaction {
+    status: Option<String>,
+}
+
+impl Interaction {
+    /// A status that roomd does not know counts as open.
+    pub fn is_open(&self) -> bool {
+        !matches!(self.status.as_deref(), Some("resolved" | "interrupted"))
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Project {
+    pub id: ProjectId,
+    pub git_remote_url: Option<String>,
+}
+
+impl Project {
+    pub fn repo(&self) -> Option<GithubRepo> {
+        GithubRepo::of_remote(self.git_remote_url.as_deref()?)
+    }
+}
+
+/// What Cloudroom knows of a message's key.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Delivery {
+    /// Older servers and `room-cli` cannot say.
+    #[default]
+    NotKnown,
+    NeverSaved,
+    /// Anything from not yet handed over to completed. Holds what a send would answer.
+    Saved(Value),
+    /// Failed, cancelled or uncertain.
+    Failed,
+}
+
+/// One row of a list, which may be unreadable without harming the other rows.
+pub enum Row<T> {
+    Readable(T),
+    Unreadable(Box<RawValue>),
+}
+
+impl<'de, T: DeserializeOwned> Deserialize<'de> for Row<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let raw = Box::<RawValue>::deserialize(deserializer)?;
+        Ok(match serde_json::from_str(raw.get()) {
+            Ok(row) => Self::Readable(row),
+            Err(_) => Self::Unreadable(raw),
+        })
+    }
+}
+
+impl<T> Row<T> {
+    pub fn readable(self) -> Option<T> {
+        match self {
+            Self::Readable(row) => Some(row),
+            Self::Unreadable(_) => None,
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct ThreadList {
+    pub threads: Vec<Thread>,
+    /// How many rows could not be read.
+    pub skipped: usize,
+}
+
+impl From<Vec<Row<Thread>>> for ThreadList {
+    fn from(rows: Vec<Row<Thread>>) -> Self {
+        let count = rows.len();
+        let threads: Vec<Thread> = rows.into_iter().filter_map(Row::readable).collect();
+        Self { skipped: count - threads.len(), threads }
+    }
+}
