@@ -10,3 +10,5 @@ pub mod core;
 pub mod jobs;
 pub mod server;
 pub mod tools;
+
+pub use roomd_proto::words;

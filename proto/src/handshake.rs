@@ -47,7 +47,7 @@ pub const MAX_MISSED_HEARTBEATS: u32 = 9;
 pub struct Greeting {
     pub version: Version,
     pub pid: u32,
-    /// Names the file to create, through [`Paths::proof`](crate::paths::Paths::proof).
+    /// Names the file to create, through [`Paths::challenge_file`](crate::paths::Paths::challenge_file).
     pub challenge: Uuid,
 }
 

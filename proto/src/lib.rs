@@ -1,6 +1,8 @@
 //! What the shim and the daemon must agree on: where things live, how settings are layered, and
 //! what is said before the first MCP line.
 
+#[cfg(feature = "control")]
+pub mod control;
 pub mod environment;
 #[cfg(feature = "control")]
 pub mod event;
@@ -10,6 +12,8 @@ pub mod job;
 pub mod json;
 pub mod limits;
 pub mod paths;
+#[cfg(feature = "control")]
+pub mod view;
 
 pub use semver::Version;
 

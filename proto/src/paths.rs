@@ -91,13 +91,13 @@ impl Paths {
     }
 
     /// The file that answers a challenge.
-    pub fn proof(&self, challenge: Uuid) -> PathBuf {
+    pub fn challenge_file(&self, challenge: Uuid) -> PathBuf {
         self.state.join("proofs").join(challenge.to_string())
     }
 
     /// An empty file that the daemon keeps for a full disk. A client that cannot create its proof
     /// renames this one, which takes the same right to write in the folder.
-    pub fn spare_proof(&self) -> PathBuf {
+    pub fn spare_challenge_file(&self) -> PathBuf {
         self.state.join("proofs").join("spare")
     }
 

@@ -39,7 +39,7 @@ pub fn main() -> ExitCode {
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(problem) => {
-            complain(&*problem);
+            print_error(&*problem);
             ExitCode::FAILURE
         }
     }
@@ -86,14 +86,14 @@ fn serve(env_file: Option<PathBuf>) -> Result<(), Box<dyn std::error::Error>> {
         }
         // This may pass, and until it does the agent's requests are answered with the cause.
         Err(trouble) => {
-            complain(&trouble);
+            print_error(&trouble);
             None
         }
     };
     Ok(forward::run(client, link)?)
 }
 
-fn complain(problem: &dyn std::error::Error) {
+fn print_error(problem: &dyn std::error::Error) {
     let line = problem.to_string().replace(char::is_control, " ");
     let _ = writeln!(io::stderr(), "room-mcp: {line}");
 }

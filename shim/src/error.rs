@@ -45,7 +45,7 @@ pub enum Error {
     #[error("the daemon is still finishing its work before it exits; try again shortly")]
     StillLeaving,
     #[error("the daemon keeps exiting or hanging up; see {}, or run `roomd serve` to watch it", .0.display())]
-    Unsteady(PathBuf),
+    KeepsExiting(PathBuf),
 }
 
 impl Error {

@@ -25,16 +25,16 @@ const READ_BYTES: usize = 16 << 10;
 const WRITE_BYTES: usize = 4096;
 
 enum Daemon {
-    Linked {
+    Connected {
         client: Client,
         connection: Connection,
     },
     /// `done` reaches its end when the thread does.
-    Dialling {
+    Connecting {
         thread: JoinHandle<(Client, Result<Link, Error>)>,
         done: PipeReader,
     },
-    Away(Client),
+    Disconnected(Client),
 }
 
 struct Connection {
@@ -43,7 +43,7 @@ struct Connection {
     watchdog: Watchdog,
     opened: Instant,
     /// When the daemon was last told the time.
-    time_told: Option<Instant>,
+    clock_sent: Option<Instant>,
 }
 
 /// Which of the three has something to offer.
@@ -59,22 +59,22 @@ struct Ready {
 pub fn run(client: Client, link: Option<Link>) -> io::Result<()> {
     let mut session = Session::new(Instant::now());
     let mut daemon = match link {
-        Some(link) => Daemon::adopt(client, link, &mut session)?,
-        None => Daemon::Away(client),
+        Some(link) => Daemon::from_link(client, link, &mut session)?,
+        None => Daemon::Disconnected(client),
     };
     let mut buffer = [0; READ_BYTES];
     loop {
         let now = Instant::now();
         daemon = daemon.watch(&mut session, now);
-        let (leave, dial) = (session.exit_due(), daemon.dial_due(&session));
-        if leave.has_come(now) {
+        let (exit_due, connect_due) = (session.exit_due(), daemon.connect_due(&session));
+        if exit_due.is_due(now) {
             return Ok(());
         }
-        if dial.has_come(now) {
-            daemon = daemon.dial()?;
+        if connect_due.is_due(now) {
+            daemon = daemon.start_connecting()?;
             continue;
         }
-        let ready = wait(&session, &daemon, leave.min(dial).min(daemon.watch_due()))?;
+        let ready = wait(&session, &daemon, exit_due.min(connect_due).min(daemon.watch_due()))?;
         if ready.client_gone {
             return Ok(());
         }
@@ -84,7 +84,7 @@ pub fn run(client: Client, link: Option<Link>) -> io::Result<()> {
                 Err(Errno::INTR | Errno::AGAIN) => {}
                 Ok(0) | Err(_) => session.client_ended(Instant::now()),
                 Ok(count) => {
-                    daemon.tell_time(&mut session, Instant::now());
+                    daemon.send_clock(&mut session, Instant::now());
                     session.client_sent(&buffer[..count]);
                 }
             }
@@ -94,7 +94,7 @@ pub fn run(client: Client, link: Option<Link>) -> io::Result<()> {
             match rustix::io::write(stdout(), &bytes[..bytes.len().min(WRITE_BYTES)]) {
                 Err(Errno::INTR | Errno::AGAIN) => {}
                 Err(_) => return Ok(()),
-                Ok(count) => session.client_took(count),
+                Ok(count) => session.written_to_client(count),
             }
         }
         if ready.daemon {
@@ -137,118 +137,118 @@ fn wait(session: &Session, daemon: &Daemon, until: Due) -> io::Result<Ready> {
 }
 
 impl Daemon {
-    fn adopt(client: Client, link: Link, session: &mut Session) -> io::Result<Self> {
+    fn from_link(client: Client, link: Link, session: &mut Session) -> io::Result<Self> {
         link.writer.set_nonblocking(true)?;
-        session.linked(link.greeting.version, Instant::now());
+        session.connected(link.greeting.version, Instant::now());
         session.daemon_sent(link.reader.buffer());
         let connection = Connection {
             socket: link.writer,
             pid: link.greeting.pid,
             watchdog: Watchdog::new(link.max_missed_heartbeats.unwrap_or(MAX_MISSED_HEARTBEATS)),
             opened: link.opened,
-            time_told: None,
+            clock_sent: None,
         };
-        Ok(Self::Linked { client, connection })
+        Ok(Self::Connected { client, connection })
     }
 
     /// Hangs up on a daemon that has gone silent. If it wakes, that cancels what it has not sent.
     fn watch(self, session: &mut Session, now: Instant) -> Self {
-        let Self::Linked { client, mut connection } = self else { return self };
+        let Self::Connected { client, mut connection } = self else { return self };
         if !session.expects_reply() {
             connection.watchdog.reset();
-            return Self::Linked { client, connection };
+            return Self::Connected { client, connection };
         }
         match connection.watchdog.check(now) {
             Action::Wait => {}
             Action::Ping => session.ping(),
             Action::GiveUp => {
-                session.unlinked(false, now);
+                session.disconnected(false, now);
                 session.unreachable(&Error::Stuck(connection.pid).to_string(), now);
-                return Self::Away(client);
+                return Self::Disconnected(client);
             }
         }
-        Self::Linked { client, connection }
+        Self::Connected { client, connection }
     }
 
     fn watch_due(&self) -> Due {
         match self {
-            Self::Linked { connection, .. } => connection.watchdog.due(),
+            Self::Connected { connection, .. } => connection.watchdog.due(),
             _ => Due::Never,
         }
     }
 
     /// A burst of calls shares one such line.
-    fn tell_time(&mut self, session: &mut Session, now: Instant) {
-        if let Self::Linked { connection, .. } = self
-            && connection.time_told.is_none_or(|told| now - told >= CLOCK_STEP)
+    fn send_clock(&mut self, session: &mut Session, now: Instant) {
+        if let Self::Connected { connection, .. } = self
+            && connection.clock_sent.is_none_or(|told| now - told >= CLOCK_STEP)
         {
-            connection.time_told = Some(now);
-            session.tell_time(now - connection.opened);
+            connection.clock_sent = Some(now);
+            session.send_clock(now - connection.opened);
         }
     }
 
     fn descriptor(&self) -> Option<BorrowedFd<'_>> {
         match self {
-            Self::Linked { connection, .. } => Some(connection.socket.as_fd()),
-            Self::Dialling { done, .. } => Some(done.as_fd()),
-            Self::Away(_) => None,
+            Self::Connected { connection, .. } => Some(connection.socket.as_fd()),
+            Self::Connecting { done, .. } => Some(done.as_fd()),
+            Self::Disconnected(_) => None,
         }
     }
 
-    fn dial_due(&self, session: &Session) -> Due {
+    fn connect_due(&self, session: &Session) -> Due {
         match self {
-            Self::Away(_) => session.dial_due(),
+            Self::Disconnected(_) => session.connect_due(),
             _ => Due::Never,
         }
     }
 
-    fn dial(self) -> io::Result<Self> {
-        let Self::Away(mut client) = self else { return Ok(self) };
+    fn start_connecting(self) -> io::Result<Self> {
+        let Self::Disconnected(mut client) = self else { return Ok(self) };
         let (done, working) = io::pipe()?;
         let thread = thread::Builder::new().spawn(move || {
             let _working = working;
             let link = client.connect();
             (client, link)
         })?;
-        Ok(Self::Dialling { thread, done })
+        Ok(Self::Connecting { thread, done })
     }
 
     fn receive(self, session: &mut Session, buffer: &mut [u8]) -> io::Result<Self> {
         match self {
-            Self::Linked { client, mut connection } => {
+            Self::Connected { client, mut connection } => {
                 match connection.socket.read(buffer) {
                     Ok(count @ 1..) => {
                         connection.watchdog.reset();
                         session.daemon_sent(&buffer[..count]);
                     }
-                    Err(cause) if is_passing(&cause) => {}
+                    Err(cause) if is_transient(&cause) => {}
                     Ok(0) | Err(_) => {
                         // Only a daemon that was told to go takes its socket with it.
                         let dismissed = !client.paths.socket().exists();
-                        session.unlinked(dismissed, Instant::now());
-                        return Ok(Self::Away(client));
+                        session.disconnected(dismissed, Instant::now());
+                        return Ok(Self::Disconnected(client));
                     }
                 }
-                Ok(Self::Linked { client, connection })
+                Ok(Self::Connected { client, connection })
             }
-            Self::Dialling { thread, .. } => match thread.join() {
-                Ok((client, Ok(link))) => Self::adopt(client, link, session),
+            Self::Connecting { thread, .. } => match thread.join() {
+                Ok((client, Ok(link))) => Self::from_link(client, link, session),
                 Ok((client, Err(cause))) => {
                     session.unreachable(&cause.to_string(), Instant::now());
-                    Ok(Self::Away(client))
+                    Ok(Self::Disconnected(client))
                 }
                 Err(panic) => std::panic::resume_unwind(panic),
             },
-            away @ Self::Away(_) => Ok(away),
+            away @ Self::Disconnected(_) => Ok(away),
         }
     }
 
     fn send(&mut self, session: &mut Session) {
-        let Self::Linked { connection, .. } = self else { return };
+        let Self::Connected { connection, .. } = self else { return };
         while !session.for_daemon().is_empty() {
             match connection.socket.write(session.for_daemon()) {
-                Ok(count) => session.daemon_took(count, Instant::now()),
-                Err(cause) if is_passing(&cause) => return,
+                Ok(count) => session.written_to_daemon(count, Instant::now()),
+                Err(cause) if is_transient(&cause) => return,
                 // Its last replies may still be unread. The end of those ends the link.
                 Err(_) => return session.daemon_stopped_reading(),
             }
@@ -256,6 +256,6 @@ impl Daemon {
     }
 }
 
-fn is_passing(cause: &io::Error) -> bool {
+fn is_transient(cause: &io::Error) -> bool {
     matches!(cause.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted)
 }

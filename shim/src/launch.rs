@@ -15,12 +15,12 @@ use crate::Error;
 use crate::service::Service;
 
 /// How long any one step of reaching a daemon may take. Each needs milliseconds on an idle machine.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(30);
+pub(crate) const STEP_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The daemon runs every program with the `PATH` of the agent that asked, never with this one.
 const DAEMON_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
-const COMPLAINT_BYTES: u64 = 4096;
+const STDERR_BYTES: u64 = 4096;
 
 /// The right to start a daemon. The system releases it if the holder dies.
 pub struct StartLock {
@@ -61,11 +61,11 @@ impl StartLock {
             .env("HOME", paths::home()?)
             .env("PATH", DAEMON_PATH)
             .env(STATE_DIR_VARIABLE, self.paths.state());
-        // This is only the first of the two forks. Its status adds nothing to the complaint.
-        let Exit { complaint, timed_out, .. } =
+        // This is only the first of the two forks. Its status adds nothing to the stderr.
+        let Exit { stderr, timed_out, .. } =
             run(command).map_err(|cause| Error::CannotRun { path: daemon.to_owned(), cause })?;
-        if !complaint.is_empty() {
-            Err(Error::StartFailed(complaint))
+        if !stderr.is_empty() {
+            Err(Error::StartFailed(stderr))
         } else if timed_out {
             Err(Error::Unresponsive(self.paths.socket().to_owned()))
         } else {
@@ -79,7 +79,7 @@ impl StartLock {
         let down = |why: &str| Error::ServiceDown(format!("{}: {why}", service.tool.display()));
         let exit = run(command).map_err(|cause| down(&cause.to_string()))?;
         if !exit.succeeded {
-            return Err(down(&exit.complaint));
+            return Err(down(&exit.stderr));
         }
         self.await_listener().then_some(()).ok_or_else(|| down("nothing came to listen"))
     }
@@ -113,28 +113,28 @@ struct Exit {
     succeeded: bool,
     timed_out: bool,
     /// The start of its error output, on one line.
-    complaint: String,
+    stderr: String,
 }
 
 /// Runs a program until it closes its error output, or patience runs out.
 fn run(mut command: Command) -> io::Result<Exit> {
     // Unlike a pipe, a socket can be read with a timeout.
     let (ours, theirs) = UnixStream::pair()?;
-    ours.set_read_timeout(Some(PATIENCE))?;
+    ours.set_read_timeout(Some(STEP_TIMEOUT))?;
     command.current_dir("/").stdin(Stdio::null()).stdout(Stdio::null());
     let mut child = command.stderr(OwnedFd::from(theirs)).spawn()?;
     // It holds a copy of their end, which would never let ours see the close.
     drop(command);
 
-    let mut complaint = Vec::new();
-    let timed_out = ours.take(COMPLAINT_BYTES).read_to_end(&mut complaint).is_err();
+    let mut stderr = Vec::new();
+    let timed_out = ours.take(STDERR_BYTES).read_to_end(&mut stderr).is_err();
     if timed_out {
         let _ = child.kill();
     }
     let succeeded = child.wait().is_ok_and(|status| status.success());
-    let complaint = String::from_utf8_lossy(&complaint);
-    let complaint = complaint.split_whitespace().collect::<Vec<_>>().join(" ");
-    Ok(Exit { succeeded, timed_out, complaint })
+    let stderr = String::from_utf8_lossy(&stderr);
+    let stderr = stderr.split_whitespace().collect::<Vec<_>>().join(" ");
+    Ok(Exit { succeeded, timed_out, stderr })
 }
 
 /// Paces attempts at something that another process is about to finish.
@@ -154,6 +154,6 @@ impl Retry {
         let pause = (self.spent / 10).clamp(Duration::from_millis(1), Duration::from_millis(200));
         thread::sleep(pause);
         self.spent += pause;
-        self.spent < PATIENCE
+        self.spent < STEP_TIMEOUT
     }
 }

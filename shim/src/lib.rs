@@ -3,12 +3,12 @@
 //! [`Client`] finds or starts a daemon. `session` decides what becomes of every line, and
 //! `forward` moves the bytes. Nothing here knows any tool.
 
+mod challenge;
 mod cli;
 mod error;
 mod forward;
 pub mod launch;
 mod link;
-mod proof;
 pub mod service;
 mod session;
 mod watchdog;

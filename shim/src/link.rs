@@ -19,16 +19,16 @@ use serde::de::DeserializeOwned;
 use uuid::Uuid;
 
 use crate::Error;
+use crate::challenge::ChallengeFile;
 use crate::error::is_disk_full;
 use crate::launch::{Retry, StartLock, daemon_pid};
-use crate::proof::Proof;
 use crate::service::Service;
 
 /// How many daemons one `connect` starts before it concludes that none will stay up.
-const STARTS: u32 = 5;
+const MAX_STARTS: u32 = 5;
 
 /// How many handshakes one `connect` sees torn before it concludes that none will finish.
-const TEARS: u32 = 20;
+const MAX_RESETS: u32 = 20;
 
 /// How long a daemon may take over one step of the handshake. A socket's timeout starts afresh
 /// after this process was suspended, so a machine that slept does not run into it.
@@ -36,10 +36,10 @@ const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// How many handshakes may time out while no daemon is known to live, as when a service manager
 /// holds the socket and has yet to start one.
-const TIMEOUTS: u32 = 6;
+const MAX_TIMEOUTS: u32 = 6;
 
 /// How often a client on a full disk looks for the spare proof, which another may be using.
-const SPARE_PROOF_TRIES: u32 = 60;
+const SPARE_FILE_TRIES: u32 = 60;
 
 const HANDSHAKE_LINE_BYTES: u64 = 64 << 10;
 
@@ -64,13 +64,13 @@ pub struct Link {
 }
 
 /// Why one attempt gave no link.
-enum Miss {
+enum AttemptError {
     Absent,
     Leaving,
-    Torn,
+    Reset,
     TimedOut,
     DiskFull(Error),
-    Final(Error),
+    Fatal(Error),
 }
 
 impl Client {
@@ -103,8 +103,8 @@ impl Client {
             if let Some(link) = self.connect_running()? {
                 return Ok(link);
             }
-            if starts == STARTS {
-                return Err(Error::Unsteady(self.paths.log()));
+            if starts == MAX_STARTS {
+                return Err(Error::KeepsExiting(self.paths.log()));
             }
             starts += 1;
             // The folders may have been deleted, or opened to others, since the last time.
@@ -116,74 +116,79 @@ impl Client {
     /// Connects if a daemon is running, and never starts one.
     pub fn connect_running(&mut self) -> Result<Option<Link>, Error> {
         let mut retry = Retry::new();
-        let (mut tears, mut timeouts, mut spare_tries) = (0, 0, 0);
+        let (mut resets, mut timeouts, mut spare_tries) = (0, 0, 0);
         loop {
             match self.attempt() {
                 Ok(link) => return Ok(Some(link)),
-                Err(Miss::Absent) => return Ok(None),
-                Err(Miss::Final(error)) => return Err(error),
-                Err(Miss::Leaving) if retry.pause() => {}
-                Err(Miss::Leaving) => return Err(Error::StillLeaving),
-                Err(Miss::Torn) if tears < TEARS && retry.pause() => tears += 1,
-                Err(Miss::Torn) => return Err(Error::Unsteady(self.paths.log())),
-                Err(Miss::TimedOut) => {
+                Err(AttemptError::Absent) => return Ok(None),
+                Err(AttemptError::Fatal(error)) => return Err(error),
+                Err(AttemptError::Leaving) if retry.pause() => {}
+                Err(AttemptError::Leaving) => return Err(Error::StillLeaving),
+                Err(AttemptError::Reset) if resets < MAX_RESETS && retry.pause() => resets += 1,
+                Err(AttemptError::Reset) => return Err(Error::KeepsExiting(self.paths.log())),
+                Err(AttemptError::TimedOut) => {
                     if let Some(pid) = daemon_pid(&self.paths) {
                         return Err(Error::Stuck(pid));
                     }
                     timeouts += 1;
-                    if timeouts == TIMEOUTS {
+                    if timeouts == MAX_TIMEOUTS {
                         return Err(Error::Unresponsive(self.paths.socket().to_owned()));
                     }
                 }
-                Err(Miss::DiskFull(_)) if spare_tries < SPARE_PROOF_TRIES && retry.pause() => {
+                Err(AttemptError::DiskFull(_))
+                    if spare_tries < SPARE_FILE_TRIES && retry.pause() =>
+                {
                     spare_tries += 1;
                 }
-                Err(Miss::DiskFull(error)) => return Err(error),
+                Err(AttemptError::DiskFull(error)) => return Err(error),
             }
         }
     }
 
-    fn attempt(&mut self) -> Result<Link, Miss> {
-        let mut writer = self.dial()?;
-        let (status, mut reader) = upgrade(&mut writer).map_err(broken)?;
+    fn attempt(&mut self) -> Result<Link, AttemptError> {
+        let mut writer = self.open_socket()?;
+        let (status, mut reader) = upgrade(&mut writer).map_err(handshake_error)?;
         if let Some(reason) = status.strip_prefix("HTTP/1.1 503 ") {
-            return Err(Miss::Final(Error::Refused(reason.to_owned())));
+            return Err(AttemptError::Fatal(Error::Refused(reason.to_owned())));
         }
         if !status.starts_with("HTTP/1.1 101") {
             let log = self.paths.log();
             let reason = format!("the daemon answered {status:?}; see {}", log.display());
-            return Err(Miss::Final(Error::Refused(reason)));
+            return Err(AttemptError::Fatal(Error::Refused(reason)));
         }
-        let greeting: Greeting = read_json(&mut reader).map_err(broken)?;
+        let greeting: Greeting = read_json(&mut reader).map_err(handshake_error)?;
 
-        let proof = Proof::create(&self.paths, greeting.challenge).map_err(|cause| {
-            let path = self.paths.proof(greeting.challenge);
-            match cause.kind() {
-                // A daemon whose folder was deleted is about to exit.
-                ErrorKind::NotFound => Miss::Leaving,
-                _ if is_disk_full(&cause) => Miss::DiskFull(Error::of_file(path, cause)),
-                _ => Miss::Final(Error::of_file(path, cause)),
-            }
-        })?;
+        let challenge_file =
+            ChallengeFile::create(&self.paths, greeting.challenge).map_err(|cause| {
+                let path = self.paths.challenge_file(greeting.challenge);
+                match cause.kind() {
+                    // A daemon whose folder was deleted is about to exit.
+                    ErrorKind::NotFound => AttemptError::Leaving,
+                    _ if is_disk_full(&cause) => {
+                        AttemptError::DiskFull(Error::of_file(path, cause))
+                    }
+                    _ => AttemptError::Fatal(Error::of_file(path, cause)),
+                }
+            })?;
         let opened = Instant::now();
-        let welcome = self.introduce(&mut reader, &mut writer);
-        drop(proof);
+        let welcome = self.send_hello(&mut reader, &mut writer);
+        drop(challenge_file);
 
-        let welcome = welcome.map_err(broken)?;
+        let welcome = welcome.map_err(handshake_error)?;
         self.hello.successor = None;
         match welcome {
             Welcome::Ready { max_missed_heartbeats } => {
-                writer.set_read_timeout(None).map_err(broken)?;
-                writer.set_write_timeout(None).map_err(broken)?;
+                writer.set_read_timeout(None).map_err(handshake_error)?;
+                writer.set_write_timeout(None).map_err(handshake_error)?;
                 Ok(Link { greeting, reader, writer, opened, max_missed_heartbeats })
             }
-            Welcome::Leaving => Err(Miss::Leaving),
-            Welcome::Refused { reason } => Err(Miss::Final(Error::Refused(reason))),
+            Welcome::Leaving => Err(AttemptError::Leaving),
+            Welcome::Refused { reason } => Err(AttemptError::Fatal(Error::Refused(reason))),
         }
     }
 
     /// The hello holds the whole environment, so it goes to this user's processes only.
-    fn dial(&self) -> Result<UnixStream, Miss> {
+    fn open_socket(&self) -> Result<UnixStream, AttemptError> {
         let socket = self.paths.socket();
         // A plain connect would block for good once a stopped daemon's backlog has filled.
         let connected = socket.to_fs_name::<GenericFilePath>().and_then(|name| {
@@ -192,23 +197,27 @@ impl Client {
         });
         let stream = connected.map_err(|cause| match cause.kind() {
             ErrorKind::PermissionDenied => {
-                Miss::Final(Error::Denied { path: socket.to_owned(), cause })
+                AttemptError::Fatal(Error::Denied { path: socket.to_owned(), cause })
             }
-            ErrorKind::WouldBlock | ErrorKind::TimedOut => Miss::TimedOut,
-            _ => Miss::Absent,
+            ErrorKind::WouldBlock | ErrorKind::TimedOut => AttemptError::TimedOut,
+            _ => AttemptError::Absent,
         })?;
         // On Linux, a full backlog leaves the socket unconnected.
         if stream.inner().peer_addr().is_err() {
-            return Err(Miss::TimedOut);
+            return Err(AttemptError::TimedOut);
         }
-        let peer = stream.peer_creds().map_err(broken)?;
+        let peer = stream.peer_creds().map_err(handshake_error)?;
         if peer.euid() != Some(paths::uid()) {
-            return Err(Miss::Final(Error::ForeignPeer(socket.to_owned())));
+            return Err(AttemptError::Fatal(Error::ForeignPeer(socket.to_owned())));
         }
         Ok(OwnedFd::from(stream).into())
     }
 
-    fn introduce(&self, reader: &mut impl BufRead, writer: &mut impl Write) -> io::Result<Welcome> {
+    fn send_hello(
+        &self,
+        reader: &mut impl BufRead,
+        writer: &mut impl Write,
+    ) -> io::Result<Welcome> {
         let mut line = serde_json::to_vec(&self.hello)?;
         line.push(b'\n');
         let sent = writer.write_all(&line);
@@ -217,10 +226,10 @@ impl Client {
     }
 }
 
-fn broken(cause: io::Error) -> Miss {
+fn handshake_error(cause: io::Error) -> AttemptError {
     match cause.kind() {
-        ErrorKind::WouldBlock | ErrorKind::TimedOut => Miss::TimedOut,
-        _ => Miss::Torn,
+        ErrorKind::WouldBlock | ErrorKind::TimedOut => AttemptError::TimedOut,
+        _ => AttemptError::Reset,
     }
 }
 

@@ -135,7 +135,7 @@ fn successor(core: &Core, hello: &Hello, was_replaced: bool) -> Option<PathBuf> 
 
 /// A second name for an older file would not show that the peer can create one here.
 fn take_proof(paths: &Paths, challenge: Uuid) -> bool {
-    let (path, spare) = (paths.proof(challenge), paths.spare_proof());
+    let (path, spare) = (paths.challenge_file(challenge), paths.spare_challenge_file());
     let is_fresh =
         |file: fs::Metadata| file.is_file() && file.uid() == paths::uid() && file.nlink() == 1;
     let proved = path.symlink_metadata().is_ok_and(is_fresh);

@@ -1,12 +1,11 @@
-//! The door of the `roomd` command: one [`Order`] at a time, answered by [`Report`]s.
+//! The connection of the `roomd` command: one [`Request`] at a time, answered by [`Response`]s.
 
 use std::io;
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures::future::join_all;
+use roomd_proto::control::{Done, Request, Response};
 use roomd_proto::handshake::HEARTBEAT;
-use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, WriteHalf};
 use tokio::sync::Mutex;
@@ -14,68 +13,13 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::connect::{Stream, receive, send};
-use crate::core::consent::Verdict;
 use crate::core::lifetime::Exit;
 use crate::core::registry::{self, ToolRegistry};
 use crate::core::settings::BadSetting;
-use crate::core::status::Status;
 use crate::core::tool::{Answer, Spec};
 use crate::core::toolset::Check;
 use crate::core::view::{self, View};
 use crate::core::{Call, Caller, Code, Error, Result};
-
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Order {
-    Call {
-        /// Stays the same when the order is sent again after a restart.
-        tag: u64,
-        tool: String,
-        arguments: Map<String, Value>,
-        /// Lifts the limits on how long a wait may last, and on how much it answers.
-        patience: Option<Duration>,
-        /// How long after connecting the command sent it. The call's time counts from then.
-        #[serde(default)]
-        sent_after: Option<Duration>,
-    },
-    /// Lists the tools that an agent with these settings could call.
-    Tools,
-    Status,
-    /// Gives a list of [`Check`]s.
-    Checks,
-    /// Gives a list of [`Check`]s that hold nothing private.
-    Contract,
-    /// Gives a list of [`Pending`](crate::core::consent::Pending) questions.
-    Questions,
-    /// Gives false if the question is no longer open.
-    Decide {
-        digest: String,
-        verdict: Verdict,
-    },
-    Shutdown,
-    /// Like `Shutdown`, but not before the local tasks have ended.
-    Retire,
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Report {
-    Progress(View),
-    Done(Done),
-    Failed(Error),
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct Done {
-    pub data: Value,
-    pub view: View,
-}
-
-impl Done {
-    fn data(data: impl Serialize) -> Self {
-        Self { data: json!(data), view: View::new() }
-    }
-}
 
 impl From<Answer> for Done {
     fn from(answer: Answer) -> Self {
@@ -83,7 +27,7 @@ impl From<Answer> for Done {
     }
 }
 
-struct Door {
+struct Connection {
     caller: Arc<Caller>,
     registry: Result<ToolRegistry, BadSetting>,
     hang_up: CancellationToken,
@@ -97,42 +41,44 @@ pub(super) async fn serve(
     stream: Stream,
 ) -> io::Result<()> {
     let (reader, writer) = tokio::io::split(stream);
-    let door = Door {
+    let connection = Connection {
         caller,
         registry,
         hang_up: CancellationToken::new(),
         opened: Instant::now(),
         writer: Mutex::new(writer),
     };
-    let _cancel_on_return = door.hang_up.drop_guard_ref();
+    let _cancel_on_return = connection.hang_up.drop_guard_ref();
     let mut reader = tokio::io::BufReader::new(reader);
 
-    while let Some(order) = receive(&mut reader).await? {
+    while let Some(request) = receive(&mut reader).await? {
         let mut call = None;
-        let is_last = matches!(order, Order::Shutdown | Order::Retire);
+        let is_last = matches!(request, Request::Shutdown | Request::Retire);
         let result = tokio::select! {
             biased;
-            result = door.obey(order, &mut call) => result,
+            result = connection.handle(request, &mut call) => result,
             // The command sends nothing while it waits, so this is its end.
             _ = reader.fill_buf() => return Ok(()),
-            lost = door.send_heartbeats() => return lost,
+            lost = connection.send_heartbeats() => return lost,
         };
-        door.report(&result.map_or_else(Report::Failed, Report::Done)).await?;
+        connection
+            .respond(&result.map_or_else(|error| Response::Failed(error.into()), Response::Done))
+            .await?;
         if is_last {
             // The command now waits for the daemon's exit to close the connection.
-            return door.send_heartbeats().await;
+            return connection.send_heartbeats().await;
         }
         if let Some(awaited) = call.and_then(|call| call.take_effects().awaited) {
-            let core = door.caller.core;
+            let core = connection.caller.core;
             core.writes.delivered(&core.journal, awaited.id.clone());
         }
     }
     Ok(())
 }
 
-impl Door {
-    async fn report(&self, report: &Report) -> io::Result<()> {
-        send(&mut *self.writer.lock().await, report).await
+impl Connection {
+    async fn respond(&self, response: &Response) -> io::Result<()> {
+        send(&mut *self.writer.lock().await, response).await
     }
 
     /// Goes on until the command has gone. Spaces before a line of JSON trouble no reader.
@@ -143,31 +89,31 @@ impl Door {
         }
     }
 
-    async fn obey(&self, order: Order, made: &mut Option<Call>) -> Result<Done> {
+    async fn handle(&self, request: Request, made: &mut Option<Call>) -> Result<Done> {
         let core = self.caller.core;
-        match order {
-            Order::Call { tag, tool, arguments, patience, sent_after } => {
+        match request {
+            Request::Call { tag, tool, arguments, timeout, sent_after } => {
                 let call =
                     made.insert(Call::new(&self.caller, &tag.to_string(), self.hang_up.clone()));
-                call.patience = patience;
+                call.patience = timeout;
                 if let Some(made) = sent_after.and_then(|time| self.opened.checked_add(time)) {
                     call.made_at(made);
                 }
                 self.call(call, &tool, arguments).await
             }
-            Order::Tools => self.tools(),
-            Order::Status => Answer::new(Status::of(core)).map(Done::from),
-            Order::Checks => Ok(Done::data(self.checks().await)),
-            Order::Contract => self.contract().await.map(Done::data),
-            Order::Questions => core.journal.pending_questions().await.map(Done::data),
-            Order::Decide { digest, verdict } => {
+            Request::Tools => self.tools(),
+            Request::Status => Answer::new(core.status()).map(Done::from),
+            Request::Checks => Ok(Done::data(self.checks().await)),
+            Request::Contract => self.contract().await.map(Done::data),
+            Request::Questions => core.journal.pending_questions().await.map(Done::data),
+            Request::Decide { digest, verdict } => {
                 core.journal.answer_question(digest, verdict).await.map(Done::data)
             }
-            Order::Retire => {
+            Request::Retire => {
                 core.lifetime.ask(Exit::WhenIdle { successor: None });
                 Ok(Done::data(()))
             }
-            Order::Shutdown => {
+            Request::Shutdown => {
                 core.lifetime.ask(Exit::Now);
                 Ok(Done::data(()))
             }
@@ -208,7 +154,7 @@ impl Door {
                 answer = &mut running => return answer.map(Done::from),
                 Ok(()) = progress.changed() => {
                     let view = progress.borrow_and_update().view.clone();
-                    let _ = self.report(&Report::Progress(view)).await;
+                    let _ = self.respond(&Response::Progress(view)).await;
                 }
             }
         }

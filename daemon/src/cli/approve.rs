@@ -5,12 +5,12 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::{Context, bail};
+use roomd_proto::control::{Done, Request};
 use serde_json::json;
 
 use super::Options;
 use super::link::Daemon;
 use super::output::{ask, columns, has_terminal};
-use crate::api::control::{Done, Order};
 use crate::core::consent::{Checkbox, Pending, Question, Verdict};
 use crate::core::view::{self, Tone, View};
 use crate::core::{Code, Error};
@@ -60,11 +60,11 @@ impl Args {
 }
 
 impl Daemon {
-    /// Like [`Daemon::order`], for a command that the person typed: if it needs consent and there
+    /// Like [`Daemon::request`], for a command that the person typed: if it needs consent and there
     /// is a terminal, it asks there and goes on.
-    pub fn order_asking(&mut self, order: &Order) -> anyhow::Result<Done> {
+    pub fn request_with_consent(&mut self, request: &Request) -> anyhow::Result<Done> {
         loop {
-            let result = self.order(order);
+            let result = self.request(request);
             let error = result.as_ref().err().and_then(|error| error.downcast_ref::<Error>());
             let error = error.filter(|error| error.is(Code::NeedsConfirmation) && has_terminal());
             let Some(id) = error.and_then(|error| error.field("request_id")?.as_str()) else {
@@ -77,7 +77,8 @@ impl Daemon {
 }
 
 fn waiting(daemon: &mut Daemon, id_start: &str) -> anyhow::Result<Vec<Pending>> {
-    let mut waiting: Vec<Pending> = serde_json::from_value(daemon.order(&Order::Questions)?.data)?;
+    let mut waiting: Vec<Pending> =
+        serde_json::from_value(daemon.request(&Request::Questions)?.data)?;
     waiting.retain(|pending| pending.request_id.starts_with(&id_start.to_ascii_lowercase()));
     Ok(waiting)
 }
@@ -99,7 +100,7 @@ fn decide(daemon: &mut Daemon, pending: &Pending, origin: View) -> anyhow::Resul
         (true, None) => Verdict::Yes { extra: false },
         (true, Some(extra)) => Verdict::Yes { extra: agrees(extra)? },
     };
-    let recorded = daemon.order(&Order::Decide { digest: pending.digest.clone(), verdict })?;
+    let recorded = daemon.request(&Request::Decide { digest: pending.digest.clone(), verdict })?;
     if recorded.data != true {
         bail!("the request changed, expired or was answered meanwhile. Your answer was not used.");
     }

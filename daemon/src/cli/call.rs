@@ -3,15 +3,15 @@
 use std::io::{self, Read};
 use std::process::ExitCode;
 
+use roomd_proto::control::Request;
 use roomd_proto::json;
 use roomd_proto::limits::LINE_BYTES;
 use serde_json::{Map, Value};
 
 use super::Options;
-use crate::api::control::Order;
 use crate::core::Error;
 
-/// Leaves the order that carries them room to fit one line.
+/// Leaves the request that carries them room to fit one line.
 const ARGUMENT_BYTES: usize = LINE_BYTES / 2;
 
 #[derive(clap::Args)]
@@ -28,7 +28,7 @@ impl Args {
         let mut daemon = options.daemon()?;
         let done = match &self.tool {
             Some(tool) => daemon.call(tool, self.arguments()?)?,
-            None => daemon.order(&Order::Tools)?,
+            None => daemon.request(&Request::Tools)?,
         };
         options.output().done(&done)
     }

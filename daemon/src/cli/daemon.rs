@@ -2,12 +2,12 @@
 
 use std::process::ExitCode;
 
+use roomd_proto::control::Request;
 use serde_json::json;
 
 use super::Options;
 use super::link::Daemon;
 use super::output::print;
-use crate::api::control::Order;
 use crate::core::view::View;
 
 const NOT_RUNNING: &str = "roomd is not running. It starts when an agent or a command needs it.";
@@ -18,7 +18,7 @@ pub fn status(options: &Options) -> anyhow::Result<ExitCode> {
         options.output().show(&json!({ "running": false }), &View::new().line(NOT_RUNNING))?;
         return Ok(ExitCode::FAILURE);
     }
-    let mut status = daemon.order(&Order::Status)?;
+    let mut status = daemon.request(&Request::Status)?;
     status.data["running"] = true.into();
     options.output().show(&status.data, &status.view)?;
     Ok(ExitCode::SUCCESS)
@@ -32,7 +32,7 @@ pub fn socket(options: &Options) -> anyhow::Result<ExitCode> {
 }
 
 pub fn shutdown(options: &Options) -> anyhow::Result<ExitCode> {
-    let stopped = as_it_is(options)?.shut_down(&Order::Shutdown)?;
+    let stopped = as_it_is(options)?.shut_down(&Request::Shutdown)?;
     let said = if stopped { "roomd has stopped." } else { NOT_RUNNING };
     options.output().show(&json!({ "stopped": stopped }), &View::new().line(said))?;
     Ok(ExitCode::SUCCESS)

@@ -1,4 +1,4 @@
-//! One order and its answer on one connection, given up if the daemon goes silent.
+//! One request and its answer on one connection, given up if the daemon goes silent.
 //!
 //! Silence is counted in reads that timed out, not read from a clock, so a machine that slept is
 //! not taken for a stuck daemon.
@@ -6,24 +6,24 @@
 use std::io::{self, BufRead, ErrorKind, Write};
 use std::time::Instant;
 
+use roomd_proto::control::{Done, Request, Response};
 use roomd_proto::handshake::HEARTBEAT;
 use roomd_shim::Link;
 
-use crate::api::control::{Done, Order, Report};
 use crate::core::view::View;
 
-/// How many heartbeats the daemon may miss once the order's own time is up.
+/// How many heartbeats the daemon may miss once the request's own time is up.
 const MISSED_WHEN_OVERDUE: u32 = 3;
 
 pub struct Exchange<'a> {
     link: &'a mut Link,
-    order: &'a Order,
+    request: &'a Request,
     began: Instant,
 }
 
 impl<'a> Exchange<'a> {
-    pub fn new(link: &'a mut Link, order: &'a Order) -> Self {
-        Self { link, order, began: Instant::now() }
+    pub fn new(link: &'a mut Link, request: &'a Request) -> Self {
+        Self { link, request, began: Instant::now() }
     }
 
     pub fn send(&mut self) -> io::Result<()> {
@@ -31,7 +31,7 @@ impl<'a> Exchange<'a> {
         let limit = self.link.max_missed_heartbeats;
         self.link.writer.set_read_timeout(limit.map(|_| HEARTBEAT))?;
         self.link.writer.set_write_timeout(limit.map(|heartbeats| HEARTBEAT * heartbeats))?;
-        let mut line = serde_json::to_vec(self.order)?;
+        let mut line = serde_json::to_vec(self.request)?;
         line.push(b'\n');
         self.link.writer.write_all(&line)
     }
@@ -42,9 +42,9 @@ impl<'a> Exchange<'a> {
     ) -> io::Result<crate::core::Result<Done>> {
         loop {
             match serde_json::from_slice(&self.read_line()?)? {
-                Report::Progress(view) => progress(view),
-                Report::Done(done) => return Ok(Ok(done)),
-                Report::Failed(error) => return Ok(Err(error)),
+                Response::Progress(view) => progress(view),
+                Response::Done(done) => return Ok(Ok(done)),
+                Response::Failed(error) => return Ok(Err(error.into())),
             }
         }
     }
@@ -73,8 +73,8 @@ impl<'a> Exchange<'a> {
     }
 
     fn max_missed(&self) -> u32 {
-        match self.order {
-            Order::Call { patience: Some(time), .. } if self.began.elapsed() >= *time => {
+        match self.request {
+            Request::Call { timeout: Some(time), .. } if self.began.elapsed() >= *time => {
                 MISSED_WHEN_OVERDUE
             }
             _ => self.link.max_missed_heartbeats.unwrap_or(u32::MAX),

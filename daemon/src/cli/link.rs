@@ -1,8 +1,9 @@
-//! A command's connection to the daemon. Like the shim, it sends an order again if the daemon dies.
+//! A command's connection to the daemon. Like the shim, it sends a request again if the daemon dies.
 
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use roomd_proto::control::{Done, Request};
 use roomd_proto::environment::Environment;
 use roomd_proto::handshake::Role;
 use roomd_shim::{Client, Link};
@@ -11,11 +12,10 @@ use serde_json::json;
 use strum::{EnumMessage, IntoStaticStr};
 
 use super::exchange::{Exchange, is_timeout};
-use crate::api::control::{Done, Order};
 use crate::core::Error;
 use crate::core::view::View;
 
-/// How many daemons may die under one order in quick succession.
+/// How many daemons may die under one request in quick succession.
 const RESENDS: u32 = 3;
 
 /// The tools of the commands that only look. Any other call may have had an effect.
@@ -63,50 +63,50 @@ impl Daemon {
     }
 
     pub fn call(&mut self, tool: &str, arguments: impl Serialize) -> anyhow::Result<Done> {
-        let order = self.call_order(tool, arguments, None);
-        self.order(&order)
+        let request = self.call_request(tool, arguments, None);
+        self.request(&request)
     }
 
     /// `arguments` is a struct or an object.
-    pub fn call_order(
+    pub fn call_request(
         &mut self,
         tool: &str,
         arguments: impl Serialize,
-        patience: Option<Duration>,
-    ) -> Order {
+        timeout: Option<Duration>,
+    ) -> Request {
         let arguments = json!(arguments).as_object().cloned().unwrap_or_default();
         self.calls += 1;
-        Order::Call {
+        Request::Call {
             tag: self.calls,
             tool: tool.to_owned(),
             arguments,
-            patience,
+            timeout,
             sent_after: None,
         }
     }
 
     /// Starts a daemon if there is none. A tool's failure is a [`core::Error`](crate::core::Error).
-    pub fn order(&mut self, order: &Order) -> anyhow::Result<Done> {
-        self.follow(order, |_| {})
+    pub fn request(&mut self, request: &Request) -> anyhow::Result<Done> {
+        self.follow(request, |_| {})
     }
 
     pub fn follow(
         &mut self,
-        order: &Order,
+        request: &Request,
         mut progress: impl FnMut(View),
     ) -> anyhow::Result<Done> {
-        let (mut order, mut resends, mut was_sent) = (order.clone(), 0, false);
+        let (mut request, mut resends, mut was_sent) = (request.clone(), 0, false);
         loop {
             let began = Instant::now();
             let mut link = match self.link.take().map_or_else(|| self.client.connect(), Ok) {
                 Ok(link) => link,
-                Err(cause) if was_sent => return Err(unavailable(&order, true, cause).into()),
+                Err(cause) if was_sent => return Err(unavailable(&request, true, cause).into()),
                 Err(cause) => return Err(cause.into()),
             };
-            if let Order::Call { sent_after, .. } = &mut order {
+            if let Request::Call { sent_after, .. } = &mut request {
                 *sent_after = Some(link.opened.elapsed());
             }
-            let mut exchange = Exchange::new(&mut link, &order);
+            let mut exchange = Exchange::new(&mut link, &request);
             let answer = exchange.send().and_then(|()| {
                 was_sent = true;
                 exchange.receive(&mut progress)
@@ -119,7 +119,7 @@ impl Daemon {
                 // If the daemon wakes, the closed connection cancels what it has not yet sent.
                 Err(cause) if is_timeout(&cause) => {
                     let stuck = roomd_shim::Error::Stuck(link.greeting.pid);
-                    return Err(unavailable(&order, was_sent, stuck).into());
+                    return Err(unavailable(&request, was_sent, stuck).into());
                 }
                 Err(_) if began.elapsed() > Duration::from_secs(5) => resends = 0,
                 Err(_) if resends < RESENDS => resends += 1,
@@ -127,20 +127,20 @@ impl Daemon {
                     let log = self.client.paths.log();
                     let cause =
                         format!("the daemon keeps hanging up ({cause}); see {}", log.display());
-                    return Err(unavailable(&order, was_sent, cause).into());
+                    return Err(unavailable(&request, was_sent, cause).into());
                 }
             }
-            if let Order::Call { patience: Some(left), .. } = &mut order {
+            if let Request::Call { timeout: Some(left), .. } = &mut request {
                 *left = left.saturating_sub(began.elapsed());
             }
         }
     }
 
     /// Returns once the daemon has let go of its socket. False if none was running.
-    pub fn shut_down(&mut self, order: &Order) -> anyhow::Result<bool> {
+    pub fn shut_down(&mut self, request: &Request) -> anyhow::Result<bool> {
         self.is_running()?;
         let Some(mut link) = self.link.take() else { return Ok(false) };
-        let mut exchange = Exchange::new(&mut link, order);
+        let mut exchange = Exchange::new(&mut link, request);
         match exchange.send().and_then(|()| exchange.await_hang_up()) {
             Err(cause) if is_timeout(&cause) => {
                 Err(roomd_shim::Error::Stuck(link.greeting.pid).into())
@@ -151,11 +151,11 @@ impl Daemon {
     }
 }
 
-/// The error for an order that no daemon answered.
-fn unavailable(order: &Order, was_sent: bool, cause: impl std::fmt::Display) -> Error {
+/// The error for a request that no daemon answered.
+fn unavailable(request: &Request, was_sent: bool, cause: impl std::fmt::Display) -> Error {
     let error = Error::new(Code::DaemonUnavailable, cause);
-    match order {
-        Order::Call { tool, arguments, .. } if was_sent && !READS.contains(&tool.as_str()) => {
+    match request {
+        Request::Call { tool, arguments, .. } if was_sent && !READS.contains(&tool.as_str()) => {
             let error = error
                 .unknown_if(true)
                 .guide("Once the daemon answers, `roomd requests` shows whether it was sent.");
@@ -164,7 +164,7 @@ fn unavailable(order: &Order, was_sent: bool, cause: impl std::fmt::Display) -> 
                 None => error,
             }
         }
-        Order::Decide { .. } => error.unknown_if(was_sent),
+        Request::Decide { .. } => error.unknown_if(was_sent),
         _ => error,
     }
 }

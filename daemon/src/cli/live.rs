@@ -29,17 +29,17 @@ pub enum Viewport {
 
 pub struct Live<S: RawStream + AsFd> {
     stream: S,
-    place: Viewport,
+    viewport: Viewport,
     drawn: String,
 }
 
 impl<S: RawStream + AsFd> Live<S> {
     /// `None` unless the stream is a terminal that can move its cursor.
-    pub fn on(stream: S, place: Viewport) -> Option<Self> {
+    pub fn on(stream: S, viewport: Viewport) -> Option<Self> {
         let is_dumb = env::var_os("TERM").is_some_and(|name| name == "dumb");
         (stream.as_fd().is_terminal() && !is_dumb).then(|| Self {
             stream,
-            place,
+            viewport,
             drawn: String::new(),
         })
     }
@@ -65,7 +65,7 @@ impl<S: RawStream + AsFd> Live<S> {
         let note = View::new().line(view::toned(Tone::Quiet, "…")).terminal(columns);
         if lines.len() >= rows {
             let kept = rows.saturating_sub(2);
-            let left_out = match self.place {
+            let left_out = match self.viewport {
                 Viewport::Screen => kept..lines.len(),
                 Viewport::Below => 0..lines.len() - kept,
             };
@@ -79,7 +79,7 @@ impl<S: RawStream + AsFd> Live<S> {
 
     /// Takes the cursor to where the view begins.
     fn to_start(&self) -> String {
-        match (self.place, self.drawn.lines().count()) {
+        match (self.viewport, self.drawn.lines().count()) {
             (Viewport::Screen, 0) => format!("{TO_TOP}{ERASE_BELOW}"),
             (Viewport::Screen, _) => TO_TOP.to_owned(),
             (Viewport::Below, 0) => String::new(),
@@ -90,7 +90,7 @@ impl<S: RawStream + AsFd> Live<S> {
 
 impl<S: RawStream + AsFd> Drop for Live<S> {
     fn drop(&mut self) {
-        if self.place == Viewport::Below {
+        if self.viewport == Viewport::Below {
             let _ = self.draw(&View::new());
         }
     }

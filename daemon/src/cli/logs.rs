@@ -3,13 +3,13 @@
 use std::io::{self, Write};
 use std::process::ExitCode;
 
+use roomd_proto::control::Done;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::ids::Kind;
 use super::output::columns;
 use super::{Options, live};
-use crate::api::control::Done;
 use crate::core::view::View;
 
 #[derive(clap::Args)]
@@ -44,8 +44,8 @@ impl Args {
             let arguments = json!({
                 "id": id, "cursor": cursor, "last": last, "follow": follow, "verbose": verbose,
             });
-            let order = daemon.call_order("thread_transcript", arguments, None);
-            let Done { data, view } = daemon.follow(&order, live::progress())?;
+            let request = daemon.call_request("thread_transcript", arguments, None);
+            let Done { data, view } = daemon.follow(&request, live::progress())?;
             let page: Page = serde_json::from_value(data)?;
             match (options.json, follow) {
                 (true, true) => {

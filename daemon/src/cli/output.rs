@@ -8,12 +8,12 @@ use std::os::fd::AsFd;
 use std::path::Path;
 use std::process::ExitCode;
 
+use roomd_proto::control::Done;
 use roomd_proto::paths;
 use rustix::termios::{QueueSelector, tcflush};
 use serde::Serialize;
 use serde_json::json;
 
-use crate::api::control::Done;
 use crate::core::view::{self, Render, Tone, View, inert};
 use crate::core::{Code, Error};
 use crate::words;

@@ -109,8 +109,8 @@ impl Message {
         tool: &str,
         arguments: impl Serialize,
     ) -> anyhow::Result<ExitCode> {
-        let order = daemon.call_order(tool, arguments, None);
-        let sent = daemon.order_asking(&order)?;
+        let request = daemon.call_request(tool, arguments, None);
+        let sent = daemon.request_with_consent(&request)?;
         let field = |name| sent.data.get(name).and_then(Value::as_str).unwrap_or_default();
         let request = field("request_id");
         if self.wait {

@@ -5,13 +5,13 @@ use std::process::ExitCode;
 use std::str::FromStr;
 use std::time::Duration;
 
+use roomd_proto::control::Done;
 use serde::Deserialize;
 use serde_json::json;
 
 use super::ids::Kind;
 use super::link::Daemon;
 use super::{Options, live, output};
-use crate::api::control::Done;
 use crate::core::view::{self, Tone, inert};
 use crate::jobs::State;
 
@@ -78,12 +78,12 @@ impl Wait {
         let whole = daemon.complete_all(&self.ids, &[Kind::Thread, Kind::Request, Kind::Task])?;
         let ids: Vec<String> = whole.into_iter().map(|whole| whole.id).collect();
         let (mut done, mut waited) = self.ask(daemon, &ids, Duration::ZERO)?;
-        let patience = self.timeout.map_or(Duration::MAX, |Timeout(patience)| patience);
-        if waited.timed_out && !patience.is_zero() {
+        let timeout = self.timeout.map_or(Duration::MAX, |Timeout(timeout)| timeout);
+        if waited.timed_out && !timeout.is_zero() {
             // To a daemon that starts meanwhile, a thread's id could stand for a newer message.
             let pin = |(id, seen): (String, Outcome)| seen.request_id.unwrap_or(id);
             let ids: Vec<String> = ids.into_iter().zip(waited.results).map(pin).collect();
-            (done, waited) = self.ask(daemon, &ids, patience)?;
+            (done, waited) = self.ask(daemon, &ids, timeout)?;
         }
         print(options, &done, &waited)?;
         Ok(waited.verdict(self.any).into())
@@ -93,13 +93,13 @@ impl Wait {
         &self,
         daemon: &mut Daemon,
         ids: &[String],
-        patience: Duration,
+        timeout: Duration,
     ) -> anyhow::Result<(Done, Waited)> {
         let arguments = json!({ "ids": ids, "until": if self.any { "any" } else { "all" } });
-        let order = daemon.call_order("thread_wait", arguments, Some(patience));
+        let request = daemon.call_request("thread_wait", arguments, Some(timeout));
         let mut show = live::progress();
         let hint = view::toned(Tone::Quiet, "Waiting. Ctrl-C leaves the work running.");
-        let done = daemon.follow(&order, move |view| show(view.line(hint.clone())))?;
+        let done = daemon.follow(&request, move |view| show(view.line(hint.clone())))?;
         let waited = Waited::deserialize(&done.data)?;
         Ok((done, waited))
     }

@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use std::thread;
 use std::time::Duration;
 
+use roomd_proto::control::Request;
 use serde_json::{Value, json};
 
 use super::Options;
@@ -13,7 +14,6 @@ use super::link::Daemon;
 use super::live::{Live, Viewport};
 use super::ls::Filter;
 use super::output::Size;
-use crate::api::control::Order;
 use crate::core::consent::Pending;
 use crate::core::view::{self, Line, Render, Tone, View};
 use crate::core::{Code, Error};
@@ -63,7 +63,7 @@ impl Args {
     }
 
     fn look(&self, daemon: &mut Daemon) -> anyhow::Result<Scene> {
-        let consents = serde_json::from_value(daemon.order(&Order::Questions)?.data)?;
+        let consents = serde_json::from_value(daemon.request(&Request::Questions)?.data)?;
         let rows = Size::of(io::stdout()).rows.min(LONGEST_PAGE);
         let listed = match self.filter.list(daemon, rows).map_err(anyhow::Error::downcast::<Error>)
         {

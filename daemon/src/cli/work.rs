@@ -9,7 +9,7 @@ use super::Options;
 use super::ids::Kind;
 
 /// A first fetch of a large repository takes longer than an agent's call may.
-const PATIENCE: Duration = Duration::from_hours(1);
+const TIMEOUT: Duration = Duration::from_hours(1);
 
 #[derive(clap::Args)]
 pub struct Diff {
@@ -45,6 +45,6 @@ fn run(
 ) -> anyhow::Result<ExitCode> {
     let mut daemon = options.daemon()?;
     arguments["thread_id"] = daemon.complete(thread, &[Kind::Thread])?.id.into();
-    let order = daemon.call_order(tool, arguments, Some(PATIENCE));
-    options.output().done(&daemon.order_asking(&order)?)
+    let request = daemon.call_request(tool, arguments, Some(TIMEOUT));
+    options.output().done(&daemon.request_with_consent(&request)?)
 }

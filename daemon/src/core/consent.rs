@@ -6,17 +6,16 @@
 
 use std::time::Duration;
 
+pub use roomd_proto::control::{Checkbox, Question, Verdict};
 use rusqlite::{Connection, OptionalExtension, Row, params};
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Result;
-use super::clock::{self, Millis};
+use super::clock;
 use super::journal::{self, Activity, Journal, RequestId};
 use super::settings::{BadSetting, Settings, Variable};
 use super::store::Durability;
-use super::view::View;
 
 /// How long a question stays open, and then how long a yes stays good.
 pub const LIFETIME: Duration = Duration::from_mins(10);
@@ -31,53 +30,8 @@ pub fn form_timeout(settings: Settings) -> Result<Duration, BadSetting> {
     settings.number(FORM_TIMEOUT, 1..=LIFETIME.as_millis() as u64).map(Duration::from_millis)
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Question {
-    /// All that the person is agreeing to. A yes holds only while this stays exactly the same, so
-    /// it names what was resolved (a commit, say) and nothing that drifts (an age).
-    pub view: View,
-    pub confirm: Checkbox,
-    /// A second thing that the person may agree to along with the first.
-    pub extra: Option<Checkbox>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Checkbox {
-    pub name: String,
-    pub label: String,
-}
-
-impl Checkbox {
-    pub fn new(name: &'static str, label: &'static str) -> Self {
-        Self { name: name.to_owned(), label: label.to_owned() }
-    }
-}
-
-impl Question {
-    pub fn new(view: View, label: &'static str) -> Self {
-        Self { view, confirm: Checkbox::new("confirm", label), extra: None }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Verdict {
-    No,
-    Yes { extra: bool },
-}
-
-/// A question that waits for the person.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Pending {
-    pub request_id: RequestId,
-    pub tool: String,
-    pub client: String,
-    pub directory: String,
-    pub question: Question,
-    /// Ties an answer to the request and the question as they were shown.
-    pub digest: String,
-    pub expires_at: Millis,
-}
+/// A question that waits for the person, with its request id parsed.
+pub type Pending = roomd_proto::control::Pending<RequestId>;
 
 impl Journal {
     /// Oldest first.

@@ -3,6 +3,7 @@
 
 use std::fmt;
 
+use roomd_proto::control::Failure;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use strum::{EnumMessage, IntoStaticStr, VariantArray};
@@ -71,13 +72,16 @@ pub fn codes<C: VariantArray + EnumMessage + Into<&'static str> + Copy>() -> Vec
 #[serde(transparent)]
 pub struct Error(Box<Failure>);
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-struct Failure {
-    code: String,
-    message: String,
-    outcome_unknown: bool,
-    #[serde(flatten)]
-    fields: Map<String, Value>,
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        Self(Box::new(failure))
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        *error.0
+    }
 }
 
 impl Error {

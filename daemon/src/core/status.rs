@@ -1,38 +1,22 @@
-//! The daemon at a glance.
+//! Collects and renders the daemon's status.
 
-use std::path::PathBuf;
-
-use roomd_proto::Version;
-use serde::Serialize;
+use roomd_proto::control::Status;
 
 use super::Core;
-use super::clock::{self, Millis};
+use super::clock;
 use super::view::{self, Render, Tone, View};
 use crate::words;
 
-#[derive(Serialize)]
-pub struct Status {
-    version: Version,
-    pid: u32,
-    /// Connected agents.
-    clients: usize,
-    /// Lanes that are held.
-    locks: usize,
-    started_at: Millis,
-    state_dir: PathBuf,
-    socket: PathBuf,
-}
-
-impl Status {
-    pub fn of(core: &Core) -> Self {
-        Self {
+impl Core {
+    pub fn status(&self) -> Status {
+        Status {
             version: roomd_proto::version(),
             pid: std::process::id(),
-            clients: core.callers.agents().len(),
-            locks: core.locks.held().len(),
-            started_at: core.started_at,
-            state_dir: core.paths.state().to_owned(),
-            socket: core.paths.socket().to_owned(),
+            clients: self.callers.agents().len(),
+            locks: self.locks.held().len(),
+            started_at: self.started_at,
+            state_dir: self.paths.state().to_owned(),
+            socket: self.paths.socket().to_owned(),
         }
     }
 }

@@ -64,7 +64,7 @@ pub struct Outline {
     has_method: bool,
     has_outcome: bool,
     depth: usize,
-    place: LexState,
+    state: LexState,
     /// The start of the top-level member being read.
     member: Vec<u8>,
 }
@@ -90,18 +90,18 @@ impl Outline {
 
     fn feed(&mut self, bytes: &[u8]) {
         for &byte in bytes {
-            let (place, depth) = (self.place, self.depth);
-            match (place, byte) {
+            let (state, depth) = (self.state, self.depth);
+            match (state, byte) {
                 (LexState::Between, b'"') | (LexState::AfterBackslash, _) => {
-                    self.place = LexState::InString
+                    self.state = LexState::InString
                 }
-                (LexState::InString, b'"') => self.place = LexState::Between,
-                (LexState::InString, b'\\') => self.place = LexState::AfterBackslash,
+                (LexState::InString, b'"') => self.state = LexState::Between,
+                (LexState::InString, b'\\') => self.state = LexState::AfterBackslash,
                 (LexState::Between, b'{' | b'[') => self.depth += 1,
                 (LexState::Between, b'}' | b']') => self.depth = depth.saturating_sub(1),
                 _ => {}
             }
-            match (place, depth, byte) {
+            match (state, depth, byte) {
                 (_, 0, _) => {}
                 (LexState::Between, 1, b',' | b'}') => self.end_member(),
                 (LexState::Between, _, b' ' | b'\t' | b'\r') => {}

@@ -9,7 +9,7 @@ use super::check::{Fault, Message, check};
 use super::frame::{Frame, Outline};
 use super::json::{Object, same, splice};
 use super::request::Request;
-use super::{Session, say};
+use super::{Session, messages};
 
 impl Session {
     pub fn client_sent(&mut self, bytes: &[u8]) {
@@ -48,16 +48,16 @@ impl Session {
                 let line = splice(line, id, &self.last_id.to_string());
                 self.admit(self.last_id, Request::new(id, line, &method, params));
             }
-            Message::Notification { method, params } if method == say::CANCELLED => {
+            Message::Notification { method, params } if method == messages::CANCELLED => {
                 self.cancel(&Object::parse(params));
             }
             Message::Notification { method, .. } => {
-                self.initialized |= method == say::INITIALIZED;
-                self.tell_daemon(line.to_owned());
+                self.initialized |= method == messages::INITIALIZED;
+                self.send_to_daemon(line.to_owned());
             }
             Message::Response { id } => {
                 if let Some(question) = self.take_question(id) {
-                    self.tell_daemon(splice(line, id, &question));
+                    self.send_to_daemon(splice(line, id, &question));
                 }
             }
         }
@@ -73,7 +73,7 @@ impl Session {
             return self.outbox.push(request.fail("overloaded", &cause));
         }
         if let Some(connection) = &mut self.connection {
-            connection.outbox.push_noted(request.line.clone(), Some(id));
+            connection.outbox.push_tagged(request.line.clone(), Some(id));
         }
         self.open.insert(id, request);
     }
@@ -83,18 +83,18 @@ impl Session {
         let Some(named) = params.raw("requestId") else { return };
         let cancelled = self.open.extract_if(.., |_, request| same(&request.id, named)).next();
         if let Some((id, _)) = cancelled {
-            self.tell_daemon(say::cancelled(id, "the client cancelled it"));
+            self.send_to_daemon(messages::cancelled(id, "the client cancelled it"));
         }
     }
 
     /// Tells whoever waits on the line: the client if it asked, the daemon if it answered.
     fn refuse(&mut self, outline: &Outline, fault: &Fault) {
         let id = outline.id.as_deref().unwrap_or("null");
-        let refusal = |id| say::error(id, fault.code(), &format!("Nothing was done: {fault}"));
+        let refusal = |id| messages::error(id, fault.code(), &format!("Nothing was done: {fault}"));
         if !outline.is_response() {
             self.outbox.push(refusal(id));
         } else if let Some(question) = self.take_question(id) {
-            self.tell_daemon(refusal(&question));
+            self.send_to_daemon(refusal(&question));
         }
     }
 

@@ -6,8 +6,8 @@ use roomd_proto::handshake::RECEIPT_KEY;
 
 use super::frame::Frame;
 use super::json::{Object, same, splice};
+use super::messages::{self, SUBSCRIPTION_KEY};
 use super::request::{Kind, Request};
-use super::say::{self, SUBSCRIPTION_KEY};
 use super::{Era, Session};
 
 const PROGRESS: &str = "notifications/progress";
@@ -49,7 +49,7 @@ impl Session {
             line = splice(&line, tag, &request.id);
         }
         let receipt = message.child("result").child("_meta").get(RECEIPT_KEY);
-        self.outbox.push_noted(line, receipt);
+        self.outbox.push_tagged(line, receipt);
         if message.raw("result").is_some() {
             self.learn_era(request);
         }
@@ -78,7 +78,7 @@ impl Session {
 
     fn notification(&mut self, line: &str, method: &str, params: &Object) -> Option<String> {
         match (method, params.child("_meta").raw(SUBSCRIPTION_KEY)) {
-            (say::CANCELLED, _) => self.withdrawal(line, params.raw("requestId")?),
+            (messages::CANCELLED, _) => self.withdrawal(line, params.raw("requestId")?),
             (PROGRESS, _) => self.progress(line, params),
             (ACKNOWLEDGED, Some(tag)) => self.acknowledgement(line, tag, params),
             (_, Some(tag)) => Some(splice(line, tag, &self.open.get(&tag.parse().ok()?)?.id)),
@@ -109,7 +109,7 @@ impl Session {
         match acknowledged_by.replace(release.clone()) {
             None => Some(splice(line, tag, &request.id)),
             Some(earlier) if earlier != *release && watches_tools => {
-                Some(say::tools_changed(Some(&request.id)))
+                Some(messages::tools_changed(Some(&request.id)))
             }
             Some(_) => None,
         }

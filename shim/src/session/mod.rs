@@ -10,9 +10,9 @@ mod frame;
 mod from_client;
 mod from_daemon;
 mod json;
+mod messages;
 mod outbox;
 mod request;
-mod say;
 #[cfg(test)]
 mod tests;
 
@@ -57,7 +57,7 @@ impl Due {
         }
     }
 
-    pub fn has_come(self, now: Instant) -> bool {
+    pub fn is_due(self, now: Instant) -> bool {
         self.left(now) == Some(Duration::ZERO)
     }
 }
@@ -119,35 +119,35 @@ impl Session {
     }
 
     /// A daemon has welcomed the shim: restores the era, then the receipts, then what is open.
-    pub fn linked(&mut self, release: Version, now: Instant) {
+    pub fn connected(&mut self, release: Version, now: Instant) {
         let mut outbox = Outbox::new();
         match &self.era {
             Era::Unchosen => {}
             Era::Legacy(initialize) => {
                 outbox.push(initialize.clone());
                 if self.initialized {
-                    outbox.push(say::initialized());
+                    outbox.push(messages::initialized());
                 }
                 if self.release.as_ref() != Some(&release) {
-                    self.outbox.push(say::tools_changed(None));
+                    self.outbox.push(messages::tools_changed(None));
                 }
             }
             // Until its first real request, a connection discards notifications.
             Era::Modern(meta) => {
                 self.last_id += 1;
-                outbox.push(say::modern_opener(self.last_id, meta));
+                outbox.push(messages::modern_opener(self.last_id, meta));
             }
         }
         for receipt in &self.receipts {
-            outbox.push(say::delivered(receipt));
+            outbox.push(messages::delivered(receipt));
         }
         for (&id, request) in &self.open {
             if let Some(since) = request.first_written.filter(|_| request.kind == Kind::Call) {
-                outbox.push(say::resent(id, now - since));
+                outbox.push(messages::resent(id, now - since));
             }
-            outbox.push_noted(request.line.clone(), Some(id));
+            outbox.push_tagged(request.line.clone(), Some(id));
             if request.kind == Kind::Initialize && self.initialized {
-                outbox.push(say::initialized());
+                outbox.push(messages::initialized());
             }
         }
         let (framer, questions) = (Framer::new(usize::MAX), BTreeMap::new());
@@ -156,12 +156,12 @@ impl Session {
     }
 
     /// The connection has ended. A `dismissed` daemon is replaced only when a request needs one.
-    pub fn unlinked(&mut self, dismissed: bool, now: Instant) {
+    pub fn disconnected(&mut self, dismissed: bool, now: Instant) {
         let Some(connection) = self.connection.take() else { return };
         for &id in connection.questions.keys() {
-            self.outbox.push(say::cancelled(id, "roomd restarted"));
+            self.outbox.push(messages::cancelled(id, "roomd restarted"));
         }
-        for (_, request) in self.open.extract_if(.., |_, request| !request.survives_loss(now)) {
+        for (_, request) in self.open.extract_if(.., |_, request| !request.should_resend(now)) {
             let cause = format!(
                 "roomd's daemon ended {STRIKES} times in a row just after getting this request; \
                  see roomd.log in its state folder"
@@ -186,7 +186,7 @@ impl Session {
 
     /// When to look for a daemon, while there is none. A waiting request cannot make this spin:
     /// each failure answers it or counts against it.
-    pub fn dial_due(&self) -> Due {
+    pub fn connect_due(&self) -> Due {
         if self.open.values().any(Request::is_awaited) { Due::Now } else { self.retry }
     }
 
@@ -219,12 +219,12 @@ impl Session {
     /// Asks the daemon for a sign of life. The client never sees the reply.
     pub fn ping(&mut self) {
         self.last_id += 1;
-        self.tell_daemon(say::ping(self.last_id));
+        self.send_to_daemon(messages::ping(self.last_id));
     }
 
     /// Tells the daemon when the calls that follow were made.
-    pub fn tell_time(&mut self, since_connecting: Duration) {
-        self.tell_daemon(say::clock(since_connecting));
+    pub fn send_clock(&mut self, since_connecting: Duration) {
+        self.send_to_daemon(messages::clock(since_connecting));
     }
 
     pub fn for_client(&self) -> &[u8] {
@@ -236,9 +236,9 @@ impl Session {
     }
 
     /// This much of `for_client` has been written.
-    pub fn client_took(&mut self, count: usize) {
+    pub fn written_to_client(&mut self, count: usize) {
         let Some(receipt) = self.outbox.advance(count) else { return };
-        self.tell_daemon(say::delivered(&receipt));
+        self.send_to_daemon(messages::delivered(&receipt));
         if self.receipts.len() == RECEIPTS {
             self.receipts.pop_front();
         }
@@ -246,7 +246,7 @@ impl Session {
     }
 
     /// This much of `for_daemon` has been written.
-    pub fn daemon_took(&mut self, count: usize, now: Instant) {
+    pub fn written_to_daemon(&mut self, count: usize, now: Instant) {
         let id = self.connection.as_mut().and_then(|connection| connection.outbox.advance(count));
         if let Some(request) = id.and_then(|id| self.open.get_mut(&id)) {
             request.written(now);
@@ -261,7 +261,7 @@ impl Session {
     }
 
     /// For lines that mean nothing to any daemon but this one.
-    fn tell_daemon(&mut self, line: String) {
+    fn send_to_daemon(&mut self, line: String) {
         if let Some(connection) = &mut self.connection {
             connection.outbox.push(line);
         }

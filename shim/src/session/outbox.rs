@@ -1,30 +1,30 @@
-//! Lines on their way to one side. Each may carry a note, given back once all of it has left.
+//! Lines on their way to one side. Each may carry a tag, given back once all of it has left.
 
 use std::collections::VecDeque;
 
 /// Past this backlog the shim stops reading whatever would add to it.
 const BACKLOG_BYTES: usize = 1 << 20;
 
-pub struct Outbox<Note> {
-    lines: VecDeque<(String, Option<Note>)>,
+pub struct Outbox<Tag> {
+    lines: VecDeque<(String, Option<Tag>)>,
     /// How much of the first line has left.
     taken: usize,
     backlog: usize,
 }
 
-impl<Note> Outbox<Note> {
+impl<Tag> Outbox<Tag> {
     pub fn new() -> Self {
         Self { lines: VecDeque::new(), taken: 0, backlog: 0 }
     }
 
     pub fn push(&mut self, line: String) {
-        self.push_noted(line, None);
+        self.push_tagged(line, None);
     }
 
-    pub fn push_noted(&mut self, mut line: String, note: Option<Note>) {
+    pub fn push_tagged(&mut self, mut line: String, tag: Option<Tag>) {
         line.push('\n');
         self.backlog += line.len();
-        self.lines.push_back((line, note));
+        self.lines.push_back((line, tag));
     }
 
     /// The rest of the first line.
@@ -32,7 +32,7 @@ impl<Note> Outbox<Note> {
         self.lines.front().map_or(&[], |(line, _)| &line.as_bytes()[self.taken..])
     }
 
-    pub fn advance(&mut self, count: usize) -> Option<Note> {
+    pub fn advance(&mut self, count: usize) -> Option<Tag> {
         self.taken += count;
         self.backlog -= count;
         if !self.next().is_empty() {

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use roomd_proto::Version;
 
 use super::json::Object;
-use super::say::{Failure, VERSION_KEY};
+use super::messages::{Failure, VERSION_KEY};
 
 /// A daemon that ends this soon after getting a request may have died of it.
 pub const SOON: Duration = Duration::from_secs(3);
@@ -25,7 +25,7 @@ pub struct Request {
     pub first_written: Option<Instant>,
     progress: f64,
     delivery: Delivery,
-    strikes: u32,
+    crashes: u32,
 }
 
 #[derive(PartialEq)]
@@ -66,7 +66,7 @@ impl Request {
             first_written: None,
             progress: f64::NEG_INFINITY,
             delivery: Delivery::Never,
-            strikes: 0,
+            crashes: 0,
         }
     }
 
@@ -81,12 +81,12 @@ impl Request {
     }
 
     /// Notes that the daemon has gone, and says whether this request should go to the next one.
-    pub fn survives_loss(&mut self, now: Instant) -> bool {
+    pub fn should_resend(&mut self, now: Instant) -> bool {
         if let Delivery::At(written) = self.delivery {
-            self.strikes = if now - written < SOON { self.strikes + 1 } else { 0 };
+            self.crashes = if now - written < SOON { self.crashes + 1 } else { 0 };
             self.delivery = Delivery::Earlier;
         }
-        self.strikes < STRIKES || !self.is_awaited()
+        self.crashes < STRIKES || !self.is_awaited()
     }
 
     /// Progress must rise, and a resent call counts from the start again.

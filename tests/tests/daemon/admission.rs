@@ -20,7 +20,7 @@ fn only_a_client_that_passes_the_challenge_can_call_a_tool() {
     let params = json!({"name": "thread_tell", "arguments": tell(&thread, "Go")});
     let call = modern_request(1, "tools/call", params);
     let old = world.write("old", "");
-    let another = world.paths().proof(Visitor::greeted_by(world).greeting.challenge);
+    let another = world.paths().challenge_file(Visitor::greeted_by(world).greeting.challenge);
 
     let shortcuts: [&dyn Fn(&Path); 5] = [
         &|_| {},
@@ -31,7 +31,7 @@ fn only_a_client_that_passes_the_challenge_can_call_a_tool() {
     ];
     for shortcut in shortcuts {
         let mut visitor = Visitor::greeted_by(world);
-        shortcut(&world.paths().proof(visitor.greeting.challenge));
+        shortcut(&world.paths().challenge_file(visitor.greeting.challenge));
         visitor.send(format!("{}\n{call}", hello(world)));
         assert_eq!(visitor.receive().unwrap()["welcome"], "refused");
         assert_eq!(visitor.receive(), None);
@@ -104,7 +104,7 @@ fn a_client_that_leaves_halfway_leaves_no_file() {
     start_daemon(&world);
     let visitor = Visitor::greeted_by(&world);
     visitor.prove(&world);
-    let challenge_file = world.paths().proof(visitor.greeting.challenge);
+    let challenge_file = world.paths().challenge_file(visitor.greeting.challenge);
     drop(visitor);
     eventually("the challenge file is removed", || !challenge_file.exists());
 }

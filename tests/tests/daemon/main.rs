@@ -49,7 +49,7 @@ impl Visitor {
     }
 
     fn prove(&self, world: &World) {
-        File::create_new(world.paths().proof(self.greeting.challenge)).unwrap();
+        File::create_new(world.paths().challenge_file(self.greeting.challenge)).unwrap();
     }
 
     /// The daemon may have hung up already.

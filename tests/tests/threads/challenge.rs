@@ -47,7 +47,7 @@ fn spawn_by_hand(cloud: &Cloud, prepare: impl FnOnce(&Greeting)) -> Vec<Value> {
 fn only_a_client_that_answers_its_own_challenge_can_call_a_tool() {
     let cloud = Cloud::new();
     let _starts_the_daemon = cloud.agent();
-    let prove = |challenge| fs::write(cloud.world.paths().proof(challenge), "").unwrap();
+    let prove = |challenge| fs::write(cloud.world.paths().challenge_file(challenge), "").unwrap();
 
     let mut earlier = None;
     let skipped = spawn_by_hand(&cloud, |greeting| earlier = Some(greeting.challenge));

@@ -8,19 +8,19 @@ use axum::Json;
 use axum::extract::State;
 use axum::response::sse::{self, KeepAlive, Sse};
 use futures::{Stream, StreamExt, stream};
+use roomd_proto::control::Status;
 use roomd_proto::event::Event;
 use serde_json::{Value, json};
 
 use crate::core::events::Lagged;
 use crate::core::journal::{Entry, Filter, RequestId};
 use crate::core::route::{self, Id, Paging, Params};
-use crate::core::status::Status;
 use crate::core::{Core, Result};
 
 type Daemon = State<&'static Core>;
 
 pub async fn status(State(core): Daemon) -> Json<Status> {
-    Json(Status::of(core))
+    Json(core.status())
 }
 
 pub async fn clients(State(core): Daemon, Params(paging): Params<Paging>) -> Result<Json<Value>> {

@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use anyhow::ensure;
+use roomd_proto::control::Request;
 use roomd_proto::paths::Paths;
 
-use crate::api::control::Order;
 use crate::cli::link::Daemon;
 use crate::cli::output::tilde;
 use crate::cli::{program, setup};
@@ -60,7 +60,7 @@ pub fn folders(paths: &Paths) -> [Check; 2] {
 
 /// Starts one if none is running, as an agent would.
 pub fn daemon(daemon: &mut Daemon) -> Check {
-    let status = match daemon.order(&Order::Status) {
+    let status = match daemon.request(&Request::Status) {
         Ok(status) => status.data,
         Err(error) => return silent_daemon(&error),
     };

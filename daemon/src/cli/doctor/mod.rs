@@ -6,12 +6,12 @@ mod settings;
 
 use std::process::ExitCode;
 
+use roomd_proto::control::Request;
 use serde::Serialize;
 
 use self::settings::Setting;
 use super::link::Daemon;
 use super::{Options, service};
-use crate::api::control::Order;
 use crate::core::toolset::{Check, Health};
 use crate::core::view::{self, Line, Tone, View};
 use crate::words;
@@ -80,13 +80,13 @@ fn examine(mut daemon: Daemon) -> Report {
 
 /// The checks that run inside the daemon: its stores, and each toolset's.
 fn ask(daemon: &mut Daemon) -> Vec<Check> {
-    let answer = daemon.order(&Order::Checks);
+    let answer = daemon.request(&Request::Checks);
     let checks = answer.and_then(|done| Ok(serde_json::from_value(done.data)?));
     checks.unwrap_or_else(|error| vec![installation::silent_daemon(&error)])
 }
 
 fn compare(mut daemon: Daemon) -> anyhow::Result<Report> {
-    let answer = daemon.order(&Order::Contract)?;
+    let answer = daemon.request(&Request::Contract)?;
     let (os, arch) = (std::env::consts::OS, std::env::consts::ARCH);
     let mut checks = vec![Check::ok("roomd", format!("{}, {os} {arch}", roomd_proto::version()))];
     checks.extend(serde_json::from_value::<Vec<Check>>(answer.data)?);

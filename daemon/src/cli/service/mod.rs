@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use std::{env, fs, io};
 
 use anyhow::{Context, ensure};
+use roomd_proto::control::Request;
 use roomd_proto::paths::Paths;
 use roomd_shim::launch::StartLock;
 use roomd_shim::service::Service;
@@ -16,7 +17,6 @@ use super::link::Daemon;
 use super::output::tilde;
 use super::setup::document::write_file;
 use super::{Options, doctor};
-use crate::api::control::Order;
 use crate::core::toolset::{Check, Health};
 use crate::core::view::{self, View};
 use crate::words;
@@ -142,7 +142,7 @@ fn retire(daemon: &mut Daemon) -> anyhow::Result<()> {
     if daemon.is_running()? {
         super::output::note("Waiting for the running daemon to finish its work.")?;
     }
-    daemon.shut_down(&Order::Retire).map(drop)
+    daemon.shut_down(&Request::Retire).map(drop)
 }
 
 fn delete(units: &Units, paths: &Paths) -> anyhow::Result<()> {

@@ -79,10 +79,10 @@ fn a_receipt_goes_back_only_once_the_whole_reply_has_left() {
     let mut bench = Bench::legacy();
     let id = bench.call(1);
     bench.answer(&id, with_receipt("r"));
-    bench.session.client_took(bench.session.for_client().len() - 1);
+    bench.session.written_to_client(bench.session.for_client().len() - 1);
     assert!(bench.daemon_gets().is_empty());
 
-    bench.session.client_took(1);
+    bench.session.written_to_client(1);
     assert_eq!(bench.daemon_gets(), [delivered("r")]);
 }
 

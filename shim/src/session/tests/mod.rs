@@ -10,7 +10,7 @@ use roomd_proto::Version;
 use roomd_proto::handshake::{DELIVERED_METHOD, RECEIPT_KEY};
 use serde_json::{Value, json};
 
-use super::{Due, Session, say};
+use super::{Due, Session, messages};
 
 const RELEASE: Version = Version::new(1, 0, 0);
 
@@ -23,7 +23,7 @@ impl Bench {
     fn new() -> Self {
         let now = Instant::now();
         let mut session = Session::new(now);
-        session.linked(RELEASE, now);
+        session.connected(RELEASE, now);
         Self { session, now }
     }
 
@@ -32,7 +32,7 @@ impl Bench {
         let mut bench = Self::new();
         let id = bench.ask(json!(0), "initialize", json!({"protocolVersion": "2025-11-25"}));
         bench.answer(&id, json!({}));
-        bench.client(notification(say::INITIALIZED, json!({})));
+        bench.client(notification(messages::INITIALIZED, json!({})));
         bench.client_gets();
         bench.daemon_gets();
         bench
@@ -61,15 +61,15 @@ impl Bench {
     }
 
     fn restart(&mut self, release: Version) {
-        self.session.unlinked(false, self.now);
-        self.session.linked(release, self.now);
+        self.session.disconnected(false, self.now);
+        self.session.connected(release, self.now);
     }
 
     fn client_gets(&mut self) -> Vec<Value> {
         let mut messages = Vec::new();
         while let bytes @ [_, ..] = self.session.for_client() {
             messages.push(serde_json::from_slice(bytes).unwrap());
-            self.session.client_took(bytes.len());
+            self.session.written_to_client(bytes.len());
         }
         messages
     }
@@ -78,7 +78,7 @@ impl Bench {
         let mut messages = Vec::new();
         while let bytes @ [_, ..] = self.session.for_daemon() {
             messages.push(serde_json::from_slice(bytes).unwrap());
-            self.session.daemon_took(bytes.len(), self.now);
+            self.session.written_to_daemon(bytes.len(), self.now);
         }
         messages
     }
@@ -97,7 +97,7 @@ fn notification(method: &str, params: Value) -> Value {
 }
 
 fn cancel(id: Value) -> Value {
-    notification(say::CANCELLED, json!({"requestId": id}))
+    notification(messages::CANCELLED, json!({"requestId": id}))
 }
 
 fn with_receipt(receipt: &str) -> Value {

@@ -144,9 +144,9 @@ proptest! {
                 }
                 Event::Outage => {
                     held.clear();
-                    bench.session.unlinked(false, bench.now);
+                    bench.session.disconnected(false, bench.now);
                     bench.session.unreachable("no", bench.now);
-                    bench.session.linked(RELEASE, bench.now);
+                    bench.session.connected(RELEASE, bench.now);
                 }
             }
             for reply in bench.client_gets() {

@@ -8,7 +8,7 @@ use super::*;
 const NEWER: Version = Version::new(1, 1, 0);
 
 fn modern() -> Value {
-    json!({"_meta": {say::VERSION_KEY: "2026-07-28"}})
+    json!({"_meta": {messages::VERSION_KEY: "2026-07-28"}})
 }
 
 fn failure(reply: &Value) -> &Value {
@@ -25,7 +25,8 @@ fn a_legacy_session_is_restored_unseen() {
 
     bench.restart(RELEASE);
     let sent = bench.daemon_gets();
-    let restored = ["initialize", say::INITIALIZED, DELIVERED_METHOD, RESENT_METHOD, "tools/call"];
+    let restored =
+        ["initialize", messages::INITIALIZED, DELIVERED_METHOD, RESENT_METHOD, "tools/call"];
     assert_eq!(methods(&sent), restored);
     assert_eq!((&sent[3]["params"]["id"], &sent[4]["id"]), (&open, &open));
     bench.answer(&sent[0]["id"], json!({}));
@@ -102,7 +103,7 @@ fn another_release_is_announced_to_a_legacy_client() {
 fn a_subscription_stands_through_restarts_and_hears_of_another_release() {
     let mut bench = Bench::new();
     let id = bench.ask(json!("feed"), "subscriptions/listen", modern());
-    let tagged = |id: &Value| json!({"_meta": {say::SUBSCRIPTION_KEY: id}});
+    let tagged = |id: &Value| json!({"_meta": {messages::SUBSCRIPTION_KEY: id}});
     let acknowledged = |id: &Value| {
         let mut params = tagged(id);
         params["notifications"] = json!({"toolsListChanged": true});
@@ -114,9 +115,9 @@ fn a_subscription_stands_through_restarts_and_hears_of_another_release() {
 
     let changed = notification("notifications/tools/list_changed", tagged(&feed));
     for (release, heard) in [(RELEASE, vec![]), (NEWER, vec![changed])] {
-        bench.session.unlinked(true, bench.now);
-        assert_eq!(bench.session.dial_due(), Due::Never, "it does not undo a shutdown");
-        bench.session.linked(release, bench.now);
+        bench.session.disconnected(true, bench.now);
+        assert_eq!(bench.session.connect_due(), Due::Never, "it does not undo a shutdown");
+        bench.session.connected(release, bench.now);
         assert_eq!(bench.daemon_gets()[0]["id"], id);
         bench.daemon(acknowledged(&id));
         assert_eq!(bench.client_gets(), heard);
@@ -131,7 +132,7 @@ fn without_a_daemon_the_outcome_is_unknown_only_for_a_call_that_left() {
     bench.call(1);
     bench.client(request(json!(2), "tools/call", modern()));
     bench.client(request(json!(3), "tools/list", json!({})));
-    bench.session.unlinked(false, bench.now);
+    bench.session.disconnected(false, bench.now);
     bench.session.unreachable("the disk is full", bench.now);
 
     let [left, stayed, list] = &bench.client_gets()[..] else { panic!("not three replies") };
@@ -161,11 +162,11 @@ fn a_call_that_keeps_killing_the_daemon_fails_and_an_older_one_goes_on() {
 #[test]
 fn reconnecting_slows_down_unless_a_request_waits() {
     let mut bench = Bench::legacy();
-    let pause = |bench: &Bench| bench.session.dial_due().left(bench.now).unwrap().as_millis();
-    bench.session.unlinked(false, bench.now);
+    let pause = |bench: &Bench| bench.session.connect_due().left(bench.now).unwrap().as_millis();
+    bench.session.disconnected(false, bench.now);
     assert_eq!(pause(&bench), 0);
-    bench.session.linked(RELEASE, bench.now);
-    bench.session.unlinked(false, bench.now);
+    bench.session.connected(RELEASE, bench.now);
+    bench.session.disconnected(false, bench.now);
     assert_eq!(pause(&bench), 50);
     for expected in [100, 200, 400, 800, 1600, 3200, 6400, 12_800, 25_600, 30_000, 30_000] {
         bench.session.unreachable("no", bench.now);

@@ -13,26 +13,11 @@ mod tests;
 
 use std::borrow::Cow;
 
-use roomd_proto::job::State;
 use serde::{Deserialize, Serialize};
 
-use super::clock::{self, Millis};
-
-/// The size of a result that no client cuts, less room for its control fields.
-pub const RESULT_BYTES: usize = 9000;
-
-/// At least the bytes that a value adds to a result, in either form. In a view, backticks lengthen
-/// a span or a fence at both ends, and `|` is escaped.
-pub fn weight(value: &impl Serialize) -> usize {
-    let json = serde_json::to_vec(value).unwrap_or_default();
-    json.len() + 1 + 2 * json.iter().filter(|byte| matches!(byte, b'`' | b'|')).count()
-}
+use crate::job::State;
 
 const TEXT_CHARS: usize = 160;
-
-pub trait Render {
-    fn view(&self) -> View;
-}
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct View(Vec<Block>);
@@ -80,7 +65,7 @@ pub enum Tone {
 #[macro_export]
 macro_rules! words {
     ($($span:expr),+ $(,)?) => {
-        $crate::core::view::Line(vec![$($crate::core::view::Span::from($span)),+])
+        $crate::view::Line(vec![$($crate::view::Span::from($span)),+])
     };
 }
 
@@ -140,9 +125,10 @@ pub fn duration(millis: i64) -> Span {
     })
 }
 
-/// How long ago, in the one largest unit. It leaves out seconds, so a live table can stand still.
-pub fn age(then: Millis) -> Span {
-    let seconds = clock::now().saturating_sub(then).max(0) / 1000;
+/// A time that has passed, in its largest unit. It leaves out seconds, so that a live table does
+/// not change every second.
+pub fn elapsed(millis: i64) -> Span {
+    let seconds = millis.max(0) / 1000;
     own(match seconds {
         0..60 => "<1m".to_owned(),
         60..3600 => format!("{}m", seconds / 60),
@@ -151,7 +137,8 @@ pub fn age(then: Millis) -> Span {
     })
 }
 
-pub fn time(at: Millis) -> Span {
+/// A moment, given in milliseconds since 1970.
+pub fn time(at: i64) -> Span {
     let at = jiff::Timestamp::from_millisecond(at).unwrap_or_default();
     own(at.strftime("%Y-%m-%d %H:%M:%S UTC").to_string())
 }

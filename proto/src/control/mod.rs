@@ -1,0 +1,89 @@
+//! The protocol between the `roomd` command and the daemon.
+//!
+//! After the [handshake](crate::handshake), each line is one JSON value. The command sends one
+//! [`Request`] at a time. The daemon answers with any number of [`Response::Progress`] lines, and
+//! then [`Response::Done`] or [`Response::Failed`]. While it works, it sends a space every
+//! [`HEARTBEAT`](crate::handshake::HEARTBEAT). The command cancels a request by hanging up.
+
+mod check;
+mod consent;
+mod status;
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+pub use self::check::{Check, Health};
+pub use self::consent::{Checkbox, Pending, Question, Verdict};
+pub use self::status::Status;
+use crate::view::View;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Request {
+    /// Runs a tool. The data is the tool's result.
+    Call {
+        /// Stays the same when the request is sent again, so that a write happens only once.
+        tag: u64,
+        tool: String,
+        arguments: Map<String, Value>,
+        /// Replaces the limit on how long an agent's call may last, and lifts the one on its size.
+        #[serde(rename = "patience")]
+        timeout: Option<Duration>,
+        /// How long after connecting the command sent it. The call's time counts from then.
+        #[serde(default)]
+        sent_after: Option<Duration>,
+    },
+    /// Lists the tools that an agent with these settings could call.
+    Tools,
+    /// The data is a [`Status`].
+    Status,
+    /// The data is a list of [`Check`]s.
+    Checks,
+    /// Compares Cloudroom's answers with what roomd expects. The data is a list of [`Check`]s that
+    /// hold nothing private.
+    Contract,
+    /// The data is a list of [`Pending`] questions.
+    Questions,
+    /// Answers a question. The data is `false` if the question is no longer open.
+    Decide { digest: String, verdict: Verdict },
+    /// Stops the daemon. The connection closes when it has exited.
+    Shutdown,
+    /// Like `Shutdown`, but not before the local tasks have ended.
+    Retire,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Response {
+    Progress(View),
+    Done(Done),
+    Failed(Failure),
+}
+
+/// A result, as data for `--json` and as a view for a person.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Done {
+    pub data: Value,
+    pub view: View,
+}
+
+impl Done {
+    /// A result with an empty view.
+    pub fn data(data: impl Serialize) -> Self {
+        Self { data: json!(data), view: View::new() }
+    }
+}
+
+/// An error, in the form that every API sends.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Failure {
+    pub code: String,
+    pub message: String,
+    /// Whether the request may have had an effect.
+    pub outcome_unknown: bool,
+    /// Details that depend on the code, such as `guidance` and `request_id`.
+    #[serde(flatten)]
+    pub fields: Map<String, Value>,
+}
