@@ -14,6 +14,7 @@ use super::cloudroom::CloudroomSession;
 use super::cloudroom::names::GithubRepo;
 use crate::core::child::{Failure, Program};
 use crate::core::clock::Millis;
+use crate::core::log::{RequestLog, Service};
 use crate::core::view::inert;
 use crate::core::{Caller, Error, Result};
 
@@ -124,11 +125,13 @@ async fn api<T: DeserializeOwned>(caller: &Caller, path: &str, body: Option<Valu
         .env("GH_NO_UPDATE_NOTIFIER", "1")
         .output_limit(OUTPUT_BYTES);
     let is_write = body.is_some();
+    let log = RequestLog::begin(Service::Gh, if is_write { "POST" } else { "GET" }, path);
     let running = match body {
-        Some(body) => {
-            gh.args(["--method=POST", "--input=-"]).input(body.to_string()).run(WRITE_TIMEOUT)
-        }
-        None => gh.run(READ_TIMEOUT),
+        Some(body) => gh
+            .args(["--method=POST", "--input=-"])
+            .input(body.to_string())
+            .run_logged(WRITE_TIMEOUT, log),
+        None => gh.run_logged(READ_TIMEOUT, log),
     };
     let failed = |why: String| Error::new(GithubCode::GhFailed, why);
 

@@ -12,6 +12,8 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, Command};
 
+use super::log::RequestLog;
+
 const DEFAULT_OUTPUT_BYTES: usize = 1 << 20;
 
 #[derive(Debug, thiserror::Error)]
@@ -27,10 +29,39 @@ pub enum Failure {
     Broken(#[from] io::Error),
 }
 
+impl Failure {
+    /// A word for the log.
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::NotStarted(_) => "not_started",
+            Self::TimedOut(_) => "timeout",
+            Self::TooMuchOutput(_) => "output_limit",
+            Self::Broken(_) => "broken_pipe",
+        }
+    }
+}
+
 pub struct Output {
     pub status: ExitStatus,
     pub stdout: Vec<u8>,
     pub stderr: String,
+}
+
+impl Output {
+    /// The status in a message such as `HTTP 404`, which both room-cli and gh print.
+    pub fn http_status(&self) -> Option<u16> {
+        let (_, rest) = self.stderr.split_once("HTTP ")?;
+        rest.get(..3)?.parse().ok()
+    }
+
+    /// How it failed, without any of its own words.
+    fn failure_summary(&self) -> String {
+        match (self.http_status(), self.status.code()) {
+            (Some(status), _) => status.to_string(),
+            (None, Some(code)) => format!("exit_{code}"),
+            (None, None) => "killed".to_owned(),
+        }
+    }
 }
 
 pub struct Program {
@@ -83,6 +114,17 @@ impl Program {
         self.command.spawn().map(|child| Running { child }).map_err(Failure::NotStarted)
     }
 
+    /// Like [`Self::run`], for a program that makes one request to an outside service.
+    pub async fn run_logged(self, timeout: Duration, log: RequestLog) -> Result<Output, Failure> {
+        let result = self.run(timeout).await;
+        match &result {
+            Ok(output) if output.status.success() => log.succeeded("exit_0"),
+            Ok(output) => log.failed(output.failure_summary()),
+            Err(failure) => log.failed(failure.kind()),
+        }
+        result
+    }
+
     /// Runs it to its end. Dropping the future kills its whole group.
     pub async fn run(mut self, timeout: Duration) -> Result<Output, Failure> {
         let mut running = self.spawn()?;
@@ -90,9 +132,11 @@ impl Program {
         let (stdin, stdout, stderr) =
             (child.stdin.take(), child.stdout.take(), child.stderr.take());
         let feed = async {
-            if let Some(mut stdin) = stdin {
-                // A program may exit without reading; its status says how it went.
-                let _ = stdin.write_all(&self.input).await;
+            if let Some(mut stdin) = stdin
+                && let Err(error) = stdin.write_all(&self.input).await
+            {
+                // A program may exit without reading. Its status says how it went.
+                tracing::debug!(%error, "a child did not read all of its input");
             }
             Ok(())
         };
@@ -115,8 +159,10 @@ pub struct Running {
 impl Running {
     /// Does nothing once the program was waited for, since its id may be someone else's by then.
     pub fn signal_group(&self, signal: Signal) {
-        if let Some(leader) = self.child.id().and_then(|id| Pid::from_raw(id as i32)) {
-            let _ = kill_process_group(leader, signal);
+        if let Some(leader) = self.child.id().and_then(|id| Pid::from_raw(id as i32))
+            && let Err(error) = kill_process_group(leader, signal)
+        {
+            tracing::debug!(%error, "a child's process group could not be signalled");
         }
     }
 }

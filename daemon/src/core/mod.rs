@@ -15,6 +15,7 @@ pub mod input;
 pub mod journal;
 pub mod lifetime;
 pub mod locks;
+pub mod log;
 pub mod registry;
 pub mod route;
 mod schema;

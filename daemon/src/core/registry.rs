@@ -7,7 +7,7 @@ use roomd_proto::paths::STATE_DIR_VARIABLE;
 
 use super::settings::{BadSetting, Settings, Variable};
 use super::tool::Bound;
-use super::{Caller, Toolset, consent};
+use super::{Caller, Toolset, consent, log};
 
 pub const TOOLSETS: Variable =
     Variable::new("ROOMD_TOOLSETS", "", "The toolsets to offer. Without it, `threads,follow`");
@@ -27,6 +27,7 @@ pub struct ToolRegistry {
 impl ToolRegistry {
     pub fn open(caller: &Arc<Caller>) -> Result<Self, BadSetting> {
         refuse_unknown(caller.settings(), caller.core.toolsets)?;
+        log::level(caller.settings())?;
         let form_timeout = consent::form_timeout(caller.settings())?;
         let (mut tools, mut instructions) = (Vec::new(), Vec::new());
         for toolset in caller.toolsets()? {
@@ -69,7 +70,7 @@ pub fn chosen(
 /// Every variable that roomd reads.
 pub fn variables(all: &[&'static dyn Toolset]) -> impl Iterator<Item = Variable> {
     let of_toolsets = all.iter().flat_map(|toolset| toolset.variables()).copied();
-    [TOOLSETS, STATE_DIR, consent::FORM_TIMEOUT].into_iter().chain(of_toolsets)
+    [TOOLSETS, STATE_DIR, consent::FORM_TIMEOUT, log::LEVEL].into_iter().chain(of_toolsets)
 }
 
 /// A mistyped safeguard must not pass for one that is off.

@@ -8,6 +8,8 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
+use tracing::Instrument;
+use tracing::field::Empty;
 
 use super::view::{Render, View};
 use super::{Call, Code, Error, Result, input, schema};
@@ -133,6 +135,12 @@ pub struct Bound {
 
 impl Bound {
     pub async fn run(&self, call: &Call, arguments: Map<String, Value>) -> Result<Answer> {
+        // A write fills in `request_id` once it knows which request this call is.
+        let span = tracing::info_span!("call", tool = %self.spec.name, id = %call.id(), request_id = Empty);
+        self.run_in_span(call, arguments).instrument(span).await
+    }
+
+    async fn run_in_span(&self, call: &Call, arguments: Map<String, Value>) -> Result<Answer> {
         let call = call.with_timeout(self.timeout);
         let running = (self.start)(call.clone(), arguments)?;
         match self.spec.effect {

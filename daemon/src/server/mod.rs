@@ -65,11 +65,12 @@ impl Serve {
         };
         // systemd, which passes the socket, keeps what goes to stderr. launchd does not.
         let is_unheard = self.detached || (self.managed && instance.owns_socket());
-        let _flush_log = logging::start(is_unheard.then(|| paths.log()))?;
+        let log = logging::start(is_unheard.then(|| paths.log()))?;
         raise_descriptor_limit();
 
         // One thread: the work is waiting, and a hand-over between threads costs more than most calls.
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        runtime.spawn(log.report_left_out_lines());
         let core = Core::start(paths.clone(), tools::ALL);
         let successor = runtime.block_on(self.live(core, &instance, listener))?;
 

@@ -4,6 +4,7 @@ mod admission;
 mod commands;
 mod handshake;
 mod limits;
+mod log;
 mod one_daemon;
 mod restarts;
 mod scarcity;

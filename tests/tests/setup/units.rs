@@ -45,6 +45,10 @@ fn the_plist_reads_back_with_its_paths_intact() {
     assert_eq!(plist["ProgramArguments"], json!([roomd, "serve", "--managed"]));
     assert_eq!(plist["EnvironmentVariables"], json!({"ROOMD_STATE_DIR": world.state()}));
     assert_eq!(plist["Label"], file.file_stem().unwrap().to_str().unwrap());
+    assert_eq!(
+        plist["StandardErrorPath"],
+        json!(world.home().join("Library/Logs/roomd-stderr.log"))
+    );
     assert_eq!(plist["KeepAlive"], true);
 }
 

@@ -1,5 +1,5 @@
 //! HTTP to Cloudroom's local server: the caller proof, limits, and what each failure means for a
-//! write. The token never leaves this module but for the push socket.
+//! write. Only this module and the WebSocket see the token.
 
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -17,9 +17,12 @@ use serde_json::{Value, json};
 use tokio::net::TcpStream;
 
 use super::Code;
+use crate::core::log::{self, RequestLog, Service};
 use crate::core::{self, Error, Result};
 
 pub const TOKEN_HEADER: &str = "x-cloudroom-caller";
+
+const AUTH_ROUTE: &str = "/caller-proofs";
 
 /// Twice Cloudroom's largest page of events.
 pub const BODY_BYTES: usize = 16 << 20;
@@ -108,15 +111,16 @@ impl Client {
         self.token.lock().clone()
     }
 
-    /// Earns a token in place of the `refused` one, unless another task just has.
+    /// Gets a new token by Cloudroom's caller proof, unless another task has just replaced the
+    /// `refused` one.
     pub async fn prove(&self, refused: Option<&HeaderValue>) -> Result<HeaderValue> {
-        let _alone = self.proving.lock().await;
+        let _lock = self.proving.lock().await;
         if let Some(newer) = self.token().filter(|token| Some(token) != refused) {
             return Ok(newer);
         }
-        let challenge: Challenge = self.proof_step("/caller-proofs", json!({})).await?;
+        let challenge: Challenge = self.proof_step(AUTH_ROUTE, json!({})).await?;
         let (path, claim) =
-            (format!("/caller-proofs/{}", challenge.id), json!({ "claim": challenge.claim }));
+            (format!("{AUTH_ROUTE}/{}", challenge.id), json!({ "claim": challenge.claim }));
         let written = tokio::task::spawn_blocking(move || challenge.answer()).await;
         let file = written.map_err(io::Error::from).flatten().map_err(|why| {
             Error::new(
@@ -125,26 +129,59 @@ impl Client {
             )
         })?;
         let granted: Result<Value> = self.proof_step(&path, claim).await;
-        // After a good proof the server has removed it already.
-        let _ = tokio::fs::remove_file(file).await;
+        // If the server accepted the file, it has removed it already.
+        if let Err(error) = tokio::fs::remove_file(file).await
+            && error.kind() != io::ErrorKind::NotFound
+        {
+            tracing::warn!(%error, "a caller proof's file could not be removed");
+        }
 
         let token = granted?["token"].as_str().and_then(|token| HeaderValue::from_str(token).ok());
-        let mut token = token.ok_or_else(|| unreadable("/caller-proofs", "it holds no token"))?;
+        let mut token = token.ok_or_else(|| unreadable(AUTH_ROUTE, "it holds no token"))?;
         token.set_sensitive(true);
         *self.token.lock() = Some(token.clone());
         Ok(token)
     }
 
-    /// A proof that goes wrong says nothing about the write that needed it, which was refused.
+    /// A failure here is never `outcome_unknown`: the write that needed the token was refused.
     async fn proof_step<T: DeserializeOwned>(&self, path: &str, body: Value) -> Result<T> {
         let response = self.exchange(&Method::POST, path, Some(&body), None, 64 << 10).await;
-        let is_ours = |error: &Error| error.is(core::Code::Overloaded);
-        response
-            .map_err(|error| if is_ours(&error) { error } else { self.unreachable() })?
-            .decode("/caller-proofs")
+        match response {
+            Ok(response) => response.decode(AUTH_ROUTE),
+            Err(error) if error.is(core::Code::Overloaded) => Err(error),
+            Err(_logged_by_exchange) => Err(self.unreachable()),
+        }
     }
 
+    /// Sends one request and logs how it went.
     async fn exchange(
+        &self,
+        method: &Method,
+        path: &str,
+        body: Option<&Value>,
+        token: Option<&HeaderValue>,
+        limit: usize,
+    ) -> Result<Response> {
+        // The rest of that path is the id of a challenge.
+        let route = if path.starts_with(AUTH_ROUTE) { AUTH_ROUTE } else { path };
+        let log = RequestLog::begin(Service::Cloudroom, method.as_str(), route);
+        let result = self.send_and_read(method, path, body, token, limit).await;
+        match &result {
+            Ok(Response { status, .. }) => {
+                // This is how Cloudroom asks a new client to authenticate.
+                let is_expected = *status == StatusCode::UNAUTHORIZED && token.is_none();
+                if status.is_success() || is_expected {
+                    log.succeeded(status.as_u16());
+                } else {
+                    log.failed(status.as_u16());
+                }
+            }
+            Err(error) => log.failed(error.code()),
+        }
+        result
+    }
+
+    async fn send_and_read(
         &self,
         method: &Method,
         path: &str,
@@ -184,7 +221,7 @@ impl Client {
         Ok(Response { status: response.status(), body })
     }
 
-    /// A socket that roomd could not even open says nothing about Cloudroom.
+    /// Running out of file descriptors is roomd's own fault, and is not reported as an outage.
     fn connect_failed(&self, error: &(dyn std::error::Error + 'static)) -> Error {
         let mut causes = std::iter::successors(Some(error), |error| error.source());
         match causes.find_map(|cause| Errno::from_io_error(cause.downcast_ref()?)) {
@@ -209,6 +246,7 @@ impl Response {
         if self.status.is_success() {
             return json::parse(&self.body).map_err(|why| unreadable(path, why));
         }
+        // A proxy's error page is not JSON. The status has been logged.
         let refusal: Value = json::parse(&self.body).unwrap_or_default();
         let said = refusal["message"].as_str().unwrap_or("it gave no reason");
         let message = format!("Cloudroom answered HTTP {}: {said}", self.status.as_u16());
@@ -227,6 +265,8 @@ impl Response {
 }
 
 pub fn unreadable(path: &str, why: impl std::fmt::Display) -> Error {
+    // `why` may quote the answer, so it is not logged.
+    tracing::warn!(route = log::without_query(path), "Cloudroom's answer could not be read");
     Error::new(
         Code::InvalidCloudroomResponse,
         format!("Cloudroom's answer to {path} cannot be read: {why}."),

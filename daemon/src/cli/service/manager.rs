@@ -13,6 +13,9 @@ use crate::cli::program;
 const LABEL: &str = "dev.roomd.daemon";
 const SERVICE: &str = include_str!("../../../systemd/roomd.service");
 const SOCKET: &str = include_str!("../../../systemd/roomd.socket");
+/// Under the home folder, since the state folder may be the reason why the daemon cannot start.
+const LAUNCHD_STDERR: &str = "Library/Logs/roomd-stderr.log";
+
 const PLIST: &str = include_str!("../../../launchd/dev.roomd.daemon.plist");
 
 /// How `systemctl --user` finds its manager. Some agents do not pass these on to the shim.
@@ -47,6 +50,7 @@ impl Manager {
         let values = [
             ("PROGRAM", self.escape(program)?),
             ("STATE", self.escape(paths.state())?),
+            ("STDERR", self.escape(&paths::home()?.join(LAUNCHD_STDERR))?),
             ("SOCKET", self.escape(paths.socket())?),
         ];
         // In one pass, so that a path which looks like a placeholder stays a path.
@@ -110,7 +114,7 @@ impl Manager {
     pub fn logs(self, paths: &Paths) -> String {
         match self {
             Self::Systemd => "journalctl --user -u roomd".to_owned(),
-            Self::Launchd => paths.log().display().to_string(),
+            Self::Launchd => format!("~/{LAUNCHD_STDERR} and {}", paths.log().display()),
         }
     }
 }

@@ -20,6 +20,7 @@ use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use tracing::Instrument;
 
 pub use self::attempt::Attempt;
 pub use self::identity::PendingAck;
@@ -158,7 +159,7 @@ impl<T: Render> Render for Recorded<T> {
 impl Call {
     pub async fn write<W: Write>(&self, write: W) -> Result<Recorded<W::Output>> {
         let attempt = Attempt::begin(self, W::TOOL, write.request());
-        let task = tokio::spawn(run::run(write, attempt.clone()));
+        let task = tokio::spawn(run::run(write, attempt.clone()).in_current_span());
         let result = tokio::select! {
             biased;
             finished = task => finished.unwrap_or_else(|_| {

@@ -29,6 +29,8 @@ pub(super) async fn run<W: Write>(write: W, attempt: Arc<Attempt>) -> Result<Rec
 /// The output, and whether it is an earlier attempt's.
 async fn see_through<W: Write>(write: &W, attempt: &Attempt) -> Result<(W::Output, bool)> {
     let _lanes = attempt.identify(write).await?;
+    tracing::Span::current()
+        .record("request_id", tracing::field::display(&attempt.state.lock().draft.id));
     let journal = &attempt.core().journal;
 
     let recorded = match attempt.earlier() {

@@ -13,6 +13,7 @@ use serde::Deserialize;
 use super::{Client, Route};
 use crate::backends::cloudron::error::Failure;
 use crate::backends::cloudron::settings::Https;
+use crate::core::log::{RequestLog, Service};
 use crate::core::view::inert;
 use crate::core::{Code, Error, Result};
 
@@ -22,6 +23,23 @@ const IDLE_CONNECTION: Duration = Duration::from_secs(20);
 
 impl Client {
     pub(super) async fn exchange(&self, route: &Route) -> Result<Vec<u8>> {
+        let log = RequestLog::begin(Service::Cloudron, route.method.as_str(), &route.path);
+        match self.send_and_read(route).await {
+            Ok((status, body)) => {
+                log.succeeded(status.as_u16());
+                Ok(body)
+            }
+            Err(error) => {
+                match error.http_status() {
+                    Some(status) => log.failed(status),
+                    None => log.failed(error.code()),
+                }
+                Err(error)
+            }
+        }
+    }
+
+    async fn send_and_read(&self, route: &Route) -> Result<(StatusCode, Vec<u8>)> {
         let Route { method, path, query, body, patience, reply_bytes } = route;
         let is_write = method != Method::GET;
         let url = format!("{}/api/v1{path}{query}", self.config.origin);
@@ -47,7 +65,7 @@ impl Client {
             return Err(error.guide("If this is a log, ask for fewer lines."));
         };
         if status.is_success() {
-            return Ok(body);
+            return Ok((status, body));
         }
         // A 5xx may come from the proxy in front, after Cloudron has acted.
         let error =

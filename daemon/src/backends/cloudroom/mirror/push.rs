@@ -27,6 +27,7 @@ use crate::backends::cloudroom::Server;
 use crate::backends::cloudroom::client::TOKEN_HEADER;
 use crate::backends::cloudroom::names::ThreadId;
 use crate::core::clock::{self, Millis};
+use crate::core::log::{RequestLog, Service};
 
 const PING_EVERY: Duration = Duration::from_secs(1);
 /// The cache is served for this long after a ping that was answered.
@@ -207,6 +208,24 @@ impl Server {
     }
 
     async fn open_socket(&self) -> anyhow::Result<Socket> {
+        let log = RequestLog::begin(Service::CloudroomSocket, "GET", "/ws");
+        let result = self.connect_socket().await;
+        match &result {
+            Ok(_) => log.succeeded(101),
+            Err(error) => {
+                match (error.downcast_ref(), error.downcast_ref::<crate::core::Error>()) {
+                    (Some(tungstenite::Error::Http(refusal)), _) => {
+                        log.failed(refusal.status().as_u16())
+                    }
+                    (_, Some(error)) => log.failed(error.code()),
+                    _ => log.failed("handshake_failed"),
+                }
+            }
+        }
+        result
+    }
+
+    async fn connect_socket(&self) -> anyhow::Result<Socket> {
         let mut token = self.client.token();
         for is_second_try in [false, true] {
             let mut request =

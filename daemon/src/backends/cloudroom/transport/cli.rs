@@ -25,9 +25,10 @@ use crate::backends::cloudroom::model::{
 use crate::backends::cloudroom::names::{ProjectId, ThreadId};
 use crate::backends::cloudroom::settings::TransportKind;
 use crate::core::child::{self, Failure, Program};
+use crate::core::log::{RequestLog, Service};
 use crate::core::{self, Caller, Error, Result};
 
-/// A launch costs far more than a row.
+/// Pages are large, because starting the program costs far more than reading a row.
 const EVENTS_PER_RUN: usize = 1000;
 const STDERR_CHARS: usize = 8000;
 
@@ -47,9 +48,9 @@ pub struct Cli {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Run {
+enum RunKind {
     Read,
-    /// Of something that grows with the work: an answer, a log, a list.
+    /// A read of something that can be large: an answer, a log or a list.
     LongRead,
     Write,
 }
@@ -98,15 +99,15 @@ impl Transport for Cli {
     }
 
     async fn show(&self, thread: &ThreadId) -> Result<ThreadDetails> {
-        let show: Show = self.run(Run::Read, &["thread", "show", thread, "--json"]).await?;
+        let show: Show = self.run(RunKind::Read, &["thread", "show", thread, "--json"]).await?;
         let Execution { model, reasoning_level } = show.execution.unwrap_or_default();
         let cloud = show.cloud.unwrap_or_default();
         let last_error =
             show.last_error.as_ref().and_then(|error| error.as_str().or(error["message"].as_str()));
-        let error = last_error
-            .filter(|_| show.thread.is_at_rest())
-            .map(str::to_owned)
-            .or(cloud.error.clone());
+        let error = match last_error {
+            Some(error) if show.thread.is_at_rest() => Some(error.to_owned()),
+            _ => cloud.error.clone(),
+        };
         Ok(ThreadDetails {
             thread: show.thread,
             cloud: Cloud { model, reasoning: reasoning_level, error, is_partial: true, ..cloud },
@@ -114,15 +115,15 @@ impl Transport for Cli {
     }
 
     async fn output(&self, thread: &ThreadId) -> Result<Output> {
-        self.run(Run::LongRead, &["thread", "output", thread, "--json"]).await
+        self.run(RunKind::LongRead, &["thread", "output", thread, "--json"]).await
     }
 
     async fn queue(&self, thread: &ThreadId) -> Result<Vec<Queued>> {
-        self.run(Run::LongRead, &["thread", "queue", "list", thread, "--json"]).await
+        self.run(RunKind::LongRead, &["thread", "queue", "list", thread, "--json"]).await
     }
 
     async fn interactions(&self, thread: &ThreadId) -> Result<Vec<Interaction>> {
-        self.run(Run::Read, &["thread", "interactions", "list", thread, "--json"]).await
+        self.run(RunKind::Read, &["thread", "interactions", "list", thread, "--json"]).await
     }
 
     async fn event_rows(
@@ -135,31 +136,32 @@ impl Transport for Cli {
         let (after, rows) = (seq.to_string(), limit.to_string());
         let mut argv = vec!["thread", "log", thread, "--format", "json"];
         argv.extend(["--after-seq", &after, "--limit", &rows]);
-        self.run(Run::LongRead, &argv).await
+        self.run(RunKind::LongRead, &argv).await
     }
 
     async fn child_rows(&self, parent: &ThreadId) -> Result<Vec<Row<Child>>> {
         let argv = ["thread", "list", "--parent-thread", parent, "--include-hidden", "--json"];
-        self.run(Run::LongRead, &argv).await
+        self.run(RunKind::LongRead, &argv).await
     }
 
     async fn threads(&self) -> Result<ThreadList> {
         let argv =
             ["thread", "list", "--machine", "cloud", "--include-archived", "--all", "--json"];
-        self.run::<Vec<Row<Thread>>>(Run::LongRead, &argv).await.map(ThreadList::from)
+        self.run::<Vec<Row<Thread>>>(RunKind::LongRead, &argv).await.map(ThreadList::from)
     }
 
     async fn project(&self, project: &ProjectId) -> Result<Project> {
-        self.run(Run::Read, &["project", "show", project, "--json"]).await
+        self.run(RunKind::Read, &["project", "show", project, "--json"]).await
     }
 
     async fn projects(&self) -> Result<Vec<Project>> {
-        let rows: Vec<Row<Project>> = self.run(Run::Read, &["project", "list", "--json"]).await?;
+        let rows: Vec<Row<Project>> =
+            self.run(RunKind::Read, &["project", "list", "--json"]).await?;
         Ok(rows.into_iter().filter_map(Row::readable).collect())
     }
 
     async fn catalog(&self) -> Result<Catalog> {
-        self.run(Run::Read, &["cloud", "status", "--json"]).await
+        self.run(RunKind::Read, &["cloud", "status", "--json"]).await
     }
 
     async fn spawn(&self, thread: NewThread<'_>) -> Result<WholeThread> {
@@ -176,11 +178,11 @@ impl Transport for Cli {
         argv.extend(flag("--base-branch", thread.base_branch.map(|branch| &**branch)));
         argv.extend(title.as_deref());
         argv.extend([&prompt, "--json"]);
-        self.run(Run::Write, &argv).await
+        self.run(RunKind::Write, &argv).await
     }
 
     async fn retry_start(&self, thread: &ThreadId) -> Result<()> {
-        self.run::<IgnoredAny>(Run::Write, &["cloud", "retry-start", thread, "--json"])
+        self.run::<IgnoredAny>(RunKind::Write, &["cloud", "retry-start", thread, "--json"])
             .await
             .map(drop)
     }
@@ -190,7 +192,7 @@ impl Transport for Cli {
         argv.extend(flag("--provider", settings.provider));
         argv.extend(flag("--reasoning-level", settings.reasoning_level));
         argv.extend(["--model", settings.model, "--json"]);
-        self.run::<IgnoredAny>(Run::Write, &argv).await.map(drop)
+        self.run::<IgnoredAny>(RunKind::Write, &argv).await.map(drop)
     }
 
     async fn tell(&self, thread: &ThreadId, message: NewMessage<'_>) -> Result<Value> {
@@ -198,7 +200,7 @@ impl Transport for Cli {
         argv.extend(["--reasoning-level", message.reasoning_level]);
         argv.extend(flag("--request-id", message.key));
         argv.extend(["--json", "--", message.prompt]);
-        match self.run(Run::Write, &argv).await {
+        match self.run(RunKind::Write, &argv).await {
             Err(error)
                 if is_usage_error(error.message()) && error.message().contains("--request-id") =>
             {
@@ -210,7 +212,7 @@ impl Transport for Cli {
     }
 
     async fn stop(&self, thread: &ThreadId) -> Result<Value> {
-        self.run(Run::Write, &["thread", "stop", thread, "--json"]).await
+        self.run(RunKind::Write, &["thread", "stop", thread, "--json"]).await
     }
 }
 
@@ -219,14 +221,16 @@ impl Cli {
         Self { path, origin, caller, client, takes_keys: true.into() }
     }
 
-    async fn run<T: DeserializeOwned>(&self, run: Run, argv: &[&str]) -> Result<T> {
+    async fn run<T: DeserializeOwned>(&self, run: RunKind, argv: &[&str]) -> Result<T> {
         match run {
-            Run::Write => self.run_once(run, argv).await,
-            Run::Read | Run::LongRead => hedged(RETRY_AFTER, || self.run_once(run, argv)).await,
+            RunKind::Write => self.run_once(run, argv).await,
+            RunKind::Read | RunKind::LongRead => {
+                hedged(RETRY_AFTER, || self.run_once(run, argv)).await
+            }
         }
     }
 
-    async fn run_once<T: DeserializeOwned>(&self, run: Run, argv: &[&str]) -> Result<T> {
+    async fn run_once<T: DeserializeOwned>(&self, run: RunKind, argv: &[&str]) -> Result<T> {
         // The caller may itself be a Cloudroom thread, whose context must not pass for this call's.
         let is_context = |name: &str| {
             name.starts_with("ROOM_") || name.starts_with("BB_AUTOMATION_") || name == "HERDR_ENV"
@@ -235,11 +239,12 @@ impl Cli {
         let mut program = Program::new(&self.path, environment, &self.caller.settings().home())
             .env("ROOM_SERVER_URL", &self.origin)
             .args(argv);
-        if run == Run::LongRead {
+        if run == RunKind::LongRead {
             program = program.output_limit(BODY_BYTES);
         }
-        let is_write = run == Run::Write;
-        let output = program.run(REQUEST_TIMEOUT).await.map_err(|failure| {
+        let is_write = run == RunKind::Write;
+        let log = RequestLog::begin(Service::RoomCli, "room-cli", &command_of(argv));
+        let output = program.run_logged(REQUEST_TIMEOUT, log).await.map_err(|failure| {
             let message = format!("room-cli {failure}.");
             match failure {
                 Failure::NotStarted(_) => Error::new(Code::CliStartFailed, message),
@@ -258,6 +263,7 @@ impl Cli {
                 .unknown_if(is_write && !is_usage_error(&output.stderr)));
         }
         json::parse(&output.stdout).map_err(|why| {
+            tracing::warn!(command = command_of(argv), "room-cli's answer could not be read");
             let error = match serde_json::from_slice::<IgnoredAny>(&output.stdout) {
                 Ok(_) => self.invalid_response(&format!("an answer that cannot be read: {why}")),
                 Err(_) => {
@@ -270,8 +276,7 @@ impl Cli {
 
     fn failure(&self, output: &child::Output) -> Error {
         let said = output.stderr.trim();
-        let status =
-            said.split_once("HTTP ").and_then(|(_, rest)| rest.get(..3)?.parse::<u16>().ok());
+        let status = output.http_status();
         if status.is_none() && said.contains("Cannot connect to Cloudroom server") {
             return self.client.unreachable();
         }
@@ -292,6 +297,12 @@ impl Cli {
             None => error,
         }
     }
+}
+
+/// The subcommand and its id. A prompt or a title can only come after the first option.
+fn command_of(argv: &[&str]) -> String {
+    let words: Vec<&str> = argv.iter().copied().take_while(|word| !word.starts_with('-')).collect();
+    words.join(" ")
 }
 
 /// The CLI refused its arguments, so it sent nothing.

@@ -1,4 +1,5 @@
-//! The two ways to reach Cloudroom. A transport only carries; every rule sits above it.
+//! The two ways to reach Cloudroom. A transport only sends requests and parses answers. The rules
+//! are in the code that uses it.
 
 mod cli;
 mod http;
@@ -44,7 +45,8 @@ pub struct NewSettings<'a> {
     pub reasoning_level: Option<&'a str>,
 }
 
-/// It names no model: Cloudroom checks that before the key, which would break a replay.
+/// It names no model. Cloudroom checks the model before it looks up the key, so a retry could be
+/// refused after the thread's model had changed.
 #[derive(Clone, Copy)]
 pub struct NewMessage<'a> {
     pub key: Option<&'a str>,
@@ -72,7 +74,8 @@ pub trait Transport: Send + Sync {
         true
     }
 
-    /// Fails if the server is down, where a write could not tell that from a lost answer.
+    /// Fails if the server is down. It is needed where a failed write would not show whether it
+    /// was sent.
     async fn check_reachable(&self) -> Result<()> {
         Ok(())
     }
@@ -102,7 +105,7 @@ pub trait Transport: Send + Sync {
     async fn tell(&self, thread: &ThreadId, message: NewMessage<'_>) -> Result<Value>;
     async fn stop(&self, thread: &ThreadId) -> Result<Value>;
 
-    /// As many as is convenient, unless there is a `limit`.
+    /// One page of events, or at most `limit` of them.
     async fn events_after(
         &self,
         thread: &ThreadId,

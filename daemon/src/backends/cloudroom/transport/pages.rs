@@ -125,20 +125,45 @@ impl Page {
                 (0, seq)
             }
         };
+        // A backwards page has no lower bound, so its oldest row is placed by the rows after it.
+        let first_guess = match bound {
+            Bound::After(_) => None,
+            Bound::Before(_) => guess_oldest_seq(&rows, before),
+        };
         let (count, mut events) = (rows.len(), Vec::<Event>::with_capacity(rows.len()));
         for row in rows {
             let previous = events.last().map_or(after, |event| event.seq);
             let event = match row {
                 Row::Readable(event) => event,
-                Row::Unreadable(raw) => skipped(previous.checked_add(1)?, Some(&raw)),
+                Row::Unreadable(raw) => match first_guess {
+                    Some(seq) if events.is_empty() => skipped(seq, Some(&raw)),
+                    _ => skipped(previous.checked_add(1)?, Some(&raw)),
+                },
             };
             if event.seq <= previous || before.is_some_and(|before| event.seq >= before) {
                 return None;
             }
             events.push(event);
         }
-        (count <= limit).then_some(Self { events, is_full: count == limit })
+        if count > limit {
+            return None;
+        }
+        Some(Self { events, is_full: count == limit })
     }
+}
+
+/// The highest `seq` that the first of these rising rows can have, if they all come before `before`.
+fn guess_oldest_seq(rows: &[Row<Event>], before: Option<u32>) -> Option<u32> {
+    let seq_of = |row: &Row<Event>| match row {
+        Row::Readable(event) => Some(event.seq),
+        Row::Unreadable(raw) => field(Some(raw), &["seq"]),
+    };
+    let known = rows.iter().enumerate().find_map(|(index, row)| Some((index, seq_of(row)?)));
+    let (index, seq) = match known {
+        Some(known) => known,
+        None => (rows.len(), before?),
+    };
+    seq.checked_sub(u32::try_from(index).ok()?)
 }
 
 /// The stand-in for an event, with whatever can be read of it. `seq` is used if its own cannot be.
@@ -165,4 +190,27 @@ pub(super) fn field<T: DeserializeOwned>(raw: Option<&RawValue>, path: &[&str]) 
         value = fields.remove(*name)?;
     }
     serde_json::from_str(value.get()).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_unreadable_seq_is_guessed_from_its_neighbours() {
+        let bad = json!({ "seq": "?" });
+        let row = |seq: u32| json!({ "seq": seq });
+        let cases = [
+            (Bound::Before(None), json!([row(52), row(51), bad]), vec![50, 51, 52]),
+            (Bound::Before(Some(60)), json!([row(52), bad, bad]), vec![50, 51, 52]),
+            (Bound::Before(Some(60)), json!([bad, bad]), vec![58, 59]),
+            (Bound::Before(None), json!([bad, row(51)]), vec![51, 52]),
+            (Bound::After(7), json!([bad, row(51)]), vec![8, 51]),
+        ];
+        for (bound, rows, right) in cases {
+            let page =
+                Page::of(serde_json::from_str(&rows.to_string()).unwrap(), bound, 3).unwrap();
+            assert_eq!(Vec::from_iter(page.events.iter().map(|event| event.seq)), right, "{rows}");
+        }
+    }
 }

@@ -6,8 +6,8 @@ use tokio::time::{sleep, timeout};
 
 use crate::core::Result;
 
-/// Gives the first answer. While the first try has none, a second one runs beside it from `delay`
-/// on, and is begun anew each time that it has had twice as long.
+/// Returns the first answer from either of two attempts. The first attempt is never cancelled. The
+/// second starts after `delay`, and starts again whenever it has run for twice that long.
 pub async fn hedged<T, F>(delay: Duration, read: impl Fn() -> F) -> Result<T>
 where
     F: Future<Output = Result<T>>,
