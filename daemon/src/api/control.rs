@@ -19,6 +19,7 @@ use crate::core::settings::BadSetting;
 use crate::core::tool::{Answer, Spec};
 use crate::core::toolset::Check;
 use crate::core::view::{self, View};
+use crate::core::write::PendingAck;
 use crate::core::{Call, Caller, Code, Error, Result};
 
 impl From<Answer> for Done {
@@ -52,11 +53,11 @@ pub(super) async fn serve(
     let mut reader = tokio::io::BufReader::new(reader);
 
     while let Some(request) = receive(&mut reader).await? {
-        let mut call = None;
+        let mut receipt = None;
         let is_last = matches!(request, Request::Shutdown | Request::Retire);
         let result = tokio::select! {
             biased;
-            result = connection.handle(request, &mut call) => result,
+            result = connection.handle(request, &mut receipt) => result,
             // The command sends nothing while it waits, so this is its end.
             _ = reader.fill_buf() => return Ok(()),
             lost = connection.send_heartbeats() => return lost,
@@ -68,7 +69,7 @@ pub(super) async fn serve(
             // The command now waits for the daemon's exit to close the connection.
             return connection.send_heartbeats().await;
         }
-        if let Some(awaited) = call.and_then(|call| call.take_effects().awaited) {
+        if let Some(awaited) = receipt {
             let core = connection.caller.core;
             core.writes.delivered(&core.journal, awaited.id.clone());
         }
@@ -89,17 +90,16 @@ impl Connection {
         }
     }
 
-    async fn handle(&self, request: Request, made: &mut Option<Call>) -> Result<Done> {
+    async fn handle(&self, request: Request, receipt: &mut Option<PendingAck>) -> Result<Done> {
         let core = self.caller.core;
         match request {
             Request::Call { tag, tool, arguments, timeout, sent_after } => {
-                let call =
-                    made.insert(Call::new(&self.caller, &tag.to_string(), self.hang_up.clone()));
+                let mut call = Call::new(&self.caller, &tag.to_string(), self.hang_up.clone());
                 call.patience = timeout;
                 if let Some(made) = sent_after.and_then(|time| self.opened.checked_add(time)) {
                     call.made_at(made);
                 }
-                self.call(call, &tool, arguments).await
+                self.call(&mut call, &tool, arguments, receipt).await
             }
             Request::Tools => self.tools(),
             Request::Status => Answer::new(core.status()).map(Done::from),
@@ -139,6 +139,7 @@ impl Connection {
         call: &mut Call,
         tool: &str,
         arguments: Map<String, Value>,
+        receipt: &mut Option<PendingAck>,
     ) -> Result<Done> {
         let registry = self.registry()?;
         let tool = registry.tool(tool).ok_or_else(|| {
@@ -151,7 +152,10 @@ impl Connection {
         loop {
             tokio::select! {
                 biased;
-                answer = &mut running => return answer.map(Done::from),
+                reply = &mut running => {
+                    *receipt = reply.receipt;
+                    return reply.result.map(Done::from);
+                }
                 Ok(()) = progress.changed() => {
                     let view = progress.borrow_and_update().view.clone();
                     let _ = self.respond(&Response::Progress(view)).await;

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use roomd_proto::Version;
 use roomd_proto::environment::Environment;
 use roomd_proto::handshake::{Hello, Role};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::clock::{self, Millis};
@@ -29,6 +29,15 @@ pub struct Caller {
     pid: Option<i32>,
     name: OnceLock<String>,
     connected_at: Millis,
+}
+
+/// In whose name a write is made. It holds no environment, so it can be stored. What that caller may
+/// do is a backend's policy, which can be stored beside it.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CallerIdentity {
+    /// What the client calls itself. It is untrusted text.
+    pub client: String,
+    pub directory: String,
 }
 
 impl Caller {
@@ -57,6 +66,11 @@ impl Caller {
     /// The person's own commands are not bound by an agent's allowlist.
     pub fn is_person(&self) -> bool {
         self.role == Role::Terminal
+    }
+
+    pub fn identity(&self) -> CallerIdentity {
+        let directory = self.directory.display().to_string();
+        CallerIdentity { client: self.name().to_owned(), directory }
     }
 
     pub fn settings(&self) -> Settings<'_> {

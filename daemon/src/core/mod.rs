@@ -1,7 +1,7 @@
 //! What every toolset stands on. Nothing here knows any toolset.
 //!
 //! A [`Toolset`] offers [`Tool`]s to a [`Caller`]. A tool gets a [`Call`], and makes its changes as
-//! a [`Write`], which passes through the lanes, consent and the journal. It answers with data that
+//! a [`Write`], which passes through the locks, consent and the journal. It answers with data that
 //! has a [`View`](view::View), or with an [`Error`].
 
 pub mod call;
@@ -9,6 +9,7 @@ pub mod caller;
 pub mod child;
 pub mod clock;
 pub mod consent;
+pub mod deadline;
 pub mod error;
 pub mod events;
 pub mod input;
@@ -86,6 +87,11 @@ impl Core {
             started_at: clock::now(),
             shared: Default::default(),
         }))
+    }
+
+    /// The kind of turn that a request of this tool starts, if any.
+    pub fn turn_started_by(&self, tool: &str) -> Option<tool::Turn> {
+        self.toolsets.iter().find_map(|toolset| toolset.turn_started_by(tool))
     }
 
     pub fn shared<T: Shared>(&'static self) -> &'static T {

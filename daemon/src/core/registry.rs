@@ -1,5 +1,6 @@
 //! The tools that one connection has, as its settings choose them.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,7 +11,7 @@ use super::tool::Bound;
 use super::{Caller, Toolset, consent, log};
 
 pub const TOOLSETS: Variable =
-    Variable::new("ROOMD_TOOLSETS", "", "The toolsets to offer. Without it, `threads,follow`");
+    Variable::new("ROOMD_TOOLSETS", "", "The toolsets to bound. Without it, `threads,follow`");
 const STATE_DIR: Variable = Variable::new(
     STATE_DIR_VARIABLE,
     "",
@@ -31,9 +32,9 @@ impl ToolRegistry {
         let form_timeout = consent::form_timeout(caller.settings())?;
         let (mut tools, mut instructions) = (Vec::new(), Vec::new());
         for toolset in caller.toolsets()? {
-            let offer = toolset.connect(caller)?;
-            tools.extend(offer.tools);
-            instructions.push(offer.instructions);
+            let bound = toolset.connect(caller)?;
+            tools.extend(bound.tools);
+            instructions.push(bound.instructions);
         }
         tools.retain(|tool| caller.is_person() || !tool.spec.person_only);
         instructions.retain(|text| !text.is_empty());
@@ -50,6 +51,20 @@ impl ToolRegistry {
     }
 }
 
+/// Fails if an agent with these settings would be refused. It needs no daemon, and sends nothing.
+pub fn check_settings(
+    settings: Settings,
+    directory: &Path,
+    all: &[&'static dyn Toolset],
+) -> Result<(), BadSetting> {
+    refuse_unknown(settings, all)?;
+    consent::form_timeout(settings)?;
+    for toolset in chosen(settings, all)? {
+        toolset.check_settings(settings, directory)?;
+    }
+    Ok(())
+}
+
 /// The toolsets that these settings turn on, in the order of the table.
 pub fn chosen(
     settings: Settings,
@@ -60,9 +75,12 @@ pub fn chosen(
     if !named.iter().all(|name| known.contains(&name.as_str())) {
         return Err(settings.refuse(TOOLSETS.name, format!("may list only: {}", known.join(", "))));
     }
-    let is_on = |toolset: &&dyn Toolset| match named.is_empty() {
-        true => toolset.on_by_default(),
-        false => named.iter().any(|name| name == toolset.name()),
+    let is_on = |toolset: &&dyn Toolset| {
+        if named.is_empty() {
+            toolset.on_by_default()
+        } else {
+            named.iter().any(|name| name == toolset.name())
+        }
     };
     Ok(all.iter().copied().filter(is_on).collect())
 }
@@ -73,7 +91,7 @@ pub fn variables(all: &[&'static dyn Toolset]) -> impl Iterator<Item = Variable>
     [TOOLSETS, STATE_DIR, consent::FORM_TIMEOUT, log::LEVEL].into_iter().chain(of_toolsets)
 }
 
-/// A mistyped safeguard must not pass for one that is off.
+/// A mistyped name is refused, since it would silently leave a safeguard off.
 fn refuse_unknown(settings: Settings, all: &[&'static dyn Toolset]) -> Result<(), BadSetting> {
     let mut ours =
         settings.0.iter().map(|(name, _)| name).filter(|name| name.starts_with("ROOMD_"));

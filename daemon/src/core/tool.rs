@@ -1,4 +1,4 @@
-//! A tool is declared once, here, and is then reachable through every door.
+//! A tool is declared once, here, and can then be called over MCP and from the terminal.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,8 +11,11 @@ use serde_json::{Map, Value};
 use tracing::Instrument;
 use tracing::field::Empty;
 
+use super::consent::Pending;
+use super::journal::Entry;
 use super::view::{Render, View};
-use super::{Call, Code, Error, Result, input, schema};
+use super::write::{self, PendingAck, Recoverable, WriteError, WriteResult};
+use super::{Call, Code, Core, Error, Result, input, schema};
 
 /// Several clients give up on a call after 60 seconds.
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(50);
@@ -44,6 +47,14 @@ impl Effect {
     }
 }
 
+/// The kind of turn that a write starts in a thread.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Turn {
+    /// The first, in a thread that the write creates.
+    First,
+    FollowUp,
+}
+
 /// What a client is told of a tool.
 pub struct Spec {
     pub name: &'static str,
@@ -54,6 +65,8 @@ pub struct Spec {
     pub json_as_text: bool,
     /// Serves a terminal command, and is not offered to agents.
     pub person_only: bool,
+    /// Set if its request starts a job that can be waited for.
+    pub starts_turn: Option<Turn>,
 }
 
 /// What a tool returned: data for programs, and a view for whoever reads.
@@ -74,18 +87,56 @@ impl Answer {
     }
 }
 
-type Pending = BoxFuture<'static, Result<Answer>>;
-type Handler<S> = dyn Fn(Arc<S>, Call, Map<String, Value>) -> Result<Pending> + Send + Sync;
+/// A tool's result, and what a write needs the API to do with it.
+pub struct Reply {
+    pub result: Result<Answer>,
+    /// To be held until the caller has the result.
+    pub receipt: Option<PendingAck>,
+    /// To be put to the person, after which the tool is run again.
+    pub question: Option<Pending>,
+}
+
+impl<O: Serialize + Render + Send + 'static> From<Result<O>> for Reply {
+    fn from(result: Result<O>) -> Self {
+        Self { result: result.and_then(Answer::new), receipt: None, question: None }
+    }
+}
+
+impl<O: Serialize + Render + Send + 'static> From<WriteResult<O>> for Reply {
+    fn from(result: WriteResult<O>) -> Self {
+        match result {
+            Ok(mut recorded) => {
+                let receipt = recorded.receipt.take();
+                Self { result: Answer::new(recorded), receipt, question: None }
+            }
+            Err(WriteError { error, receipt, question }) => {
+                Self { result: Err(error), receipt, question: question.map(|question| *question) }
+            }
+        }
+    }
+}
+
+impl From<Error> for Reply {
+    fn from(error: Error) -> Self {
+        Self { result: Err(error), receipt: None, question: None }
+    }
+}
+
+type Running = BoxFuture<'static, Reply>;
+type Handler<S> = dyn Fn(Arc<S>, Call, Map<String, Value>) -> Result<Running> + Send + Sync;
+type Recover<S> = for<'a> fn(&'static Core, Arc<S>, &'a Entry) -> BoxFuture<'a, Result<()>>;
 
 pub struct Tool<S> {
     pub spec: Spec,
     handler: Box<Handler<S>>,
+    recover: Option<Recover<S>>,
 }
 
 impl<S: Session> Tool<S> {
-    /// `run` is an `async fn(Arc<S>, Call, Input) -> Result<Output>`. The input's doc comments and
-    /// `#[schemars(range(..), length(..))]` bounds become the schema, and the bounds are enforced.
-    pub fn new<I, O, F>(
+    /// `run` is an `async fn(Arc<S>, Call, Input) -> Result<Output>`, or `WriteResult<Output>` for
+    /// a write. The input's doc comments and `#[schemars(range(..), length(..))]` bounds become the
+    /// schema, and the bounds are enforced.
+    pub fn new<I, F>(
         name: &'static str,
         effect: Effect,
         description: &'static str,
@@ -93,18 +144,24 @@ impl<S: Session> Tool<S> {
     ) -> Self
     where
         I: DeserializeOwned + JsonSchema + 'static,
-        O: Serialize + Render + Send + 'static,
-        F: Future<Output = Result<O>> + Send + 'static,
+        F: Future<Output: Into<Reply>> + Send + 'static,
     {
         let schema = Arc::new(schema::portable::<I>());
         let fields = schema.clone();
         let handler = Box::new(move |session, call, arguments| {
             let running = run(session, call, input::parse(&fields, arguments)?);
-            Ok(running.map(|output| Answer::new(output?)).boxed())
+            Ok(running.map(Into::into).boxed())
         });
-        let spec =
-            Spec { name, description, effect, schema, json_as_text: false, person_only: false };
-        Self { spec, handler }
+        let spec = Spec {
+            name,
+            description,
+            effect,
+            schema,
+            json_as_text: false,
+            person_only: false,
+            starts_turn: None,
+        };
+        Self { spec, handler, recover: None }
     }
 
     pub fn json_as_text(mut self) -> Self {
@@ -117,6 +174,18 @@ impl<S: Session> Tool<S> {
         self
     }
 
+    pub fn starts_turn(mut self, turn: Turn) -> Self {
+        self.spec.starts_turn = Some(turn);
+        self
+    }
+
+    /// Lets the daemon reconcile this tool's requests by itself, by rebuilding them as a `W`.
+    pub fn recovered_as<W: Recoverable<Session = S>>(mut self) -> Self {
+        self.recover =
+            Some(|core, session, entry| write::recover::<W>(core, session, entry).boxed());
+        self
+    }
+
     pub fn bind(&'static self, session: &Arc<S>) -> Bound {
         let (session, timeout) = (session.clone(), session.timeout());
         let start = move |call, arguments| (self.handler)(session.clone(), call, arguments);
@@ -124,7 +193,22 @@ impl<S: Session> Tool<S> {
     }
 }
 
-type Start = dyn Fn(Call, Map<String, Value>) -> Result<Pending> + Send + Sync;
+/// Reconciles a request that is in doubt, if its tool is one of `tools` and says how. It sends
+/// nothing, and fails if the request could not be looked up.
+pub async fn recover<S>(
+    core: &'static Core,
+    tools: &[Tool<S>],
+    session: &Arc<S>,
+    entry: &Entry,
+) -> Result<()> {
+    let tool = tools.iter().find(|tool| tool.spec.name == entry.tool);
+    match tool.and_then(|tool| tool.recover) {
+        Some(recover) => recover(core, session.clone(), entry).await,
+        None => Ok(()),
+    }
+}
+
+type Start = dyn Fn(Call, Map<String, Value>) -> Result<Running> + Send + Sync;
 
 /// A tool together with one connection's session.
 pub struct Bound {
@@ -134,19 +218,23 @@ pub struct Bound {
 }
 
 impl Bound {
-    pub async fn run(&self, call: &Call, arguments: Map<String, Value>) -> Result<Answer> {
+    pub async fn run(&self, call: &Call, arguments: Map<String, Value>) -> Reply {
         // A write fills in `request_id` once it knows which request this call is.
         let span = tracing::info_span!("call", tool = %self.spec.name, id = %call.id(), request_id = Empty);
         self.run_in_span(call, arguments).instrument(span).await
     }
 
-    async fn run_in_span(&self, call: &Call, arguments: Map<String, Value>) -> Result<Answer> {
+    async fn run_in_span(&self, call: &Call, arguments: Map<String, Value>) -> Reply {
         let call = call.with_timeout(self.timeout);
-        let running = (self.start)(call.clone(), arguments)?;
-        match self.spec.effect {
+        let running = match (self.start)(call.clone(), arguments) {
+            Ok(running) => running.map(Ok),
+            Err(bad_input) => return bad_input.into(),
+        };
+        let finished = match self.spec.effect {
             Effect::Read => call.bounded(running).await,
             Effect::Wait => call.cancellable(running).await,
             Effect::Write | Effect::Destructive => running.await,
-        }
+        };
+        finished.unwrap_or_else(Reply::from)
     }
 }

@@ -1,5 +1,6 @@
 //! What a toolset gives the daemon. Each is a unit struct, and a row in `tools::ALL`.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -7,8 +8,8 @@ use axum::routing::MethodRouter;
 pub use roomd_proto::control::{Check, Health};
 
 use super::error::CodeRow;
-use super::settings::{BadSetting, Variable};
-use super::tool::{Bound, Session};
+use super::settings::{BadSetting, Settings, Variable};
+use super::tool::{Bound, Session, Turn};
 use super::{Caller, Core, Tool};
 use crate::jobs::Jobs;
 
@@ -27,9 +28,18 @@ pub trait Toolset: Send + Sync {
     /// The error codes that it adds to the core's. A test holds the manual to them.
     fn codes(&self) -> Vec<CodeRow>;
 
+    /// Parses the settings that [`Self::connect`] would use. It starts nothing and sends nothing, so
+    /// it is safe on settings from a stranger's repository.
+    fn check_settings(&self, settings: Settings, directory: &Path) -> Result<(), BadSetting>;
+
     /// Reads one connection's settings and gives it its tools. Runs on the async thread while the
     /// agent waits, so anything slow is spawned.
     fn connect(&self, caller: &Arc<Caller>) -> Result<BoundToolset, BadSetting>;
+
+    /// What its tool of this name declares with [`Tool::starts_turn`].
+    fn turn_started_by(&self, _tool: &str) -> Option<Turn> {
+        None
+    }
 
     /// What `roomd setup` installs when the toolset is on.
     fn skill(&self) -> Option<Skill> {
@@ -56,7 +66,7 @@ pub trait Toolset: Send + Sync {
         Vec::new()
     }
 
-    /// Picks up after the last daemon, in the background. It may look, but never sends.
+    /// Picks up after the last daemon, in the background. It may read, but never writes upstream.
     async fn recover(&self, _core: &'static Core) {}
 
     /// Ends what must not outlive the daemon. Writes have drained by now.

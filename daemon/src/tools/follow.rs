@@ -1,13 +1,15 @@
 //! The `follow` toolset: waiting for work, finding it again, and bringing it back.
 
+use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
 use async_trait::async_trait;
 
 use crate::backends::cloudroom::CloudroomSession;
+use crate::backends::cloudroom::settings::CloudroomSettings;
 use crate::backends::git::GitCode;
 use crate::core::error::{CodeRow, codes};
-use crate::core::settings::{BadSetting, Variable};
+use crate::core::settings::{BadSetting, Settings, Variable};
 use crate::core::toolset::{BoundToolset, Check, Route};
 use crate::core::{Caller, Effect, Tool, Toolset};
 use crate::tools::checkout;
@@ -63,6 +65,10 @@ impl Toolset for Follow {
         let mut rows = codes::<checkout::CheckoutCode>();
         rows.extend(codes::<GitCode>());
         rows
+    }
+
+    fn check_settings(&self, settings: Settings, _: &Path) -> Result<(), BadSetting> {
+        CloudroomSettings::read(settings).map(drop)
     }
 
     fn connect(&self, caller: &Arc<Caller>) -> Result<BoundToolset, BadSetting> {

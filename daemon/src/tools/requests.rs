@@ -7,10 +7,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::backends::cloudroom::CloudroomSession;
-use crate::backends::cloudroom::message::{SPAWN, TELL};
 use crate::core::journal::{Entry, Filter, RequestId, Stage};
 use crate::core::view::{self, Line, Render, Span, Tone, View};
-use crate::core::{Call, Result};
+use crate::core::{Call, Core, Result};
 use crate::jobs::JobStatus;
 use crate::words;
 
@@ -45,15 +44,39 @@ pub struct ShowInput {
 #[derive(Serialize)]
 pub struct ListOutput {
     next_cursor: Option<i64>,
-    requests: Vec<Entry>,
+    requests: Vec<Request>,
     /// The newest of those whose outcome is not known, on this page or any other.
     unknown: Vec<Entry>,
 }
 
 #[derive(Serialize)]
-pub struct Shown {
+struct Request {
     #[serde(flatten)]
     entry: Entry,
+    #[serde(skip)]
+    may_have_started_turn: bool,
+}
+
+impl Request {
+    fn new(core: &Core, entry: Entry) -> Self {
+        let starts_turn = core.turn_started_by(&entry.tool).is_some();
+        Self { may_have_started_turn: starts_turn && entry.stage.may_have_been_sent(), entry }
+    }
+
+    /// `None` for a request that starts no turn.
+    fn ending(&self) -> Option<Span> {
+        match proof(&self.entry) {
+            Some(status) => Some(view::state(status.state)),
+            None if self.may_have_started_turn => Some(view::toned(Tone::Quiet, "not proved")),
+            None => None,
+        }
+    }
+}
+
+#[derive(Serialize)]
+pub struct ShowOutput {
+    #[serde(flatten)]
+    request: Request,
     /// How its turn ended, once that is proved.
     proof: Option<JobStatus>,
     prompt: Option<String>,
@@ -70,16 +93,17 @@ pub async fn list(_: Arc<CloudroomSession>, call: Call, input: ListInput) -> Res
         }
         Some(_) => Vec::new(),
     };
-    let (requests, next_cursor) = journal.page(filter).await?;
+    let (entries, next_cursor) = journal.page(filter).await?;
+    let requests = entries.into_iter().map(|entry| Request::new(call.caller.core, entry)).collect();
     Ok(ListOutput { next_cursor, requests, unknown })
 }
 
-pub async fn show(_: Arc<CloudroomSession>, call: Call, input: ShowInput) -> Result<Shown> {
+pub async fn show(_: Arc<CloudroomSession>, call: Call, input: ShowInput) -> Result<ShowOutput> {
     let journal = &call.caller.core.journal;
     let entry = journal.get(&input.request_id).await?;
     let arguments: Value = journal.arguments(&entry).await?.unwrap_or_default();
     let prompt = arguments["prompt"].as_str().map(str::to_owned);
-    Ok(Shown { proof: proof(&entry), prompt, entry })
+    Ok(ShowOutput { proof: proof(&entry), prompt, request: Request::new(call.caller.core, entry) })
 }
 
 fn proof(entry: &Entry) -> Option<JobStatus> {
@@ -95,20 +119,14 @@ fn stage(stage: Stage) -> Span {
     }
 }
 
-/// `None` for a request that starts no turn.
-fn ending(entry: &Entry) -> Option<Span> {
-    let starts_turn = [SPAWN, TELL].contains(&&*entry.tool) && entry.stage.may_have_been_sent();
-    let proved = proof(entry).map(|proof| view::state(proof.state));
-    proved.or_else(|| starts_turn.then(|| view::toned(Tone::Quiet, "not proved")))
-}
-
 fn short_id(entry: &Entry) -> Span {
     view::name(entry.id.get(..SHORT_ID_CHARS).unwrap_or(&entry.id))
 }
 
 impl Render for ListOutput {
     fn view(&self) -> View {
-        let row = |entry: &Entry| {
+        let row = |request: &Request| {
+            let entry = &request.entry;
             let target = match entry.target.as_deref() {
                 Some(target) if target.len() > TARGET_CHARS => view::text(target),
                 target => target.map_or("-".into(), view::name),
@@ -119,7 +137,7 @@ impl Render for ListOutput {
                 view::text(&entry.tool),
                 target,
                 stage(entry.stage),
-                ending(entry).unwrap_or("-".into()),
+                request.ending().unwrap_or("-".into()),
                 view::text(&entry.client),
             ]
             .map(Line::from)
@@ -141,16 +159,18 @@ impl Render for ListOutput {
     }
 }
 
-impl Render for Shown {
+impl Render for ShowOutput {
     fn view(&self) -> View {
-        let entry = &self.entry;
+        let entry = &self.request.entry;
+        let ending = self.request.ending();
         let command = |verb: &str| view::name(&format!("roomd {verb} {}", entry.id));
         let next = match entry.stage {
             Stage::Unknown => Some(IF_UNKNOWN.into()),
             Stage::Waiting => Some(command("approve")),
-            _ => ending(entry).filter(|_| self.proof.is_none()).map(|_| command("wait")),
+            _ if ending.is_some() && self.proof.is_none() => Some(command("wait")),
+            _ => None,
         };
-        let view = View::new()
+        let mut view = View::new()
             .heading(words!["Request ", view::name(&entry.id)])
             .field("Tool", view::name(&entry.tool))
             .field_if("Target", entry.target.as_deref().map(view::name))
@@ -159,9 +179,14 @@ impl Render for Shown {
             .field("Made", view::time(entry.created_at))
             .field("Stage", stage(entry.stage))
             .field_if("Reason", entry.reason.as_deref().map(view::prose))
-            .field_if("Ending", ending(entry));
-        let view = self.proof.iter().fold(view, |view, proof| proof.describe(view));
-        let view = view.field_if("Next", next);
-        self.prompt.iter().fold(view, |view, prompt| view.line("Prompt:").fence(prompt))
+            .field_if("Ending", ending);
+        if let Some(proof) = &self.proof {
+            view = proof.describe(view);
+        }
+        view = view.field_if("Next", next);
+        if let Some(prompt) = &self.prompt {
+            view = view.line("Prompt:").fence(prompt);
+        }
+        view
     }
 }

@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use roomd_tests::cloudroom::{Route, answer_to};
+use roomd_tests::cloudroom::{Fault, Route, answer_to};
 
 use crate::*;
 
@@ -192,6 +192,41 @@ fn prompts_leave_the_files_after_thirty_days_and_repeats_are_still_known() {
         assert_eq!(failure(&mut agent, tool, &with(call, "prompt", TEXT)).0, "request_conflict");
     }
     assert_eq!(cloud.cloudroom.count_writes(), 0);
+}
+
+#[test]
+fn prompt_in_an_unknown_upstream_field_is_erased_after_thirty_days() {
+    fn plant(answer: &mut Value) {
+        answer["summary"] = "Rename the zebra-crossing module".into();
+        if let Some(queued) = answer.get_mut("queuedMessage") {
+            queued["preview"] = "zebra".into();
+            queued["updatedAt"] = json!({ "because": "zebra" });
+        }
+    }
+    let cloud = Cloud::new();
+    let (thread, mut agent) = (busy_thread(&cloud), cloud.agent());
+    for route in [Route::Spawn, Route::Send, Route::Stop] {
+        cloud.cloudroom.inject(route, Fault::Rewrite(plant));
+    }
+    let calls = [(SPAWN, spawn(TEXT)), (TELL, tell(&thread, TEXT)), (STOP, stop(&thread))];
+    for (tool, call) in &calls {
+        for attempt in ["first", "replayed"] {
+            let result = agent.call(tool, call.clone()).ok();
+            assert!(result.to_string().contains("zebra"), "the {attempt} {tool} passes it on");
+        }
+    }
+
+    age_journal(&cloud.world, 31 * 24 * 60);
+    cloud.world.kill_daemon();
+    let holds_it = |bytes: Vec<u8>| String::from_utf8_lossy(&bytes).contains("zebra");
+    eventually("no file holds the prompt", || {
+        !journal_files(&cloud.world).iter().flat_map(fs::read).any(holds_it)
+    });
+    let [spawned, told, stopped] = calls.map(|(tool, call)| agent.call(tool, call).ok());
+    assert!([&spawned, &told, &stopped].iter().all(|result| result["replayed"] == true));
+    assert_eq!(spawned["thread"]["id"], spawned["thread_id"]);
+    assert!(told["delivery"]["queuedMessage"]["id"].is_string());
+    assert_eq!(stopped["result"]["ok"], true);
 }
 
 /// A world whose journal holds a request, and whose daemon has gone.

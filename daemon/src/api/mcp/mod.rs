@@ -24,7 +24,7 @@ use self::transport::{MadeAt, UnackedReplies, Wire};
 use super::connect::Stream;
 use crate::core::call::Progress;
 use crate::core::registry::ToolRegistry;
-use crate::core::tool::{Answer, Bound, Spec};
+use crate::core::tool::{Answer, Bound, Reply, Spec};
 use crate::core::{Call, Code, Effect, Error, Result};
 
 type Context = RequestContext<RoleServer>;
@@ -125,12 +125,11 @@ impl Door {
         }
         let arguments = request.arguments.unwrap_or_default();
         if tool.spec.effect.is_read_only() {
-            return render(tool.spec, tool.run(&call, arguments).await).into();
+            return render(tool.spec, tool.run(&call, arguments).await.result).into();
         }
         loop {
-            let result = tool.run(&call, arguments.clone()).await;
-            let effects = call.take_effects();
-            if let Some(question) = effects.question.filter(|_| may_ask) {
+            let Reply { result, receipt, question } = tool.run(&call, arguments.clone()).await;
+            if let Some(question) = question.filter(|_| may_ask) {
                 match self.forms.ask(&call, &question, context).await {
                     Next::Reply(form) => return form.into(),
                     Next::Repeat { answered } => {
@@ -141,7 +140,7 @@ impl Door {
                 continue;
             }
             let mut reply = render(tool.spec, result);
-            if let Some(awaited) = effects.awaited.filter(|_| !context.ct.is_cancelled()) {
+            if let Some(awaited) = receipt.filter(|_| !context.ct.is_cancelled()) {
                 let receipt = (RECEIPT_KEY.to_owned(), awaited.id.to_string().into());
                 reply.meta = Some(MetaObject(Map::from_iter([receipt])));
                 self.ledger.expect_receipt(context.id.clone(), awaited);

@@ -16,7 +16,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::net::TcpStream;
 
-use super::Code;
+use super::{Code, UpstreamCode};
 use crate::core::log::{self, RequestLog, Service};
 use crate::core::{self, Error, Result};
 
@@ -80,9 +80,7 @@ impl Client {
         let response = self.request(method, path, Some(body), BODY_BYTES).await?;
         response.decode(path).map_err(|error| {
             let was_refused = response.status.is_client_error()
-                && error
-                    .field("upstream_code")
-                    .is_none_or(|code| code != "cloudroom_command_failed");
+                && UpstreamCode::of(&error) != Some(UpstreamCode::CloudroomCommandFailed);
             error.unknown_if(!was_refused)
         })
     }

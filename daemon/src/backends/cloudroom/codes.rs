@@ -1,6 +1,6 @@
 //! The error codes of the thread tools.
 
-use strum::{EnumMessage, IntoStaticStr, VariantArray};
+use strum::{EnumMessage, EnumString, IntoStaticStr, VariantArray};
 
 use crate::core::{self, Error};
 
@@ -79,14 +79,42 @@ pub enum Code {
     InvalidGithubResponse,
 }
 
+/// The code in an error answer of Cloudroom's.
+#[derive(Clone, Copy, PartialEq, Eq, EnumString)]
+#[strum(serialize_all = "snake_case")]
+pub enum UpstreamCode {
+    /// The server has no such route.
+    NotFound,
+    ThreadNotFound,
+    InvalidRequest,
+    RequestConflict,
+    QueuedMessageStarted,
+    /// The model is not on offer.
+    CloudroomModel,
+    /// The command was saved, and then failed or was cancelled.
+    CloudroomCommandFailed,
+    /// One that roomd does not act on.
+    Other,
+}
+
+impl UpstreamCode {
+    /// `None` if Cloudroom did not answer, or gave no code.
+    pub fn of(error: &Error) -> Option<Self> {
+        let code = error.field("upstream_code")?.as_str()?;
+        Some(code.parse().unwrap_or(Self::Other))
+    }
+}
+
 /// Whether Cloudroom itself said that the thing asked for does not exist. A 404 for the route, or
 /// from some other server on the port, does not count.
 pub fn is_gone(error: &Error) -> bool {
-    error.http_status() == Some(404) && upstream_code(error).is_some_and(|code| code != "not_found")
+    error.http_status() == Some(404)
+        && UpstreamCode::of(error).is_some_and(|code| code != UpstreamCode::NotFound)
 }
 
 pub fn is_thread_deleted(error: &Error) -> bool {
-    error.http_status() == Some(404) && upstream_code(error) == Some("thread_not_found")
+    error.http_status() == Some(404)
+        && UpstreamCode::of(error) == Some(UpstreamCode::ThreadNotFound)
 }
 
 /// Whether a read failed in a way that says nothing about the thing asked for.
@@ -106,10 +134,6 @@ pub fn is_outage(error: &Error) -> bool {
         || error.is(core::Code::Overloaded)
         || FAILED_READS.into_iter().any(|code| error.is(code));
     has_failed && !is_gone(error)
-}
-
-fn upstream_code(error: &Error) -> Option<&str> {
-    error.field("upstream_code")?.as_str()
 }
 
 /// Whether the caller's allowlist refused it.

@@ -6,8 +6,10 @@ use sha2::{Digest, Sha256};
 use super::ProjectRef;
 use super::names::ThreadId;
 use super::settings::TransportKind;
+use crate::core::Core;
 use crate::core::clock::Millis;
 use crate::core::journal::{Entry, RequestId};
+use crate::core::tool::Turn;
 use crate::core::write::digest;
 
 pub const SPAWN: &str = "thread_spawn";
@@ -67,13 +69,12 @@ pub struct Aliases {
 }
 
 impl Message {
-    /// The thread and message of a spawn or a tell that has left.
-    pub fn of(entry: &Entry) -> Option<(ThreadId, Self)> {
+    /// The thread and message of a request that starts a turn.
+    pub fn of(core: &Core, entry: &Entry) -> Option<(ThreadId, Self)> {
         let thread: ThreadId = entry.target.as_ref()?.parse().ok()?;
-        let message = match entry.tool.as_str() {
-            SPAWN => Self::First(thread.clone()),
-            TELL => Note::of(entry)?.message(),
-            _ => return None,
+        let message = match core.turn_started_by(&entry.tool)? {
+            Turn::First => Self::First(thread.clone()),
+            Turn::FollowUp => Note::of(entry)?.message(),
         };
         Some((thread, message))
     }
@@ -131,7 +132,7 @@ pub fn creq(id: &str) -> String {
     const DIGITS: &[u8; 32] = b"23456789abcdefghijkmnpqrstuvwxyz";
     let bits =
         Sha256::digest(id)[..6].iter().fold(0usize, |bits, byte| bits << 8 | usize::from(*byte));
-    let digits = (0..10).rev().map(|place| char::from(DIGITS[bits >> (5 * place) & 31]));
+    let digits = (0..10).rev().map(|digit| char::from(DIGITS[bits >> (5 * digit) & 31]));
     "creq_".chars().chain(digits).collect()
 }
 

@@ -4,6 +4,7 @@
 //! its allowlist. Behind it is a [`Server`], shared by every connection to the same port, which
 //! keeps the [`mirror`] of the threads that anyone follows.
 
+pub mod answers;
 pub mod catalog;
 pub mod client;
 mod codes;
@@ -16,13 +17,16 @@ pub mod message;
 pub mod mirror;
 pub mod model;
 pub mod names;
+pub mod policy;
 mod server;
 mod session;
 pub mod settings;
 pub mod transport;
 pub mod work;
 
-pub use self::codes::{Code, is_gone, is_out_of_bounds, is_outage, is_thread_deleted};
+pub use self::codes::{
+    Code, UpstreamCode, is_gone, is_out_of_bounds, is_outage, is_thread_deleted,
+};
 pub use self::handle::ThreadHandle;
 pub use self::server::{Server, Servers};
 pub use self::session::{CloudroomSession, Notice, ProjectRef};

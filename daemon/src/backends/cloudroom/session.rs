@@ -17,6 +17,7 @@ use super::mirror::git_snapshot::GitSnapshot;
 use super::mirror::{Cursors, MessageRef, TrackedThread, stalled};
 use super::model::{Thread, ThreadDetails};
 use super::names::{GithubRepo, ProjectId, ThreadId};
+use super::policy::CloudroomPolicy;
 use super::settings::{CloudroomSettings, SERVER_URL, TransportKind};
 use super::transport::{Cli, Transport};
 use super::{Code, Server, Servers, ThreadHandle, is_outage};
@@ -59,9 +60,7 @@ impl Session for CloudroomSession {
 
 impl CloudroomSession {
     pub fn connect(caller: &Arc<Caller>) -> Result<Arc<Self>, BadSetting> {
-        let settings = CloudroomSettings::read(caller.settings())?;
-        let mut session = Self::new(caller.core, settings);
-        session.is_bound_by_allowlist = !caller.is_person();
+        let mut session = Self::with_policy(caller.core, CloudroomPolicy::of(caller)?);
         if let Some(path) = session.settings.cli.clone() {
             let (origin, client) =
                 (session.settings.origin.url.clone(), session.server.client.clone());
@@ -74,17 +73,21 @@ impl CloudroomSession {
     pub fn unattended(core: &'static Core, server: &str) -> Option<Arc<Self>> {
         let mut environment = Environment::default();
         environment.set(SERVER_URL.name, server);
-        Some(Arc::new(Self::new(core, CloudroomSettings::read(Settings(&environment)).ok()?)))
+        let settings = CloudroomSettings::read(Settings(&environment)).ok()?;
+        let policy = CloudroomPolicy { settings, is_bound_by_allowlist: false };
+        Some(Arc::new(Self::with_policy(core, policy)))
     }
 
-    fn new(core: &'static Core, settings: CloudroomSettings) -> Self {
+    /// A session that needs no connected caller. It uses HTTP, since `room-cli` needs an environment.
+    pub fn with_policy(core: &'static Core, policy: CloudroomPolicy) -> Self {
+        let CloudroomPolicy { settings, is_bound_by_allowlist } = policy;
         let server = core.shared::<Servers>().on_port(settings.origin.port);
         let transport = server.client.clone();
         Self {
             server,
             settings,
             transport,
-            is_bound_by_allowlist: false,
+            is_bound_by_allowlist,
             cursors: Default::default(),
             reported: Default::default(),
         }
@@ -220,7 +223,7 @@ impl CloudroomSession {
     /// Follows a spawn or a tell that has left, so that its ending is proved and recorded.
     pub async fn track(&self, entry: &Entry) -> Option<(ThreadId, MessageRef)> {
         let (thread, mut message) =
-            Message::of(entry).filter(|_| entry.stage.may_have_been_sent())?;
+            Message::of(self.server.core, entry).filter(|_| entry.stage.may_have_been_sent())?;
         if message == Message::Untraceable && entry.stage == Stage::Done {
             // Without a key, a message has a name only if it was queued.
             let result: Value = self.server.core.journal.result(entry).await.unwrap_or_default();

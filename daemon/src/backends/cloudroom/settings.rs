@@ -77,6 +77,7 @@ pub const VARIABLES: &[Variable] = &[
 
 const RETIRED: [&str; 2] = ["CLOUDROOM_PROJECT_ID", "CLOUDROOM_ALLOWED_PROJECT_IDS"];
 
+#[derive(Serialize, Deserialize)]
 pub struct CloudroomSettings {
     pub origin: Origin,
     /// Set if the transport is `cli`.
@@ -101,12 +102,13 @@ pub enum TransportKind {
 }
 
 /// A loopback HTTP origin.
+#[derive(Serialize, Deserialize)]
 pub struct Origin {
     pub url: String,
     pub port: u16,
 }
 
-#[derive(PartialEq)]
+#[derive(PartialEq, Serialize, Deserialize)]
 enum RepoPattern {
     Anywhere,
     Personal,

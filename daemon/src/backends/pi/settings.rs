@@ -7,8 +7,7 @@ use roomd_proto::paths;
 use super::grant::PiTool;
 use super::models::{Allowed, ModelRef, ScopeRule};
 use super::task::Clipping;
-use crate::core::Caller;
-use crate::core::settings::{BadSetting, Variable};
+use crate::core::settings::{BadSetting, Settings, Variable};
 
 const PI_PATH: Variable = Variable::new("ROOMD_PI_PATH", "pi", "The Pi program");
 const EXTENSIONS: Variable = Variable::new(
@@ -100,14 +99,13 @@ pub struct Config {
 }
 
 impl Config {
-    pub fn read(caller: &Caller) -> Result<Self, BadSetting> {
-        let settings = caller.settings();
-        let home = match caller.environment.get("HOME").filter(|home| !home.is_empty()) {
+    pub fn read(settings: Settings, directory: &Path) -> Result<Self, BadSetting> {
+        let home = match settings.0.get("HOME").filter(|home| !home.is_empty()) {
             Some(home) => PathBuf::from(home),
             None => paths::home().map_err(|why| settings.refuse("HOME", why))?,
         };
         let expand = |path: PathBuf| path.strip_prefix("~").map_or(path.clone(), |p| home.join(p));
-        let place = |path| caller.directory.join(expand(path));
+        let place = |path| directory.join(expand(path));
         let extension = |path: PathBuf| if is_builtin(&path) { path } else { place(path) };
         let characters = |variable| settings.number(variable, 0..=10_000).map(|n| n as usize);
 

@@ -4,12 +4,10 @@ use std::path::Path;
 
 use anyhow::{anyhow, bail};
 use roomd_proto::environment::Environment;
-use roomd_proto::handshake::Role;
-use roomd_shim::Client;
 
 use super::entry::Launch;
-use crate::core::registry::{self, ToolRegistry};
-use crate::core::{Caller, Core};
+use crate::core::registry;
+use crate::core::settings::Settings;
 use crate::tools;
 
 pub const KEEP_IN_FILE: &str = "Put them in ~/.config/roomd/env, which every agent reads.";
@@ -76,13 +74,8 @@ impl Launch {
 
 /// Applies the daemon's own rules, without a daemon.
 fn validate(environment: Environment) -> anyhow::Result<()> {
-    let Client { paths, mut hello, .. } = Client::new(Role::Agent, None)?;
-    hello.environment = environment;
-    // Entered but never driven: what a toolset starts for a new connection does not run, so an
-    // entry in a stranger's repository cannot send the person's token anywhere.
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let _entered = runtime.enter();
-    ToolRegistry::open(&Caller::join(Core::start(paths, tools::ALL), hello, None))?;
+    let directory = std::env::current_dir()?;
+    registry::check_settings(Settings(&environment), &directory, tools::ALL)?;
     Ok(())
 }
 

@@ -61,7 +61,13 @@ pub(super) struct Draft {
 
 /// How an attempt came out.
 pub(super) enum Outcome {
-    Done { result: Value, unquoted: Value, target: Option<String> },
+    Done {
+        /// The result, kept for [`TEXT_LIFETIME`].
+        whole: Value,
+        /// The part of it that is kept for good.
+        permanent: Value,
+        target: Option<String>,
+    },
     Failed(String),
     Unknown(String),
 }
@@ -115,11 +121,11 @@ impl Journal {
         self.store.write(Durability::Written, move |db| {
             let stage = outcome.stage();
             let (result, reason, target) = match outcome {
-                Outcome::Done { result, unquoted, target } => {
-                    if result != unquoted {
-                        keep_text(db, seq, Text::Result, &result.to_string())?;
+                Outcome::Done { whole, permanent, target } => {
+                    if whole != permanent {
+                        keep_text(db, seq, Text::Result, &whole.to_string())?;
                     }
-                    (Some(unquoted.to_string()), None, target)
+                    (Some(permanent.to_string()), None, target)
                 }
                 Outcome::Failed(reason) | Outcome::Unknown(reason) => (None, Some(reason), None),
             };

@@ -14,7 +14,7 @@ pub struct Approval {
 }
 
 impl Attempt {
-    /// Passes if the person has agreed to exactly this. Otherwise it fails, the door asks, and
+    /// Passes if the person has agreed to exactly this. Otherwise it fails, the API asks, and
     /// `perform` runs again from the top.
     pub async fn consent(&self, question: Question) -> Result<Approval> {
         let (draft, store) = (self.draft(), &self.core().journal.store);
@@ -42,11 +42,12 @@ impl Attempt {
             digest,
             expires_at: clock::after(consent::LIFETIME),
         };
-        // An entry that is in doubt has to go on saying so.
-        let (stored, in_doubt_as) = (pending.clone(), self.seq().filter(|_| self.in_doubt()));
+        // An entry that is in doubt keeps its stage, or it would look as if nothing had been sent.
+        let entry_in_doubt = if self.in_doubt() { self.seq() } else { None };
+        let stored = pending.clone();
         let ask = move |db: &_| {
             consent::forget_expired(db, activity)?;
-            let seq = match in_doubt_as {
+            let seq = match entry_in_doubt {
                 Some(seq) => seq,
                 None => draft.save(db, activity, Stage::Waiting, &Value::Null)?,
             };
@@ -54,7 +55,7 @@ impl Attempt {
         };
         let seq = store.write(Durability::Written, ask).await?;
         self.state.lock().seq = Some(seq);
-        self.call.effects.lock().question = Some(pending);
+        self.state.lock().question = Some(pending);
         self.announce(Stage::Waiting);
         Err(needs_confirmation(&id))
     }

@@ -1,55 +1,54 @@
-//! The path of every write:
+//! The path that every write takes, so that it happens once however often it is asked for.
 //!
-//! ```text
-//! replay? → consent → lane → fresh check → intent (synced) → send → outcome → answer
-//! ```
-//!
-//! A tool describes its write as a [`Write`] and hands it to [`Call::write`]. The write runs in a
-//! task of its own, so that once it has left, it is seen through even if the caller goes away.
+//! A tool describes its write as a [`Write`] and hands it to a [`Writer`]. Each try is an
+//! [`Attempt`], which runs in a task of its own: after sending, it waits for the result and records
+//! it, even if the caller disconnects.
 
+mod acks;
 mod approval;
 mod attempt;
-mod ending;
-mod identity;
+mod interruption;
+mod matching;
+mod phase;
+mod recovery;
+mod result;
 mod run;
 mod withdrawal;
+mod writer;
 
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tracing::Instrument;
 
+pub use self::acks::PendingAck;
 pub use self::attempt::Attempt;
-pub use self::identity::PendingAck;
-pub use self::run::recover;
+pub use self::recovery::Recoverable;
+pub(super) use self::recovery::recover;
+pub use self::result::{Recorded, WriteError, WriteResult};
 pub use self::withdrawal::Withdrawal;
-use super::clock::{self, Millis};
-use super::journal::{Entry, RequestId};
-use super::view::{self, Render, View};
-use super::{Call, Code, Error, Result};
+pub use self::writer::Writer;
+use super::journal::{Entry, Journal, RequestId};
+use super::{Call, Result};
 
 pub trait Write: Send + Sync + 'static {
     const TOOL: &'static str;
     const RETRY: Retry = Retry::WithoutId;
     /// False for a write that is harmless to perform again, and whose old result may be untrue by now.
     const REPLAYS: bool = true;
-    /// JSON pointers to the parts of the output that quote a prompt. They read as `null` once the
-    /// journal has forgotten its texts.
-    const QUOTES: &'static [&'static str] = &[];
 
     /// It is stored in the journal, so it holds no secret.
     type Output: Serialize + DeserializeOwned + Send + Sync + 'static;
 
     fn request(&self) -> Request;
 
-    /// Checks, asks for consent, takes lanes and sends, all through `attempt`. Until something has
-    /// left, the future is dropped when the call ends.
+    /// Checks, asks for consent, takes locks and sends, all through `attempt`. Until something is
+    /// sent, the future is dropped when the call ends.
     fn perform(&self, attempt: &Attempt) -> impl Future<Output = Result<Self::Output>> + Send;
 
-    /// An earlier attempt left and got no answer. Finds out what came of it, by looking only.
+    /// An earlier attempt was sent and got no answer. Finds out what came of it, using reads only.
     fn reconcile(
         &self,
         _earlier: &Entry,
@@ -57,14 +56,14 @@ pub trait Write: Send + Sync + 'static {
         async { Ok(Reconciled::Unknown("Nothing shows whether it arrived.".into())) }
     }
 
-    /// This call looks like a retry of `earlier`, which has left. True if something has reached the
-    /// target since then from outside roomd, which makes the call a new request.
+    /// This call looks like a retry of `earlier`, which was sent. True if something has since reached
+    /// the target from outside roomd, which makes the call a new request.
     fn is_superseded(&self, _earlier: &Entry) -> impl Future<Output = Result<bool>> + Send {
         async { Ok(false) }
     }
 
-    /// Runs before a recorded result is given out again. The place to refuse a caller whose policy
-    /// does not cover it.
+    /// Runs before a recorded result is given out again. It refuses a caller whose policy does not
+    /// allow that result.
     fn replay(
         &self,
         _recorded: &Self::Output,
@@ -78,6 +77,13 @@ pub trait Write: Send + Sync + 'static {
         async {}
     }
 
+    /// What the journal keeps of the output for good. The whole output is kept for 30 days only, and
+    /// after that a replay reads this in its place. A write whose output holds a prompt, or an
+    /// upstream object as it was received, gives a record of listed fields here.
+    fn permanent_record(output: &Self::Output) -> impl Serialize {
+        output
+    }
+
     /// The thing that the write made, if it had no target beforehand.
     fn created(_output: &Self::Output) -> Option<String> {
         None
@@ -87,7 +93,7 @@ pub trait Write: Send + Sync + 'static {
 pub struct Request {
     /// The caller's id, if it gave one.
     pub id: Option<RequestId>,
-    /// The outside system. Ids and lanes are kept apart by it.
+    /// The outside system. Each has its own request ids and locks.
     pub server: String,
     /// The thread, app or other thing that it changes.
     pub target: Option<String>,
@@ -96,12 +102,13 @@ pub struct Request {
     pub arguments: Value,
 }
 
-/// Which calls may be taken for a careless retry of an earlier, unanswered request.
+/// Which calls may be taken for a retry of an earlier, unanswered request.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Retry {
     Never,
+    /// A call with the same arguments and no request id.
     WithoutId,
-    /// Also one with an id that is new, since a model tends to make up another.
+    /// Also one with a new id, since a model tends to make up another when it retries.
     WithFreshId,
 }
 
@@ -115,78 +122,52 @@ pub enum Reconciled<T> {
     Unknown(String),
 }
 
-/// A write's result, with the control fields first.
-#[derive(Serialize, Deserialize)]
-pub struct Recorded<T> {
-    pub request_id: RequestId,
-    pub replayed: bool,
-    /// Only in a replay.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub first_made_at: Option<Millis>,
-    #[serde(flatten)]
-    pub output: T,
-}
-
-impl<T> Recorded<T> {
-    pub fn map<U>(self, change: impl FnOnce(T) -> U) -> Recorded<U> {
-        Recorded {
-            request_id: self.request_id,
-            replayed: self.replayed,
-            first_made_at: self.first_made_at,
-            output: change(self.output),
-        }
-    }
-
-    /// The sentence with which a replay's note begins. A model reads a date more surely than a number.
-    pub fn replay_notice(&self) -> Option<String> {
-        let made_at = clock::format(self.first_made_at?);
-        Some(format!("This is the result of a request first made at {made_at}."))
-    }
-}
-
-impl<T: Render> Render for Recorded<T> {
-    fn view(&self) -> View {
-        let replayed =
-            self.replayed.then_some("yes: this is the earlier result, and nothing was done again");
-        self.output
-            .view()
-            .field("Request", view::name(&self.request_id))
-            .field_if("Replayed", replayed)
-            .field_if("First made", self.first_made_at.map(view::time))
-    }
-}
-
-impl Call {
-    pub async fn write<W: Write>(&self, write: W) -> Result<Recorded<W::Output>> {
-        let attempt = Attempt::begin(self, W::TOOL, write.request());
-        let task = tokio::spawn(run::run(write, attempt.clone()).in_current_span());
-        let result = tokio::select! {
-            biased;
-            finished = task => finished.unwrap_or_else(|_| {
-                Err(Error::new(Code::OperationFailed, "roomd failed inside this call; see its log."))
-            }),
-            why = attempt.outlasted_call() => Err(why),
-        };
-        attempt.answer(result)
-    }
-}
-
 /// The writes under way.
 #[derive(Default)]
 pub struct Writes {
     attempts: Mutex<Vec<Weak<Attempt>>>,
-    awaited: identity::PendingAcks,
+    acks: acks::PendingAcks,
 }
 
 impl Writes {
-    /// Whether an attempt at this request has yet to end. One in a lane has no journal entry.
+    /// Whether an attempt at this request has yet to end. One that waits for a lock has no journal
+    /// entry yet.
     pub fn is_under_way(&self, server: &str, id: &RequestId) -> bool {
         self.attempts().iter().any(|attempt| {
             let state = attempt.state.lock();
-            !state.finished
+            !state.phase.is_finished()
                 && state.draft.server == server
                 && state.draft.id.lowercase() == id.lowercase()
         })
+    }
+
+    /// The caller has its final answer, so from now on the same call is a new request.
+    pub fn delivered(&'static self, journal: &'static Journal, id: RequestId) {
+        let until_recorded = self.acks.hold_for_delivery(&id);
+        tokio::spawn(async move {
+            // The store logs a failure. The same call then counts as a retry, which is safe.
+            let _ = journal.mark_answered(id).await;
+            drop(until_recorded);
+        });
+    }
+
+    /// This caller has been shown how this request's job ended. If it made the request, that
+    /// replaces the answer that it missed, so from now on the same call is a new request.
+    pub fn ending_shown(&'static self, call: &Call, entry: &Entry) {
+        let identity = call.caller.identity();
+        let is_own = entry.client == identity.client && entry.directory == identity.directory;
+        // A call that still waits may yet fail, and tell its caller to repeat it.
+        let is_awaited = self.acks.is_awaited(&entry.id);
+        if entry.answered || !is_own || is_awaited || call.deadline.cancellation.is_cancelled() {
+            return;
+        }
+        let until_recorded = self.acks.hold_for_delivery(&entry.id);
+        let (journal, seq) = (&call.caller.core.journal, entry.seq);
+        tokio::spawn(async move {
+            // The store logs a failure. The same call then counts as a retry, which is safe.
+            let _ = journal.mark_ending_shown(seq).await;
+            drop(until_recorded);
+        });
     }
 
     fn attempts(&self) -> Vec<Arc<Attempt>> {

@@ -1,36 +1,36 @@
-//! Seeing a request through: replay it, settle it or perform it, then record how it came out.
+//! Running an attempt: replay, reconcile or perform the request, then record the outcome.
 
 use std::sync::Arc;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::identity::REQUEST_LANE;
 use super::{Attempt, Reconciled, Recorded, Write};
 use crate::core::journal::{Entry, Outcome, Stage};
-use crate::core::locks::LockName;
-use crate::core::{Code, Core, Error, Result};
+use crate::core::{Code, Error, Result};
 
 pub(super) async fn run<W: Write>(write: W, attempt: Arc<Attempt>) -> Result<Recorded<W::Output>> {
-    let result = see_through(&write, &attempt).await;
-    let mut state = attempt.state.lock();
-    (state.finished, state.left) = (true, None);
+    let result = replay_or_perform(&write, &attempt).await;
+    attempt.finish();
+    let state = attempt.state.lock();
     let (tool, request_id) = (W::TOOL, state.draft.id.clone());
     match &result {
         Ok((_, replayed)) => tracing::info!(tool, %request_id, replayed, "write done"),
         Err(error) => {
-            tracing::info!(tool, %request_id, code = error.code(), in_doubt = state.in_doubt, "write failed")
+            tracing::info!(tool, %request_id, code = error.code(), in_doubt = state.in_doubt(), "write failed")
         }
     }
     let (output, replayed) = result?;
-    let made_at = state.earlier.as_ref().map(|earlier| earlier.created_at);
-    Ok(Recorded { request_id, replayed, first_made_at: made_at.filter(|_| replayed), output })
+    let first_made_at = match &state.earlier {
+        Some(earlier) if replayed => Some(earlier.created_at),
+        _ => None,
+    };
+    Ok(Recorded { request_id, replayed, first_made_at, output, receipt: None })
 }
 
 /// The output, and whether it is an earlier attempt's.
-async fn see_through<W: Write>(write: &W, attempt: &Attempt) -> Result<(W::Output, bool)> {
-    let _lanes = attempt.identify(write).await?;
-    tracing::Span::current()
-        .record("request_id", tracing::field::display(&attempt.state.lock().draft.id));
+async fn replay_or_perform<W: Write>(write: &W, attempt: &Attempt) -> Result<(W::Output, bool)> {
+    let _locks = attempt.identify(write).await?;
+    tracing::Span::current().record("request_id", tracing::field::display(attempt.id()));
     let journal = &attempt.core().journal;
 
     let recorded = match attempt.earlier() {
@@ -41,7 +41,7 @@ async fn see_through<W: Write>(write: &W, attempt: &Attempt) -> Result<(W::Outpu
         _ => None,
     };
     if let Some(output) = recorded {
-        // The request took effect, so running out of time here is no proof that it did not.
+        // The request took effect, so a timeout here must not say that nothing happened.
         let replay = async { Ok(write.replay(&output, attempt).await) };
         attempt.unless_abandoned(replay).await.map_err(|error| error.unknown_if(true))??;
         return Ok((output, true));
@@ -70,12 +70,12 @@ async fn reconcile<W: Write>(
         Reconciled::Happened(output) => {
             record(write, attempt, done::<W>(&output)).await;
             let mut state = attempt.state.lock();
-            (state.in_doubt, state.earlier) =
-                (false, Some(Entry { stage: Stage::Done, ..earlier.clone() }));
+            state.earlier_may_have_applied = false;
+            state.earlier = Some(Entry { stage: Stage::Done, ..earlier.clone() });
             Ok(Some(output))
         }
         Reconciled::NeverHappened => {
-            attempt.state.lock().in_doubt = false;
+            attempt.state.lock().earlier_may_have_applied = false;
             Ok(None)
         }
         Reconciled::SafeToRepeat => Ok(None),
@@ -87,7 +87,7 @@ async fn reconcile<W: Write>(
     }
 }
 
-/// A fault here is logged by the store. The entry then stays in doubt, and is settled by looking.
+/// The store logs a failure. The entry then stays in doubt, and is reconciled later.
 async fn record<W: Write>(write: &W, attempt: &Attempt, outcome: Outcome) {
     let Some(seq) = attempt.seq() else { return };
     if let Ok(entry) = attempt.core().journal.conclude(seq, outcome).await {
@@ -96,52 +96,12 @@ async fn record<W: Write>(write: &W, attempt: &Attempt, outcome: Outcome) {
     }
 }
 
-/// Settles an entry that an earlier daemon left unfinished, by looking only. Returns the output if
-/// the request turns out to have happened, and fails if it could not be looked up.
-pub async fn recover<W: Write>(
-    core: &'static Core,
-    write: &W,
-    entry: &Entry,
-) -> Result<Option<W::Output>> {
-    let name =
-        LockName { server: entry.server.clone(), kind: REQUEST_LANE, key: entry.id.to_string() };
-    let _lock = core.locks.enter(name, &entry.id).await?;
-    let current = core.journal.find(Some(&entry.server), &entry.id).await?;
-    let Some(entry) = current.filter(|current| current.stage.is_in_doubt()) else {
-        return Ok(None);
-    };
-
-    let (outcome, output) = match write.reconcile(&entry).await {
-        Ok(Reconciled::Happened(output)) => (done::<W>(&output), Ok(Some(output))),
-        Ok(Reconciled::NeverHappened) => (Outcome::Failed("It never arrived.".into()), Ok(None)),
-        Ok(Reconciled::SafeToRepeat) => (
-            Outcome::Unknown(
-                "Nothing shows that it was carried out. Repeating the call is safe.".into(),
-            ),
-            Ok(None),
-        ),
-        Ok(Reconciled::Unknown(what_to_check)) => (Outcome::Unknown(what_to_check), Ok(None)),
-        Err(error) => (
-            Outcome::Unknown(format!("It could not be looked up: {}.", reason(&error))),
-            Err(error),
-        ),
-    };
-    write.recorded(&core.journal.conclude(entry.seq, outcome).await?).await;
-    output
-}
-
-fn done<W: Write>(output: &W::Output) -> Outcome {
-    let result = json!(output);
-    let mut unquoted = result.clone();
-    for pointer in W::QUOTES {
-        if let Some(quote) = unquoted.pointer_mut(pointer) {
-            *quote = Value::Null;
-        }
-    }
-    Outcome::Done { result, unquoted, target: W::created(output) }
+pub(super) fn done<W: Write>(output: &W::Output) -> Outcome {
+    let permanent = json!(W::permanent_record(output));
+    Outcome::Done { whole: json!(output), permanent, target: W::created(output) }
 }
 
 /// The code alone: a message may quote the prompt, and a reason is kept for good.
-fn reason(error: &Error) -> String {
+pub(super) fn reason(error: &Error) -> String {
     error.code().to_owned()
 }

@@ -1,19 +1,20 @@
-//! Calling off the writes that have not left yet, as a stop does.
+//! Withdrawing writes that have not been sent yet, as a stop does.
 
-use super::identity::REQUEST_LANE;
+use super::matching::REQUEST_LOCK;
+use super::phase::Phase;
 use super::{Attempt, Writes};
-use crate::core::journal::{RequestId, Stage};
+use crate::core::journal::RequestId;
 
 #[derive(Default)]
 pub struct Withdrawal {
     /// These will never be sent.
     pub withdrawn: Vec<RequestId>,
-    /// These had already left, or may have.
+    /// These were already sent, or may have been.
     pub in_flight: Vec<RequestId>,
 }
 
 impl Writes {
-    /// Calls off the writes of `tool` to `target` that have not left. `only` narrows it to one.
+    /// Withdraws the unsent writes of `tool` to `target`. `only` narrows it to one.
     pub fn withdraw(
         &self,
         server: &str,
@@ -40,20 +41,25 @@ impl Attempt {
 
     fn withdraw(&self, withdrawal: &mut Withdrawal) {
         let state = self.state.lock();
-        if state.finished || self.withdrawn.is_cancelled() {
+        if state.phase.is_finished() || self.withdrawn.is_cancelled() {
             return;
         }
-        if state.sending {
-            withdrawal.in_flight.push(state.draft.id.clone());
-        } else if state.earlier.as_ref().is_none_or(|entry| entry.stage != Stage::Done) {
-            self.withdrawn.cancel();
-            // This attempt will send nothing, but another at the same request may have.
-            let follows_another =
-                state.queued_for.as_ref().is_some_and(|lock| lock.kind == REQUEST_LANE);
-            match state.in_doubt || follows_another {
-                true => withdrawal.in_flight.push(state.draft.id.clone()),
-                false => withdrawal.withdrawn.push(state.draft.id.clone()),
-            }
+        let id = state.draft.id.clone();
+        if matches!(state.phase, Phase::Sent | Phase::Refused) {
+            withdrawal.in_flight.push(id);
+            return;
+        }
+        if state.was_done_earlier() {
+            return;
+        }
+        self.withdrawn.cancel();
+        // This attempt will send nothing, but another attempt at the same request may have.
+        let waits_for_another =
+            matches!(&state.phase, Phase::Queued(lock) if lock.kind == REQUEST_LOCK);
+        if state.in_doubt() || waits_for_another {
+            withdrawal.in_flight.push(id);
+        } else {
+            withdrawal.withdrawn.push(id);
         }
     }
 }

@@ -20,8 +20,8 @@ use crate::backends::cloudroom::CloudroomSession;
 use crate::backends::cloudroom::names::ThreadId;
 use crate::backends::git::risk_scan;
 use crate::backends::git::worktree::{Repository, Source, Step};
-use crate::core::write::{Attempt, Recorded, Request};
-use crate::core::{Call, Code, Error, Result, Write};
+use crate::core::write::{Attempt, Request, WriteResult};
+use crate::core::{Call, Caller, Code, Error, Result, Write};
 
 pub const CHECKOUT: &str = "thread_checkout";
 pub const ABOUT: &str = "Fetch a thread's pushed commits into a worktree beside this repository, \
@@ -41,6 +41,7 @@ pub struct Input {
 }
 
 struct Checkout {
+    caller: Arc<Caller>,
     session: Arc<CloudroomSession>,
     thread: ThreadId,
 }
@@ -49,12 +50,18 @@ pub async fn checkout(
     session: Arc<CloudroomSession>,
     call: Call,
     input: Input,
-) -> Result<Recorded<Output>> {
+) -> WriteResult<Output> {
     let call = call.patience.map_or(call.clone(), |patience| call.with_timeout(patience));
-    let result = call.write(Checkout { session, thread: input.thread_id }).await;
-    result.map_err(|error| match error.is(Code::Timeout) {
-        true => error.guide("Call again. If the fetch is too slow, `roomd checkout` waits longer."),
-        false => error,
+    let result = call
+        .write(Checkout { caller: call.caller.clone(), session, thread: input.thread_id })
+        .await;
+    result.map_err(|failure| {
+        failure.map(|error| match error.is(Code::Timeout) {
+            true => {
+                error.guide("Call again. If the fetch is too slow, `roomd checkout` waits longer.")
+            }
+            false => error,
+        })
     })
 }
 
@@ -71,7 +78,7 @@ impl Write for Checkout {
     }
 
     async fn perform(&self, attempt: &Attempt) -> Result<Output> {
-        let (thread, caller) = (&self.thread, &attempt.call.caller);
+        let (thread, caller) = (&self.thread, &self.caller);
         let (sandbox, repository) =
             tokio::join!(Sandbox::read(&self.session, thread), Repository::of(caller));
         let sandbox = sandbox?;

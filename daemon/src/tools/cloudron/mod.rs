@@ -16,6 +16,7 @@ mod task;
 mod users;
 mod write;
 
+use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
 use async_trait::async_trait;
@@ -26,7 +27,7 @@ use crate::backends::cloudron::settings;
 use crate::backends::cloudron::settings::Config;
 use crate::core::Effect::{Destructive, Read, Wait, Write};
 use crate::core::error::{CodeRow, codes};
-use crate::core::settings::{BadSetting, Variable};
+use crate::core::settings::{BadSetting, Settings, Variable};
 use crate::core::toolset::{BoundToolset, Check, Skill};
 use crate::core::{Caller, Tool, Toolset};
 
@@ -36,20 +37,23 @@ const INSTRUCTIONS: &str = "The cloudron_* tools operate a Cloudron server. Name
 #[rustfmt::skip]
 static TOOLS: LazyLock<[Tool<Client>; 23]> = LazyLock::new(|| [
     Tool::new("cloudron_list_apps", Read, "List installed apps, or show one app's settings.", apps::list::run),
-    Tool::new("cloudron_install_app", Write, "Install an App Store app. Ask the person who gets access.", apps::install::run),
+    Tool::new("cloudron_install_app", Write, "Install an App Store app. Ask the person who gets access.", apps::install::run)
+        .recovered_as::<write::On<apps::install::Input>>(),
     Tool::new("cloudron_restart_app", Write, "Restart an app.", apps::restart::run),
     Tool::new("cloudron_configure_app", Destructive, "Change an app's settings. Memory, CPU and env each restart it.", apps::configure::run),
     Tool::new("cloudron_backup_app", Write, "Back up one app.", backups::create::of_app),
     Tool::new("cloudron_app_logs", Read, "Read an app's newest log lines.", logs::of_app),
 
     Tool::new("cloudron_list_domains", Read, "List domains, or show one domain's settings.", domains::list),
-    Tool::new("cloudron_add_domain", Write, "Add a domain.", domains::add::run),
+    Tool::new("cloudron_add_domain", Write, "Add a domain.", domains::add::run)
+        .recovered_as::<write::On<domains::add::Input>>(),
     Tool::new("cloudron_sync_dns", Destructive, "Rewrite a domain's records at its DNS provider.", domains::sync::run),
     Tool::new("cloudron_configure_domain", Destructive, "Change a domain's DNS or TLS settings. Omitted ones stay.", domains::configure::run),
 
     Tool::new("cloudron_list_users", Read, "List users.", users::list),
     Tool::new("cloudron_create_user", Write, "Create a user and email an invitation.", users::create::run),
-    Tool::new("cloudron_set_user_role", Destructive, "Set a user's role. admin and owner need the person's consent.", users::set_role::run),
+    Tool::new("cloudron_set_user_role", Destructive, "Set a user's role. admin and owner need the person's consent.", users::set_role::run)
+        .recovered_as::<write::On<users::set_role::Input>>(),
     Tool::new("cloudron_list_groups", Read, "List groups.", users::groups::list),
     Tool::new("cloudron_create_group", Write, "Create a group.", users::groups::create),
 
@@ -80,6 +84,10 @@ impl Toolset for Cloudron {
         codes::<error::Failure>()
     }
 
+    fn check_settings(&self, settings: Settings, directory: &Path) -> Result<(), BadSetting> {
+        Config::read(settings, directory).map(drop)
+    }
+
     fn connect(&self, caller: &Arc<Caller>) -> Result<BoundToolset, BadSetting> {
         let config = Config::read(caller.settings(), &caller.directory)?;
         let read_only = config.read_only;
@@ -104,7 +112,7 @@ impl Toolset for Cloudron {
 async fn greet(client: Arc<Client>) {
     let greeting = async {
         client.profile().await?;
-        write::settle_leftovers(&client).await
+        write::recover(&*TOOLS, &client).await
     };
     if let Err(error) = greeting.await {
         let (server, code) = (&client.config.server, error.code());

@@ -15,7 +15,7 @@ use crate::backends::cloudron::text::Text;
 
 use crate::core::tool::Session;
 use crate::core::view::{self, Render, Tone, View};
-use crate::core::write::{Attempt, Recorded};
+use crate::core::write::{Attempt, WriteResult};
 use crate::core::{Call, Result, Write};
 use crate::words;
 
@@ -103,7 +103,7 @@ struct Report {
 }
 
 /// Makes a write that starts a task, then follows the task for as long as the caller asked.
-pub async fn start<I>(call: Call, wait: Option<WaitMs>, write: On<I>) -> Result<Recorded<Started>>
+pub async fn start<I>(call: Call, wait: Option<WaitMs>, write: On<I>) -> WriteResult<Started>
 where
     On<I>: Write<Output = Started>,
 {

@@ -10,11 +10,10 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{apps, domains, users};
 use crate::backends::cloudron::client::Client;
-use crate::core::journal::{Entry, Filter, RequestId, Stage};
-use crate::core::write::{self, Attempt, Reconciled, Request};
-use crate::core::{Code, Error, Result, Write};
+use crate::core::journal::{Filter, RequestId, Stage};
+use crate::core::write::{Attempt, Reconciled, Recoverable, Request};
+use crate::core::{Code, Error, Result, Tool, Write, tool};
 
 /// A tool's input, and the server to make it so on.
 pub struct On<I> {
@@ -66,28 +65,27 @@ pub fn shortfall(error: Error) -> Result<String> {
     Ok(format!("{} {next}", error.message()))
 }
 
-/// Settles this server's unknown writes whose effect can be looked up.
-pub async fn settle_leftovers(client: &Arc<Client>) -> Result<()> {
+impl<I: DeserializeOwned + Send> Recoverable for On<I>
+where
+    Self: Write,
+{
+    type Session = Client;
+    type Arguments = I;
+
+    fn restore(client: Arc<Client>, input: I) -> Self {
+        Self { client, input }
+    }
+}
+
+/// Reconciles this server's writes of unknown outcome, where their tool says how.
+pub async fn recover(tools: &[Tool<Client>], client: &Arc<Client>) -> Result<()> {
     let unknown = Filter { stage: Some(Stage::Unknown), ..Filter::default() };
     let entries = client.core.journal.list(unknown).await?;
     for entry in entries.iter().filter(|entry| entry.server == client.config.server) {
-        settle_as::<apps::install::Input>(client, entry).await?;
-        settle_as::<domains::add::Input>(client, entry).await?;
-        settle_as::<users::set_role::Input>(client, entry).await?;
-    }
-    Ok(())
-}
-
-async fn settle_as<I: DeserializeOwned>(client: &Arc<Client>, entry: &Entry) -> Result<()>
-where
-    On<I>: Write,
-{
-    if entry.tool == On::<I>::TOOL
-        && let Some(input) = client.core.journal.arguments(entry).await?
-    {
-        // One that cannot be looked up says so in the journal, and must not hold up the rest.
-        let _ =
-            write::recover(client.core, &On::<I> { client: client.clone(), input }, entry).await;
+        if let Err(error) = tool::recover(client.core, tools, client, entry).await {
+            let request_id = &entry.id;
+            tracing::warn!(%request_id, code = error.code(), "a Cloudron write could not be looked up");
+        }
     }
     Ok(())
 }

@@ -42,7 +42,7 @@ pub(super) async fn draft(tracker: Arc<Tracker>, call: Call, input: Input) -> Re
     tracker.session.allow_repo(&repo)?;
     let Text { title, body, stripped } = Text::check(&input.title, &input.body).await?;
     let mut can_start_why = CanStart::Off;
-    if tracker.start_repos.contains(&repo) {
+    if tracker.start.repos.contains(&repo) {
         let gh = Gh { caller: &call.caller, repo: &repo };
         match gh.repository(&tracker.session).await {
             Ok(repository) => {

@@ -1,7 +1,7 @@
 //! `issue_file`: file an issue with the person's consent, then start work on it if they said so.
 //!
-//! Each half is a request of its own in the journal. The first records what the person agreed to,
-//! and the second's id is derived from the first's, so a repeat replays or finishes both.
+//! The filing records what the person agreed to. The start is its child request, so a repeat
+//! replays or finishes both.
 
 use std::sync::Arc;
 
@@ -17,7 +17,7 @@ use crate::backends::github::{self, Gh};
 use crate::core::consent::{Checkbox, Question};
 use crate::core::journal::{Entry, RequestId};
 use crate::core::view::{self, Render, Tone, View};
-use crate::core::write::{Attempt, Reconciled, Recorded, Request};
+use crate::core::write::{Attempt, Reconciled, Recorded, Request, WriteResult};
 use crate::core::{Call, Caller, Code, Error, Result, Write};
 use crate::words;
 
@@ -73,11 +73,7 @@ struct Filed {
     start: Option<Agreed>,
 }
 
-pub(super) async fn file(
-    tracker: Arc<Tracker>,
-    call: Call,
-    input: Input,
-) -> Result<Recorded<Output>> {
+pub(super) async fn file(tracker: Arc<Tracker>, call: Call, input: Input) -> WriteResult<Output> {
     let Input { repo, title, body, request_id } = input;
     tracker.session.allow_repo(&repo)?;
     let text = Text::check(&title, &body).await?;
@@ -88,10 +84,7 @@ pub(super) async fn file(
         repo: repo.clone(),
         text: text.clone(),
     };
-    let filed = call.write(write).await.map_err(|error| {
-        let filed = done_despite(&error);
-        error.with("filed", filed).with("started", false)
-    })?;
+    let filed = call.write(write).await.map_err(|failure| failure.map(not_filed))?;
 
     let repo = filed.output.repo.clone().unwrap_or(repo);
     let issue = Issue { repo: &repo, number: filed.output.number, text: &text };
@@ -99,14 +92,23 @@ pub(super) async fn file(
     let mut replayed = filed.replayed;
     let mut how = None;
     if let Some(agreed) = &filed.output.start {
-        let starting = agreed.carry_out(&tracker, &call, &filed.request_id, &issue);
-        let started = call.second_step(starting).await;
-        let started = started.map_err(|error| half_done(error, &filed.request_id, &issue))?;
+        // A failure drops the filing's receipt, so a retry without an id continues this request.
+        let writer = call.writer().child(&filed.request_id, &url);
+        let started = agreed.carry_out(&tracker, &call.caller, &writer, &issue).await;
+        let started = started.map_err(|failure| {
+            failure.map(|error| not_started(error, &filed.request_id, &issue))
+        })?;
         (replayed, how) = (started.replayed, Some(started.output));
     }
     let output = Output { filed: true, started: how.is_some(), repo, number, url, how };
-    let first_made_at = filed.first_made_at.filter(|_| replayed);
-    Ok(Recorded { request_id: filed.request_id, replayed, first_made_at, output })
+    let first_made_at = if replayed { filed.first_made_at } else { None };
+    Ok(Recorded {
+        request_id: filed.request_id,
+        replayed,
+        first_made_at,
+        output,
+        receipt: filed.receipt,
+    })
 }
 
 /// `None` where it is not known.
@@ -114,7 +116,12 @@ fn done_despite(error: &Error) -> Option<bool> {
     (!error.outcome_unknown()).then_some(false)
 }
 
-fn half_done(error: Error, request: &RequestId, issue: &Issue) -> Error {
+fn not_filed(error: Error) -> Error {
+    let filed = done_despite(&error);
+    error.with("filed", filed).with("started", false)
+}
+
+fn not_started(error: Error, request: &RequestId, issue: &Issue) -> Error {
     let (started, url) = (done_despite(&error), issue.url());
     let fate =
         if started.is_some() { "work on it was not started" } else { "its start is in doubt" };

@@ -6,6 +6,7 @@ mod secrets;
 mod start;
 mod text;
 
+use std::path::Path;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
@@ -14,11 +15,12 @@ use strum::{EnumMessage, IntoStaticStr, VariantArray};
 
 use crate::backends::cloudroom::CloudroomSession;
 use crate::backends::cloudroom::names::GithubRepo;
+use crate::backends::cloudroom::settings::CloudroomSettings;
 use crate::backends::github;
 use crate::checked_text;
 use crate::core::error::{CodeRow, codes};
 use crate::core::input::keep_if;
-use crate::core::settings::{BadSetting, Variable};
+use crate::core::settings::{BadSetting, Settings, Variable};
 use crate::core::tool::Session;
 use crate::core::toolset::{BoundToolset, Check};
 use crate::core::{Caller, Effect, Tool, Toolset};
@@ -58,8 +60,19 @@ pub struct Issues;
 /// One connection's settings.
 struct Tracker {
     session: Arc<CloudroomSession>,
-    start_repos: Vec<GithubRepo>,
-    start_label: Option<Label>,
+    start: StartSettings,
+}
+
+/// Where and how filing an issue may start work on it.
+struct StartSettings {
+    repos: Vec<GithubRepo>,
+    label: Option<Label>,
+}
+
+impl StartSettings {
+    fn read(settings: Settings) -> Result<Self, BadSetting> {
+        Ok(Self { repos: settings.list(START_REPOS)?, label: settings.optional(START_LABEL)? })
+    }
 }
 
 impl Session for Tracker {
@@ -84,11 +97,15 @@ impl Toolset for Issues {
         rows
     }
 
+    fn check_settings(&self, settings: Settings, _: &Path) -> Result<(), BadSetting> {
+        CloudroomSettings::read(settings)?;
+        StartSettings::read(settings).map(drop)
+    }
+
     fn connect(&self, caller: &Arc<Caller>) -> Result<BoundToolset, BadSetting> {
         let tracker = Tracker {
             session: CloudroomSession::connect(caller)?,
-            start_repos: caller.settings().list(START_REPOS)?,
-            start_label: caller.settings().optional(START_LABEL)?,
+            start: StartSettings::read(caller.settings())?,
         };
         Ok(BoundToolset::new(Arc::new(tracker), &*TOOLS, ""))
     }

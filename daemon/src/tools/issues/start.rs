@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use uuid::Uuid;
 
 use super::file::Issue;
 use super::{Label, Tracker};
@@ -13,10 +12,11 @@ use crate::backends::cloudroom::names::{Branch, GithubRepo, Model, Provider, Rea
 use crate::backends::github::{self, Gh, Repository};
 use crate::core::clock::{self, Millis};
 use crate::core::consent::{self, Question};
-use crate::core::journal::{Entry, RequestId};
+use crate::core::journal::Entry;
 use crate::core::view::{self, Render, View};
-use crate::core::write::{Attempt, Reconciled, Recorded, Request, Retry};
-use crate::core::{Call, Caller, Code, Error, Result, Write};
+use crate::core::write::{Attempt, Reconciled, Recorded, Request, Retry, WriteResult, Writer};
+use crate::core::{Caller, Code, Error, Result, Write};
+use crate::tools::threads::model_line::model_line;
 use crate::tools::threads::spawn::{self, Spawn, SpawnOutput};
 use crate::words;
 
@@ -63,7 +63,6 @@ pub enum Started {
 struct AddLabel {
     session: Arc<CloudroomSession>,
     caller: Arc<Caller>,
-    id: RequestId,
     repo: GithubRepo,
     number: u64,
     label: Label,
@@ -83,7 +82,7 @@ impl CanStart {
 
 impl Tracker {
     pub fn can_start(&self, repository: &Repository) -> CanStart {
-        match (self.start_repos.contains(&repository.full_name), repository.can_write()) {
+        match (self.start.repos.contains(&repository.full_name), repository.can_write()) {
             (false, _) => CanStart::Off,
             (true, false) => CanStart::NoWrite,
             (true, true) => CanStart::Allowed,
@@ -92,7 +91,7 @@ impl Tracker {
 
     pub fn way_to_start(&self) -> Way {
         let defaults = &self.session.settings;
-        match &self.start_label {
+        match &self.start.label {
             Some(label) => Way::Label(label.clone()),
             None => Way::Thread {
                 server: self.session.server.name().to_owned(),
@@ -118,10 +117,7 @@ impl Way {
                 View::new()
                     .line("Starting spawns a Cloud thread with this text, which costs money.")
                     .field("Cloudroom", view::name(server))
-                    .field(
-                        "Model",
-                        words![view::name(provider), " ", view::name(model), ", reasoning ", level],
-                    )
+                    .field("Model", model_line(provider, model, level.into()))
                     .field_if("Base branch", base_branch.as_deref().map(view::name))
             }
         }
@@ -133,42 +129,39 @@ impl Agreed {
         Self { way, until: clock::after(consent::LIFETIME) }
     }
 
-    /// `filing` is the request that filed the issue.
+    /// `writer` makes a child of the request that filed the issue.
     pub(super) async fn carry_out(
         &self,
         tracker: &Tracker,
-        call: &Call,
-        filing: &RequestId,
+        caller: &Arc<Caller>,
+        writer: &Writer,
         issue: &Issue<'_>,
-    ) -> Result<Recorded<Started>> {
-        let name = format!("{}#{}", issue.url(), filing.lowercase());
-        let id = Uuid::new_v5(&Uuid::NAMESPACE_URL, name.as_bytes()).into();
+    ) -> WriteResult<Started> {
         let (repo, is_agreed) =
             (issue.repo.clone(), clock::is_unexpired(self.until, consent::LIFETIME));
         match &self.way {
             Way::Label(label) => {
                 let write = AddLabel {
                     session: tracker.session.clone(),
-                    caller: call.caller.clone(),
-                    id,
+                    caller: caller.clone(),
                     repo,
                     number: issue.number,
                     label: label.clone(),
                     is_agreed,
                 };
-                Ok(call.write(write).await?.map(|()| Started::Label(label.clone())))
+                Ok(writer.write(write).await?.map(|()| Started::Label(label.clone())))
             }
             // Request ids are kept by server, so another one would start a second thread.
             Way::Thread { server, .. } if server != tracker.session.server.name() => {
                 let message = format!(
                     "It was agreed for the Cloudroom at {server}, so only an agent there can see to it."
                 );
-                Err(Error::new(Code::RequestConflict, message).unknown_if(true))
+                Err(Error::new(Code::RequestConflict, message).unknown_if(true).into())
             }
             Way::Thread { provider, model, reasoning_level, base_branch, .. } => {
                 let title = format!("#{} {}", issue.number, issue.text.title);
                 let input = spawn::Input {
-                    request_id: Some(id),
+                    request_id: None,
                     prompt: prompt(issue).parse().map_err(|rule| Error::invalid("body", rule))?,
                     title: view::inert::excerpt(&title, THREAD_TITLE_CHARS).parse().ok(),
                     github_repo: Some(repo),
@@ -179,11 +172,11 @@ impl Agreed {
                     reasoning_level: Some(*reasoning_level),
                 };
                 let spawn = Spawn::as_shown(Arc::clone(&tracker.session), input, !is_agreed)?;
-                let spawned = spawn.run(call).await?;
+                let spawned = spawn.run(writer).await?;
                 let (request_id, replayed) = (spawned.request_id.clone(), spawned.replayed);
                 let first_made_at = spawned.first_made_at;
                 let output = Started::Thread(Box::new(spawned));
-                Ok(Recorded { request_id, replayed, first_made_at, output })
+                Ok(Recorded { request_id, replayed, first_made_at, output, receipt: None })
             }
         }
     }
@@ -212,7 +205,7 @@ impl Write for AddLabel {
 
     fn request(&self) -> Request {
         Request {
-            id: Some(self.id.clone()),
+            id: None,
             server: github::HOST.into(),
             target: Some(format!("{}#{}", self.repo, self.number)),
             arguments: json!({ "label": self.label }),

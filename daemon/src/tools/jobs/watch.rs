@@ -10,7 +10,7 @@ use tokio::time::sleep;
 use super::wait::Board;
 use super::wait_result::{JobReport, Stale};
 use crate::backends::cloudroom::completion::{Assessment, Certainty};
-use crate::backends::cloudroom::message::{Note, SPAWN, TELL};
+use crate::backends::cloudroom::message::Note;
 use crate::backends::cloudroom::mirror::MessageRef;
 use crate::backends::cloudroom::names::ThreadId;
 use crate::backends::cloudroom::{
@@ -18,6 +18,7 @@ use crate::backends::cloudroom::{
 };
 use crate::core::consent::Verdict;
 use crate::core::journal::{Entry, RequestId, Stage, Text};
+use crate::core::tool::Turn;
 use crate::core::{self, Call, Error, Result};
 use crate::jobs::{Jobs, State, WorkKind};
 
@@ -186,7 +187,8 @@ impl Watcher<'_> {
     async fn entry(&self, id: &RequestId) -> Result<Entry> {
         let server = self.session.server;
         let entry = server.core.journal.find(Some(server.name()), id).await?;
-        let entry = entry.filter(|entry| [SPAWN, TELL].contains(&&*entry.tool));
+        let entry =
+            entry.filter(|entry| self.session.server.core.turn_started_by(&entry.tool).is_some());
         let entry = entry.ok_or_else(|| {
             Error::new(
                 core::Code::UnknownId,
@@ -370,7 +372,10 @@ impl Watcher<'_> {
                     Some(error.to_string()),
                 ),
                 // A spawn runs from the moment that it is accepted. Of the rest, nothing is known.
-                (Some(entry), None) if entry.tool == SPAWN => {
+                (Some(entry), None)
+                    if self.session.server.core.turn_started_by(&entry.tool)
+                        == Some(Turn::First) =>
+                {
                     JobReport::unread(thread, Some(entry), State::Running, &error)
                 }
                 _ => JobReport::unread(thread, entry, State::Queued, &error),

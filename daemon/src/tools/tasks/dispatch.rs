@@ -18,7 +18,7 @@ use crate::checked_text;
 use crate::core::input::keep_if;
 use crate::core::journal::{Entry, RequestId};
 use crate::core::view::{self, Render, View};
-use crate::core::write::{Attempt, Reconciled, Recorded, Request};
+use crate::core::write::{Attempt, Reconciled, Request, WriteResult};
 use crate::core::{Call, Caller, Code, Error, Result, Write, clock};
 
 pub const ABOUT: &str = "Start a task in a Pi agent on this machine, in the background. Returns a \
@@ -66,7 +66,7 @@ struct Dispatch {
     tools: Vec<PiTool>,
 }
 
-pub async fn run(config: Arc<Config>, call: Call, input: Input) -> Result<Recorded<Dispatched>> {
+pub async fn run(config: Arc<Config>, call: Call, input: Input) -> WriteResult<Dispatched> {
     let tools = PiTool::grant(input.tools.as_deref(), &config.allowed_tools)?;
     let model = input.model.clone().or_else(|| config.model.clone());
     let caller = call.caller.clone();

@@ -12,7 +12,7 @@ use crate::core::{Caller, Result};
 
 pub async fn checks(caller: &Arc<Caller>) -> Vec<Check> {
     // A bad setting is reported before any toolset is asked.
-    let Ok(config) = Config::read(caller) else { return Vec::new() };
+    let Ok(config) = Config::read(caller.settings(), &caller.directory) else { return Vec::new() };
     let node = check("Node for Pi", node::version(caller).await);
     let caller = caller.clone();
     let look = move || {

@@ -9,6 +9,7 @@ mod doctor;
 mod result;
 pub mod status;
 
+use std::path::Path;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
@@ -21,7 +22,7 @@ use crate::backends::pi::jobs;
 use crate::backends::pi::settings;
 use crate::backends::pi::settings::Config;
 use crate::core::error::{CodeRow, codes};
-use crate::core::settings::{BadSetting, Variable};
+use crate::core::settings::{BadSetting, Settings, Variable};
 use crate::core::tool::Session;
 use crate::core::toolset::{BoundToolset, Check, Route, Skill};
 use crate::core::{Caller, Core, Effect, Tool, Toolset};
@@ -57,8 +58,16 @@ impl Toolset for Tasks {
         codes::<error::Code>()
     }
 
+    fn check_settings(&self, settings: Settings, directory: &Path) -> Result<(), BadSetting> {
+        Config::read(settings, directory).map(drop)
+    }
+
     fn connect(&self, caller: &Arc<Caller>) -> Result<BoundToolset, BadSetting> {
-        Ok(BoundToolset::new(Arc::new(Config::read(caller)?), TOOLS.iter(), INSTRUCTIONS))
+        Ok(BoundToolset::new(
+            Arc::new(Config::read(caller.settings(), &caller.directory)?),
+            TOOLS.iter(),
+            INSTRUCTIONS,
+        ))
     }
 
     fn skill(&self) -> Option<Skill> {

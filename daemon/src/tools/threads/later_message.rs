@@ -19,7 +19,9 @@ pub async fn follows(
     tell: &Entry,
     queued_before: usize,
 ) -> Result<bool> {
-    let (Some(note), Some((thread, mut message))) = (Note::of(tell), Message::of(tell)) else {
+    let (Some(note), Some((thread, mut message))) =
+        (Note::of(tell), Message::of(session.server.core, tell))
+    else {
         return Ok(false);
     };
     let handle = session.open_fresh(&thread).await?;

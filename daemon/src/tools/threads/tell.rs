@@ -2,23 +2,23 @@
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::later_message;
+use super::model_line::model_line;
 use super::switch::{Execution, SettingsPatch, Switch};
+use crate::backends::cloudroom::answers::{Placement, TellAnswer};
 use crate::backends::cloudroom::message::{Message, Note, TELL, key_of};
-use crate::backends::cloudroom::mirror::{MessageRef, RunningSlot};
+use crate::backends::cloudroom::mirror::MessageRef;
 use crate::backends::cloudroom::model::Delivery;
 use crate::backends::cloudroom::names::{Mode, Model, Prompt, Provider, ReasoningLevel, ThreadId};
 use crate::backends::cloudroom::transport::NewMessage;
 use crate::backends::cloudroom::{CloudroomSession, Code, ProjectRef};
 use crate::core::journal::{Entry, RequestId};
-use crate::core::locks::LockGuard;
 use crate::core::view::{self, Render, View};
-use crate::core::write::{Attempt, Reconciled, Recorded, Request};
+use crate::core::write::{Attempt, Reconciled, Recoverable, Request, WriteResult};
 use crate::core::{Call, Result, Write, clock};
 use crate::words;
 
@@ -55,7 +55,30 @@ pub struct TellOutput {
     #[serde(flatten)]
     circumstances: TellContext,
     note: String,
+    delivery: TellAnswer,
+}
+
+/// What the journal keeps of a [`TellOutput`] for good.
+#[derive(Serialize)]
+struct TellRecord<'a> {
+    thread_id: &'a ThreadId,
+    completion_verified: bool,
+    #[serde(flatten)]
+    context: &'a TellContext,
+    note: &'a str,
     delivery: Value,
+}
+
+impl<'a> TellRecord<'a> {
+    fn of(output: &'a TellOutput) -> Self {
+        Self {
+            thread_id: &output.thread_id,
+            completion_verified: output.completion_verified,
+            context: &output.circumstances,
+            note: &output.note,
+            delivery: output.delivery.permanent_fields(),
+        }
+    }
 }
 
 /// What is known before the send, and so can be kept in the journal's note.
@@ -83,19 +106,17 @@ pub struct Tell {
     session: Arc<CloudroomSession>,
     id: Option<RequestId>,
     instruction: Instruction,
-    /// Held until the message is tracked, so that the next tell finds the thread running.
-    held: Mutex<Option<(LockGuard, Option<RunningSlot>)>>,
 }
 
 pub async fn tell(
     session: Arc<CloudroomSession>,
     call: Call,
     input: Input,
-) -> Result<Recorded<TellOutput>> {
+) -> WriteResult<TellOutput> {
     let Input { thread_id, prompt, request_id, mode, provider, model, reasoning_level } = input;
     let patch = SettingsPatch { provider, model, reasoning_level };
     let instruction = Instruction { thread_id, prompt, mode: mode.unwrap_or_default(), patch };
-    let mut told = call.write(Tell::of(session, request_id, instruction)).await?;
+    let mut told = call.write(Tell { session, id: request_id, instruction }).await?;
     if let Some(notice) = told.replay_notice() {
         told.output.note = format!(
             "{notice} Nothing was sent again, and its request_id tells where it stands. \
@@ -107,7 +128,6 @@ pub async fn tell(
 
 impl Write for Tell {
     const TOOL: &'static str = TELL;
-    const QUOTES: &'static [&'static str] = &["/delivery/queuedMessage/content"];
 
     type Output = TellOutput;
 
@@ -125,14 +145,15 @@ impl Write for Tell {
         patch.check()?;
         let earlier = attempt.earlier_in_doubt().and_then(|entry| Note::of(&entry));
 
-        let lock = attempt.lock("thread", thread_id).await?;
+        // The lock and the slot are held until the message is tracked, so that the next tell finds
+        // the thread running.
+        attempt.hold(attempt.lock("thread", thread_id).await?);
         let (details, home) = session.inspect_writable(thread_id).await?;
         let (transport, cap) = (&*session.transport, session.settings.max_running);
-        // An attempt that may have arrived has had its place.
-        let place = match earlier {
-            Some(_) => None,
-            None => Some(session.server.start(transport, Some(thread_id), cap).await?),
-        };
+        // A retry takes no second slot: the first attempt may already be running.
+        if earlier.is_none() {
+            attempt.hold(session.server.start(transport, Some(thread_id), cap).await?);
+        }
         let (requested_execution, switch) = patch.apply(session, attempt, &details).await?;
 
         attempt.add_error_field("phase", "message_submission");
@@ -142,7 +163,6 @@ impl Write for Tell {
             TellContext { home, queued_messages_resumed, switch, requested_execution };
         let delivery = self.send(attempt, &circumstances, queued, earlier).await;
         session.server.touch(thread_id);
-        *self.held.lock() = Some((lock, place));
         Ok(self.told(circumstances, delivery?))
     }
 
@@ -167,9 +187,9 @@ impl Write for Tell {
         let message_ref = MessageRef { message: message.clone(), request_id: None };
         handle.tracked.find(&*session.transport, Some(message_ref)).await?;
         let trace = handle.tracked.thread_state().trace(message);
-        let delivery = match (trace, &lookup) {
-            (Some(delivery), _) => json!(delivery),
-            (None, Delivery::Saved(answer)) => answer["delivery"].clone(),
+        let placement = match (trace, &lookup) {
+            (Some(placement), _) => placement,
+            (None, Delivery::Saved(answer)) => Placement::in_lookup(answer),
             (None, Delivery::Failed) => {
                 return unknown("Cloudroom saved it, but reports that it failed or was cancelled.");
             }
@@ -184,7 +204,7 @@ impl Write for Tell {
             }
             _ => return Ok(Reconciled::SafeToRepeat),
         };
-        let delivery = json!({ "threadId": thread_id, "ok": true, "delivery": delivery, "mode": self.instruction.mode });
+        let delivery = TellAnswer::reconciled(thread_id, self.instruction.mode, placement);
         Ok(Reconciled::Happened(self.told(circumstances, delivery)))
     }
 
@@ -199,19 +219,23 @@ impl Write for Tell {
 
     async fn recorded(&self, entry: &Entry) {
         self.session.track(entry).await;
-        *self.held.lock() = None;
+    }
+
+    fn permanent_record(output: &TellOutput) -> impl Serialize {
+        TellRecord::of(output)
+    }
+}
+
+impl Recoverable for Tell {
+    type Session = CloudroomSession;
+    type Arguments = Instruction;
+
+    fn restore(session: Arc<CloudroomSession>, instruction: Instruction) -> Self {
+        Self { session, id: None, instruction }
     }
 }
 
 impl Tell {
-    pub(super) fn of(
-        session: Arc<CloudroomSession>,
-        id: Option<RequestId>,
-        instruction: Instruction,
-    ) -> Self {
-        Self { session, id, instruction, held: Mutex::default() }
-    }
-
     /// `earlier` is the note of an attempt that may have arrived.
     async fn send(
         &self,
@@ -219,9 +243,9 @@ impl Tell {
         circumstances: &TellContext,
         queued_before: usize,
         earlier: Option<Note>,
-    ) -> Result<Value> {
+    ) -> Result<TellAnswer> {
         let transport = &*self.session.transport;
-        let Instruction { prompt, mode, .. } = &self.instruction;
+        let Instruction { thread_id, prompt, mode, .. } = &self.instruction;
         let sent_at = earlier.as_ref().map_or_else(clock::now, |note| note.sent_at);
         loop {
             // Without its key, a resend could run twice.
@@ -237,7 +261,7 @@ impl Tell {
             let message = NewMessage { key: key.as_deref(), prompt, mode: *mode, reasoning_level };
             let note =
                 TellNote { message: note, circumstances: circumstances.clone(), queued_before };
-            match attempt.send(note, self.submit(message)).await {
+            match attempt.send(note, transport.tell(thread_id, message)).await {
                 // An older room-cli has refused the key, so the message goes again without one.
                 Err(refusal)
                     if refusal.is(Code::UnsupportedByTransport)
@@ -248,20 +272,7 @@ impl Tell {
         }
     }
 
-    async fn submit(&self, message: NewMessage<'_>) -> Result<Value> {
-        let (transport, thread_id) = (&self.session.transport, &self.instruction.thread_id);
-        let answer = transport.tell(thread_id, message).await?;
-        let is_accepted = answer["ok"] == true
-            && answer["threadId"] == **thread_id
-            && matches!(answer["delivery"].as_str(), Some("sent" | "queued"));
-        if !is_accepted {
-            let doubt = transport.invalid_response("no sign that the message was accepted");
-            return Err(doubt.unknown_if(true));
-        }
-        Ok(answer)
-    }
-
-    fn told(&self, circumstances: TellContext, delivery: Value) -> TellOutput {
+    fn told(&self, circumstances: TellContext, delivery: TellAnswer) -> TellOutput {
         let mut note = "Accepted, not finished. Its request_id tells when it is.".to_owned();
         if circumstances.queued_messages_resumed > 0 {
             note += &format!(
@@ -284,14 +295,8 @@ impl Render for TellOutput {
         let TellContext {
             queued_messages_resumed: resumed, switch, requested_execution: now, ..
         } = &self.circumstances;
-        let verb = if self.delivery["delivery"] == "queued" { "Queued on " } else { "Sent to " };
-        let settings = words![
-            view::name(&now.provider),
-            " ",
-            view::name(&now.model),
-            ", reasoning ",
-            view::name(&now.reasoning_level)
-        ];
+        let verb = if self.delivery.is_queued() { "Queued on " } else { "Sent to " };
+        let settings = model_line(&now.provider, &now.model, view::name(&now.reasoning_level));
         View::new()
             .line(words![verb, view::name(&self.thread_id)])
             .field_if("Changed to", switch.settings_updated.then_some(settings))

@@ -35,7 +35,7 @@ impl TrackedThread {
                 // One that is still being sent is added when it is answered.
                 for entry in entries.iter().flatten().filter(|entry| entry.stage != Stage::Sending)
                 {
-                    if let Some((_, message)) = Message::of(entry) {
+                    if let Some((_, message)) = Message::of(self.server.core, entry) {
                         thread_state.track(entry, message);
                     }
                 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::timers::Timers;
+use crate::backends::cloudroom::answers::Placement;
 use crate::backends::cloudroom::completion::{
     self, Assessment, Certainty, Evidence, ThreadSnapshot,
 };
@@ -195,7 +196,7 @@ impl ThreadState {
     }
 
     /// `queued` or `sent`, if the queue or the events show that the message arrived.
-    pub fn trace(&self, message: &Message) -> Option<&'static str> {
+    pub fn trace(&self, message: &Message) -> Option<Placement> {
         let aliases = message.aliases(&self.history.tags);
         let is_it = |event: &LifecycleEvent| match &event.what {
             LifecycleKind::Requested { creq, .. } | LifecycleKind::Accepted { creq } => {
@@ -209,9 +210,9 @@ impl ThreadState {
             .flat_map(|known| &known.queue)
             .any(|queued| aliases.ids.contains(&queued.id))
         {
-            return Some("queued");
+            return Some(Placement::Queued);
         }
-        self.history.lifecycle.iter().any(is_it).then_some("sent")
+        self.history.lifecycle.iter().any(is_it).then_some(Placement::Sent)
     }
 
     /// What the thread as a whole is said to be in.

@@ -14,8 +14,9 @@ use serde_json::Value;
 
 use super::pages::Bound;
 use super::retry::hedged;
-use super::{NewMessage, NewSettings, NewThread, Transport, unsupported};
+use super::{NewMessage, NewSettings, NewThread, Transport, unconfirmed, unsupported};
 use crate::backends::cloudroom::Code;
+use crate::backends::cloudroom::answers::{StopAnswer, TellAnswer};
 use crate::backends::cloudroom::catalog::Catalog;
 use crate::backends::cloudroom::client::{BODY_BYTES, Client, REQUEST_TIMEOUT};
 use crate::backends::cloudroom::model::{
@@ -195,7 +196,7 @@ impl Transport for Cli {
         self.run::<IgnoredAny>(RunKind::Write, &argv).await.map(drop)
     }
 
-    async fn tell(&self, thread: &ThreadId, message: NewMessage<'_>) -> Result<Value> {
+    async fn tell(&self, thread: &ThreadId, message: NewMessage<'_>) -> Result<TellAnswer> {
         let mut argv = vec!["thread", "tell", thread, "--mode", message.mode.into()];
         argv.extend(["--reasoning-level", message.reasoning_level]);
         argv.extend(flag("--request-id", message.key));
@@ -207,12 +208,15 @@ impl Transport for Cli {
                 self.takes_keys.store(false, Ordering::Relaxed);
                 Err(unsupported("give a message a key in this version"))
             }
-            answer => answer,
+            answer => {
+                TellAnswer::parse(answer?, thread).ok_or_else(|| unconfirmed(self, "message"))
+            }
         }
     }
 
-    async fn stop(&self, thread: &ThreadId) -> Result<Value> {
-        self.run(RunKind::Write, &["thread", "stop", thread, "--json"]).await
+    async fn stop(&self, thread: &ThreadId) -> Result<StopAnswer> {
+        let answer = self.run(RunKind::Write, &["thread", "stop", thread, "--json"]).await?;
+        StopAnswer::parse(answer, thread).ok_or_else(|| unconfirmed(self, "stop"))
     }
 }
 

@@ -10,8 +10,8 @@ use serde_json::{Value, json};
 
 use super::pages::Bound;
 use super::retry::hedged;
-use super::{NewMessage, NewSettings, NewThread, Transport};
-use crate::backends::cloudroom::Code;
+use super::{NewMessage, NewSettings, NewThread, Transport, unconfirmed};
+use crate::backends::cloudroom::answers::{StopAnswer, TellAnswer};
 use crate::backends::cloudroom::catalog::Catalog;
 use crate::backends::cloudroom::client::{BODY_BYTES, Client};
 use crate::backends::cloudroom::model::{
@@ -23,6 +23,7 @@ use crate::backends::cloudroom::settings::TransportKind;
 use crate::backends::cloudroom::work::{
     ChangedFile, ChangedFiles, Outcome, Patch, Patches, Position, Status,
 };
+use crate::backends::cloudroom::{Code, UpstreamCode};
 use crate::core::{Error, Result};
 
 const EVENTS_PER_PAGE: usize = 100;
@@ -151,7 +152,7 @@ impl Transport for Client {
         self.command(Method::PATCH, &format!("/threads/{thread}"), without_nulls(body)).await
     }
 
-    async fn tell(&self, thread: &ThreadId, message: NewMessage<'_>) -> Result<Value> {
+    async fn tell(&self, thread: &ThreadId, message: NewMessage<'_>) -> Result<TellAnswer> {
         let mode = match message.mode {
             Mode::Queue => "queue-if-active",
             Mode::Steer => "steer-if-active",
@@ -161,22 +162,26 @@ impl Transport for Client {
             json!({ "mode": mode, "requestId": message.key, "input": input(message.prompt) }),
         );
         let answer = self.write(Method::POST, &format!("/threads/{thread}/send"), &body).await?;
-        Ok(as_the_cli_prints(json!({ "threadId": thread, "mode": message.mode }), answer))
+        let answer = as_the_cli_prints(json!({ "threadId": thread, "mode": message.mode }), answer);
+        TellAnswer::parse(answer, thread).ok_or_else(|| unconfirmed(self, "message"))
     }
 
-    async fn stop(&self, thread: &ThreadId) -> Result<Value> {
+    async fn stop(&self, thread: &ThreadId) -> Result<StopAnswer> {
         let answer =
             self.write(Method::POST, &format!("/threads/{thread}/stop"), &json!({})).await?;
-        Ok(as_the_cli_prints(json!({ "threadId": thread }), answer))
+        let answer = as_the_cli_prints(json!({ "threadId": thread }), answer);
+        StopAnswer::parse(answer, thread).ok_or_else(|| unconfirmed(self, "stop"))
     }
 
     async fn delivery(&self, thread: &ThreadId, key: &str) -> Result<Delivery> {
         match self.read(&format!("/cloudroom/threads/{thread}/delivery/{key}")).await {
             Ok(Value::Null) => Ok(Delivery::NeverSaved),
             Ok(answer) => Ok(Delivery::Saved(answer)),
-            Err(error) => match error.field("upstream_code").and_then(Value::as_str) {
-                Some("cloudroom_command_failed") => Ok(Delivery::Failed),
-                Some("not_found" | "request_conflict") => Ok(Delivery::NotKnown),
+            Err(error) => match UpstreamCode::of(&error) {
+                Some(UpstreamCode::CloudroomCommandFailed) => Ok(Delivery::Failed),
+                Some(UpstreamCode::NotFound | UpstreamCode::RequestConflict) => {
+                    Ok(Delivery::NotKnown)
+                }
                 _ => Err(error),
             },
         }

@@ -9,11 +9,11 @@ mod retry;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use serde_json::Value;
 
 pub use self::cli::Cli;
 use self::pages::{Bound, Page};
 use super::Code;
+use super::answers::{StopAnswer, TellAnswer};
 use super::catalog::Catalog;
 use super::model::{
     Child, Delivery, Event, Interaction, Output, Project, Queued, Row, ThreadDetails, ThreadList,
@@ -102,8 +102,8 @@ pub trait Transport: Send + Sync {
     async fn spawn(&self, thread: NewThread<'_>) -> Result<WholeThread>;
     async fn retry_start(&self, thread: &ThreadId) -> Result<()>;
     async fn update(&self, thread: &ThreadId, settings: NewSettings<'_>) -> Result<()>;
-    async fn tell(&self, thread: &ThreadId, message: NewMessage<'_>) -> Result<Value>;
-    async fn stop(&self, thread: &ThreadId) -> Result<Value>;
+    async fn tell(&self, thread: &ThreadId, message: NewMessage<'_>) -> Result<TellAnswer>;
+    async fn stop(&self, thread: &ThreadId) -> Result<StopAnswer>;
 
     /// One page of events, or at most `limit` of them.
     async fn events_after(
@@ -171,6 +171,11 @@ pub trait Transport: Send + Sync {
     ) -> Result<Vec<Patch>> {
         Err(unsupported("read a thread's changes"))
     }
+}
+
+/// For a successful answer to a write that does not say that `what` was accepted.
+fn unconfirmed(transport: &dyn Transport, what: &str) -> Error {
+    transport.invalid_response(&format!("no sign that the {what} was accepted")).unknown_if(true)
 }
 
 pub fn unsupported(what: &str) -> Error {

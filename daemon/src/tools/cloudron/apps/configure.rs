@@ -15,7 +15,7 @@ use crate::backends::cloudron::error::Failure;
 use crate::backends::cloudron::text::Text;
 use crate::core::journal::{Entry, RequestId};
 use crate::core::view::{self, Render, Tone, View};
-use crate::core::write::{Attempt, Reconciled, Recorded, Request};
+use crate::core::write::{Attempt, Reconciled, Request, WriteResult};
 use crate::core::{Call, Error, Result, Write};
 use crate::tools::cloudron::format::TextView;
 use crate::tools::cloudron::names::{Host, Name};
@@ -95,7 +95,7 @@ enum Effect {
     Unknown,
 }
 
-pub async fn run(client: Arc<Client>, call: Call, input: Input) -> Result<Recorded<Output>> {
+pub async fn run(client: Arc<Client>, call: Call, input: Input) -> WriteResult<Output> {
     client.secrets.learn_all(input.env.iter().flat_map(Environment::in_clear));
     let patience = Patience::new(&client, &call, input.wait_ms);
     let mut result = patience.call.write(On { client: client.clone(), input }).await?;

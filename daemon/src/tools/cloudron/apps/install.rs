@@ -16,7 +16,7 @@ use crate::backends::cloudron::error::Failure;
 use crate::backends::cloudron::text::Text;
 use crate::checked_text;
 use crate::core::journal::{Entry, RequestId};
-use crate::core::write::{Attempt, Reconciled, Recorded, Request};
+use crate::core::write::{Attempt, Reconciled, Request, WriteResult};
 use crate::core::{Call, Error, Result, Write};
 use crate::tools::cloudron::format::listed;
 use crate::tools::cloudron::names::{Host, Id, Name};
@@ -76,7 +76,7 @@ struct Installing {
     task_id: Text,
 }
 
-pub async fn run(client: Arc<Client>, call: Call, input: Input) -> Result<Recorded<Started>> {
+pub async fn run(client: Arc<Client>, call: Call, input: Input) -> WriteResult<Started> {
     client.secrets.learn_all(input.env.iter().flat_map(Environment::in_clear));
     task::start(call, input.wait_ms, On { client, input }).await
 }

@@ -139,7 +139,7 @@ impl Client {
     }
 
     async fn idle_app(&self, attempt: &Attempt, id: &str) -> Result<Detail> {
-        let polling = Polling::until(attempt.call.deadline() - TIME_TO_ANSWER);
+        let polling = Polling::until(attempt.deadline().at() - TIME_TO_ANSWER);
         let wait = async {
             loop {
                 let detail = self.app_by_id(id).await?;
@@ -151,7 +151,7 @@ impl Client {
                 }
             }
         };
-        attempt.call.bounded(wait).await
+        attempt.deadline().bounded(wait).await
     }
 }
 

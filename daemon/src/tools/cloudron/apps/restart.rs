@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::backends::cloudron::client::{Client, Route};
 use crate::core::journal::{Entry, RequestId};
-use crate::core::write::{Attempt, Reconciled, Recorded, Request};
+use crate::core::write::{Attempt, Reconciled, Request, WriteResult};
 use crate::core::{Call, Result, Write};
 use crate::tools::cloudron::names::Host;
 use crate::tools::cloudron::task::{self, Started, WaitMs};
@@ -23,7 +23,7 @@ pub struct Input {
     wait_ms: Option<WaitMs>,
 }
 
-pub async fn run(client: Arc<Client>, call: Call, input: Input) -> Result<Recorded<Started>> {
+pub async fn run(client: Arc<Client>, call: Call, input: Input) -> WriteResult<Started> {
     task::start(call, input.wait_ms, On { client, input }).await
 }
 

@@ -11,7 +11,7 @@ use crate::backends::cloudron::error::Failure;
 use crate::backends::cloudron::rows::Rows;
 use crate::backends::cloudron::text::Text;
 use crate::core::journal::{Entry, RequestId};
-use crate::core::write::{Attempt, Reconciled, Recorded, Request};
+use crate::core::write::{Attempt, Reconciled, Request, WriteResult};
 use crate::core::{Call, Error, Result, Write};
 use crate::tools::cloudron::format::listed;
 use crate::tools::cloudron::names::{Host, Name};
@@ -47,15 +47,11 @@ struct Site {
     name: Text,
 }
 
-pub async fn of_app(client: Arc<Client>, call: Call, input: OfApp) -> Result<Recorded<Started>> {
+pub async fn of_app(client: Arc<Client>, call: Call, input: OfApp) -> WriteResult<Started> {
     task::start(call, input.wait_ms, On { client, input }).await
 }
 
-pub async fn of_server(
-    client: Arc<Client>,
-    call: Call,
-    input: OfServer,
-) -> Result<Recorded<Started>> {
+pub async fn of_server(client: Arc<Client>, call: Call, input: OfServer) -> WriteResult<Started> {
     task::start(call, input.wait_ms, On { client, input }).await
 }
 

@@ -13,7 +13,7 @@ use crate::backends::cloudron::error::Failure;
 use crate::core::consent::Question;
 use crate::core::journal::{Entry, RequestId};
 use crate::core::view::{self, View};
-use crate::core::write::{Attempt, Reconciled, Recorded, Request};
+use crate::core::write::{Attempt, Reconciled, Request, WriteResult};
 use crate::core::{Call, Error, Result, Write};
 use crate::tools::cloudron::apps::App;
 use crate::tools::cloudron::format::TextView;
@@ -32,7 +32,7 @@ pub struct Input {
     wait_ms: Option<WaitMs>,
 }
 
-pub async fn run(client: Arc<Client>, call: Call, input: Input) -> Result<Recorded<Started>> {
+pub async fn run(client: Arc<Client>, call: Call, input: Input) -> WriteResult<Started> {
     task::start(call, input.wait_ms, On { client, input }).await
 }
 

@@ -12,7 +12,7 @@ use super::{Domain, PROVIDER_CHECK, Summary, Tls};
 use crate::backends::cloudron::client::{Client, Route};
 use crate::backends::cloudron::error::Failure;
 use crate::core::journal::{Entry, RequestId};
-use crate::core::write::{Attempt, Reconciled, Recorded, Request};
+use crate::core::write::{Attempt, Reconciled, Request, WriteResult};
 use crate::core::{Call, Result, Write};
 use crate::tools::cloudron::names::Host;
 use crate::tools::cloudron::write::On;
@@ -32,7 +32,7 @@ pub struct Input {
     request_id: Option<RequestId>,
 }
 
-pub async fn run(client: Arc<Client>, call: Call, input: Input) -> Result<Recorded<Summary>> {
+pub async fn run(client: Arc<Client>, call: Call, input: Input) -> WriteResult<Summary> {
     provider::credential(&client.config, input.credential.as_ref())?;
     call.write(On { client, input }).await
 }

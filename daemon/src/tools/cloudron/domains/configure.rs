@@ -11,7 +11,7 @@ use super::{Domain, PROVIDER_CHECK, Summary, Tls};
 use crate::backends::cloudron::client::{Client, Route};
 use crate::backends::cloudron::error::Failure;
 use crate::core::journal::{Entry, RequestId};
-use crate::core::write::{Attempt, Reconciled, Recorded, Request};
+use crate::core::write::{Attempt, Reconciled, Request, WriteResult};
 use crate::core::{Call, Error, Result, Write};
 use crate::tools::cloudron::names::Host;
 use crate::tools::cloudron::write::On;
@@ -29,12 +29,14 @@ pub struct Input {
     request_id: Option<RequestId>,
 }
 
-pub async fn run(client: Arc<Client>, call: Call, input: Input) -> Result<Recorded<Summary>> {
+pub async fn run(client: Arc<Client>, call: Call, input: Input) -> WriteResult<Summary> {
     if let Input {
         provider: None, credential: None, zone: None, tls: None, wildcard: None, ..
     } = input
     {
-        return Err(Error::invalid("domain", "needs at least one setting to change beside it"));
+        return Err(
+            Error::invalid("domain", "needs at least one setting to change beside it").into()
+        );
     }
     provider::credential(&client.config, input.credential.as_ref())?;
     call.write(On { client, input }).await

@@ -16,7 +16,7 @@ use crate::checked_text;
 use crate::core::input::keep_if;
 use crate::core::journal::{Entry, RequestId};
 use crate::core::view::{self, Render, View};
-use crate::core::write::{Attempt, Reconciled, Recorded, Request};
+use crate::core::write::{Attempt, Reconciled, Request, WriteResult};
 use crate::core::{Call, Result, Write};
 use crate::tools::cloudron::format::TextView;
 use crate::tools::cloudron::names::{Host, Name};
@@ -61,7 +61,7 @@ enum Invitation {
     Unknown,
 }
 
-pub async fn run(client: Arc<Client>, call: Call, input: Input) -> Result<Recorded<Output>> {
+pub async fn run(client: Arc<Client>, call: Call, input: Input) -> WriteResult<Output> {
     call.write(On { client, input }).await
 }
 

@@ -13,7 +13,7 @@ use crate::backends::cloudron::rows::Rows;
 use crate::backends::cloudron::text::Text;
 use crate::core::journal::{Entry, RequestId};
 use crate::core::view::{self, Render, View};
-use crate::core::write::{Attempt, Reconciled, Recorded, Request};
+use crate::core::write::{Attempt, Reconciled, Request, WriteResult};
 use crate::core::{Call, Result, Write};
 use crate::tools::cloudron::format::TextView;
 use crate::tools::cloudron::names::Name;
@@ -80,7 +80,7 @@ pub async fn list(client: Arc<Client>, _: Call, paging: Paging) -> Result<Page<S
     Ok(paging.page(client.groups().await?.map(|group| group.summary())))
 }
 
-pub async fn create(client: Arc<Client>, call: Call, input: Input) -> Result<Recorded<Summary>> {
+pub async fn create(client: Arc<Client>, call: Call, input: Input) -> WriteResult<Summary> {
     call.write(On { client, input }).await
 }
 

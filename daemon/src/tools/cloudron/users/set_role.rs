@@ -12,7 +12,7 @@ use crate::backends::cloudron::client::{Client, Route};
 use crate::backends::cloudron::text::Text;
 use crate::core::journal::{Entry, RequestId};
 use crate::core::view::{Render, View};
-use crate::core::write::{Attempt, Reconciled, Recorded, Request};
+use crate::core::write::{Attempt, Reconciled, Request, WriteResult};
 use crate::core::{Call, Result, Write};
 use crate::tools::cloudron::format::TextView;
 use crate::tools::cloudron::names::Name;
@@ -34,7 +34,7 @@ pub struct Output {
     role: Role,
 }
 
-pub async fn run(client: Arc<Client>, call: Call, input: Input) -> Result<Recorded<Output>> {
+pub async fn run(client: Arc<Client>, call: Call, input: Input) -> WriteResult<Output> {
     call.write(On { client, input }).await
 }
 

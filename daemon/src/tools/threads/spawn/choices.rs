@@ -3,6 +3,7 @@
 use serde_json::{Map, json};
 
 use super::job::Execution;
+use crate::backends::cloudroom::UpstreamCode;
 use crate::backends::cloudroom::catalog::Catalog;
 use crate::backends::cloudroom::names::ReasoningLevel;
 use crate::backends::cloudroom::transport::Transport;
@@ -30,7 +31,7 @@ pub fn other_level(catalog: &Catalog, asked: &Execution) -> Option<ReasoningLeve
 pub fn add(refusal: Error, catalog: &Catalog, asked: &Execution) -> Error {
     let harnesses = catalog.harnesses.as_deref().unwrap_or_default();
     let harness = catalog.harness(&asked.provider);
-    let blames_model = refusal.field("upstream_code").is_some_and(|code| code == "cloudroom_model");
+    let blames_model = UpstreamCode::of(&refusal) == Some(UpstreamCode::CloudroomModel);
     let is_offered = !blames_model && harness.is_some_and(|harness| harness.takes(&asked.model));
     if harnesses.is_empty() || is_offered {
         return refusal;

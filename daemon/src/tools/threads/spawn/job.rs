@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::backends::cloudroom::Code;
+use crate::backends::cloudroom::answers::permanent_thread_fields;
 use crate::backends::cloudroom::names::{
     Branch, GithubRepo, Model, ProjectId, Prompt, Provider, ReasoningLevel, ThreadId, Title,
 };
@@ -13,6 +14,7 @@ use crate::core::consent::Question;
 use crate::core::journal::RequestId;
 use crate::core::view::{self, Render, View};
 use crate::core::{Error, Result};
+use crate::tools::threads::model_line::model_line;
 use crate::words;
 
 #[derive(Deserialize, JsonSchema)]
@@ -71,6 +73,30 @@ pub struct SpawnOutput {
     pub(super) thread: Value,
 }
 
+/// What the journal keeps of a [`SpawnOutput`] for good.
+#[derive(Serialize)]
+pub(super) struct SpawnRecord<'a> {
+    thread_id: &'a ThreadId,
+    completion_verified: bool,
+    repository_registration_used: bool,
+    note: &'a str,
+    requested_execution: &'a Placed,
+    thread: Value,
+}
+
+impl<'a> SpawnRecord<'a> {
+    pub fn of(output: &'a SpawnOutput) -> Self {
+        Self {
+            thread_id: &output.thread_id,
+            completion_verified: output.completion_verified,
+            repository_registration_used: output.repository_registration_used,
+            note: &output.note,
+            requested_execution: &output.requested_execution,
+            thread: permanent_thread_fields(&output.thread),
+        }
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 pub struct Placed {
     #[serde(flatten)]
@@ -123,11 +149,10 @@ impl Execution {
     }
 
     fn describe(&self, view: View) -> View {
-        let (provider, model) = (view::name(&self.provider), view::name(&self.model));
         let level: &'static str = self.reasoning_level.into();
         view.field("Repository", self.github_repo.as_deref().map_or("Personal".into(), view::name))
             .field_if("Base branch", self.base_branch.as_deref().map(view::name))
-            .field("Model", words![provider, " ", model, ", reasoning ", level])
+            .field("Model", model_line(&self.provider, &self.model, level.into()))
     }
 }
 

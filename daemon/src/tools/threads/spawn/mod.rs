@@ -7,20 +7,18 @@ mod repeat;
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use self::job::{Execution, Job, Placed};
+use self::job::{Execution, Job, Placed, SpawnRecord};
 pub use self::job::{Input, SpawnOutput};
 use crate::backends::cloudroom::message::{Note, SPAWN};
-use crate::backends::cloudroom::mirror::RunningSlot;
 use crate::backends::cloudroom::model::WholeThread;
 use crate::backends::cloudroom::names::{ProjectId, ReasoningLevel};
 use crate::backends::cloudroom::transport::NewThread;
 use crate::backends::cloudroom::{CloudroomSession, ProjectRef};
 use crate::core::journal::{Entry, RequestId};
-use crate::core::write::{Attempt, Reconciled, Recorded, Request, Retry};
+use crate::core::write::{Attempt, Reconciled, Recoverable, Request, Retry, WriteResult, Writer};
 use crate::core::{Call, Error, Result, Write, clock};
 
 pub const ABOUT: &str = "Start a Cloud agent on a job. Returns once the thread exists, not when the job is done. \
@@ -31,8 +29,6 @@ pub struct Spawn {
     id: Option<RequestId>,
     job: Job,
     needs_consent: bool,
-    /// Held until the new thread counts as running.
-    place: Mutex<Option<RunningSlot>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -47,8 +43,8 @@ pub async fn spawn(
     session: Arc<CloudroomSession>,
     call: Call,
     input: Input,
-) -> Result<Recorded<SpawnOutput>> {
-    Spawn::new(session, input)?.run(&call).await
+) -> WriteResult<SpawnOutput> {
+    Spawn::new(session, input)?.run(&call.writer()).await
 }
 
 impl Spawn {
@@ -67,10 +63,10 @@ impl Spawn {
         Ok(Self::of(session, id, job))
     }
 
-    pub(super) fn of(session: Arc<CloudroomSession>, id: Option<RequestId>, job: Job) -> Self {
+    fn of(session: Arc<CloudroomSession>, id: Option<RequestId>, job: Job) -> Self {
         let needs_consent =
             session.settings.spawn_needs_consent(job.execution.github_repo.as_ref());
-        Self { session, id, job, needs_consent, place: Mutex::default() }
+        Self { session, id, job, needs_consent }
     }
 
     /// For a spawn that the person was shown as part of something else. This connection's default
@@ -88,8 +84,8 @@ impl Spawn {
         Ok(spawn)
     }
 
-    pub async fn run(self, call: &Call) -> Result<Recorded<SpawnOutput>> {
-        let mut spawned = call.write(self).await?;
+    pub async fn run(self, writer: &Writer) -> WriteResult<SpawnOutput> {
+        let mut spawned = writer.write(self).await?;
         if let Some(notice) = spawned.replay_notice() {
             spawned.output.note = format!(
                 "{notice} No new thread was started, and its request_id or thread_id tells where \
@@ -190,10 +186,18 @@ fn level_sent_earlier(attempt: &Attempt) -> Option<ReasoningLevel> {
     SpawnNote::deserialize(attempt.earlier_in_doubt()?.note).ok()?.reasoning_level
 }
 
+impl Recoverable for Spawn {
+    type Session = CloudroomSession;
+    type Arguments = Job;
+
+    fn restore(session: Arc<CloudroomSession>, job: Job) -> Self {
+        Self::of(session, None, job)
+    }
+}
+
 impl Write for Spawn {
     const TOOL: &'static str = SPAWN;
     const RETRY: Retry = Retry::WithFreshId;
-    const QUOTES: &'static [&'static str] = &["/thread/titleFallback"];
 
     type Output = SpawnOutput;
 
@@ -211,8 +215,9 @@ impl Write for Spawn {
             if self.needs_consent {
                 attempt.consent(self.job.question()).await?;
             }
-            let place = session.server.start(transport, None, session.settings.max_running).await?;
-            *self.place.lock() = Some(place);
+            // The slot is held until the new thread is tracked, and so counts as running.
+            attempt
+                .hold(session.server.start(transport, None, session.settings.max_running).await?);
         }
 
         attempt.add_error_field("github_repo", repo);
@@ -247,7 +252,10 @@ impl Write for Spawn {
 
     async fn recorded(&self, entry: &Entry) {
         self.session.track(entry).await;
-        *self.place.lock() = None;
+    }
+
+    fn permanent_record(output: &SpawnOutput) -> impl Serialize {
+        SpawnRecord::of(output)
     }
 
     fn created(output: &SpawnOutput) -> Option<String> {

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use reqwest::{Method, StatusCode};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::backends::cloudroom::names::{GithubRepo, ProjectId};
@@ -20,8 +21,11 @@ const ROUTE: &str = "/cloudroom/account/repo-suggestions/github";
 const ANSWER_BYTES: usize = 64 << 10;
 const QUOTED_CHARS: usize = 2000;
 
-/// In the note of a spawn whose registration has left.
-const REGISTERING: &str = "registering";
+/// The journal note of a spawn that has sent a registration.
+#[derive(Serialize, Deserialize)]
+struct RegistrationNote {
+    registering: GithubRepo,
+}
 
 /// Cloudroom gives its look-up on GitHub ten seconds.
 const REGISTRATION_TIME: Duration = Duration::from_secs(15);
@@ -43,7 +47,7 @@ pub async fn project_of(
                 Some(project) => (project, false),
                 None => {
                     attempt.add_error_field("phase", "repository_registration");
-                    let note = json!({ REGISTERING: repo });
+                    let note = RegistrationNote { registering: repo.clone() };
                     (attempt.prepare_noting(note, register(session, repo)).await?, true)
                 }
             }
@@ -74,7 +78,8 @@ async fn find_once_registered(
     let core = session.server.core;
     let is_orphan = |entry: &&Entry| {
         entry.server == session.server.name()
-            && entry.note[REGISTERING] == **repo
+            && RegistrationNote::deserialize(&entry.note)
+                .is_ok_and(|note| note.registering == *repo)
             && !core.journal.activity.includes(entry.seq)
     };
     let recent = core.journal.list(Filter::default()).await?;

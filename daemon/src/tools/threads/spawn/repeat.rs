@@ -3,12 +3,13 @@
 use super::SpawnOutput;
 use crate::backends::cloudroom::completion::has_failed_start;
 use crate::backends::cloudroom::history::LifecycleKind;
-use crate::backends::cloudroom::message::{Note, SPAWN};
+use crate::backends::cloudroom::message::Note;
 use crate::backends::cloudroom::names::ThreadId;
 use crate::backends::cloudroom::{CloudroomSession, ThreadHandle, is_gone, is_out_of_bounds};
 use crate::core::Result;
 use crate::core::clock::{self, Millis};
 use crate::core::journal::Entry;
+use crate::core::tool::Turn;
 use crate::core::write::{Attempt, Reconciled};
 
 /// Cloudroom forgets a spawn's key at a model switch, so an old one is not trusted to deduplicate.
@@ -42,7 +43,9 @@ async fn may_have_switched(session: &CloudroomSession, since: Millis) -> Result<
     for thread in threads {
         let writes =
             session.server.core.journal.reaching(session.server.name(), &thread.id).await?;
-        let is_anothers = writes.iter().any(|entry| entry.tool == SPAWN);
+        let is_anothers = writes
+            .iter()
+            .any(|entry| session.server.core.turn_started_by(&entry.tool) == Some(Turn::First));
         if is_anothers {
             continue;
         }

@@ -12,14 +12,17 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use self::report::{StopOutput, Tells};
+use self::report::{StopOutput, StopRecord, Tells};
+use crate::backends::cloudroom::answers::StopAnswer;
 use crate::backends::cloudroom::message::TELL;
 use crate::backends::cloudroom::names::ThreadId;
 use crate::backends::cloudroom::settings::TransportKind;
 use crate::backends::cloudroom::{CloudroomSession, ProjectRef};
 use crate::core::clock::{self, Millis};
 use crate::core::journal::{Entry, RequestId};
-use crate::core::write::{Attempt, Reconciled, Recorded, Request, Retry, Withdrawal};
+use crate::core::write::{
+    Attempt, Reconciled, Recoverable, Request, Retry, Withdrawal, WriteResult,
+};
 use crate::core::{Call, Code, Error, Result, Write};
 
 pub const STOP: &str = "thread_stop";
@@ -72,19 +75,21 @@ struct Note {
 }
 
 pub struct Stop {
-    pub(super) session: Arc<CloudroomSession>,
-    pub(super) id: Option<RequestId>,
-    pub(super) order: Order,
+    session: Arc<CloudroomSession>,
+    id: Option<RequestId>,
+    order: Order,
 }
 
 pub async fn stop(
     session: Arc<CloudroomSession>,
     call: Call,
     input: Input,
-) -> Result<Recorded<StopOutput>> {
+) -> WriteResult<StopOutput> {
     let scope = match (input.cancel_request, input.clear_queue.unwrap_or(false)) {
         (Some(_), true) => {
-            return Err(Error::invalid("cancel_request", "cannot be combined with clear_queue"));
+            return Err(
+                Error::invalid("cancel_request", "cannot be combined with clear_queue").into()
+            );
         }
         (Some(request), false) => Scope::Request(request.lowercase()),
         (None, true) => Scope::TurnAndQueue,
@@ -136,6 +141,19 @@ impl Write for Stop {
     async fn replay(&self, recorded: &StopOutput, _: &Attempt) -> Result<()> {
         self.session.allow(&recorded.home)
     }
+
+    fn permanent_record(output: &StopOutput) -> impl Serialize {
+        StopRecord::of(output)
+    }
+}
+
+impl Recoverable for Stop {
+    type Session = CloudroomSession;
+    type Arguments = Order;
+
+    fn restore(session: Arc<CloudroomSession>, order: Order) -> Self {
+        Self { session, id: None, order }
+    }
 }
 
 impl Stop {
@@ -179,7 +197,7 @@ impl Stop {
     fn stopped(&self, home: ProjectRef, queued: usize, tells: Tells) -> StopOutput {
         let thread_id = self.order.thread_id.clone();
         StopOutput {
-            result: json!({ "threadId": thread_id, "ok": true }),
+            result: StopAnswer::accepted(&thread_id),
             thread_id,
             home,
             queued_messages_kept: queued,

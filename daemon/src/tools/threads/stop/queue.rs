@@ -3,7 +3,7 @@
 use futures::future::join_all;
 
 use super::{Note, Stop, StopOutput};
-use crate::backends::cloudroom::is_gone;
+use crate::backends::cloudroom::{UpstreamCode, is_gone};
 use crate::core::write::Attempt;
 use crate::core::{Error, Result, clock};
 
@@ -74,10 +74,11 @@ impl Stop {
 
 /// Whether Cloudroom itself said that there is nothing left to cancel.
 fn has_left_the_queue(error: &Error) -> bool {
-    let code = error.field("upstream_code").and_then(|code| code.as_str());
+    let code = UpstreamCode::of(error);
     let is_too_late = matches!(
         (error.http_status(), code),
-        (Some(404), Some("invalid_request")) | (Some(409), Some("queued_message_started"))
+        (Some(404), Some(UpstreamCode::InvalidRequest))
+            | (Some(409), Some(UpstreamCode::QueuedMessageStarted))
     );
     is_too_late || is_gone(error)
 }

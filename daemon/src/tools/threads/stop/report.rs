@@ -1,10 +1,10 @@
 //! What a stop answers with.
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use super::Scope;
 use crate::backends::cloudroom::ProjectRef;
+use crate::backends::cloudroom::answers::StopAnswer;
 use crate::backends::cloudroom::names::ThreadId;
 use crate::core::journal::RequestId;
 use crate::core::view::{self, Render, View};
@@ -23,7 +23,37 @@ pub struct StopOutput {
     #[serde(flatten)]
     pub(super) tells: Tells,
     pub(super) note: String,
-    pub(super) result: Value,
+    pub(super) result: StopAnswer,
+}
+
+/// What the journal keeps of a [`StopOutput`] for good.
+#[derive(Serialize)]
+pub(super) struct StopRecord<'a> {
+    thread_id: &'a ThreadId,
+    #[serde(flatten)]
+    home: &'a ProjectRef,
+    queued_messages_kept: usize,
+    queued_messages_cancelled: usize,
+    queued_messages_missed: usize,
+    #[serde(flatten)]
+    tells: &'a Tells,
+    note: &'a str,
+    result: StopAnswer,
+}
+
+impl<'a> StopRecord<'a> {
+    pub fn of(output: &'a StopOutput) -> Self {
+        Self {
+            thread_id: &output.thread_id,
+            home: &output.home,
+            queued_messages_kept: output.queued_messages_kept,
+            queued_messages_cancelled: output.queued_messages_cancelled,
+            queued_messages_missed: output.queued_messages_missed,
+            tells: &output.tells,
+            note: &output.note,
+            result: StopAnswer::accepted(&output.thread_id),
+        }
+    }
 }
 
 /// What became of the tells to this thread that roomd had in hand.

@@ -29,23 +29,12 @@ impl Stop {
         // Once the thread is idle, messages that the sandbox has not taken are no longer listed.
         let queue = if clears_queue { self.queue().await? } else { Vec::new() };
 
-        let send = async {
-            let answer = transport.stop(thread_id).await?;
-            let is_accepted = answer["ok"] == true && answer["threadId"] == **thread_id;
-            if is_accepted {
-                Ok(answer)
-            } else {
-                Err(transport
-                    .invalid_response("no sign that the stop was accepted")
-                    .unknown_if(true))
-            }
-        };
         let mut note = self.note(queue, &stopped.tells);
         if let Some(ahead) = thread.updated_at.filter(|updated_at| *updated_at > note.sent_at) {
             // The clock was set back. An older interruption must not pass for this stop's.
             note.sent_at = ahead.saturating_add(1);
         }
-        stopped.result = attempt.send(&note, send).await?;
+        stopped.result = attempt.send(&note, transport.stop(thread_id)).await?;
         if clears_queue { self.clear_queue(attempt, note, stopped).await } else { Ok(()) }
     }
 
