@@ -15,11 +15,11 @@ const UPTIME: ClockId = ClockId::Boottime;
 #[cfg(not(target_os = "linux"))]
 const UPTIME: ClockId = ClockId::Monotonic;
 
-/// A clock that is kept in time is set back by less than this.
+/// Routine time synchronisation sets a clock back by less than this.
 const CORRECTION: Duration = Duration::from_mins(1);
 
-/// How long a wall clock that was set has to stay so before it is believed.
-const BELIEVED_AFTER: Duration = Duration::from_hours(24);
+/// After the wall clock is changed, its new time is trusted once it has held for this long.
+const TRUSTED_AFTER: Duration = Duration::from_hours(24);
 const READ_EVERY: Duration = Duration::from_hours(1);
 
 pub fn now() -> Millis {
@@ -91,7 +91,7 @@ impl Moment {
         self.until(Self::now())
     }
 
-    /// The age of a date that was stored by this moment, however the clock has been set since.
+    /// The age of a timestamp stored before this moment, ignoring later changes of the wall clock.
     pub fn age_of(self, stored: Millis) -> Duration {
         between(stored, self.wall) + self.elapsed()
     }
@@ -121,7 +121,7 @@ fn bounds_at(now: Moment, readings: &mut Vec<Moment>) -> Bounds {
         bounds.earliest = bounds.earliest.min(implied);
         bounds.latest = bounds.latest.max(implied);
     }
-    readings.retain(|reading| reading.until(now) < BELIEVED_AFTER);
+    readings.retain(|reading| reading.until(now) < TRUSTED_AFTER);
     if readings.last().is_none_or(|last| last.until(now) >= READ_EVERY) {
         readings.push(now);
     }
@@ -145,7 +145,7 @@ mod tests {
     }
 
     #[test]
-    fn a_clock_that_was_set_is_believed_after_a_day() {
+    fn a_clock_that_was_set_is_trusted_after_a_day() {
         for jump in [YEAR, -YEAR] {
             let mut readings = Vec::new();
             for hour in 0..30 {

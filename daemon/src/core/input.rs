@@ -1,4 +1,4 @@
-//! A tool's arguments, from what a model sent to a type that cannot be wrong.
+//! Parses and validates the arguments that a model sent to a tool.
 
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
@@ -51,9 +51,9 @@ macro_rules! checked_text {
     };
 }
 
-/// The last line of most checks.
-pub fn keep_if(holds: bool, text: String, rule: &'static str) -> Result<String, &'static str> {
-    if holds { Ok(text) } else { Err(rule) }
+/// Returns `text` if it is valid, and otherwise the rule that it breaks.
+pub fn keep_if(is_valid: bool, text: String, rule: &'static str) -> Result<String, &'static str> {
+    if is_valid { Ok(text) } else { Err(rule) }
 }
 
 /// Reads arguments by their published schema, which also gives the bounds of numbers and lists.
@@ -77,7 +77,7 @@ pub(super) fn parse<I: DeserializeOwned>(
         };
         coerce(field, value);
         match check_choice(field, value) {
-            // The type has the last word: it may still read a choice that is no longer offered.
+            // Deserialising decides, since the type may accept a choice that the schema omits.
             Err(rule) if value.is_string() => unlisted = Some(Error::invalid(name, rule)),
             Err(rule) => return Err(Error::invalid(name, rule)),
             Ok(()) => check(field, value).map_err(|rule| Error::invalid(name, rule))?,

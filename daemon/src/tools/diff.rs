@@ -70,13 +70,14 @@ pub async fn diff(session: Arc<CloudroomSession>, call: Call, input: Input) -> R
     }
 
     let stale = !details.is_awake();
-    let read_at =
-        if stale { seen_awake(&session, &thread_id, &work).await } else { Some(clock::now()) };
-    // The person's terminal takes all of it at once.
-    let (page_bytes, list_bytes) = match call.caller.is_person() {
-        true => (usize::MAX, usize::MAX),
-        false => (RESULT_BYTES, LIST_BYTES),
+    let read_at = if stale {
+        last_read_while_awake(&session, &thread_id, &work).await
+    } else {
+        Some(clock::now())
     };
+    // The person's terminal takes all of it at once.
+    let (page_bytes, list_bytes) =
+        if call.caller.is_person() { (usize::MAX, usize::MAX) } else { (RESULT_BYTES, LIST_BYTES) };
     let listed = if offset == 0 { wanted.as_slice() } else { &[] };
     let files = first_files(listed, list_bytes);
     let mut diff = Diff {
@@ -110,17 +111,29 @@ pub async fn diff(session: Arc<CloudroomSession>, call: Call, input: Input) -> R
         }
     }
     let (page, next_offset) = view::page(&text, offset, budget).ok_or_else(|| {
-        Error::invalid("offset", "is no place in this diff, which may have changed; leave it out")
+        Error::invalid(
+            "offset",
+            "is not a position in this diff, which may have changed; leave it out",
+        )
     })?;
     (diff.patch, diff.next_offset) = (page.to_owned(), next_offset);
     Ok(diff)
 }
 
-/// When roomd last read this very work, patches and all, from the sandbox itself.
-async fn seen_awake(session: &CloudroomSession, thread: &ThreadId, work: &Work) -> Option<Millis> {
+/// When roomd last read these same changes, with their patches, while the sandbox was awake.
+async fn last_read_while_awake(
+    session: &CloudroomSession,
+    thread: &ThreadId,
+    work: &Work,
+) -> Option<Millis> {
     let key = ThreadKey { server: session.server.name().to_owned(), id: thread.clone() };
-    let kept = session.server.cache().turn_end(key).await.ok()??;
-    kept.git_snapshot.read_at.filter(|_| kept.with_patches && kept.git_snapshot.work == *work)
+    // The store logs its own faults.
+    let cached = session.server.cache().turn_end(key).await.ok()??;
+    if cached.with_patches && cached.git_snapshot.work == *work {
+        cached.git_snapshot.read_at
+    } else {
+        None
+    }
 }
 
 fn covers(path: &str, file: &ChangedFile) -> bool {

@@ -80,8 +80,8 @@ impl Failure {
         }
     }
 
-    /// Whether the same read may go better in a moment.
-    pub fn may_pass(error: &Error) -> bool {
+    /// Whether a retry of the same read may succeed.
+    pub fn is_transient(error: &Error) -> bool {
         [Self::RateLimited, Self::ServerError, Self::Unreachable, Self::Timeout]
             .into_iter()
             .any(|failure| error.is(failure))

@@ -1,4 +1,4 @@
-//! A list from Cloudron, in which a row that cannot be read harms only itself.
+//! A list from Cloudron, in which a row that cannot be parsed is counted and skipped.
 
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
@@ -37,8 +37,8 @@ impl<T> Rows<T> {
         Rows { readable, unreadable: self.unreadable }
     }
 
-    /// For an error that says that something is not in the list, which a skipped row may belie.
-    pub fn qualify(&self, missing: Error) -> Error {
+    /// Adds a warning to a "not found" error if the item may be in a skipped row.
+    pub fn mention_unreadable(&self, missing: Error) -> Error {
         if self.unreadable == 0 {
             return missing;
         }

@@ -17,13 +17,13 @@ const MARK: &str = "[redacted]";
 
 /// Hiding every `1` or `true` would hide nothing, and ruin a log.
 const SHORTEST: usize = 8;
-const SHORTEST_UNDER_A_TELLING_NAME: usize = 4;
-const TELLING_NAMES: [&str; 4] = ["pass", "secret", "token", "key"];
-/// Common under a telling name, and no secret.
+const SHORTEST_WITH_SENSITIVE_NAME: usize = 4;
+const SENSITIVE_NAME_PARTS: [&str; 4] = ["pass", "secret", "token", "key"];
+/// Common values of variables with a sensitive name, which are not secrets.
 const HARMLESS: [&str; 4] = ["true", "false", "ApiToken", "GlobalApiKey"];
 
-/// A key from its first line or up to its last, since a log may hold only one of them. A stray
-/// marker hides no more than the lines next to it.
+/// Matches a PEM private key by its BEGIN line or its END line, since a log may hold only one of
+/// them. A marker without a key hides only the lines next to it.
 static PRIVATE_KEY: LazyLock<Regex> = LazyLock::new(|| {
     let (begin, body) = ("-----BEGIN [A-Z ]*PRIVATE KEY.*", ".*[A-Za-z0-9+/]{40}.*");
     let end = r"(.*\n)?.*-----END [A-Z ]*PRIVATE KEY[A-Z ]*-----";
@@ -34,7 +34,7 @@ static PRIVATE_KEY: LazyLock<Regex> = LazyLock::new(|| {
 /// Each server's secrets, for as long as a connection uses it. What one agent sets there may be
 /// quoted to another.
 #[derive(Default)]
-pub struct ByServer(Mutex<HashMap<String, Weak<Secrets>>>);
+pub struct SecretsByServer(Mutex<HashMap<String, Weak<Secrets>>>);
 
 /// The values that have been seen on their way to or from one server.
 #[derive(Default)]
@@ -47,7 +47,7 @@ struct Known {
     finder: Option<AhoCorasick>,
 }
 
-impl ByServer {
+impl SecretsByServer {
     pub fn of(&self, server: &str) -> Arc<Secrets> {
         let mut servers = self.0.lock();
         let secrets = servers.get(server).and_then(Weak::upgrade).unwrap_or_default();
@@ -59,8 +59,8 @@ impl ByServer {
 impl Secrets {
     pub fn learn(&self, name: &str, value: &str) {
         let name = name.to_ascii_lowercase();
-        let is_telling = TELLING_NAMES.iter().any(|word| name.contains(word));
-        let shortest = if is_telling { SHORTEST_UNDER_A_TELLING_NAME } else { SHORTEST };
+        let is_sensitive = SENSITIVE_NAME_PARTS.iter().any(|word| name.contains(word));
+        let shortest = if is_sensitive { SHORTEST_WITH_SENSITIVE_NAME } else { SHORTEST };
         // A log splits a value of several lines, and a message may quote one as JSON.
         let quoted = Value::from(value).to_string();
         let forms = value.lines().chain([&quoted[1..quoted.len() - 1]]).map(str::trim);
@@ -112,7 +112,10 @@ impl Secrets {
     fn finder(&self) -> Option<AhoCorasick> {
         let mut known = self.0.lock();
         if known.finder.is_none() {
-            known.finder = AhoCorasick::new(&known.values).ok();
+            match AhoCorasick::new(&known.values) {
+                Ok(finder) => known.finder = Some(finder),
+                Err(error) => tracing::warn!(%error, "cannot search for secrets; hiding all text"),
+            }
         }
         known.finder.clone()
     }

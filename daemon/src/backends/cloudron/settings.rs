@@ -49,7 +49,7 @@ pub const DNS_PREFIX: &str = "ROOMD_CLOUDRON_DNS_";
 pub struct Config {
     /// The scheme, host and port.
     pub origin: String,
-    /// The origin as the journal and the lanes know it.
+    /// The server's name in the journal and in locks.
     pub server: String,
     /// `None` for plain HTTP, which stays on this machine and so takes no proxy.
     pub https: Option<Https>,
@@ -82,14 +82,20 @@ impl Config {
         let base: BaseUrl = settings.required(BASE_URL)?;
         let token: String = settings.required(TOKEN)?;
         let is_printable = token.bytes().all(|byte| byte.is_ascii_graphic());
-        let header = HeaderValue::try_from(format!("Bearer {token}")).ok().filter(|_| is_printable);
         let rule = "must be the token alone, in ASCII and without spaces";
-        let mut authorization = header.ok_or_else(|| settings.refuse(TOKEN.name, rule))?;
+        let mut authorization = match HeaderValue::try_from(format!("Bearer {token}")) {
+            Ok(header) if is_printable => header,
+            _ => return Err(settings.refuse(TOKEN.name, rule)),
+        };
         authorization.set_sensitive(true);
         Ok(Self {
             origin: base.0.origin().ascii_serialization(),
             server: base.server(),
-            https: (base.0.scheme() == "https").then(|| Https::read(settings, directory)),
+            https: if base.0.scheme() == "https" {
+                Some(Https::read(settings, directory))
+            } else {
+                None
+            },
             token,
             authorization,
             timeout: Duration::from_millis(settings.number(TIMEOUT, 100..=600_000)?),

@@ -1,4 +1,5 @@
-//! Running git with the caller's credentials, and with nothing that a branch could turn into code.
+//! Runs git with the caller's credentials. Hooks and filters are off, so that a fetched branch
+//! cannot make git run code.
 
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
@@ -28,7 +29,7 @@ const SAFEGUARDS: [&str; 8] = [
 ];
 
 /// The `GIT_*` variables that carry settings and credentials. Others, such as `GIT_DIR` and
-/// `GIT_INDEX_FILE`, could point git at something else than it is told to work on.
+/// `GIT_INDEX_FILE`, could point git at another repository or index.
 const INHERITED: [&str; 10] = [
     "GIT_ALLOW_PROTOCOL",
     "GIT_ASKPASS",
@@ -50,7 +51,7 @@ const FALSE: &str = "ROOMD_GIT_FALSE";
 pub struct Git {
     pub config: Config,
     environment: Vec<(String, String)>,
-    /// Where processes start. Never a tree that a branch has filled.
+    /// Where processes start. Never a worktree of an untrusted branch.
     directory: PathBuf,
     /// Which tree git works on, if not the one around `directory`.
     location: Vec<OsString>,
@@ -78,13 +79,14 @@ impl Git {
 
     /// Git for a linked worktree, where conditional includes may give it other filters.
     pub async fn enter(&self, worktree: &Path) -> Result<Self> {
-        // Named outright, so that a damaged worktree is never taken for a repository around it.
+        // Given explicitly, or git would use an enclosing repository if the worktree is damaged.
         let location = [OsStr::new("-C"), worktree.as_os_str()].into_iter();
         let location = location.chain(["--git-dir=.git", "--work-tree=."].map(OsStr::new));
         let location = location.map(OsStr::to_owned).collect();
         let mut git = Self::new(self.environment.clone(), &self.directory, location);
         git.lock = WorktreeLock::acquire(worktree, TIMEOUT).await;
-        git.read_config().await.map(|()| git)
+        git.read_config().await?;
+        Ok(git)
     }
 
     fn new(environment: Vec<(String, String)>, directory: &Path, location: Vec<OsString>) -> Self {
@@ -103,7 +105,7 @@ impl Git {
 
     /// The output of a command that has to succeed.
     pub async fn run(&self, args: impl IntoIterator<Item: AsRef<OsStr>>) -> Result<Vec<u8>> {
-        let output = self.attempt(args).await?;
+        let output = self.output(args).await?;
         if output.status.success() { Ok(output.stdout) } else { Err(failure(&output)) }
     }
 
@@ -116,7 +118,7 @@ impl Git {
         &self,
         args: impl IntoIterator<Item: AsRef<OsStr>>,
     ) -> Result<Option<String>> {
-        let output = self.attempt(args).await?;
+        let output = self.output(args).await?;
         match output.status.code() {
             Some(0) => Ok(Some(trimmed(&output.stdout))),
             Some(1) => Ok(None),
@@ -124,7 +126,8 @@ impl Git {
         }
     }
 
-    pub async fn attempt(&self, args: impl IntoIterator<Item: AsRef<OsStr>>) -> Result<Output> {
+    /// Runs a command, and leaves it to the caller to check the exit status.
+    pub async fn output(&self, args: impl IntoIterator<Item: AsRef<OsStr>>) -> Result<Output> {
         let git = self.program("git").args(&self.location).args(&self.overrides).args(args);
         let git = git.env(EMPTY, "").env(FALSE, "false").env("GIT_TERMINAL_PROMPT", "0");
         // A `status` that is killed would leave the index locked.
@@ -193,13 +196,13 @@ impl Config {
     }
 }
 
-/// Git's own words, less any credentials in a URL.
+/// An error with git's own message, from which credentials in URLs are removed.
 pub fn failure(output: &Output) -> Error {
     static CREDENTIALS: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"://[^/\s]*@").expect("the pattern is valid"));
-    let said = CREDENTIALS.replace_all(output.stderr.trim(), "://");
-    let said = &said[..said.floor_char_boundary(1000)];
-    Error::new(GitCode::GitFailed, format!("git failed ({}): {said}", output.status))
+    let stderr = CREDENTIALS.replace_all(output.stderr.trim(), "://");
+    let stderr = &stderr[..stderr.floor_char_boundary(1000)];
+    Error::new(GitCode::GitFailed, format!("git failed ({}): {stderr}", output.status))
 }
 
 /// A relative entry would find programs in the branch's own tree.

@@ -52,7 +52,7 @@ pub async fn fetch(git: &Git, remote: &str, branch: &str) -> Result<Option<Strin
     // Without `--refmap=`, the remote's own refspecs could move a local branch as well.
     let only_this = ["--refmap=", "--no-tags", "--no-prune", "--no-write-fetch-head"];
     let args = [&["fetch", "--quiet"], &only_this[..], &["--", remote, &refspec]].concat();
-    let output = git.attempt(args).await?;
+    let output = git.output(args).await?;
     if output.status.success() {
         git.commit(&tracking).await
     } else if output.stderr.contains("couldn't find remote ref") {
@@ -100,8 +100,12 @@ fn is_github(host: &str) -> bool {
 /// People with two GitHub accounts give the host another name in their ssh configuration.
 /// `ssh -G` prints that configuration and connects to nothing.
 async fn is_alias_of_github(git: &Git, host: &str) -> bool {
-    let Ok(output) = git.program("ssh").args(["-G", "--", host]).run(SSH_TIMEOUT).await else {
-        return false;
+    let output = match git.program("ssh").args(["-G", "--", host]).run(SSH_TIMEOUT).await {
+        Ok(output) => output,
+        Err(error) => {
+            tracing::warn!(%error, "cannot ask ssh whether a remote's host is GitHub");
+            return false;
+        }
     };
     let settings = String::from_utf8_lossy(&output.stdout);
     settings.lines().filter_map(|line| line.strip_prefix("hostname ")).any(is_github)

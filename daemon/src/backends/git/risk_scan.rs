@@ -1,4 +1,4 @@
-//! What a fetched commit would put on disk that the person's own does not have.
+//! Finds the risky paths that a fetched commit changes, without writing any file to disk.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -12,7 +12,7 @@ use crate::core::Result;
 const SYMLINK: &str = "120000";
 const SUBMODULE: &str = "160000";
 
-/// Past this many links at risky places, they count without being followed.
+/// Only this many links at risky paths are resolved. The rest count as risks themselves.
 const LINKS_FOLLOWED: usize = 64;
 
 pub struct RiskScan {
@@ -29,7 +29,7 @@ pub struct Risk {
     pub path: String,
 }
 
-/// Each changed path, with what its modes alone say against it.
+/// Each changed path, with its risk if it is a symbolic link or a submodule.
 type Changes = BTreeMap<String, Option<Kind>>;
 
 struct Link {
@@ -38,14 +38,14 @@ struct Link {
 }
 
 /// `root` is the top of the person's working tree.
-pub async fn of(git: &Git, root: &Path, commit: &str) -> Result<RiskScan> {
+pub async fn scan(git: &Git, root: &Path, commit: &str) -> Result<RiskScan> {
     let (bases, links) = tokio::try_join!(bases(git, commit), links(git, commit))?;
     let Bases { fork, head } = bases;
     let (mut changes, line_counts) =
         tokio::try_join!(diff(git, &fork, commit), line_counts(git, &fork, commit))?;
     let build_files =
         changes.keys().filter(|path| risky_paths::is_build_file(path)).cloned().collect();
-    // The branch may still carry a bad file that the person's own commits have since put right.
+    // The branch may still carry a bad file that the person's own commits have since fixed.
     if let Some(head) = head.filter(|head| *head != fork) {
         for (path, mode) in diff(git, &head, commit).await? {
             let known = changes.entry(path).or_default();
@@ -54,16 +54,18 @@ pub async fn of(git: &Git, root: &Path, commit: &str) -> Result<RiskScan> {
     }
 
     let hooks = hook_folders(git, root);
-    let place = |path: &str| {
+    let risk_of_path = |path: &str| {
         let overlaps = |folder: &String| risky_paths::overlap(path, folder);
-        hooks.iter().any(overlaps).then_some(Kind::Hook).or_else(|| risky_paths::risky(path))
+        if hooks.iter().any(overlaps) { Some(Kind::Hook) } else { risky_paths::risky(path) }
     };
     let (mut risks, mut targets) = (Vec::new(), Vec::new());
-    let is_standing = |link: &&Link| !changes.contains_key(&link.path);
-    for link in links.iter().filter(is_standing).filter(|link| place(&link.path).is_some()) {
-        let target = match targets.len() + risks.len() < LINKS_FOLLOWED {
-            true => resolve(&link.path, &git.text(["cat-file", "blob", &link.blob]).await?, &links),
-            false => None,
+    let is_unchanged = |link: &&Link| !changes.contains_key(&link.path);
+    for link in links.iter().filter(is_unchanged).filter(|link| risk_of_path(&link.path).is_some())
+    {
+        let target = if targets.len() + risks.len() < LINKS_FOLLOWED {
+            resolve(&link.path, &git.text(["cat-file", "blob", &link.blob]).await?, &links)
+        } else {
+            None
         };
         match target {
             Some(target) => targets.push(target),
@@ -73,9 +75,14 @@ pub async fn of(git: &Git, root: &Path, commit: &str) -> Result<RiskScan> {
     for (path, mode) in changes {
         let is_target = targets.iter().any(|target| risky_paths::overlap(&path, target));
         let is_unusual = !path.bytes().all(|byte| matches!(byte, b' '..=b'~'));
-        let kind = place(&path).or(is_target.then_some(Kind::LinkTarget)).or(mode);
-        let kind = kind.or(is_unusual.then_some(Kind::UnusualName));
-        risks.extend(kind.map(|kind| Risk { kind, path }));
+        let kind = match (risk_of_path(&path), mode) {
+            (Some(kind), _) => kind,
+            _ if is_target => Kind::LinkTarget,
+            (None, Some(kind)) => kind,
+            _ if is_unusual => Kind::UnusualName,
+            _ => continue,
+        };
+        risks.push(Risk { kind, path });
     }
     risks.sort();
     Ok(RiskScan { risks, build_files, line_counts })
@@ -151,7 +158,7 @@ async fn links(git: &Git, commit: &str) -> Result<Vec<Link>> {
     Ok(listing.split_terminator('\0').filter_map(link).collect())
 }
 
-/// The places in the tree from which the person's git runs programs.
+/// The paths in the tree from which the person's git runs programs.
 fn hook_folders(git: &Git, root: &Path) -> Vec<String> {
     let in_tree = |setting: &str| {
         let setting = Path::new(setting);
@@ -181,5 +188,6 @@ fn resolve(link: &str, target: &str, links: &[Link]) -> Option<String> {
         }
     }
     let end = names.join("/");
-    links.iter().all(|other| !risky_paths::is_within(&other.path, &end)).then_some(end)
+    let contains_link = links.iter().any(|other| risky_paths::is_within(&other.path, &end));
+    if contains_link { None } else { Some(end) }
 }

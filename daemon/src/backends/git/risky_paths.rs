@@ -74,8 +74,8 @@ const RISKY: [(Kind, &str); 6] = [
     ),
 ];
 
-/// These run only when someone builds, and most branches touch one. A question that is asked every
-/// time gets its yes by habit, so they are only reported.
+/// These run only when someone builds, and most branches touch one. People approve by habit if
+/// they are asked every time, so these are only reported.
 const BUILD: &str =
     "package.json .npmrc build.rs Cargo.toml setup.py pyproject.toml go.mod Makefile
     justfile CMakeLists.txt pom.xml *.gradle *.gradle.kts Gemfile Dockerfile .github/workflows/
@@ -95,9 +95,9 @@ pub fn is_build_file(path: &str) -> bool {
 /// Whether `path` is `folder` or lies in it. The empty folder is the whole tree.
 pub fn is_within(path: &str, folder: &str) -> bool {
     let (path, folder) = (path.as_bytes(), folder.as_bytes());
-    let starts_so =
+    let has_prefix =
         path.get(..folder.len()).is_some_and(|start| start.eq_ignore_ascii_case(folder));
-    folder.is_empty() || (starts_so && matches!(path.get(folder.len()), None | Some(b'/')))
+    folder.is_empty() || (has_prefix && matches!(path.get(folder.len()), None | Some(b'/')))
 }
 
 /// Whether either path lies in the other.
@@ -124,7 +124,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_place_matches_at_any_depth_and_in_any_case() {
+    fn a_risky_path_matches_at_any_depth_and_in_any_case() {
         for path in [
             ".claude/settings.json",
             "pkg/.Claude/x",

@@ -47,7 +47,8 @@ pub enum Step {
     },
     Create {
         new_branch: bool,
-        remains: Option<PathBuf>,
+        /// An unfinished or missing worktree of this thread, which is removed first.
+        leftover: Option<PathBuf>,
     },
 }
 
@@ -63,7 +64,7 @@ impl Repository {
     pub async fn of(caller: &Caller) -> Result<Self> {
         let git = Git::of(caller);
         let args = ["rev-parse", "--path-format=absolute", "--show-toplevel", "--git-common-dir"];
-        let output = git.attempt(args).await?;
+        let output = git.output(args).await?;
         let mut paths = output.stdout.split(|byte| *byte == b'\n').map(OsStr::from_bytes);
         match (output.status.success(), paths.next(), paths.next()) {
             (true, Some(root), Some(common)) => {
@@ -84,23 +85,23 @@ impl Repository {
             |tree: &Worktree| tree.path.as_os_str().as_bytes().ends_with(suffix.as_bytes());
         let ours = others.iter().skip(1).position(is_ours).map(|index| others.remove(index + 1));
 
-        let mut remains = None;
+        let mut leftover = None;
         if let Some(ours) = ours {
             let is_unfinished = ours.lock.as_deref() == Some(UNFINISHED);
             if !is_unfinished && exists(&ours.path).await {
                 return self.plan_update(ours, source).await;
             }
             if !is_unfinished && ours.lock.is_some() {
-                return Err(in_the_way(&ours.path, "is a locked worktree whose folder is missing"));
+                return Err(path_taken(&ours.path, "is a locked worktree whose folder is missing"));
             }
-            remains = Some(ours.path);
+            leftover = Some(ours.path);
         }
         let path = self.beside(&suffix);
-        if remains.as_ref() != Some(&path) && exists(&path).await {
-            return Err(in_the_way(&path, "exists, and is not this thread's worktree"));
+        if leftover.as_ref() != Some(&path) && exists(&path).await {
+            return Err(path_taken(&path, "exists, and is not this thread's worktree"));
         }
         let (branch, new_branch) = self.choose_branch(source, &others).await?;
-        Ok(Plan { path, branch, step: Step::Create { new_branch, remains } })
+        Ok(Plan { path, branch, step: Step::Create { new_branch, leftover } })
     }
 
     /// On failure, undoes what it did and nothing else.
@@ -108,9 +109,9 @@ impl Repository {
         match &plan.step {
             Step::Keep => Ok(()),
             Step::FastForward { from } => self.fast_forward(&plan.path, from, source.commit).await,
-            Step::Create { new_branch, remains } => {
-                if let Some(remains) = remains {
-                    self.remove(remains).await?;
+            Step::Create { new_branch, leftover } => {
+                if let Some(leftover) = leftover {
+                    self.remove(leftover).await?;
                 }
                 if !new_branch {
                     return self.add(plan, source).await;
@@ -124,7 +125,12 @@ impl Repository {
                 let added = added.await;
                 if added.is_err() {
                     // Also drops its configuration, and refuses if anything has it checked out.
-                    let _ = self.git.run(["branch", "-D", "--", &plan.branch]).await;
+                    if let Err(error) = self.git.run(["branch", "-D", "--", &plan.branch]).await {
+                        tracing::warn!(
+                            code = error.code(),
+                            "cannot delete a failed checkout's branch"
+                        );
+                    }
                 }
                 added
             }
@@ -150,16 +156,20 @@ impl Repository {
 
     async fn enter_clean(&self, path: &Path) -> Result<Git> {
         let inside = self.git.enter(path).await?;
-        match is_clean(&inside).await? {
-            true => Ok(inside),
-            false => Err(changed(path, "has uncommitted changes")),
+        if is_clean(&inside).await? {
+            Ok(inside)
+        } else {
+            Err(changed(path, "has uncommitted changes"))
         }
     }
 
     /// Beside the main worktree, since a linked one may itself lie inside it.
     fn beside(&self, suffix: &str) -> PathBuf {
-        let main = self.common.parent().filter(|_| self.common.ends_with(".git"));
-        let mut path = main.unwrap_or(&self.root).as_os_str().to_owned();
+        let main = match self.common.parent() {
+            Some(parent) if self.common.ends_with(".git") => parent,
+            _ => &self.root,
+        };
+        let mut path = main.as_os_str().to_owned();
         path.push(suffix);
         path.into()
     }
@@ -234,8 +244,10 @@ impl Repository {
         };
         let filled = filled.await;
         if filled.is_err() {
-            // If this fails too, the lock's reason has the next call clear it away.
-            let _ = self.remove(&plan.path).await;
+            // If this fails too, the next call sees the lock's reason and removes the worktree.
+            if let Err(error) = self.remove(&plan.path).await {
+                tracing::warn!(code = error.code(), "cannot remove a failed checkout's worktree");
+            }
         }
         filled.map(drop)
     }
@@ -243,7 +255,7 @@ impl Repository {
     async fn fast_forward(&self, path: &Path, from: &str, to: &str) -> Result<()> {
         let inside = self.enter_clean(path).await?;
         let merge = ["merge", "--quiet", "--ff-only", "--no-squash", "--no-autostash"];
-        let output = inside.attempt([&merge[..], &["--no-overwrite-ignore", to]].concat()).await?;
+        let output = inside.output([&merge[..], &["--no-overwrite-ignore", to]].concat()).await?;
         if output.status.success() {
             return Ok(());
         }
@@ -252,8 +264,9 @@ impl Repository {
             return Err(changed(path, "has files that the new commits would overwrite"));
         }
         if !is_clean(&inside).await? {
-            // The index is told of the new files first, so that the way back takes them away. That
-            // writes only the paths in which the commits differ, and so spares any other edit.
+            // Roll back the partial merge. Loading the new commit into the index first makes the
+            // second command delete the added files. It writes only the paths in which the two
+            // commits differ, so other edits are kept.
             inside.run(["read-tree", "--reset", to]).await?;
             inside.run(["read-tree", "--reset", "-u", to, from]).await?;
         }
@@ -302,7 +315,7 @@ async fn exists(path: &Path) -> bool {
     tokio::fs::symlink_metadata(path).await.is_ok()
 }
 
-fn in_the_way(path: &Path, why: &str) -> Error {
+fn path_taken(path: &Path, why: &str) -> Error {
     let path = path.to_string_lossy();
     Error::new(GitCode::PathTaken, format!("{path} {why}. Nothing was made.")).with("path", path)
 }

@@ -1,7 +1,8 @@
-//! Keeping out of a worktree while the git of a daemon that died still writes there.
+//! A file lock on a worktree. After a crash, it keeps the new daemon out of a worktree in which a
+//! git process of the old daemon is still writing.
 //!
-//! Each git gets a locked file as its standard input, so the lock lasts exactly as long as the
-//! daemon or that git does.
+//! Each git process gets the locked file as its standard input, so the lock is held until both the
+//! daemon and that process have exited.
 
 use std::fs::{File, TryLockError};
 use std::path::Path;
@@ -9,7 +10,7 @@ use std::time::Duration;
 
 use crate::core::child::Program;
 
-const LOOK_EVERY: Duration = Duration::from_millis(20);
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 /// Empty where there is nothing to lock, or the file system has no locks.
 #[derive(Default)]
@@ -17,23 +18,32 @@ pub struct WorktreeLock(Option<File>);
 
 impl WorktreeLock {
     pub async fn acquire(worktree: &Path, timeout: Duration) -> Self {
-        let Ok(file) = tokio::fs::File::open(worktree.join(".git")).await else {
-            return Self(None);
-        };
-        let file = file.into_std().await;
-        let lock = async {
-            while let Err(TryLockError::WouldBlock) = file.try_lock() {
-                tokio::time::sleep(LOOK_EVERY).await;
+        let file = match tokio::fs::File::open(worktree.join(".git")).await {
+            Ok(file) => file.into_std().await,
+            Err(error) => {
+                tracing::debug!(%error, "the worktree has no .git file to lock");
+                return Self(None);
             }
         };
-        let _ = tokio::time::timeout(timeout, lock).await;
+        let lock = async {
+            while let Err(TryLockError::WouldBlock) = file.try_lock() {
+                tokio::time::sleep(POLL_INTERVAL).await;
+            }
+        };
+        if tokio::time::timeout(timeout, lock).await.is_err() {
+            tracing::warn!("another process still locks the worktree; continuing without the lock");
+        }
         Self(Some(file))
     }
 
     pub fn pass_to(&self, git: Program) -> Program {
-        match self.0.as_ref().and_then(|file| file.try_clone().ok()) {
-            Some(file) => git.input_file(file),
-            None => git,
+        let Some(file) = &self.0 else { return git };
+        match file.try_clone() {
+            Ok(file) => git.input_file(file),
+            Err(error) => {
+                tracing::warn!(%error, "cannot pass the worktree's lock to git");
+                git
+            }
         }
     }
 }

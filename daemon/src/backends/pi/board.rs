@@ -50,8 +50,14 @@ impl Drop for Slot {
 
 impl Shared for Board {
     fn create(core: &'static Core) -> Self {
-        let (live, taken_slots, recovered, stopping, runs) = Default::default();
-        Self { core, live, taken_slots, recovered, stopping, runs }
+        Self {
+            core,
+            live: Mutex::default(),
+            taken_slots: AtomicUsize::new(0),
+            recovered: OnceCell::new(),
+            stopping: CancellationToken::new(),
+            runs: TaskTracker::new(),
+        }
     }
 }
 
@@ -60,13 +66,13 @@ impl Board {
         core.shared()
     }
 
-    pub async fn reserve(&'static self, ceiling: usize) -> Result<Slot> {
+    pub async fn reserve(&'static self, limit: usize) -> Result<Slot> {
         let busy = self.core.lifetime.busy(Work::Job).await;
         let running = self.taken_slots.fetch_add(1, Ordering::Relaxed);
         let slot = Slot { board: self, _busy: busy };
-        if running >= ceiling {
+        if running >= limit {
             let message = format!(
-                "PI_EXEC_MAX_CONCURRENCY is {ceiling}, and your agents already run {running}."
+                "PI_EXEC_MAX_CONCURRENCY is {limit}, and your agents already run {running}."
             );
             let ids: Vec<TaskId> = self.live.lock().keys().cloned().collect();
             return Err(Error::new(Code::TooManyTasks, message).with("running", ids));
@@ -95,7 +101,7 @@ impl Board {
             change(task);
             task.summary.updated_at = clock::now();
         });
-        self.pass_on(live);
+        self.publish_status(live);
     }
 
     pub async fn save(&self, live: &Live, durability: Durability) -> Result<()> {
@@ -103,7 +109,7 @@ impl Board {
         self.store().await?.write(durability, move |db| records::save(db, &task)).await
     }
 
-    /// Whoever hears of the end finds it recorded, and the slot free.
+    /// Records the ending and frees the slot before it notifies any waiter.
     pub async fn end(&self, live: &Live, ending: Ending, slot: Slot) {
         let mut task = live.task.borrow().clone();
         task.end(ending);
@@ -120,7 +126,7 @@ impl Board {
         }
         drop(slot);
         live.task.send_replace(task);
-        self.pass_on(live);
+        self.publish_status(live);
     }
 
     pub fn live(&self, id: &TaskId) -> Option<Arc<Live>> {
@@ -150,7 +156,7 @@ impl Board {
         Ok(stored.into_iter().map(freshest).collect())
     }
 
-    pub async fn tidy(&self) -> Result<()> {
+    pub async fn evict_old(&self) -> Result<()> {
         self.store().await?.write(Durability::Written, records::evict).await
     }
 
@@ -168,7 +174,7 @@ impl Board {
     async fn store(&self) -> Result<&Store> {
         let store = &self.core.journal.store;
         let close_leftovers = |db: &_| {
-            records::unended(db)?.into_iter().try_for_each(|mut task| {
+            records::unfinished(db)?.into_iter().try_for_each(|mut task| {
                 let message = "The daemon crashed or was killed while the task ran.";
                 task.end(Ending::Failed(Error::new(Code::DaemonEnded, message)));
                 records::save(db, &task)
@@ -176,7 +182,7 @@ impl Board {
         };
         let recover = || async {
             // With nothing to close, tasks can be read even if the journal cannot be written.
-            if store.read(records::unended).await?.is_empty() {
+            if store.read(records::unfinished).await?.is_empty() {
                 return Ok(());
             }
             store.write(Durability::Written, close_leftovers).await
@@ -185,7 +191,7 @@ impl Board {
         Ok(store)
     }
 
-    fn pass_on(&self, live: &Live) {
+    fn publish_status(&self, live: &Live) {
         let summary = &live.task.borrow().summary;
         let job = summary.job();
         let before = live.job.borrow().status.clone();

@@ -39,7 +39,7 @@ impl PiTool {
     pub const READ_ONLY: [Self; 4] = [Self::Read, Self::Grep, Self::Find, Self::Ls];
 
     pub fn allowed(widened: &[Self], everything: bool) -> Vec<Self> {
-        Self::such_that(|tool| {
+        Self::matching(|tool| {
             everything || Self::READ_ONLY.contains(tool) || widened.contains(tool)
         })
     }
@@ -47,13 +47,13 @@ impl PiTool {
     /// The tools of a task that asks for these, in a fixed order and without repeats.
     pub fn grant(asked: Option<&[Self]>, allowed: &[Self]) -> Result<Vec<Self>> {
         let asked = asked.unwrap_or(&Self::READ_ONLY);
-        let refused = Self::such_that(|tool| asked.contains(tool) && !allowed.contains(tool));
+        let refused = Self::matching(|tool| asked.contains(tool) && !allowed.contains(tool));
         if !refused.is_empty() {
             let (refused, allowed) = (Self::join(&refused, ", "), Self::join(allowed, ", "));
             let message = format!("Tasks may not use {refused}. They may use {allowed}.");
             return Err(Error::new(Code::ToolNotAllowed, message));
         }
-        Ok(Self::such_that(|tool| asked.contains(tool)))
+        Ok(Self::matching(|tool| asked.contains(tool)))
     }
 
     pub fn is_shell(&self) -> bool {
@@ -64,7 +64,7 @@ impl PiTool {
         tools.iter().map(<&str>::from).collect::<Vec<_>>().join(separator)
     }
 
-    fn such_that(holds: impl Fn(&Self) -> bool) -> Vec<Self> {
+    fn matching(holds: impl Fn(&Self) -> bool) -> Vec<Self> {
         Self::VARIANTS.iter().copied().filter(holds).collect()
     }
 }

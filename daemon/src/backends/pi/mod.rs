@@ -2,6 +2,7 @@
 
 pub mod board;
 pub mod error;
+pub mod events;
 pub mod files;
 pub mod grant;
 pub mod jobs;

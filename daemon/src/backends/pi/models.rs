@@ -9,7 +9,6 @@ use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::error::Code;
-use super::settings::Config;
 use super::task::clip;
 use crate::checked_text;
 use crate::core::input::keep_if;
@@ -72,25 +71,32 @@ pub struct Policy {
 }
 
 impl Policy {
-    /// Blocks. Refuses a named model at once, where that takes no running Pi.
-    pub fn load(config: &Config, named: Option<&ModelRef>) -> Result<Self> {
-        let pi: PiSettings = read(&config.agent_dir.join("settings.json"))?;
+    /// Blocks. Refuses a forbidden model at once, if that can be decided without starting Pi.
+    pub fn load(
+        agent_dir: &Path,
+        scope_rule: ScopeRule,
+        allowlist: &[Allowed],
+        named: Option<&ModelRef>,
+    ) -> Result<Self> {
+        let pi: PiSettings = read(&agent_dir.join("settings.json"))?;
         let mut scope = pi.enabled_models.unwrap_or_default();
-        // With a scope, Pi rightly passes over a default that lies outside it.
-        let default = pi.default_provider.zip(pi.default_model).filter(|_| scope.is_empty());
-        let default = default.map(|(provider, id)| format!("{provider}/{id}"));
+        // If `enabledModels` is set, Pi may skip its default model, so that one is not required.
+        let default = match (pi.default_provider, pi.default_model) {
+            (Some(provider), Some(id)) if scope.is_empty() => Some(format!("{provider}/{id}")),
+            _ => None,
+        };
 
         let mut custom = CustomModels::default();
-        match config.scope_rule {
+        match scope_rule {
             ScopeRule::Ignored => scope.clear(),
             ScopeRule::ExceptCustomProviders if !scope.is_empty() => {
-                custom = read(&config.agent_dir.join("models.json"))?;
+                custom = read(&agent_dir.join("models.json"))?;
             }
             _ => {}
         }
         let policy = Self {
             wanted: named.map(ModelRef::to_string).or(default),
-            allowlist: config.allowed_models.clone(),
+            allowlist: allowlist.to_vec(),
             scope,
             exempt_providers: custom.providers.into_keys().collect(),
         };
@@ -100,7 +106,7 @@ impl Policy {
         Ok(policy)
     }
 
-    /// Judges the model that Pi did start with, given all that it could use.
+    /// Checks the model that Pi started with. `catalog` lists every model that Pi can use.
     pub fn confirm(&self, chosen: &str, catalog: &[String]) -> Result<()> {
         let wanted = self.wanted.as_deref().unwrap_or(chosen);
         if catalog.is_empty() {

@@ -34,10 +34,10 @@ impl Plan {
         tools: Vec<PiTool>,
     ) -> Result<Self> {
         let cwd = working_directory(cwd, &config.home)?;
-        let models = Policy::load(&config, model.as_ref())?;
+        let models = config.model_policy(model.as_ref())?;
         let programs = Programs { config: &config, caller };
         let program = programs.pi()?;
-        let rg = tools.contains(&PiTool::Grep).then(|| programs.rg()).transpose()?;
+        let rg = if tools.contains(&PiTool::Grep) { Some(programs.rg()?) } else { None };
         if tools.contains(&PiTool::Find) {
             programs.fd()?;
         }
@@ -55,7 +55,7 @@ fn working_directory(cwd: &Path, home: &Path) -> Result<PathBuf> {
     if !real.is_dir() {
         return Err(Error::invalid("cwd", "must be a folder"));
     }
-    // An agent may have a HOME of its own, which makes the person's no more fit.
+    // An agent may have its own HOME. The user's real home folder is refused too.
     let homes = [home.to_owned(), paths::home().unwrap_or_default()];
     let is_home = homes.iter().any(|home| home.canonicalize().is_ok_and(|home| home == real));
     if is_home || real.parent().is_none() {
@@ -103,14 +103,17 @@ impl Programs<'_> {
     }
 }
 
-/// A system without `/proc/meminfo` is never held back.
+/// The check is skipped on a system without `/proc/meminfo`.
 fn enough_memory(floor_mb: u64) -> Result<()> {
+    if floor_mb == 0 {
+        return Ok(());
+    }
     let available_mb = || {
         let table = fs::read_to_string("/proc/meminfo").ok()?;
         let row = table.lines().find_map(|line| line.strip_prefix("MemAvailable:"))?;
         Some(row.split_whitespace().next()?.parse::<u64>().ok()? / 1024)
     };
-    match (floor_mb > 0).then(available_mb).flatten() {
+    match available_mb() {
         Some(free) if free < floor_mb => Err(Error::new(
             Code::LowMemory,
             format!("{free} MB of memory are available, and PI_EXEC_MIN_FREE_MB is {floor_mb}."),

@@ -41,7 +41,7 @@ pub fn find(db: &Connection, id: &str) -> Result<Option<Task>> {
     select.query_row([id], task).optional()
 }
 
-pub fn unended(db: &Connection) -> Result<Vec<Task>> {
+pub fn unfinished(db: &Connection) -> Result<Vec<Task>> {
     let mut select = db.prepare("SELECT summary, output FROM tasks WHERE ended IS NULL")?;
     select.query_map([], task)?.collect()
 }

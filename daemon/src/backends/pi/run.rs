@@ -9,11 +9,11 @@ use tokio::time::{sleep, timeout};
 
 use super::board::{Board, Live, Slot};
 use super::error::Code;
+use super::events::Event;
 use super::plan::Plan;
-use super::process::events::Event;
-use super::process::{Exit, Gone, Pi, guard, node};
+use super::process::{Disconnected, Exit, Pi, guard, node};
 use super::state_file::StateFile;
-use super::task::{Ending, State, Tracker, clip};
+use super::task::{Ending, EventRecorder, State, clip};
 use crate::core::store::Durability;
 use crate::core::view::inert;
 use crate::core::{Caller, Error, Result};
@@ -32,26 +32,26 @@ pub struct Run {
 }
 
 /// Why a conversation with Pi did not end in an answer.
-enum Halt {
+enum RunError {
     Failed(Error),
-    PiGone,
+    PiDisconnected,
     Interrupted,
 }
 
-impl From<Error> for Halt {
+impl From<Error> for RunError {
     fn from(error: Error) -> Self {
         Self::Failed(error)
     }
 }
 
-impl From<Gone> for Halt {
-    fn from(_: Gone) -> Self {
-        Self::PiGone
+impl From<Disconnected> for RunError {
+    fn from(_: Disconnected) -> Self {
+        Self::PiDisconnected
     }
 }
 
 impl Run {
-    pub async fn see_through(self, slot: Slot) {
+    pub async fn execute(self, slot: Slot) {
         let mut pi = match self.start_pi().await {
             Ok(pi) => pi,
             Err(error) => return self.board.end(&self.live, Ending::Failed(error), slot).await,
@@ -59,8 +59,8 @@ impl Run {
         let file = StateFile::new(&self.plan.config.state_dir, pi.pid(), self.caller.host_pid);
         let outcome = tokio::select! {
             biased;
-            () = self.live.stop.cancelled() => Err(Halt::Interrupted),
-            outcome = self.converse(&mut pi) => outcome,
+            () = self.live.stop.cancelled() => Err(RunError::Interrupted),
+            outcome = self.run_prompt(&mut pi) => outcome,
             never = self.checkpoint(&file) => never,
         };
         match outcome {
@@ -69,8 +69,8 @@ impl Run {
                 self.board.end(&self.live, Ending::Done, slot).await;
                 pi.close().await;
             }
-            Err(halt) => {
-                let ending = self.wind_up(pi, halt).await;
+            Err(cause) => {
+                let ending = self.stop_pi(pi, cause).await;
                 self.board.end(&self.live, ending, slot).await;
             }
         }
@@ -87,10 +87,10 @@ impl Run {
         Pi::start(&self.plan, &self.caller, &guard)
     }
 
-    async fn converse(&self, pi: &mut Pi) -> Result<(), Halt> {
-        // While Pi starts. Once it has the prompt, not even a power cut may erase the task.
+    async fn run_prompt(&self, pi: &mut Pi) -> Result<(), RunError> {
+        // Sync the task before Pi gets the prompt, so that its record survives a power cut.
         self.board.save(&self.live, Durability::Synced).await?;
-        let model = timeout(START_TIMEOUT, self.inspect(pi)).await.map_err(|_| {
+        let model = timeout(START_TIMEOUT, self.check_setup(pi)).await.map_err(|_| {
             let seconds = START_TIMEOUT.as_secs();
             Error::new(Code::PiFailed, format!("Pi did not start within {seconds} s."))
         })??;
@@ -99,21 +99,21 @@ impl Run {
         });
 
         pi.send(json!({"type": "prompt", "message": self.prompt})).await?;
-        let mut tracker = Tracker::new(self.plan.config.clipping);
+        let mut recorder = EventRecorder::new(self.plan.config.clipping);
         loop {
             match pi.next().await? {
-                Event::AgentSettled => return Ok(tracker.verdict()?),
+                Event::AgentSettled => return Ok(recorder.outcome()?),
                 Event::Response { error: Some(why), .. } => return Err(refused(&why).into()),
                 Event::Response { data, .. } if data["disposition"] == "handled" => {
                     return Err(refused("it is an extension's command, so no model ran").into());
                 }
-                event => self.board.update(&self.live, |task| tracker.apply(task, event)),
+                event => self.board.update(&self.live, |task| recorder.apply(task, event)),
             }
         }
     }
 
-    /// Makes sure of the guard and of the model, which it returns.
-    async fn inspect(&self, pi: &mut Pi) -> Result<String, Halt> {
+    /// Checks that the guard is loaded and that the model is allowed. Returns the model.
+    async fn check_setup(&self, pi: &mut Pi) -> Result<String, RunError> {
         let commands = ask(pi, "get_commands").await?;
         if !items(&commands["commands"]).any(|command| command["name"] == guard::COMMAND) {
             let message = "Pi started without the credential guard, so it was given no prompt.";
@@ -140,40 +140,40 @@ impl Run {
     }
 
     /// Returns once Pi and its running command are gone.
-    async fn wind_up(&self, pi: Pi, halt: Halt) -> Ending {
-        if !matches!(halt, Halt::PiGone) {
+    async fn stop_pi(&self, pi: Pi, cause: RunError) -> Ending {
+        if !matches!(cause, RunError::PiDisconnected) {
             pi.interrupt();
         }
         let exit = pi.close().await;
-        match halt {
-            Halt::Failed(error) => Ending::Failed(error),
-            Halt::PiGone => Ending::Failed(self.explain(exit).await),
-            Halt::Interrupted if self.board.is_stopping() => Ending::Failed(Error::new(
+        match cause {
+            RunError::Failed(error) => Ending::Failed(error),
+            RunError::PiDisconnected => Ending::Failed(self.exit_error(exit).await),
+            RunError::Interrupted if self.board.is_stopping() => Ending::Failed(Error::new(
                 Code::DaemonEnded,
                 "The daemon was shut down while the task ran.",
             )),
-            Halt::Interrupted => Ending::Aborted,
+            RunError::Interrupted => Ending::Aborted,
         }
     }
 
-    async fn explain(&self, Exit { status, stderr }: Exit) -> Error {
+    async fn exit_error(&self, Exit { status, stderr }: Exit) -> Error {
         let status = status.map_or("its output closed".to_owned(), |status| status.to_string());
-        let said = format!("({status}). {}", inert::visible(&stderr));
+        let details = format!("({status}). {}", inert::visible(&stderr));
         if self.live.task.borrow().summary.state != State::Starting {
-            return Error::new(Code::PiFailed, format!("Pi crashed {said}").trim_end());
+            return Error::new(Code::PiFailed, format!("Pi crashed {details}").trim_end());
         }
-        // A Pi that is one compiled program needs no Node, so only a complaint about Node leads there.
+        // A compiled Pi needs no Node, so check Node only if the error mentions it.
         if stderr.to_lowercase().contains("node")
             && let Err(unusable) = node::version(&self.caller).await
         {
             return unusable;
         }
-        Error::new(Code::PiFailed, format!("Pi did not start {said}").trim_end())
+        Error::new(Code::PiFailed, format!("Pi did not start {details}").trim_end())
     }
 }
 
 /// Sends a command that takes no arguments, and returns the data of its reply.
-async fn ask(pi: &mut Pi, question: &str) -> Result<Value, Gone> {
+async fn ask(pi: &mut Pi, question: &str) -> Result<Value, Disconnected> {
     pi.send(json!({ "type": question })).await?;
     loop {
         match pi.next().await? {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use roomd_proto::paths;
 
 use super::grant::PiTool;
-use super::models::{Allowed, ModelRef, ScopeRule};
+use super::models::{Allowed, ModelRef, Policy, ScopeRule};
 use super::task::Clipping;
 use crate::core::settings::{BadSetting, Settings, Variable};
 
@@ -105,16 +105,16 @@ impl Config {
             None => paths::home().map_err(|why| settings.refuse("HOME", why))?,
         };
         let expand = |path: PathBuf| path.strip_prefix("~").map_or(path.clone(), |p| home.join(p));
-        let place = |path| directory.join(expand(path));
-        let extension = |path: PathBuf| if is_builtin(&path) { path } else { place(path) };
+        let absolute = |path| directory.join(expand(path));
+        let extension = |path: PathBuf| if is_builtin(&path) { path } else { absolute(path) };
         let characters = |variable| settings.number(variable, 0..=10_000).map(|n| n as usize);
 
         let widened = settings.list(ALLOW_TOOLS)?;
         Ok(Self {
             pi: expand(settings.required(PI_PATH)?),
             extensions: settings.list(EXTENSIONS)?.into_iter().map(extension).collect(),
-            agent_dir: place(settings.required(AGENT_DIR)?),
-            state_dir: place(settings.required(STATE_DIR)?),
+            agent_dir: absolute(settings.required(AGENT_DIR)?),
+            state_dir: absolute(settings.required(STATE_DIR)?),
             model: settings.optional(MODEL)?,
             allowed_models: settings.list(ALLOWED_MODELS)?,
             scope_rule: match (settings.flag(IGNORE_SCOPE)?, settings.flag(STRICT_SCOPE)?) {
@@ -130,6 +130,11 @@ impl Config {
             clipping: Clipping { args: characters(TRACE_ARGS)?, result: characters(TRACE_RESULT)? },
             home,
         })
+    }
+
+    /// Reads Pi's settings files, so it blocks.
+    pub fn model_policy(&self, named: Option<&ModelRef>) -> crate::core::Result<Policy> {
+        Policy::load(&self.agent_dir, self.scope_rule, &self.allowed_models, named)
     }
 }
 

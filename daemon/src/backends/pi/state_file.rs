@@ -2,7 +2,9 @@
 //!
 //! It is named after Pi's process, because those readers delete the file of a process that has died.
 
+use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use jiff::Timestamp;
 use serde_json::json;
@@ -15,14 +17,20 @@ pub struct StateFile {
     path: PathBuf,
     pid: u32,
     host_pid: Option<u32>,
+    has_warned: AtomicBool,
 }
 
 impl StateFile {
     pub fn new(folder: &Path, pid: u32, host_pid: Option<u32>) -> Self {
-        Self { path: folder.join(format!("{pid}.json")), pid, host_pid }
+        Self {
+            path: folder.join(format!("{pid}.json")),
+            pid,
+            host_pid,
+            has_warned: AtomicBool::new(false),
+        }
     }
 
-    /// A status line is never worth a task, so a fault is ignored.
+    /// A failure does not stop the task. It is logged once.
     pub async fn write(&self, task: &Summary) {
         let time = |at| Timestamp::from_millisecond(at).unwrap_or_default().to_string();
         let state = json!({
@@ -41,10 +49,19 @@ impl StateFile {
             }],
         });
         let path = self.path.clone();
-        let _ = spawn_blocking(move || replace(&path, &state.to_string())).await;
+        let written = spawn_blocking(move || replace(&path, &state.to_string())).await;
+        if let Err(error) = written.unwrap_or_else(|panic| Err(panic.into()))
+            && !self.has_warned.swap(true, Ordering::Relaxed)
+        {
+            tracing::warn!(%error, "cannot write a task's file in PI_EXEC_STATE_DIR");
+        }
     }
 
     pub async fn remove(self) {
-        let _ = tokio::fs::remove_file(self.path).await;
+        if let Err(error) = tokio::fs::remove_file(self.path).await
+            && error.kind() != io::ErrorKind::NotFound
+        {
+            tracing::warn!(%error, "cannot remove a task's file in PI_EXEC_STATE_DIR");
+        }
     }
 }

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use strum::IntoStaticStr;
 
 use super::error::Code;
+use super::events::{Assistant, Delta, Event, Message, StopReason, text_of};
 use super::grant::PiTool;
-use super::process::events::{Assistant, Delta, Event, Message, StopReason, text_of};
 use crate::checked_text;
 use crate::core::clock::{self, Millis};
 use crate::core::input::keep_if;
@@ -23,8 +23,8 @@ const NAME_CHARS: usize = 64;
 
 checked_text!(TaskId, |text| {
     let is_hex = |digits: &str| digits.len() == 16 && digits.bytes().all(|d| d.is_ascii_hexdigit());
-    let holds = text.strip_prefix("task_").is_some_and(is_hex);
-    keep_if(holds, text, "must be the id that dispatch_task gave, which starts with task_")
+    let is_valid = text.strip_prefix("task_").is_some_and(is_hex);
+    keep_if(is_valid, text, "must be the id that dispatch_task gave, which starts with task_")
 });
 
 impl TaskId {
@@ -63,7 +63,7 @@ pub struct Task {
     pub output: Output,
 }
 
-/// Enough for a list.
+/// The fields of a task that a list shows.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Summary {
     pub id: TaskId,
@@ -158,8 +158,8 @@ impl Output {
     }
 }
 
-/// Follows one run of Pi.
-pub struct Tracker {
+/// Applies the events of one Pi run to its task.
+pub struct EventRecorder {
     clipping: Clipping,
     /// The text so far belongs to the turn under way.
     text_is_current: bool,
@@ -167,7 +167,7 @@ pub struct Tracker {
     last_stop: Option<(StopReason, String)>,
 }
 
-impl Tracker {
+impl EventRecorder {
     pub fn new(clipping: Clipping) -> Self {
         Self { clipping, text_is_current: false, last_stop: None }
     }
@@ -180,12 +180,15 @@ impl Tracker {
                 summary.turns += 1;
             }
             Event::MessageUpdate { assistant_message_event: Delta::TextDelta { delta } } => {
-                if !std::mem::replace(&mut self.text_is_current, true) {
+                if !self.text_is_current {
+                    self.text_is_current = true;
                     output.restart_text();
                 }
                 output.append(&delta);
             }
-            Event::MessageEnd { message: Message::Assistant(message) } => self.said(task, message),
+            Event::MessageEnd { message: Message::Assistant(message) } => {
+                self.record_message(task, message)
+            }
             Event::ToolExecutionStart { tool_call_id, tool_name, args } => {
                 summary.tool_calls += 1;
                 let step = Step {
@@ -220,7 +223,7 @@ impl Tracker {
         }
     }
 
-    fn said(&mut self, Task { summary, output }: &mut Task, message: Assistant) {
+    fn record_message(&mut self, Task { summary, output }: &mut Task, message: Assistant) {
         let Assistant { content, stop_reason, error_message, usage } = message;
         summary.tokens.input += usage.input + usage.cache_read + usage.cache_write;
         summary.tokens.output += usage.output;
@@ -236,8 +239,8 @@ impl Tracker {
         self.last_stop = Some((stop_reason, clip(&error_message, REASON_CHARS)));
     }
 
-    /// Pi settles in the same way after a failure, so only the last answer tells them apart.
-    pub fn verdict(&self) -> Result<()> {
+    /// Pi sends `agent_settled` after success and failure alike. Only the last stop reason differs.
+    pub fn outcome(&self) -> Result<()> {
         match &self.last_stop {
             Some((StopReason::Stop, _)) => Ok(()),
             Some((StopReason::Length, _)) => {

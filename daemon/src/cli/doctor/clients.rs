@@ -36,7 +36,7 @@ pub fn entries(checks: &mut Vec<Check>) -> Vec<(&'static str, Environment)> {
                 {
                     own.extend(found.launch.environment().map(|settings| (client.name, settings)));
                 }
-                checks.push(check.unwrap_or_else(|| Check::ok(client.name, &found.place)));
+                checks.push(check.unwrap_or_else(|| Check::ok(client.name, &found.location)));
             }
         }
         if checks.len() == earlier && client.is_installed(&home) {
@@ -53,13 +53,13 @@ pub fn entries(checks: &mut Vec<Check>) -> Vec<(&'static str, Environment)> {
 
 /// The most serious thing wrong with an entry.
 fn problem(found: &Found, scope: &Scope) -> Option<Check> {
-    let Found { place, entry, launch } = found;
-    let client = place.client;
+    let Found { location, entry, launch } = found;
+    let client = location.client;
     let again = format!("Run {}.", command(client, scope));
     let warning =
-        |what: &str, fix: &str| Check::warning(client.name, format!("{place} {what}"), fix);
+        |what: &str, fix: &str| Check::warning(client.name, format!("{location} {what}"), fix);
     let failure =
-        |what: &str, fix: &str| Check::failed(client.name, format!("{place} {what}"), fix);
+        |what: &str, fix: &str| Check::failed(client.name, format!("{location} {what}"), fix);
 
     match found.owner() {
         Owner::Roomd => {}

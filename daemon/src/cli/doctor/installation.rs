@@ -27,11 +27,11 @@ pub fn unusable(error: &anyhow::Error) -> Check {
 pub fn programs() -> Check {
     let version = roomd_proto::version().to_string();
     let shim = setup::shim().and_then(|shim| {
-        let said = program::run(Path::new(&shim), &["--version"])?;
+        let printed = program::run(Path::new(&shim), &["--version"])?;
         ensure!(
-            said.trim().ends_with(&version),
+            printed.trim().ends_with(&version),
             "roomd is {version}, but {shim} is {}",
-            said.trim()
+            printed.trim()
         );
         Ok(shim)
     });
@@ -62,7 +62,7 @@ pub fn folders(paths: &Paths) -> [Check; 2] {
 pub fn daemon(daemon: &mut Daemon) -> Check {
     let status = match daemon.request(&Request::Status) {
         Ok(status) => status.data,
-        Err(error) => return silent_daemon(&error),
+        Err(error) => return unresponsive_daemon(&error),
     };
     let (version, ours) = (status["version"].as_str().unwrap_or_default(), roomd_proto::version());
     let found =
@@ -77,7 +77,7 @@ pub fn daemon(daemon: &mut Daemon) -> Check {
     Check::warning("daemon", found, fix)
 }
 
-pub fn silent_daemon(error: &anyhow::Error) -> Check {
+pub fn unresponsive_daemon(error: &anyhow::Error) -> Check {
     let fix = "Run `roomd shutdown`, then `roomd serve` to watch it start.";
     Check::failed("daemon", format!("{error:#}"), fix)
 }

@@ -1,4 +1,4 @@
-//! `roomd doctor`: everything between an agent and Cloudroom, with a fix for each thing amiss.
+//! `roomd doctor`: everything between an agent and Cloudroom, with a fix for each problem.
 
 mod clients;
 mod installation;
@@ -33,8 +33,8 @@ struct Report {
 impl Args {
     pub(super) fn run(self, options: &Options) -> anyhow::Result<ExitCode> {
         let report = match options.daemon() {
-            daemon if self.contract => compare(daemon?)?,
-            Ok(daemon) => examine(daemon),
+            daemon if self.contract => check_contract(daemon?)?,
+            Ok(daemon) => run_checks(daemon),
             Err(error) => Report { checks: vec![installation::unusable(&error)], settings: vec![] },
         };
         let is_failed = |check: &&Check| matches!(check.health, Health::Failed { .. });
@@ -51,7 +51,7 @@ impl Args {
     }
 }
 
-fn examine(mut daemon: Daemon) -> Report {
+fn run_checks(mut daemon: Daemon) -> Report {
     let environment = daemon.client.hello.environment.clone();
     let mut checks = vec![installation::programs()];
     checks.extend(installation::folders(&daemon.client.paths));
@@ -82,10 +82,10 @@ fn examine(mut daemon: Daemon) -> Report {
 fn ask(daemon: &mut Daemon) -> Vec<Check> {
     let answer = daemon.request(&Request::Checks);
     let checks = answer.and_then(|done| Ok(serde_json::from_value(done.data)?));
-    checks.unwrap_or_else(|error| vec![installation::silent_daemon(&error)])
+    checks.unwrap_or_else(|error| vec![installation::unresponsive_daemon(&error)])
 }
 
-fn compare(mut daemon: Daemon) -> anyhow::Result<Report> {
+fn check_contract(mut daemon: Daemon) -> anyhow::Result<Report> {
     let answer = daemon.request(&Request::Contract)?;
     let (os, arch) = (std::env::consts::OS, std::env::consts::ARCH);
     let mut checks = vec![Check::ok("roomd", format!("{}, {os} {arch}", roomd_proto::version()))];

@@ -22,7 +22,7 @@ pub struct Client {
     pub table: &'static str,
     pub shape: Shape,
     pub needs: &'static [(&'static str, Need)],
-    /// If it keeps the shell's variables from a server: the member that names those to pass on.
+    /// For a client that passes only some variables to a server: the key that lists them.
     pub forwards_only: Option<&'static str>,
     user_commands: Commands,
     project_commands: Commands,
@@ -30,7 +30,7 @@ pub struct Client {
     /// A table in the user's file whose members each have servers of their own, which win.
     pub folder_table: Option<&'static str>,
     /// What the person still has to do.
-    pub then: &'static str,
+    pub next_step: &'static str,
 }
 
 #[derive(Clone, Copy)]
@@ -101,7 +101,7 @@ pub static CLIENTS: [Client; 8] = [
         project_commands: adds_and_removes("mcp add room -l -- {shim}", "mcp remove room -l"),
         skills: SHARED_SKILLS,
         folder_table: None,
-        then: "Restart Pi, or type /reload.",
+        next_step: "Restart Pi, or type /reload.",
     },
     Client {
         name: "devin",
@@ -123,7 +123,7 @@ pub static CLIENTS: [Client; 8] = [
         project_commands: adds("mcp add -s project room -- {shim}"),
         skills: SHARED_SKILLS,
         folder_table: None,
-        then: "Restart Devin.",
+        next_step: "Restart Devin.",
     },
     Client {
         name: "claude",
@@ -146,7 +146,7 @@ pub static CLIENTS: [Client; 8] = [
         ),
         skills: movable(".claude", "CLAUDE_CONFIG_DIR"),
         folder_table: Some("projects"),
-        then: "Restart Claude Code.",
+        next_step: "Restart Claude Code.",
     },
     Client {
         name: "codex",
@@ -167,7 +167,7 @@ pub static CLIENTS: [Client; 8] = [
         project_commands: NO_COMMANDS,
         skills: SHARED_SKILLS,
         folder_table: None,
-        then: "Restart Codex.",
+        next_step: "Restart Codex.",
     },
     Client {
         name: "gemini",
@@ -185,7 +185,7 @@ pub static CLIENTS: [Client; 8] = [
         project_commands: NO_COMMANDS,
         skills: SHARED_SKILLS,
         folder_table: None,
-        then: "Restart Gemini CLI. It starts servers only in folders that you trust.",
+        next_step: "Restart Gemini CLI. It starts servers only in folders that you trust.",
     },
     Client {
         name: "opencode",
@@ -202,7 +202,7 @@ pub static CLIENTS: [Client; 8] = [
         project_commands: NO_COMMANDS,
         skills: SHARED_SKILLS,
         folder_table: None,
-        then: "Restart OpenCode.",
+        next_step: "Restart OpenCode.",
     },
     Client {
         name: "cursor",
@@ -219,7 +219,7 @@ pub static CLIENTS: [Client; 8] = [
         project_commands: NO_COMMANDS,
         skills: SHARED_SKILLS,
         folder_table: None,
-        then: "Restart Cursor.",
+        next_step: "Restart Cursor.",
     },
     Client {
         name: "vscode",
@@ -240,7 +240,7 @@ pub static CLIENTS: [Client; 8] = [
         project_commands: NO_COMMANDS,
         skills: SHARED_SKILLS,
         folder_table: None,
-        then: "Reload the VS Code window.",
+        next_step: "Reload the VS Code window.",
     },
 ];
 

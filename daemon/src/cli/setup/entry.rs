@@ -74,7 +74,7 @@ impl Launch {
 
     /// By the package's name, or, for a clone in a folder of any name, by its `package.json`.
     fn runs_adapter(&self) -> bool {
-        let (_, operands) = self.sort_arguments();
+        let (_, operands) = self.split_arguments();
         operands.first().is_some_and(|script| {
             let manifest = fs::read(Path::new(script).with_file_name("package.json"));
             let manifest: Value =
@@ -86,11 +86,11 @@ impl Launch {
 
     /// The settings files that the entry names, as the shim and Node both spell that.
     pub fn env_files(&self) -> Vec<&str> {
-        self.sort_arguments().0
+        self.split_arguments().0
     }
 
-    /// Into settings files and operands. Other options are Node's, and are dropped.
-    fn sort_arguments(&self) -> (Vec<&str>, Vec<&str>) {
+    /// Splits the arguments into settings files and operands. Other options are Node's, and are dropped.
+    fn split_arguments(&self) -> (Vec<&str>, Vec<&str>) {
         let (mut files, mut operands) = (Vec::new(), Vec::new());
         let mut words = self.arguments.iter().map(String::as_str);
         while let Some(word) = words.next() {
@@ -159,7 +159,9 @@ fn set_variables(entry: &mut Map<String, Value>, key: &str, changes: &[(String, 
 impl Need {
     pub fn is_met_by(&self, present: Option<&Value>) -> bool {
         match self {
-            Self::AtLeast(least) => present.and_then(Value::as_f64) >= Some(*least as f64),
+            Self::AtLeast(least) => {
+                present.and_then(Value::as_f64).is_some_and(|value| value >= *least as f64)
+            }
             Self::Text(_) | Self::List(_) => present.is_some(),
         }
     }

@@ -53,9 +53,10 @@ pub struct Args {
 
 impl Args {
     pub(super) fn run(self, options: &Options) -> anyhow::Result<ExitCode> {
-        let scope = match self.project {
-            true => Scope::Project { folder: env::current_dir()? },
-            false => Scope::User { home: paths::home()? },
+        let scope = if self.project {
+            Scope::Project { folder: env::current_dir()? }
+        } else {
+            Scope::User { home: paths::home()? }
         };
         let clients = self.chosen(&scope)?;
         let wanted = self.wanted(options.env_file.as_deref())?;
@@ -69,9 +70,10 @@ impl Args {
         // One client's trouble does not hold up the others.
         let mut report = Report::default();
         for client in clients {
-            let result = match self.remove {
-                true => remove(client, &scope, &mut report.entries),
-                false => self.register(client, &scope, &wanted, &mut report.entries),
+            let result = if self.remove {
+                remove(client, &scope, &mut report.entries)
+            } else {
+                self.register(client, &scope, &wanted, &mut report.entries)
             };
             report.failures.extend(result.context(client.name).err());
         }
@@ -84,9 +86,12 @@ impl Args {
 
     fn chosen(&self, scope: &Scope) -> anyhow::Result<Vec<&'static Client>> {
         let home = paths::home()?;
-        let is_chosen = |client: &&Client| match self.clients.is_empty() {
-            true => client.is_installed(&home) || client.files(scope).iter().any(|f| f.exists()),
-            false => self.clients.iter().any(|name| name == client.name),
+        let is_chosen = |client: &&Client| {
+            if self.clients.is_empty() {
+                client.is_installed(&home) || client.files(scope).iter().any(|f| f.exists())
+            } else {
+                self.clients.iter().any(|name| name == client.name)
+            }
         };
         let chosen: Vec<_> = CLIENTS.iter().filter(is_chosen).collect();
         let known = names().join(", ");
@@ -114,12 +119,12 @@ impl Args {
         done: &mut Done,
     ) -> anyhow::Result<()> {
         let found = registration::find(client, scope)?;
-        if found.iter().all(|found| found.place.folder.is_some()) {
+        if found.iter().all(|found| found.location.folder.is_some()) {
             let entry = checked_entry(client, None, wanted)?;
             done.push((Outcome::Added, registration::add(client, scope, &entry, wanted)?));
         }
         for found in found {
-            done.push((self.update(&found, wanted)?, found.place));
+            done.push((self.update(&found, wanted)?, found.location));
         }
         Ok(())
     }
@@ -128,20 +133,20 @@ impl Args {
         let outcome = match found.owner() {
             Owner::Roomd => Outcome::Updated,
             Owner::NodeAdapter => Outcome::Upgraded,
-            Owner::Other if found.place.folder.is_some() => return Ok(Outcome::Kept),
+            Owner::Other if found.location.folder.is_some() => return Ok(Outcome::Kept),
             Owner::Other => Outcome::Replaced,
         };
-        let entry = checked_entry(found.place.client, Some(&found.entry), wanted)?;
+        let entry = checked_entry(found.location.client, Some(&found.entry), wanted)?;
         if entry == found.entry {
             return Ok(Outcome::Unchanged);
         }
         if outcome == Outcome::Replaced && !self.yes {
-            let taken = format!("`room` in {} is another server", found.place);
+            let taken = format!("`room` in {} is another server", found.location);
             if !has_terminal() || ask(&format!("{taken}. Replace it"))? != Some(true) {
                 bail!("{taken}, and was left alone. Rename it, or replace it with --yes");
             }
         }
-        found.place.write(Some(&entry))?;
+        found.location.write(Some(&entry))?;
         Ok(outcome)
     }
 }
@@ -180,11 +185,12 @@ fn snippet(
     scope: &Scope,
     wanted: &Wanted,
 ) -> anyhow::Result<(String, String)> {
-    // A file that cannot be read is one reason to want this.
+    // `--print` must work even if the settings file cannot be read.
     let found = registration::find(client, scope).unwrap_or_default();
-    let (place, present) = match found.into_iter().find(|found| found.place.folder.is_none()) {
-        Some(Found { place, entry, .. }) => (place, Some(entry)),
-        None => (registration::vacancy(client, scope), None),
+    let (location, present) = match found.into_iter().find(|found| found.location.folder.is_none())
+    {
+        Some(Found { location, entry, .. }) => (location, Some(entry)),
+        None => (registration::location_for_new_entry(client, scope), None),
     };
     let mut entry = entry::wanted(client, present.as_ref(), wanted)?;
     let variables = entry.get_mut(client.shape.variables_key()).and_then(Value::as_object_mut);
@@ -193,22 +199,22 @@ fn snippet(
             *value = "(as it is now)".into();
         }
     }
-    Ok((place.to_string(), place.snippet(&entry)?))
+    Ok((location.to_string(), location.snippet(&entry)?))
 }
 
 fn remove(client: &'static Client, scope: &Scope, done: &mut Done) -> anyhow::Result<()> {
     for found in registration::find(client, scope)? {
         if found.owner() == Owner::Roomd {
             found.remove(scope)?;
-            done.push((Outcome::Removed, found.place));
+            done.push((Outcome::Removed, found.location));
         } else {
-            done.push((Outcome::Kept, found.place));
+            done.push((Outcome::Kept, found.location));
         }
     }
     Ok(())
 }
 
-/// Clients share skills folders, so each folder answers to every entry of theirs.
+/// Clients share skills folders, so a folder gets the skills of all those clients' entries.
 fn sync_skills(scope: &Scope, done: &Done) -> anyhow::Result<Vec<(Outcome, PathBuf)>> {
     let folders = BTreeSet::from_iter(done.iter().map(|(_, at)| at.client.skills_folder(scope)));
     let mut changes = Vec::new();

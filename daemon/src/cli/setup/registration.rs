@@ -23,7 +23,7 @@ pub struct ConfigLocation {
 }
 
 pub struct Found {
-    pub place: ConfigLocation,
+    pub location: ConfigLocation,
     pub entry: Value,
     pub launch: Launch,
 }
@@ -38,7 +38,7 @@ pub fn find(client: &'static Client, scope: &Scope) -> anyhow::Result<Vec<Found>
         for (folder, settings) in [(None, &top)].into_iter().chain(folders) {
             if let Some(entry) = settings[client.table].get(NAME) {
                 found.push(Found {
-                    place: ConfigLocation { client, file: file.clone(), folder },
+                    location: ConfigLocation { client, file: file.clone(), folder },
                     entry: entry.clone(),
                     launch: Launch::read(client, entry),
                 });
@@ -49,7 +49,7 @@ pub fn find(client: &'static Client, scope: &Scope) -> anyhow::Result<Vec<Found>
 }
 
 /// The file for a new entry: one that lists servers already, else one that exists.
-pub fn vacancy(client: &'static Client, scope: &Scope) -> ConfigLocation {
+pub fn location_for_new_entry(client: &'static Client, scope: &Scope) -> ConfigLocation {
     let lists_servers = |file: &PathBuf| {
         Document::open(file, client.syntax).is_ok_and(|file| file.get(&[client.table]).is_some())
     };
@@ -66,24 +66,26 @@ pub fn add(
     entry: &Value,
     wanted: &Wanted,
 ) -> anyhow::Result<ConfigLocation> {
-    let place = vacancy(client, scope);
-    // Find out now if the entry cannot go there, before any command has a go at the file.
-    place.open()?.put(&place.keys(), Some(entry))?;
+    let location = location_for_new_entry(client, scope);
+    // Find out now if the entry cannot go there, before any command changes the file.
+    location.open()?.put(&location.keys(), Some(entry))?;
 
-    if !place.run_client(client.commands(scope).add, &wanted.shim)? {
-        place.write(Some(entry))?;
-        return Ok(place);
+    if !location.run_client(client.commands(scope).add, &wanted.shim)? {
+        location.write(Some(entry))?;
+        return Ok(location);
     }
-    let added = find(client, scope)?.into_iter().find(|found| found.place.folder.is_none());
+    let added = find(client, scope)?.into_iter().find(|found| found.location.folder.is_none());
     let added = added.with_context(|| {
         let program = client.program;
-        format!("`{program}` took the entry, but it is not in {place}. --print shows what it needs")
+        format!(
+            "`{program}` took the entry, but it is not in {location}. --print shows what it needs"
+        )
     })?;
     let finished = entry::wanted(client, Some(&added.entry), wanted)?;
     if finished != added.entry {
-        added.place.write(Some(&finished))?;
+        added.location.write(Some(&finished))?;
     }
-    Ok(added.place)
+    Ok(added.location)
 }
 
 impl Found {
@@ -92,10 +94,10 @@ impl Found {
     }
 
     pub fn remove(&self, scope: &Scope) -> anyhow::Result<()> {
-        let ConfigLocation { client, folder, .. } = &self.place;
-        let command = client.commands(scope).remove.filter(|_| folder.is_none());
-        if !self.place.run_client(command, "")? {
-            self.place.write(None)?;
+        let ConfigLocation { client, folder, .. } = &self.location;
+        let command = if folder.is_none() { client.commands(scope).remove } else { None };
+        if !self.location.run_client(command, "")? {
+            self.location.write(None)?;
         }
         Ok(())
     }
@@ -128,12 +130,15 @@ impl ConfigLocation {
         document.save()
     }
 
-    /// Whether the client has such a command, is installed, and could be trusted with the file.
+    /// Runs the client's own command. Returns false, having run nothing, if there is no such
+    /// command, the client is not installed, or it might damage the file.
     fn run_client(&self, command: Option<&str>, shim: &str) -> anyhow::Result<bool> {
         let document = self.open()?;
         document.ensure_writable()?;
-        let usable = command.filter(|_| document.is_plain());
-        let Some((command, client)) = usable.zip(which::which(self.client.program).ok()) else {
+        if !document.is_plain() {
+            return Ok(false);
+        }
+        let (Some(command), Ok(client)) = (command, which::which(self.client.program)) else {
             return Ok(false);
         };
         let fill = |word| match word {
@@ -156,6 +161,9 @@ impl ConfigLocation {
 impl fmt::Display for ConfigLocation {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         out.write_str(&tilde(&self.file))?;
-        self.folder.iter().try_for_each(|folder| write!(out, ", for {folder}"))
+        if let Some(folder) = &self.folder {
+            write!(out, ", for {folder}")?;
+        }
+        Ok(())
     }
 }

@@ -39,14 +39,14 @@ impl Report {
         let skills = self.skills.iter().map(|(done, file)| ("skill", *done, tilde(file)));
         let rows: Vec<_> = entries.chain(skills).collect();
 
-        let results = rows.iter().map(|(what, outcome, place)| {
-            json!({ "what": what, "outcome": <&str>::from(outcome), "where": place })
+        let results = rows.iter().map(|(what, outcome, location)| {
+            json!({ "what": what, "outcome": <&str>::from(outcome), "where": location })
         });
         let errors = self.failures.iter().map(|error| format!("{error:#}"));
         let data = json!({ "results": Vec::from_iter(results), "errors": Vec::from_iter(errors) });
 
-        let cells = rows.iter().map(|(what, outcome, place)| {
-            [(*what).into(), outcome.word(), view::name(place)].map(Line::from)
+        let cells = rows.iter().map(|(what, outcome, location)| {
+            [(*what).into(), outcome.word(), view::name(location)].map(Line::from)
         });
         let idle = rows.is_empty() && self.failures.is_empty();
         let view = View::new()
@@ -55,8 +55,10 @@ impl Report {
             .then(self.next_steps(scope));
         output.show(&data, &view)?;
 
-        for error in self.failures.iter().filter(|_| !output.json) {
-            output.failure(error);
+        if !output.json {
+            for error in &self.failures {
+                output.failure(error);
+            }
         }
         Ok(if self.failures.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
@@ -64,7 +66,7 @@ impl Report {
     fn next_steps(&self, scope: &Scope) -> View {
         let quiet = [Outcome::Unchanged, Outcome::Removed, Outcome::Kept];
         let fresh = self.entries.iter().filter(|(outcome, _)| !quiet.contains(outcome));
-        let mut steps: Vec<&str> = fresh.map(|(_, place)| place.client.then).collect();
+        let mut steps: Vec<&str> = fresh.map(|(_, location)| location.client.next_step).collect();
         steps.dedup();
         if steps.is_empty() {
             return View::new();

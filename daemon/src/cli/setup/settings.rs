@@ -56,7 +56,10 @@ impl Launch {
         let (here, there) = (Environment::load(None).ok()?, self.environment().ok()?);
         let lost = here.iter().map(|(name, _)| name).filter(|name| there.get(name).is_none());
         let names = Vec::from_iter(lost).join(", ");
-        (!names.is_empty()).then(|| format!("does not pass on your shell's {names}"))
+        if names.is_empty() {
+            return None;
+        }
+        Some(format!("does not pass on your shell's {names}"))
     }
 
     fn withholds(&self, name: &str) -> bool {
@@ -64,7 +67,8 @@ impl Launch {
             && registry::variables(tools::ALL).any(|known| known.covers(name))
     }
 
-    /// Whether [`Self::environment`] is the whole story, or the client has a part in it.
+    /// Whether [`Self::environment`] is exact. It is not if the client expands a value or resolves
+    /// a relative path.
     pub fn is_literal(&self) -> bool {
         let computed = |value: &String| value.contains(['$', '{']) || value.starts_with('!');
         !self.variables.values().any(computed)

@@ -14,9 +14,9 @@ use crate::core::toolset::Skill;
 use crate::tools;
 
 /// Codex may show the model nothing of a skill but its name.
-const HAND_OFF: Skill = Skill { name: "cloudroom-handoff", text: include_str!("SKILL.md") };
+const HANDOFF_SKILL: Skill = Skill { name: "cloudroom-handoff", text: include_str!("SKILL.md") };
 
-/// Tells our copy of a skill from one that the person has made their own.
+/// Marks a skill file that roomd may rewrite. A file without it belongs to the user.
 const STAMP: &str =
     "<!-- `roomd setup` rewrites this file. Delete this line to keep your edits. -->";
 
@@ -26,9 +26,13 @@ pub fn sync(folder: &Path, entries: &[Launch]) -> anyhow::Result<Vec<(Outcome, P
     let of_toolsets = tools::ALL.iter().filter_map(|toolset| toolset.skill());
 
     let mut changes = Vec::new();
-    for skill in [HAND_OFF].into_iter().chain(of_toolsets) {
+    for skill in [HANDOFF_SKILL].into_iter().chain(of_toolsets) {
         let file = folder.join(skill.name).join("SKILL.md");
-        let text = wanted.contains(&skill.name).then(|| format!("{}\n{STAMP}\n", skill.text));
+        let text = if wanted.contains(&skill.name) {
+            Some(format!("{}\n{STAMP}\n", skill.text))
+        } else {
+            None
+        };
         if let Some(outcome) = put(&file, text)? {
             changes.push((outcome, file));
         }
@@ -39,7 +43,7 @@ pub fn sync(folder: &Path, entries: &[Launch]) -> anyhow::Result<Vec<(Outcome, P
 fn skills_of(entry: &Launch) -> Vec<Skill> {
     let environment = entry.environment().unwrap_or_default();
     let chosen = registry::chosen(Settings(&environment), tools::ALL).unwrap_or_default();
-    [HAND_OFF].into_iter().chain(chosen.iter().filter_map(|toolset| toolset.skill())).collect()
+    [HANDOFF_SKILL].into_iter().chain(chosen.iter().filter_map(|toolset| toolset.skill())).collect()
 }
 
 fn put(file: &Path, wanted: Option<String>) -> anyhow::Result<Option<Outcome>> {

@@ -1,4 +1,4 @@
-//! What `roomd doctor` says of git. Only checkouts need it, so its lack is a warning.
+//! What `roomd doctor` says of git. Only checkouts need it, so a missing git is only a warning.
 
 use std::time::Duration;
 

@@ -51,16 +51,20 @@ pub async fn checkout(
     call: Call,
     input: Input,
 ) -> WriteResult<Output> {
-    let call = call.patience.map_or(call.clone(), |patience| call.with_timeout(patience));
+    let call = match call.patience {
+        Some(timeout) => call.with_timeout(timeout),
+        None => call,
+    };
     let result = call
         .write(Checkout { caller: call.caller.clone(), session, thread: input.thread_id })
         .await;
     result.map_err(|failure| {
-        failure.map(|error| match error.is(Code::Timeout) {
-            true => {
+        failure.map(|error| {
+            if error.is(Code::Timeout) {
                 error.guide("Call again. If the fetch is too slow, `roomd checkout` waits longer.")
+            } else {
+                error
             }
-            false => error,
         })
     })
 }
@@ -71,7 +75,7 @@ impl Write for Checkout {
 
     type Output = Output;
 
-    /// Its server is git: nothing is written to the thread in Cloudroom.
+    /// The server is `git`, because nothing is written to Cloudroom.
     fn request(&self) -> Request {
         let arguments = json!({ "cloudroom": self.session.server.name() });
         Request { id: None, server: "git".into(), target: Some(self.thread.to_string()), arguments }
@@ -84,14 +88,14 @@ impl Write for Checkout {
         let sandbox = sandbox?;
         let mut repository = repository.map_err(|error| sandbox.suggest_clone(error))?;
         let _lock = attempt.lock("repository", &repository.common.to_string_lossy()).await?;
-        // A checkout that was ahead in the lane may have claimed a branch.
+        // A checkout that held the lock before us may have created a branch.
         repository.git.read_config().await?;
 
         let Fetched { remote, commit, found_on } = sandbox.fetch(&repository.git).await?;
         let source = Source { thread, remote: &remote, branch: &sandbox.branch, commit: &commit };
         let (plan, scan) = tokio::try_join!(
             repository.plan(&source),
-            risk_scan::of(&repository.git, &repository.root, &commit)
+            risk_scan::scan(&repository.git, &repository.root, &commit)
         )?;
         if !matches!(plan.step, Step::Keep) {
             if !scan.risks.is_empty() {
@@ -101,12 +105,17 @@ impl Write for Checkout {
                     |error: Error| error.with("commit", &commit).with("risky_paths", named);
                 attempt.consent(question).await.map_err(with_paths)?;
             }
-            // Another attempt finds whatever this one has done, so its outcome is never in doubt.
+            // A retry inspects the worktree again, so the outcome is never unknown.
             attempt.prepare(repository.apply(&plan, &source)).await?;
         }
 
         let build_files = scan.build_files.iter().take(PATHS_IN_RESULT);
-        let warning = "The sandbox has uncommitted work, which is not in this checkout.";
+        let (warning, thread_tell) = if sandbox.has_uncommitted {
+            let warning = "The sandbox has uncommitted work, which is not in this checkout.";
+            (Some(warning.to_owned()), Some(Tell::to_push(thread)))
+        } else {
+            (None, None)
+        };
         Ok(Output {
             thread_id: thread.to_string(),
             path: plan.path.to_string_lossy().into_owned(),
@@ -121,8 +130,8 @@ impl Write for Checkout {
             commit,
             found_on: found_on.map(|base| base.to_string()),
             stale: !sandbox.is_awake,
-            warning: sandbox.has_uncommitted.then(|| warning.to_owned()),
-            thread_tell: sandbox.has_uncommitted.then(|| Tell::to_push(thread)),
+            warning,
+            thread_tell,
             build_files: build_files.map(|path| report::legible(path)).collect(),
             build_files_omitted: scan.build_files.len().saturating_sub(PATHS_IN_RESULT),
         })

@@ -30,7 +30,7 @@ pub struct Output {
     pub diffstat: Diffstat,
     /// Whether the pushed branch has commits on top of the sandbox's.
     pub ahead_of_sandbox: bool,
-    /// Whether what is known of the sandbox is only remembered.
+    /// Whether the sandbox is not awake, so that Cloudroom's record of it may be out of date.
     pub stale: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub warning: Option<String>,
@@ -99,7 +99,7 @@ pub fn question(repo: &str, source: &Source, plan: &Plan, risks: &[Risk]) -> Que
     Question::new(view, "Check out this commit")
 }
 
-/// At most `limit` risks, taken from each kind in turn, so that a flood of one hides no other.
+/// At most `limit` risks, taken from each kind in turn, so that many of one kind hide no other.
 pub fn sample(risks: &[Risk], limit: usize) -> Vec<Risk> {
     let kinds = risks.chunk_by(|one, next| one.kind == next.kind);
     let mut ranked: Vec<_> = kinds.flat_map(|kind| kind.iter().enumerate()).collect();
@@ -112,12 +112,13 @@ pub fn sample(risks: &[Risk], limit: usize) -> Vec<Risk> {
 /// In plain ASCII, so that a look-alike letter shows. A long path keeps both of its ends.
 pub fn legible(path: &str) -> String {
     let path = path.escape_default().to_string();
-    match path.len() > PATH_CHARS {
-        true => format!("{}…{}", &path[..PATH_CHARS / 2], &path[path.len() - PATH_CHARS / 2..]),
-        false => path,
+    if path.len() > PATH_CHARS {
+        format!("{}…{}", &path[..PATH_CHARS / 2], &path[path.len() - PATH_CHARS / 2..])
+    } else {
+        path
     }
 }
 
 fn more(omitted: usize) -> Option<view::Line> {
-    (omitted > 0).then(|| words!["And ", view::number(omitted), " more."])
+    if omitted == 0 { None } else { Some(words!["And ", view::number(omitted), " more."]) }
 }

@@ -1,4 +1,4 @@
-//! Where a thread's sandbox stands, and whether what it has pushed is all of that.
+//! Reads the branch and commit of a thread's sandbox, and checks that the commit was pushed.
 
 use serde::{Deserialize, Serialize};
 
@@ -12,8 +12,9 @@ use crate::core::input::keep_if;
 use crate::core::{Error, Result};
 
 checked_text!(CommitId, |text| {
-    let holds = matches!(text.len(), 40 | 64) && text.bytes().all(|byte| byte.is_ascii_hexdigit());
-    keep_if(holds, text.to_ascii_lowercase(), "must be a full commit id")
+    let is_valid =
+        matches!(text.len(), 40 | 64) && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+    keep_if(is_valid, text.to_ascii_lowercase(), "must be a full commit id")
 });
 
 pub struct Sandbox<'a> {
@@ -61,7 +62,7 @@ impl<'a> Sandbox<'a> {
             let prompt = "Commit all your work on a new branch with a plain ASCII name, and push it \
                 with `git push -u origin HEAD`.";
             let tell = Tell { thread_id: thread.clone(), prompt: prompt.to_owned() };
-            return Err(tell.mends(CheckoutCode::BranchUnusable, message));
+            return Err(tell.into_error(CheckoutCode::BranchUnusable, message));
         };
         Ok(Self { thread, repo, branch, head, base, has_uncommitted, is_awake: details.is_awake() })
     }
@@ -88,7 +89,7 @@ impl<'a> Sandbox<'a> {
         };
         match self.fetch_from_base(git, remote).await? {
             Some(fetched) => Ok(fetched),
-            None => Err(Tell::to_push(thread).mends(code, &message)),
+            None => Err(Tell::to_push(thread).into_error(code, &message)),
         }
     }
 
@@ -113,12 +114,13 @@ impl<'a> Sandbox<'a> {
     }
 
     pub fn suggest_clone(&self, error: Error) -> Error {
-        match error.is(GitCode::WrongRepository) {
-            true => error.guide(format!(
+        if error.is(GitCode::WrongRepository) {
+            error.guide(format!(
                 "Run `roomd checkout {}` in a clone, such as `gh repo clone {}` makes.",
                 self.thread, self.repo
-            )),
-            false => error,
+            ))
+        } else {
+            error
         }
     }
 }
@@ -131,7 +133,7 @@ fn usable_branch(name: &str) -> Option<Branch> {
     name.parse().ok()
 }
 
-/// Of a sleeping sandbox, Cloudroom may remember the position and not the rest of the work.
+/// For a sleeping sandbox, Cloudroom may know the branch and commit but not the changes.
 async fn position(
     session: &CloudroomSession,
     thread: &ThreadId,
@@ -141,8 +143,14 @@ async fn position(
             Ok((Position { branch: work.branch.clone(), head: work.head.clone() }, Some(work)))
         }
         Err(error) if error.is(Code::GitUnavailable) => {
-            let position = session.transport.position(thread).await.unwrap_or_default();
-            Ok((position.ok_or(error)?, None))
+            match session.transport.position(thread).await {
+                Ok(Some(position)) => Ok((position, None)),
+                Ok(None) => Err(error),
+                Err(cause) => {
+                    tracing::debug!(code = cause.code(), "cannot read the sandbox's last commit");
+                    Err(error)
+                }
+            }
         }
         Err(error) => Err(error),
     }
@@ -161,7 +169,8 @@ impl Tell {
         )
     }
 
-    fn mends(self, code: CheckoutCode, message: &str) -> Error {
+    /// An error that recommends sending this message.
+    fn into_error(self, code: CheckoutCode, message: &str) -> Error {
         Error::new(code, format!("{message} Nothing was made."))
             .guide(self.advice())
             .with("thread_tell", self)

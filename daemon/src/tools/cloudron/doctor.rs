@@ -36,7 +36,8 @@ pub async fn checks(caller: &Arc<Caller>) -> Vec<Check> {
         Err(error) => return vec![server, failed("Cloudron token", &error)],
     };
     let names = listed(client.config.dns_credentials.keys().map(String::as_str));
-    let credentials = (!names.is_empty()).then(|| Check::ok("DNS credentials", names));
+    let credentials =
+        if names.is_empty() { None } else { Some(Check::ok("DNS credentials", names)) };
     [server, token].into_iter().chain(credentials).collect()
 }
 

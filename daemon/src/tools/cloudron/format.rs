@@ -27,8 +27,8 @@ impl TextView for Text {
     }
 }
 
-/// The first names that fit a short line, and how many are left out.
-pub fn few<T: Deref<Target = str>>(names: impl IntoIterator<Item = T>) -> Vec<Text> {
+/// The first names that fit a short line, followed by "and N more" if any are left out.
+pub fn shortened<T: Deref<Target = str>>(names: impl IntoIterator<Item = T>) -> Vec<Text> {
     let mut names = names.into_iter().peekable();
     let (mut shown, mut room) = (Vec::new(), 600_usize);
     while let Some(name) = names.next_if(|name| name.len() + 4 <= room) {
@@ -42,14 +42,14 @@ pub fn few<T: Deref<Target = str>>(names: impl IntoIterator<Item = T>) -> Vec<Te
     shown
 }
 
-/// A [`few`] names for a message.
+/// The [`shortened`] list as text for a message.
 pub fn listed<T: Deref<Target = str>>(names: impl IntoIterator<Item = T>) -> String {
-    commas(&few(names))
+    commas(&shortened(names))
 }
 
 /// Names for a view, if there are any.
 pub fn joined(names: &[Text]) -> Option<Span> {
-    (!names.is_empty()).then(|| view::prose(&commas(names)))
+    if names.is_empty() { None } else { Some(view::prose(&commas(names))) }
 }
 
 fn commas(names: &[Text]) -> String {
@@ -62,8 +62,8 @@ pub fn size(bytes: u64) -> Span {
     view::name(&format!("{:.1} {unit}", bytes as f64 / (1_u64 << shift) as f64))
 }
 
-pub fn yes_no(is_so: bool) -> &'static str {
-    if is_so { "yes" } else { "no" }
+pub fn yes_no(value: bool) -> &'static str {
+    if value { "yes" } else { "no" }
 }
 
 /// Tells the reader of a result that rows are missing from it.

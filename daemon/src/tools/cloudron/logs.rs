@@ -56,7 +56,7 @@ pub async fn of_app(client: Arc<Client>, _: Call, input: OfApp) -> Result<Log> {
     let raw = client.log(&["apps", &id, "logs"], lines).await?;
     // Reading the app makes its environment known, with any value that the log has just got.
     client.app_by_id(&id).await?;
-    sift(client, raw, lines, input.selection).await
+    redact_and_select(client, raw, lines, input.selection).await
 }
 
 pub async fn of_service(client: Arc<Client>, _: Call, input: OfService) -> Result<Log> {
@@ -67,13 +67,20 @@ pub async fn of_service(client: Arc<Client>, _: Call, input: OfService) -> Resul
     let lines = input.lines.unwrap_or(DEFAULT_LINES);
     let raw = client.log(&path, lines).await?;
     client.learn_every_environment().await?;
-    sift(client, raw, lines, input.selection).await
+    redact_and_select(client, raw, lines, input.selection).await
 }
 
-async fn sift(client: Arc<Client>, raw: String, lines: usize, selection: Selection) -> Result<Log> {
+async fn redact_and_select(
+    client: Arc<Client>,
+    raw: String,
+    lines: usize,
+    selection: Selection,
+) -> Result<Log> {
     // Secrets go before anything is filtered or cut, which would give them away bit by bit.
-    let sift = move || selection.pick(&client.secrets.scrub(&in_order(&raw)), lines);
-    tokio::task::spawn_blocking(sift).await.map_err(|why| Error::new(Code::OperationFailed, why))
+    let redact_and_select = move || selection.pick(&client.secrets.scrub(&in_order(&raw)), lines);
+    tokio::task::spawn_blocking(redact_and_select)
+        .await
+        .map_err(|why| Error::new(Code::OperationFailed, why))
 }
 
 /// Cloudron tails several files one after another. A line without a time stays where it was.

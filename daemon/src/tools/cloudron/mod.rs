@@ -93,7 +93,7 @@ impl Toolset for Cloudron {
         let read_only = config.read_only;
         let client = Arc::new(Client::new(caller.core, config));
         if !caller.is_person() {
-            tokio::spawn(greet(client.clone()));
+            tokio::spawn(check_token_and_reconcile(client.clone()));
         }
         let tools = TOOLS.iter().filter(|tool| !read_only || tool.spec.effect.is_read_only());
         Ok(BoundToolset::new(client, tools, INSTRUCTIONS))
@@ -109,12 +109,12 @@ impl Toolset for Cloudron {
 }
 
 /// Tests the token, then uses it to look for writes whose answer never came.
-async fn greet(client: Arc<Client>) {
-    let greeting = async {
+async fn check_token_and_reconcile(client: Arc<Client>) {
+    let check = async {
         client.profile().await?;
         write::recover(&*TOOLS, &client).await
     };
-    if let Err(error) = greeting.await {
+    if let Err(error) = check.await {
         let (server, code) = (&client.config.server, error.code());
         tracing::warn!(server, code, "Cloudron did not pass its check; `roomd doctor` says more");
     }

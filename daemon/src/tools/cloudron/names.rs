@@ -10,8 +10,8 @@ checked_text!(
     |text| {
         let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.:@+".contains(&byte);
         let starts_well = text.starts_with(|first: char| first.is_ascii_alphanumeric());
-        let holds = starts_well && text.len() <= 200 && text.bytes().all(is_allowed);
-        keep_if(holds, text, "must be an id: up to 200 letters, digits and - _ . : @ +")
+        let is_valid = starts_well && text.len() <= 200 && text.bytes().all(is_allowed);
+        keep_if(is_valid, text, "must be an id: up to 200 letters, digits and - _ . : @ +")
     }
 );
 
@@ -22,8 +22,8 @@ checked_text!(
         let host = text.trim().trim_end_matches('.').to_ascii_lowercase();
         let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'-';
         let is_label = |label: &str| (1..=63).contains(&label.len()) && label.bytes().all(is_allowed);
-        let holds = host.len() <= 253 && host.split('.').all(is_label);
-        keep_if(holds, host, "must be a plain name such as example.com, with no scheme or path")
+        let is_valid = host.len() <= 253 && host.split('.').all(is_label);
+        keep_if(is_valid, host, "must be a plain name such as example.com, with no scheme or path")
     }
 );
 
@@ -32,7 +32,7 @@ checked_text!(
     Name,
     |text| {
         let name = text.trim().to_owned();
-        let holds = (1..=254).contains(&name.len()) && inert::line(&name) == name;
-        keep_if(holds, name, "must be one line of 1 to 254 bytes, without hidden characters")
+        let is_valid = (1..=254).contains(&name.len()) && inert::line(&name) == name;
+        keep_if(is_valid, name, "must be one line of 1 to 254 bytes, without hidden characters")
     }
 );

@@ -10,7 +10,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::apps::PARALLEL_READS;
-use super::format::{TextView, few, is_zero, joined, left_out, size, yes_no};
+use super::format::{TextView, is_zero, joined, left_out, shortened, size, yes_no};
 use super::page::{Page, Paging, Row};
 use super::task::message_of;
 use crate::backends::cloudron::client::Client;
@@ -20,11 +20,11 @@ use crate::core::view::{self, Line, Render, View};
 use crate::core::{Call, Result};
 use crate::words;
 
-/// What a healthy platform says. It quotes nothing, so the apps need not be read for it.
+/// The message of a healthy platform. It holds no secret, so it needs no redaction.
 const PLATFORM_READY: &str = "Ready";
 
 #[derive(Deserialize, JsonSchema)]
-pub struct Nothing {}
+pub struct NoInput {}
 
 #[derive(Serialize)]
 pub struct Status {
@@ -45,8 +45,8 @@ pub struct Status {
     unavailable: Vec<Text>,
 }
 
-/// Cloudron has no one route for its health. An ailing server still gets a status from the rest.
-pub async fn status(client: Arc<Client>, _: Call, _: Nothing) -> Result<Status> {
+/// Cloudron has no single health route. If some routes fail, the status is built from the others.
+pub async fn status(client: Arc<Client>, _: Call, _: NoInput) -> Result<Status> {
     let version = client.version().await?;
     let (apps, info, memory, platform) = tokio::join!(
         client.apps(),
@@ -63,7 +63,7 @@ pub async fn status(client: Arc<Client>, _: Call, _: Nothing) -> Result<Status> 
     let ailing = apps.iter().filter(|app| !matches!(app.state(), "running" | "stopped"));
     let mut platform = Text::from(platform["message"].as_str().unwrap_or_default());
     if &*platform != PLATFORM_READY {
-        client.screen([&mut platform]).await;
+        client.redact([&mut platform]).await;
     }
     Ok(Status {
         version,
@@ -71,7 +71,9 @@ pub async fn status(client: Arc<Client>, _: Call, _: Nothing) -> Result<Status> 
         apps: apps.len(),
         apps_running: apps.iter().filter(|app| app.state() == "running").count(),
         unreadable,
-        apps_needing_attention: few(ailing.map(|app| format!("{} ({})", &*app.fqdn, app.state()))),
+        apps_needing_attention: shortened(
+            ailing.map(|app| format!("{} ({})", &*app.fqdn, app.state())),
+        ),
         reboot_required: info["info"]["rebootRequired"].as_bool(),
         uptime_seconds: info["info"]["uptimeSecs"].as_f64().map(|seconds| seconds as u64),
         memory_bytes: memory["memory"].as_u64(),
@@ -182,7 +184,7 @@ pub async fn services(client: Arc<Client>, _: Call, paging: Paging) -> Result<Pa
     let Rows { readable: ids, unreadable } = client.list(&["services"]).await?;
     let services = stream::iter(ids).map(|ServiceId { id }| service(&client, id));
     let mut services: Vec<_> = services.buffered(PARALLEL_READS).collect().await;
-    client.screen(services.iter_mut().map(|service| &mut service.error)).await;
+    client.redact(services.iter_mut().map(|service| &mut service.error)).await;
     Ok(paging.page(Rows { readable: services, unreadable }))
 }
 

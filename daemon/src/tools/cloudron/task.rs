@@ -19,7 +19,7 @@ use crate::core::write::{Attempt, WriteResult};
 use crate::core::{Call, Result, Write};
 use crate::words;
 
-/// How long a look at a task may take once the caller's wait is over.
+/// How long one last poll of a task may take once the caller's wait is over.
 const LAST_LOOK: Duration = Duration::from_secs(5);
 
 const HOW_TO_FOLLOW: &str = "cloudron_backup_status with task_id and wait_ms";
@@ -35,7 +35,7 @@ impl WaitMs {
 }
 
 /// A call, and how long it is willing to wait for a task, counted from its start.
-pub struct Patience {
+pub struct TaskWait {
     pub call: Call,
     until: Instant,
 }
@@ -108,21 +108,21 @@ where
     On<I>: Write<Output = Started>,
 {
     let client = write.client.clone();
-    let patience = Patience::new(&client, &call, wait);
-    let mut started = patience.call.write(write).await?;
-    patience.refresh(&client, &mut started.output.task).await;
+    let task_wait = TaskWait::new(&client, &call, wait);
+    let mut started = task_wait.call.write(write).await?;
+    task_wait.refresh(&client, &mut started.output.task).await;
     Ok(started)
 }
 
-impl Patience {
+impl TaskWait {
     /// A wait that is longer than the call's deadline moves the deadline.
     pub fn new(client: &Client, call: &Call, wait: Option<WaitMs>) -> Self {
         let wait = Duration::from_millis(wait.map_or(0, |wait| wait.0).into());
         Self { call: call.with_timeout(client.timeout().max(wait)), until: call.end_of_wait(wait) }
     }
 
-    /// Brings a task up to date until it ends or the wait does. The write that started it stands
-    /// whatever happens here, so a failure only leaves the last state that was seen.
+    /// Polls a task until it ends or the wait is over. The write that started it has succeeded, so a
+    /// failure here is not returned: the task keeps the last state that was seen.
     pub async fn refresh(&self, client: &Client, task: &mut Task) {
         let Some(id) = task.task_id.clone() else { return };
         let polling = Polling::until(self.until);
@@ -131,7 +131,7 @@ impl Patience {
                 // A task can take the server down for a while, so an outage does not end the wait.
                 match client.task_state(&id).await {
                     Ok(fresh) => *task = fresh,
-                    Err(error) if Failure::may_pass(&error) => {}
+                    Err(error) if Failure::is_transient(&error) => {}
                     Err(error) => return Err(error),
                 }
                 if task.has_ended() || !polling.pause().await {
@@ -143,12 +143,14 @@ impl Patience {
             Ok(())
         };
         let limit = self.until.max(Instant::now()) + LAST_LOOK;
-        let _ = timeout_at(limit, self.call.cancellable(follow)).await;
+        if let Ok(Err(error)) = timeout_at(limit, self.call.cancellable(follow)).await {
+            tracing::debug!(code = error.code(), "stopped following a Cloudron task");
+        }
         task.reveal_message(client).await;
     }
 }
 
-/// Looks often at first, and every two seconds at the slowest.
+/// Polls often at first, and every two seconds at the slowest.
 pub struct Polling {
     began: Instant,
     until: Instant,
@@ -227,7 +229,7 @@ impl Task {
         let task_id = Some(id).filter(|id| !id.is_empty());
         let task = Self { task_id, state, ..Self::default() };
         let can_be_followed = task.task_id.is_some() && !task.has_ended();
-        Self { next: can_be_followed.then(|| HOW_TO_FOLLOW.to_owned()), ..task }
+        Self { next: if can_be_followed { Some(HOW_TO_FOLLOW.to_owned()) } else { None }, ..task }
     }
 
     pub fn accepted(id: Text) -> Self {
@@ -243,7 +245,7 @@ impl Task {
     async fn reveal_message(&mut self, client: &Client) {
         let mut message = std::mem::take(&mut self.unscreened);
         if !message.is_empty() {
-            client.screen([&mut message]).await;
+            client.redact([&mut message]).await;
             self.message = Some(message.to_string());
         }
     }
@@ -262,7 +264,7 @@ impl Render for Task {
             State::Done => view::toned(Tone::Good, "done"),
             State::Failed => view::toned(Tone::Bad, "failed"),
         };
-        let percent = self.percent.filter(|_| !self.has_ended());
+        let percent = if self.has_ended() { None } else { self.percent };
 
         View::new()
             .field_if("Task", self.task_id.as_ref().map(Text::span))

@@ -53,7 +53,7 @@ pub struct Input {
 pub struct Dispatched {
     #[serde(rename = "taskId")]
     id: TaskId,
-    /// As it is now, so never in the journal. Absent once the task has left the history.
+    /// The current state, which is not journaled. Absent once the task has been evicted.
     #[serde(skip_serializing_if = "Option::is_none")]
     state: Option<State>,
 }
@@ -73,6 +73,7 @@ pub async fn run(config: Arc<Config>, call: Call, input: Input) -> WriteResult<D
     let mut recorded = call.write(Dispatch { config, caller, input, model, tools }).await?;
 
     let task = Board::of(call.caller.core).follow(&recorded.output.id).await;
+    // The task may have been evicted, and the store logs its own faults.
     recorded.output.state = task.ok().map(|task| task.borrow().summary.state);
     Ok(recorded)
 }
@@ -96,7 +97,7 @@ impl Write for Dispatch {
         let start = async {
             let live = board.add(self.task(&id, &plan), self.config.history).await?;
             let (caller, prompt) = (self.caller.clone(), self.input.prompt.to_string());
-            board.runs.spawn(Run { board, live, caller, plan, prompt }.see_through(slot));
+            board.runs.spawn(Run { board, live, caller, plan, prompt }.execute(slot));
             Ok(())
         };
         attempt.send((), start).await?;

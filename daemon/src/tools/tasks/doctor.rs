@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::backends::pi::models::Policy;
 use crate::backends::pi::plan::Programs;
 use crate::backends::pi::process::node;
 use crate::backends::pi::settings::Config;
@@ -15,7 +14,7 @@ pub async fn checks(caller: &Arc<Caller>) -> Vec<Check> {
     let Ok(config) = Config::read(caller.settings(), &caller.directory) else { return Vec::new() };
     let node = check("Node for Pi", node::version(caller).await);
     let caller = caller.clone();
-    let look = move || {
+    let run_checks = move || {
         let programs = Programs { config: &config, caller: &caller };
         let shown = |path: PathBuf| path.display().to_string();
         let model = config.model.as_deref().unwrap_or("Pi's default").to_owned();
@@ -24,10 +23,13 @@ pub async fn checks(caller: &Arc<Caller>) -> Vec<Check> {
             node,
             check("rg for Pi", programs.rg().map(shown)),
             check("fd for Pi", programs.fd().map(shown)),
-            check("model for tasks", Policy::load(&config, config.model.as_ref()).map(|_| model)),
+            check("model for tasks", config.model_policy(config.model.as_ref()).map(|_| model)),
         ]
     };
-    tokio::task::spawn_blocking(look).await.unwrap_or_default()
+    tokio::task::spawn_blocking(run_checks).await.unwrap_or_else(|error| {
+        tracing::error!(%error, "the checks of Pi panicked");
+        Vec::new()
+    })
 }
 
 fn check(name: &str, found: Result<String>) -> Check {

@@ -1,7 +1,7 @@
 //! Delegating work to a Pi on this machine.
 //!
-//! A dispatch is checked into a `plan`, and put on the `board`. Its `run` drives one `pi` process
-//! and folds that process's events into a `task`, which the other verbs read.
+//! `dispatch_task` validates a task and starts one `pi` process for it. The other tools read or
+//! cancel that task. [`crate::backends::pi`] runs the process and records its events.
 
 mod cancel;
 mod dispatch;
@@ -90,7 +90,7 @@ impl Toolset for Tasks {
     async fn recover(&self, core: &'static Core) {
         loop {
             // A fault is logged by the store, and reported to whoever next asks for a task.
-            let _ = Board::of(core).tidy().await;
+            let _ = Board::of(core).evict_old().await;
             tokio::time::sleep(Duration::from_hours(24)).await;
         }
     }

@@ -1,7 +1,7 @@
-//! Cloudron's REST API for one connection. Reads are retried; a write leaves once, and only
-//! through the journal.
+//! Cloudron's REST API for one connection. Reads are retried. A write is journaled first, and is
+//! sent only once.
 
-mod pace;
+mod rate_limit;
 mod transport;
 
 use std::sync::Arc;
@@ -18,10 +18,10 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 use tokio::sync::OnceCell;
 
-use self::pace::Pace;
+use self::rate_limit::RateLimiter;
 use super::error::Failure;
 use super::rows::Rows;
-use super::secrets::{ByServer, Secrets};
+use super::secrets::{Secrets, SecretsByServer};
 use super::settings::{Config, DnsCredential};
 use super::text::Text;
 use crate::core::tool::Session;
@@ -30,9 +30,9 @@ use crate::core::{Core, Error, Result};
 
 const OLDEST_MAJOR_VERSION: u32 = 9;
 const PAGE_SIZE: usize = 100;
-const MOST_PAGES: usize = 1000;
+const MAX_PAGES: usize = 1000;
 const FIRST_BACKOFF: Duration = Duration::from_millis(200);
-/// A server that asks for a longer pause gets it from the caller, who is told how long.
+/// If the server asks for a longer pause, the call fails and tells the caller how long to wait.
 const LONGEST_BACKOFF: Duration = Duration::from_secs(15);
 /// What a call may take beyond one request. With the default timeout, it makes 50 seconds.
 const CALL_MARGIN: Duration = Duration::from_secs(20);
@@ -53,8 +53,8 @@ pub struct Route {
     path: String,
     query: String,
     body: Option<Value>,
-    /// A time to wait for the answer, where `CLOUDRON_TIMEOUT` may be too short.
-    patience: Duration,
+    /// Raises the timeout for a slow route, for which `CLOUDRON_TIMEOUT` may be too short.
+    min_timeout: Duration,
     reply_bytes: usize,
 }
 
@@ -67,7 +67,7 @@ impl Route {
             path: segments.collect(),
             query: String::new(),
             body: None,
-            patience: Duration::ZERO,
+            min_timeout: Duration::ZERO,
             reply_bytes: 32 << 20,
         }
     }
@@ -80,8 +80,8 @@ impl Route {
         Self { method: Method::PUT, ..Self::post(path, body) }
     }
 
-    pub fn patient(self, patience: Duration) -> Self {
-        Self { patience, ..self }
+    pub fn with_min_timeout(self, min_timeout: Duration) -> Self {
+        Self { min_timeout, ..self }
     }
 
     fn parse<T: DeserializeOwned>(&self, body: &[u8]) -> Result<T> {
@@ -115,7 +115,7 @@ impl Session for Client {
 
 impl Client {
     pub fn new(core: &'static Core, config: Config) -> Self {
-        let secrets = core.shared::<ByServer>().of(&config.server);
+        let secrets = core.shared::<SecretsByServer>().of(&config.server);
         secrets.learn("token", &config.token);
         for credential in config.dns_credentials.values() {
             match credential {
@@ -126,7 +126,7 @@ impl Client {
         Self { core, config, secrets, http: OnceCell::new(), version_is_supported: false.into() }
     }
 
-    /// Fails for a version whose API is another.
+    /// Fails if roomd does not support the API of this version.
     pub async fn version(&self) -> Result<Text> {
         #[derive(Deserialize)]
         struct Status {
@@ -159,7 +159,7 @@ impl Client {
     /// Like [`Self::list`], for a route that pages. Only a short page says that it was the last.
     pub async fn every_page<T: DeserializeOwned>(&self, path: &[&str]) -> Result<Rows<T>> {
         let mut all = Rows::from(Vec::new());
-        for page in 1..=MOST_PAGES {
+        for page in 1..=MAX_PAGES {
             let query = format!("?page={page}&per_page={PAGE_SIZE}");
             let route = Route { query, ..Route::get(path) };
             let Rows { readable, unreadable } = route.parse_list(&self.read(&route).await?)?;
@@ -170,7 +170,7 @@ impl Client {
                 return Ok(all);
             }
         }
-        Err(Failure::BadResponse.because(format!("The list goes on past {MOST_PAGES} pages.")))
+        Err(Failure::BadResponse.because(format!("The list goes on past {MAX_PAGES} pages.")))
     }
 
     /// The last lines of a log, as they came.
@@ -188,7 +188,7 @@ impl Client {
         route: Route,
     ) -> Result<T> {
         self.require_supported_version().await?;
-        self.take_turn().await;
+        self.wait_for_rate_limit().await;
         attempt.send(note, async { route.parse(&self.exchange(&route).await?) }).await
     }
 
@@ -204,10 +204,10 @@ impl Client {
             .with_max_times(self.config.retries)
             .with_jitter();
         let once = || async {
-            self.take_turn().await;
+            self.wait_for_rate_limit().await;
             self.exchange(route).await
         };
-        once.retry(backoff).when(Failure::may_pass).adjust(pause_after).await
+        once.retry(backoff).when(Failure::is_transient).adjust(pause_after).await
     }
 
     async fn require_supported_version(&self) -> Result<()> {
@@ -217,8 +217,11 @@ impl Client {
         Ok(())
     }
 
-    async fn take_turn(&self) {
-        self.core.shared::<Pace>().wait(&self.config.server, self.config.requests_per_second).await;
+    async fn wait_for_rate_limit(&self) {
+        self.core
+            .shared::<RateLimiter>()
+            .wait(&self.config.server, self.config.requests_per_second)
+            .await;
     }
 }
 
@@ -234,5 +237,8 @@ struct Wrapped<T> {
 fn pause_after(error: &Error, backoff: Option<Duration>) -> Option<Duration> {
     let asked = error.field("retry_after_ms").and_then(Value::as_u64).unwrap_or(0);
     let asked = Duration::from_millis(asked);
-    backoff.filter(|_| asked <= LONGEST_BACKOFF).map(|backoff| backoff.max(asked))
+    if asked > LONGEST_BACKOFF {
+        return None;
+    }
+    Some(backoff?.max(asked))
 }

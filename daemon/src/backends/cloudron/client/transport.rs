@@ -1,4 +1,4 @@
-//! One HTTP exchange, and what each way of failing says about its effect.
+//! One HTTP exchange, and for each kind of failure, whether a write may have taken effect.
 
 use std::error::Error as _;
 use std::time::Duration;
@@ -40,7 +40,7 @@ impl Client {
     }
 
     async fn send_and_read(&self, route: &Route) -> Result<(StatusCode, Vec<u8>)> {
-        let Route { method, path, query, body, patience, reply_bytes } = route;
+        let Route { method, path, query, body, min_timeout, reply_bytes } = route;
         let is_write = method != Method::GET;
         let url = format!("{}/api/v1{path}{query}", self.config.origin);
         let mut request = self
@@ -48,17 +48,17 @@ impl Client {
             .await?
             .request(method.clone(), url)
             .header(AUTHORIZATION, self.config.authorization.clone())
-            .timeout(self.config.timeout.max(*patience));
+            .timeout(self.config.timeout.max(*min_timeout));
         if let Some(body) = body {
             request = request.json(body);
         }
 
-        let broken = |why: reqwest::Error| {
-            self.broken(&why).unknown_if(is_write && !why.is_connect() && !why.is_builder())
+        let network_error = |why: reqwest::Error| {
+            self.network_error(&why).unknown_if(is_write && !why.is_connect() && !why.is_builder())
         };
-        let response = request.send().await.map_err(broken)?;
+        let response = request.send().await.map_err(network_error)?;
         let (status, retry_after) = (response.status(), retry_after(&response));
-        let Some(body) = read_at_most(*reply_bytes, response).await.map_err(broken)? else {
+        let Some(body) = read_at_most(*reply_bytes, response).await.map_err(network_error)? else {
             let message =
                 format!("The answer to {method} {path} is over {} MiB.", reply_bytes >> 20);
             let error = Failure::BadResponse.because(message).unknown_if(is_write);
@@ -68,8 +68,9 @@ impl Client {
             return Ok((status, body));
         }
         // A 5xx may come from the proxy in front, after Cloudron has acted.
-        let error =
-            self.refusal(route, status, &body).unknown_if(is_write && status.is_server_error());
+        let error = self
+            .status_error(route, status, &body)
+            .unknown_if(is_write && status.is_server_error());
         Err(match retry_after {
             Some(pause) => {
                 let advice = format!("Try again in {} s, as Cloudron asks.", pause.as_secs());
@@ -89,7 +90,7 @@ impl Client {
         self.http.get_or_try_init(build).await
     }
 
-    fn refusal(&self, route: &Route, status: StatusCode, body: &[u8]) -> Error {
+    fn status_error(&self, route: &Route, status: StatusCode, body: &[u8]) -> Error {
         #[derive(Deserialize)]
         struct Body {
             message: String,
@@ -105,7 +106,7 @@ impl Client {
         failure.because(message).with("http_status", status.as_u16())
     }
 
-    fn broken(&self, why: &reqwest::Error) -> Error {
+    fn network_error(&self, why: &reqwest::Error) -> Error {
         let origin = &self.config.origin;
         let root = iter::successors(why.source(), |cause| (*cause).source()).last();
         let cause = self.quote(&root.map(ToString::to_string).unwrap_or_default());
@@ -120,7 +121,7 @@ impl Client {
         }
     }
 
-    /// A message from the server, fit to be shown and stored.
+    /// A message from the server, shortened and without secrets, so that it can be shown and stored.
     pub fn quote(&self, message: &str) -> String {
         inert::excerpt(&self.secrets.scrub(message), MESSAGE_CHARS).into()
     }

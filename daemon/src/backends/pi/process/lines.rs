@@ -43,7 +43,7 @@ impl<R: AsyncRead + Unpin> Lines<R> {
 
 struct Line {
     kept: Vec<u8>,
-    place: LexState,
+    state: LexState,
     /// The bytes of the present string so far, an escape counting as one.
     length: usize,
     string_limit: usize,
@@ -64,7 +64,7 @@ enum LexState {
 
 impl Line {
     fn new(string_limit: usize, line_limit: usize) -> Self {
-        Self { kept: Vec::new(), place: LexState::Structure, length: 0, string_limit, line_limit }
+        Self { kept: Vec::new(), state: LexState::Structure, length: 0, string_limit, line_limit }
     }
 
     fn extend(&mut self, bytes: &[u8]) {
@@ -76,7 +76,7 @@ impl Line {
     fn push(&mut self, byte: u8) {
         let starts_character = byte & 0xC0 != 0x80;
         let is_full = self.length >= self.string_limit && starts_character;
-        self.place = match (self.place, byte) {
+        self.state = match (self.state, byte) {
             (LexState::Structure, b'"') => LexState::Text,
             (LexState::Structure, _) | (LexState::Text | LexState::Excess, b'"') => {
                 LexState::Structure
@@ -93,7 +93,7 @@ impl Line {
             (LexState::Excess, b'\\') => LexState::ExcessEscape,
             (LexState::Excess | LexState::ExcessEscape, _) => LexState::Excess,
         };
-        match self.place {
+        match self.state {
             LexState::Excess | LexState::ExcessEscape => return,
             LexState::Structure => self.length = 0,
             _ => {}

@@ -1,9 +1,8 @@
 //! One `pi --mode rpc` process.
 //!
 //! Pi exits, and kills its running command, when its input ends. Only the daemon holds that pipe, so
-//! no Pi outlives the daemon, however the daemon goes.
+//! no Pi outlives the daemon, even if the daemon crashes.
 
-pub mod events;
 pub mod guard;
 mod lines;
 pub mod node;
@@ -19,9 +18,9 @@ use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
-use self::events::Event;
 use self::lines::Lines;
 use super::error::Code;
+use super::events::Event;
 use super::grant::PiTool;
 use super::plan::Plan;
 use super::settings::AGENT_DIR;
@@ -52,11 +51,11 @@ pub struct Pi {
     process: Running,
     input: ChildStdin,
     output: Lines<ChildStdout>,
-    last_words: AbortOnDropHandle<String>,
+    stderr_tail: AbortOnDropHandle<String>,
 }
 
 /// Pi's input or output has closed.
-pub struct Gone;
+pub struct Disconnected;
 
 pub struct Exit {
     /// `None` if it had to be killed.
@@ -83,21 +82,28 @@ impl Pi {
         let (Some(input), Some(output), Some(errors)) = streams else {
             unreachable!("a program's three streams are piped");
         };
-        let last_words = AbortOnDropHandle::new(tokio::spawn(tail(errors)));
-        Ok(Self { process, input, output: Lines::new(output), last_words })
+        let stderr_tail = AbortOnDropHandle::new(tokio::spawn(tail(errors)));
+        Ok(Self { process, input, output: Lines::new(output), stderr_tail })
     }
 
     pub fn pid(&self) -> u32 {
         self.process.child.id().unwrap_or_default()
     }
 
-    pub async fn send(&mut self, command: Value) -> Result<(), Gone> {
-        self.input.write_all(format!("{command}\n").as_bytes()).await.map_err(|_| Gone)
+    pub async fn send(&mut self, command: Value) -> Result<(), Disconnected> {
+        self.input.write_all(format!("{command}\n").as_bytes()).await.map_err(|_| Disconnected)
     }
 
-    pub async fn next(&mut self) -> Result<Event, Gone> {
+    pub async fn next(&mut self) -> Result<Event, Disconnected> {
         loop {
-            let line = self.output.next().await.ok().flatten().ok_or(Gone)?;
+            let line = match self.output.next().await {
+                Ok(Some(line)) => line,
+                Ok(None) => return Err(Disconnected),
+                Err(error) => {
+                    tracing::warn!(%error, "cannot read Pi's output");
+                    return Err(Disconnected);
+                }
+            };
             match roomd_proto::json::parse(&line) {
                 // Nobody is there to answer, and an open question would hold the run for ever.
                 Ok(Event::ExtensionUiRequest { id }) => {
@@ -106,7 +112,9 @@ impl Pi {
                     )
                     .await?;
                 }
-                Ok(Event::Other) | Err(_) => {}
+                Ok(Event::Other) => {}
+                // The parser's message is not logged, since it may quote the line.
+                Err(_) => tracing::debug!(bytes = line.len(), "skipped a line of Pi's output"),
                 Ok(event) => return Ok(event),
             }
         }
@@ -118,9 +126,9 @@ impl Pi {
         self.process.signal_group(Signal::TERM);
     }
 
-    /// Ends Pi's input and waits for its exit. A Pi that stays is killed.
+    /// Ends Pi's input and waits for its exit. If it does not exit in time, it is killed.
     pub async fn close(self) -> Exit {
-        let Self { mut process, input, mut output, last_words } = self;
+        let Self { mut process, input, mut output, stderr_tail } = self;
         drop(input);
         let exit = async {
             while let Ok(Some(_)) = output.next().await {}
@@ -128,7 +136,7 @@ impl Pi {
         };
         let status = timeout(GRACE, exit).await.ok().flatten();
         process.signal_group(Signal::KILL);
-        let stderr = timeout(GRACE, last_words).await.ok().and_then(Result::ok);
+        let stderr = timeout(GRACE, stderr_tail).await.ok().and_then(Result::ok);
         Exit { status, stderr: stderr.unwrap_or_default() }
     }
 }

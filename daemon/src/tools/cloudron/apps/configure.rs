@@ -19,7 +19,7 @@ use crate::core::write::{Attempt, Reconciled, Request, WriteResult};
 use crate::core::{Call, Error, Result, Write};
 use crate::tools::cloudron::format::TextView;
 use crate::tools::cloudron::names::{Host, Name};
-use crate::tools::cloudron::task::{Patience, State, Task, WaitMs};
+use crate::tools::cloudron::task::{State, Task, TaskWait, WaitMs};
 use crate::tools::cloudron::write::{On, resumes, shortfall};
 use crate::words;
 
@@ -48,7 +48,7 @@ pub struct Input {
 
 #[derive(Serialize, Deserialize)]
 pub struct Output {
-    /// Why the change stopped short.
+    /// Why the remaining settings were not applied.
     #[serde(skip_serializing_if = "Option::is_none")]
     stopped: Option<String>,
     /// The task of the last setting that has one. It is done from the start if none has.
@@ -97,10 +97,10 @@ enum Effect {
 
 pub async fn run(client: Arc<Client>, call: Call, input: Input) -> WriteResult<Output> {
     client.secrets.learn_all(input.env.iter().flat_map(Environment::in_clear));
-    let patience = Patience::new(&client, &call, input.wait_ms);
-    let mut result = patience.call.write(On { client: client.clone(), input }).await?;
+    let task_wait = TaskWait::new(&client, &call, input.wait_ms);
+    let mut result = task_wait.call.write(On { client: client.clone(), input }).await?;
     let output = &mut result.output;
-    patience.refresh(&client, &mut output.task).await;
+    task_wait.refresh(&client, &mut output.task).await;
     output.note_task();
     if output.stopped.is_some() && output.task.state == State::Done {
         output.task = Task::ended(State::Failed);
@@ -119,7 +119,7 @@ impl Write for On<Input> {
     async fn perform(&self, attempt: &Attempt) -> Result<Output> {
         let wanted = self.input.wanted(&self.client).await?;
         let id = self.client.app_id(&self.input.app).await?;
-        let (_lock, mut detail) = self.client.take_app(attempt, &id).await?;
+        let (_lock, mut detail) = self.client.lock_app(attempt, &id).await?;
         if wanted.iter().any(|(setting, _)| *setting == Setting::Env) {
             self.input.merged_env(&detail)?;
         }
@@ -152,14 +152,14 @@ impl Write for On<Input> {
         Ok(output)
     }
 
-    /// A repeat skips the settings that it finds in place.
+    /// A repeat skips the settings that already have the wanted value.
     async fn reconcile(&self, _: &Entry) -> Result<Reconciled<Output>> {
         Ok(Reconciled::SafeToRepeat)
     }
 }
 
 impl On<Input> {
-    /// Sees the setting before this one through, then sends this one if it differs.
+    /// Waits for the previous setting's task, then sends this setting if its value differs.
     async fn step(
         &self,
         attempt: &Attempt,
@@ -169,7 +169,9 @@ impl On<Input> {
         value: Value,
     ) -> Result<()> {
         let client = &self.client;
-        if let Some(task_id) = output.task.task_id.clone().filter(|_| !output.task.has_ended()) {
+        if !output.task.has_ended()
+            && let Some(task_id) = output.task.task_id.clone()
+        {
             *detail = client.idle_app(attempt, &detail.app.id).await?;
             output.task = client.task(&task_id).await?;
             if !output.task.has_ended() {

@@ -98,9 +98,9 @@ impl Write for On<Input> {
             return Err(Error::invalid("domain", rule));
         }
         let names: Vec<&str> = domains.readable.iter().map(|row| row.domain.as_str()).collect();
-        let place = AppLocation::choose(&input.location, input.domain.as_deref(), &names)
-            .map_err(|error| domains.qualify(error))?;
-        let host = place.host();
+        let address = AppLocation::choose(&input.location, input.domain.as_deref(), &names)
+            .map_err(|error| domains.mention_unreadable(error))?;
+        let host = address.host();
 
         let _lock = attempt.lock("host", &host).await?;
         if let Some(app) = self.app_at(&host).await? {
@@ -109,8 +109,8 @@ impl Write for On<Input> {
         }
         let mut body = json!({
             "appStoreId": input.manifest,
-            "subdomain": place.subdomain,
-            "domain": place.domain,
+            "subdomain": address.subdomain,
+            "domain": address.domain,
             "accessRestriction": restriction,
         });
         for (name, value) in [
@@ -176,9 +176,10 @@ impl<'a> AppLocation<'a> {
             let subdomain = if front.is_empty() { front } else { front.strip_suffix('.')? };
             Some(Self { subdomain, domain })
         };
-        let longest = candidates.iter().filter_map(within).max_by_key(|place| place.domain.len());
+        let longest =
+            candidates.iter().filter_map(within).max_by_key(|address| address.domain.len());
         match (longest, &candidates[..]) {
-            (Some(place), _) => Ok(place),
+            (Some(address), _) => Ok(address),
             // With a dot and no domain, it is more likely a host elsewhere than a deep subdomain.
             (None, [domain]) if named.is_some() || !location.contains('.') => {
                 Ok(Self { subdomain: location, domain })
@@ -202,7 +203,7 @@ mod tests {
     use super::AppLocation;
 
     #[test]
-    fn a_location_is_placed_only_where_there_is_no_doubt() {
+    fn a_location_is_resolved_only_if_it_is_unambiguous() {
         let (one, many) = (&["a.com"][..], &["a.com", "eu.a.com", "b.org"][..]);
         for (location, named, known, expected) in [
             ("wiki", None, one, Some(("wiki", "a.com"))),

@@ -10,7 +10,7 @@ use crate::backends::cloudron::client::Client;
 use crate::backends::cloudron::text::Text;
 use crate::core::view::{self, Render, View};
 use crate::core::{Call, Result};
-use crate::tools::cloudron::format::{TextView, few, joined, yes_no};
+use crate::tools::cloudron::format::{TextView, joined, shortened, yes_no};
 use crate::tools::cloudron::names::Host;
 use crate::tools::cloudron::page::{Listing, Paging, Row};
 use crate::tools::cloudron::task::message_of;
@@ -84,13 +84,13 @@ impl Settings {
             error: detail.error.as_ref().and_then(message_of).map(|error| client.quote(error)),
             manifest: detail.app.app_store_id.clone(),
             access: if restriction.is_some() { "restricted" } else { "everyone" },
-            users: few(restriction.iter().flat_map(|only| &only.users).map(String::as_str)),
-            groups: few(restriction.iter().flat_map(|only| &only.groups).map(String::as_str)),
+            users: shortened(restriction.iter().flat_map(|only| &only.users).map(String::as_str)),
+            groups: shortened(restriction.iter().flat_map(|only| &only.groups).map(String::as_str)),
             memory_mb: detail.memory_limit.map(|bytes| bytes >> 20),
             cpu_percent: detail.cpu_quota,
-            env_names: few(detail.env.iter().flatten().map(|(name, _)| name.as_str())),
-            ports: few(ports),
-            tags: few(detail.tags.unwrap_or_default()),
+            env_names: shortened(detail.env.iter().flatten().map(|(name, _)| name.as_str())),
+            ports: shortened(ports),
+            tags: shortened(detail.tags.unwrap_or_default()),
             automatic_backup: detail.enable_backup,
             automatic_update: detail.enable_automatic_update,
             summary: detail.app.into(),

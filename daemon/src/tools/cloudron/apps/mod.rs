@@ -1,12 +1,12 @@
-//! Apps: finding one, and taking a turn on it.
+//! Apps: finding one, and locking it for a write.
 
 mod access;
 pub mod configure;
 mod environment;
 pub mod install;
 pub mod list;
+mod redact;
 pub mod restart;
-mod screen;
 
 use std::time::Duration;
 
@@ -88,7 +88,7 @@ impl App {
         }
     }
 
-    /// For an app that no task holds.
+    /// Only meaningful while no task is running on the app.
     fn last_task_state(&self) -> State {
         if &*self.installation_state == "error" { State::Failed } else { State::Done }
     }
@@ -121,7 +121,7 @@ impl Client {
         let is_it = |app: &&App| app.fqdn.eq_ignore_ascii_case(name) || app.id == **name;
         let Some(app) = apps.readable.iter().find(is_it) else {
             let message = format!("No app has the id or host name {name}.");
-            return Err(apps.qualify(Failure::NotFound.because(message)));
+            return Err(apps.mention_unreadable(Failure::NotFound.because(message)));
         };
         Ok(app.id.clone())
     }
@@ -133,7 +133,7 @@ impl Client {
     }
 
     /// Waits for roomd's earlier writes to the app, and then for its running task.
-    pub async fn take_app(&self, attempt: &Attempt, id: &str) -> Result<(LockGuard, Detail)> {
+    pub async fn lock_app(&self, attempt: &Attempt, id: &str) -> Result<(LockGuard, Detail)> {
         let lock = attempt.lock("app", id).await?;
         Ok((lock, self.idle_app(attempt, id).await?))
     }

@@ -37,7 +37,7 @@ impl Write for On<Input> {
 
     async fn perform(&self, attempt: &Attempt) -> Result<Started> {
         let id = self.client.app_id(&self.input.app).await?;
-        let (_lock, detail) = self.client.take_app(attempt, &id).await?;
+        let (_lock, detail) = self.client.lock_app(attempt, &id).await?;
         let route = Route::post(&["apps", &id, "restart"], json!({}));
         Ok(detail.app.started(self.client.start_task(attempt, route).await?))
     }

@@ -67,7 +67,7 @@ impl Write for On<OfApp> {
         let Self { client, input } = self;
         let id = client.app_id(&input.app).await?;
         let site = choose(client.list(&["apps", &id, "backup_sites"]).await?, input.site.as_ref())?;
-        let (_lock, detail) = client.take_app(attempt, &id).await?;
+        let (_lock, detail) = client.lock_app(attempt, &id).await?;
         let route = Route::post(&["apps", &id, "backup"], json!({ "backupSiteId": site.id }));
         let task = client.start_task(attempt, route).await?;
         Ok(Started { site: site.name, ..detail.app.started(task) })
@@ -102,7 +102,7 @@ impl Write for On<OfServer> {
 fn choose(sites: Rows<Site>, named: Option<&Name>) -> Result<Site> {
     if sites.readable.is_empty() {
         let advice = "Ask the person to add one in the dashboard, under Backups.";
-        return Err(sites.qualify(
+        return Err(sites.mention_unreadable(
             Failure::NotFound.because("There is no backup site for this.").guide(advice),
         ));
     }
@@ -116,6 +116,8 @@ fn choose(sites: Rows<Site>, named: Option<&Name>) -> Result<Site> {
     }
     let choices =
         listed(sites.readable.iter().map(|site| format!("{} ({})", &*site.name, site.id)));
-    Err(sites
-        .qualify(Error::invalid("site", format!("must be the name or id of one of: {choices}"))))
+    Err(sites.mention_unreadable(Error::invalid(
+        "site",
+        format!("must be the name or id of one of: {choices}"),
+    )))
 }

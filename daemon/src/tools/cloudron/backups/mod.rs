@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::page::{Page, Paging, Row};
-use super::task::{Patience, Task, WaitMs};
+use super::task::{Task, TaskWait, WaitMs};
 use crate::backends::cloudron::client::Client;
 use crate::backends::cloudron::rows::Rows;
 use crate::backends::cloudron::text::Text;
@@ -78,7 +78,7 @@ pub enum Status {
     Task(Task),
     Newest {
         newest_backup: Option<Backup>,
-        /// Backups that were passed over, of which one may be newer.
+        /// How many backups could not be read. One of them may be newer.
         #[serde(skip_serializing_if = "is_zero")]
         unreadable: usize,
     },
@@ -97,9 +97,9 @@ pub async fn status(client: Arc<Client>, call: Call, input: StatusInput) -> Resu
     if !waits {
         return Ok(Status::Task(call.bounded(client.task(&id)).await?));
     }
-    let patience = Patience::new(&client, &call, input.wait_ms);
+    let task_wait = TaskWait::new(&client, &call, input.wait_ms);
     let mut task = call.bounded(client.task_state(&id)).await?;
-    patience.refresh(&client, &mut task).await;
+    task_wait.refresh(&client, &mut task).await;
     Ok(Status::Task(task))
 }
 

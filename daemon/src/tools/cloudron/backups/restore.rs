@@ -1,5 +1,5 @@
 //! `cloudron_restore_backup`. Cloudron would restore another app's backup, or reinstall the app
-//! empty for want of one, so the checks are all here.
+//! empty if given none, so roomd checks the backup itself.
 
 use std::sync::Arc;
 
@@ -57,7 +57,7 @@ impl Write for On<Input> {
         let backup = self.usable_backup(&app).await?;
         attempt.consent(self.question(&app, &backup)).await?;
 
-        let _turn = client.take_app(attempt, &app.id).await?;
+        let _turn = client.lock_app(attempt, &app.id).await?;
         // The wait may have been long, and old backups are cleaned up.
         self.usable_backup(&app).await?;
         let body = json!({ "backupId": input.backup_id });
@@ -84,7 +84,7 @@ impl On<Input> {
             None => {
                 self.refuse_server_backup().await?;
                 let message = format!("{wanted} is not a backup of {host}.");
-                Err(backups.qualify(Failure::BackupUnusable.because(message)))
+                Err(backups.mention_unreadable(Failure::BackupUnusable.because(message)))
             }
         }
     }

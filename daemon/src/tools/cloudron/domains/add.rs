@@ -68,7 +68,7 @@ impl Write for On<Input> {
         let mut body = domain.settings();
         body["domain"] = json!(input.domain);
         // The reply echoes the credential.
-        let route = Route::post(&["domains"], body).patient(PROVIDER_CHECK);
+        let route = Route::post(&["domains"], body).with_min_timeout(PROVIDER_CHECK);
         client.send::<IgnoredAny>(attempt, (), route).await?;
         Ok(domain.into())
     }

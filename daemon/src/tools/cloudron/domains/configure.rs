@@ -55,11 +55,11 @@ impl Write for On<Input> {
         let _lock = attempt.lock("domain", name).await?;
         let domain = self.merged(self.client.domain(name).await?)?;
         let route = Route::post(&["domains", name, "config"], domain.settings());
-        self.client.send::<IgnoredAny>(attempt, (), route.patient(PROVIDER_CHECK)).await?;
+        self.client.send::<IgnoredAny>(attempt, (), route.with_min_timeout(PROVIDER_CHECK)).await?;
         Ok(domain.into())
     }
 
-    /// The same settings twice are the same settings.
+    /// The write is idempotent, so it is safe to send again.
     async fn reconcile(&self, _: &Entry) -> Result<Reconciled<Summary>> {
         Ok(Reconciled::SafeToRepeat)
     }

@@ -10,9 +10,9 @@ use crate::tools::cloudron::format::listed;
 
 checked_text!(Provider, |text| {
     let name = text.trim().to_ascii_lowercase();
-    let holds =
+    let is_valid =
         (1..=32).contains(&name.len()) && name.bytes().all(|byte| byte.is_ascii_alphanumeric());
-    keep_if(holds, name, "must be a provider's id, such as manual, cloudflare or route53")
+    keep_if(is_valid, name, "must be a provider's id, such as manual, cloudflare or route53")
 });
 
 checked_text!(

@@ -98,7 +98,7 @@ impl Write for On<Input> {
         })
     }
 
-    /// The note holds the user's id from the moment that the invitation may have left.
+    /// The note holds the user's id from the moment that the invitation may have been sent.
     async fn reconcile(&self, earlier: &Entry) -> Result<Reconciled<Output>> {
         Ok(match earlier.note.as_str() {
             Some(id) => Reconciled::Happened(self.output(id, Invitation::Unknown)),

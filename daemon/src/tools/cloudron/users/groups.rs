@@ -73,7 +73,7 @@ impl Client {
 pub fn find<'a>(groups: &'a Rows<Group>, name: &str) -> Result<&'a Group> {
     let is_it = |group: &&Group| group.id == name || group.name.eq_ignore_ascii_case(name);
     let missing = || Failure::NotFound.because(format!("No group has the id or name {name}."));
-    groups.readable.iter().find(is_it).ok_or_else(|| groups.qualify(missing()))
+    groups.readable.iter().find(is_it).ok_or_else(|| groups.mention_unreadable(missing()))
 }
 
 pub async fn list(client: Arc<Client>, _: Call, paging: Paging) -> Result<Page<Summary>> {

@@ -106,7 +106,7 @@ fn find<'a>(users: &'a Rows<User>, name: &str) -> Result<&'a User> {
     };
     let missing =
         || Failure::NotFound.because(format!("No user has the id, username or email {name}."));
-    users.readable.iter().find(is_it).ok_or_else(|| users.qualify(missing()))
+    users.readable.iter().find(is_it).ok_or_else(|| users.mention_unreadable(missing()))
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -9,11 +9,11 @@ use tokio::time::{Instant, sleep};
 /// A second's requests may go at once.
 const BURST: Duration = Duration::from_secs(1);
 
-/// For each server, the time by which its requests so far would have gone, evenly spaced.
+/// For each server, when the last of its requests would be sent if all were evenly spaced.
 #[derive(Default)]
-pub struct Pace(Mutex<HashMap<String, Instant>>);
+pub struct RateLimiter(Mutex<HashMap<String, Instant>>);
 
-impl Pace {
+impl RateLimiter {
     pub async fn wait(&self, server: &str, per_second: u32) {
         let pause = self.reserve(server, per_second, Instant::now());
         // Even a sleep of nothing lasts until the timer's next millisecond.
@@ -36,10 +36,10 @@ mod tests {
 
     #[test]
     fn a_burst_goes_at_once_and_the_rest_evenly() {
-        let (pace, now) = (Pace::default(), Instant::now());
-        let pauses: Vec<_> = (0..6).map(|_| pace.reserve("a", 4, now).as_millis()).collect();
+        let (limiter, now) = (RateLimiter::default(), Instant::now());
+        let pauses: Vec<_> = (0..6).map(|_| limiter.reserve("a", 4, now).as_millis()).collect();
         assert_eq!(pauses, [0, 0, 0, 0, 250, 500]);
-        assert_eq!(pace.reserve("b", 4, now), Duration::ZERO);
-        assert_eq!(pace.reserve("a", 4, now + Duration::from_secs(1)), Duration::ZERO);
+        assert_eq!(limiter.reserve("b", 4, now), Duration::ZERO);
+        assert_eq!(limiter.reserve("a", 4, now + Duration::from_secs(1)), Duration::ZERO);
     }
 }

@@ -1,4 +1,4 @@
-//! Keeping the apps' environments out of what Cloudron says in its own words.
+//! Removes the values of apps' environment variables from Cloudron's free-text messages.
 //!
 //! Anyone can set a value in the dashboard at any time. So the environments are read after the text
 //! that may quote them, every time.
@@ -53,9 +53,9 @@ impl Client {
         Ok(())
     }
 
-    /// Quotes, in place, texts that may hold any app's environment. They are withheld unless those
-    /// are all known.
-    pub async fn screen<'a>(&self, texts: impl IntoIterator<Item = &'a mut Text>) {
+    /// Redacts texts that may quote any app's environment. If some environment cannot be read, the
+    /// texts are withheld instead.
+    pub async fn redact<'a>(&self, texts: impl IntoIterator<Item = &'a mut Text>) {
         let texts: Vec<_> = texts.into_iter().filter(|text| !text.is_empty()).collect();
         if texts.is_empty() {
             return;
