@@ -43,6 +43,39 @@ fn a_transcript_tells_what_was_said_and_done_once_each() {
 }
 
 #[test]
+fn a_tool_result_is_printed_without_its_content_blocks() {
+    let block = |text: &str| json!({"type": "text", "text": text});
+    let cases = [
+        // ACP
+        (json!([{"type": "content", "content": block("42 passing")}]), "42 passing"),
+        // Pi
+        (json!({"content": [block("Replaced 1 block.")]}), "Replaced 1 block."),
+        (json!({"content": [block("one"), block("two")], "details": {"lines": 2}}), "one\ntwo"),
+        (json!({"content": [{"type": "image", "data": "QUJD"}]}), "[image]"),
+        // Other results keep all of their fields.
+        (json!({"content": "hello", "path": "a.txt"}), "content: hello\npath: a.txt"),
+        (json!("3 failing"), "3 failing"),
+    ];
+    let cloud = Cloud::new();
+    let (thread, _) = running(&cloud, "Run the tests");
+    for (index, (result, _)) in cases.iter().enumerate() {
+        let id = format!("call_{index}");
+        let item = json!({"type": "toolCall", "id": id, "tool": "bash", "result": result});
+        thread.emit("item/completed", json!({ "item": item }));
+    }
+    thread.complete("Done.");
+
+    let entries = crate::json(&cloud.world, &["logs", &thread.id])["entries"].take();
+    let results = entries.as_array().unwrap().iter().filter(|entry| entry["kind"] == "tool_result");
+    let texts: Vec<String> = results.map(|entry| text(&entry["text"])).collect();
+    assert_eq!(texts, cases.map(|(_, expected)| expected));
+
+    let shown = cloud.world.roomd(&["logs", "-v", &thread.id]).ok();
+    assert_in_order(&shown, &["│ 42 passing", "│ Replaced 1 block."]);
+    assert!(!shown.contains("type:"), "{shown}");
+}
+
+#[test]
 fn a_long_history_is_printed_whole_or_from_its_last_prompts() {
     Cloud::each(|cloud| {
         let id = cloud.cloudroom.seed_threads(PERSONAL, 1, 60).remove(0);

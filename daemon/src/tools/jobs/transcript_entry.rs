@@ -169,13 +169,31 @@ impl EntryKind {
                 said(&["text", "content", "summary"]).map(|text| Self::Reasoning { text })
             }
             _ if is_finished => {
-                let text = first_of(&["result", "aggregatedOutput", "error"]);
+                let mut text = result_text(&item["result"]);
+                if text.trim().is_empty() {
+                    text = first_of(&["aggregatedOutput", "error"]);
+                }
                 Some(Self::ToolResult { tool, failed: item["status"] == "failed", text })
             }
             _ => {
                 Some(Self::ToolCall { tool, text: first_of(&["command", "arguments", "changes"]) })
             }
         }
+    }
+}
+
+/// A tool's result without the content blocks in which ACP and Pi wrap its text.
+fn result_text(result: &Value) -> String {
+    match result {
+        Value::Null => String::new(),
+        Value::Array(blocks) => blocks.iter().map(result_text).collect::<Vec<_>>().join("\n"),
+        _ => match result["type"].as_str() {
+            Some("text") if result["text"].is_string() => readable(&result["text"]),
+            Some("content") => result_text(&result["content"]),
+            Some("image") => "[image]".to_owned(),
+            None if result["content"][0]["type"].is_string() => result_text(&result["content"]),
+            _ => readable(result),
+        },
     }
 }
 
