@@ -39,7 +39,9 @@ impl Process {
     /// Does nothing to a process that has ended.
     pub fn signal(self, signal: Signal) {
         let pid = rustix::process::Pid::from_raw(self.pid.cast_signed());
-        if let Some(pid) = pid.filter(|_| self.is_alive()) {
+        if self.is_alive()
+            && let Some(pid) = pid
+        {
             let _ = kill_process(pid, signal);
         }
     }

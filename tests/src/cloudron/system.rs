@@ -55,7 +55,7 @@ pub fn service(state: &State, id: &str) -> Outcome {
 
 pub fn task(state: &State, id: &str) -> Outcome {
     let task = state.tasks.iter().find(|task| task.id == id).ok_or(missing("Task"))?;
-    let error = task.error.as_ref().filter(|_| !task.active);
+    let error = if task.active { None } else { task.error.as_ref() };
     let kind = match &task.work {
         Work::App(_) => "app".into(),
         Work::AppBackup { app, .. } => format!("appBackup_{app}"),

@@ -14,7 +14,8 @@ use crate::support::{Follows, held_thread, rows};
 fn cached(cloud: &Cloud, agent: &mut Agent, read: impl Fn(&mut Agent) -> Value) -> Value {
     eventually_some("a read is served from the cache", || {
         cloud.cloudroom.forget_requests();
-        Some(read(agent)).filter(|_| cloud.cloudroom.count_all() == 0)
+        let result = read(agent);
+        if cloud.cloudroom.count_all() == 0 { Some(result) } else { None }
     })
 }
 

@@ -229,7 +229,12 @@ impl Take {
         }
         self.cloud.world.kill_daemon();
         // A registration that may be under way is waited for, so that one cannot come last.
-        let late = Some(gate).filter(|_| step.route != Route::Register);
+        let late = if step.route == Route::Register {
+            drop(gate);
+            None
+        } else {
+            Some(gate)
+        };
 
         let reply = self.agent.finish(call);
         self.judge(&reply, step);

@@ -90,8 +90,9 @@ impl Fields {
     /// The text of `input`.
     pub fn prompt(&self, newer: bool) -> Result<String, Refusal> {
         let parts = required(self.0.get("input").and_then(Value::as_array))?;
-        let texts =
-            parts.iter().map(|part| part["text"].as_str().filter(|_| part["type"] == "text"));
+        let texts = parts
+            .iter()
+            .map(|part| if part["type"] == "text" { part["text"].as_str() } else { None });
         let prompt = required(texts.collect::<Option<Vec<_>>>())?.join("\n");
         let limit_kib = if newer { 256 } else { 32 };
         if prompt.trim().is_empty() {

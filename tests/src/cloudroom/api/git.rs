@@ -138,7 +138,10 @@ fn read(
 ) -> Option<Value> {
     state.change(thread_id, |agent| {
         let thread = &mut *agent.thread;
-        let workspace = thread.workspace.as_ref().filter(|_| !thread.local && !thread.deleted)?;
+        if thread.local || thread.deleted {
+            return None;
+        }
+        let workspace = thread.workspace.as_ref()?;
         if matches!(thread.sandbox, Sandbox::Ready | Sandbox::Stalled) {
             thread.git_answers.insert(request.clone(), describe(workspace));
         }

@@ -41,7 +41,7 @@ pub fn send(state: &mut State, call: &Call) -> Reply {
         }
 
         let steerable = wants_steer && agent.thread.status == Status::Active;
-        let running = agent.thread.running.as_ref().filter(|_| steerable);
+        let running = if steerable { agent.thread.running.as_ref() } else { None };
         let steers = running.map(|turn| turn.id.clone());
         let content = json!([body.0["input"], reasoning, tier, steers]);
         if let Some(earlier) = earlier {
@@ -128,12 +128,12 @@ fn replay(agent: &Agent, position: usize, content: &Value) -> Reply {
 }
 
 fn capabilities_unknown(agent: &Agent, earlier: Option<usize>) -> Refusal {
-    match earlier.filter(|_| agent.host.is_newer()) {
-        Some(position) => {
+    match earlier {
+        Some(position) if agent.host.is_newer() => {
             let message_id = &agent.thread.messages[position].truth.message_id;
             sandbox_unreachable().with_details(json!({"requestId": message_id, "state": "sending"}))
         }
-        None => sandbox_unreachable(),
+        _ => sandbox_unreachable(),
     }
 }
 

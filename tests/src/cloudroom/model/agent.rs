@@ -271,18 +271,18 @@ impl Agent<'_> {
 
     /// Tells subscribers what has changed since they were last told.
     pub fn publish(&mut self) {
-        let news = std::mem::take(&mut self.thread.unpublished);
-        if news.changes.is_empty() || self.host.hub.live().next().is_none() {
+        let unpublished = std::mem::take(&mut self.thread.unpublished);
+        if unpublished.changes.is_empty() || self.host.hub.live().next().is_none() {
             return;
         }
-        let mut notice = thread_notice(self.thread, json!(news.changes));
-        if !news.event_types.is_empty() {
-            notice["metadata"]["eventTypes"] = json!(news.event_types);
+        let mut notice = thread_notice(self.thread, json!(unpublished.changes));
+        if !unpublished.event_types.is_empty() {
+            notice["metadata"]["eventTypes"] = json!(unpublished.event_types);
         }
         let mut targets = vec![Target::ThreadDetail { thread_id: self.thread.id.clone() }];
-        let urgent = news.changes.iter().any(|&change| change != "events-appended")
-            || news.event_types.contains("turn/completed")
-            || news.event_types.contains("client/turn/requested");
+        let urgent = unpublished.changes.iter().any(|&change| change != "events-appended")
+            || unpublished.event_types.contains("turn/completed")
+            || unpublished.event_types.contains("client/turn/requested");
         if urgent || self.list_notice_is_due() {
             targets.push(Target::ThreadList {});
         }

@@ -21,7 +21,7 @@ pub enum Kind {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Told {
+pub enum ReportedOutcome {
     Done,
     /// This error, with `outcome_unknown: false`.
     NotDone(String),
@@ -34,7 +34,7 @@ pub struct Report {
     pub kind: Kind,
     /// Its text, or the thread of a stop. No two writes share one.
     pub mark: String,
-    pub told: Told,
+    pub told: ReportedOutcome,
 }
 
 #[derive(Debug, PartialEq)]
@@ -51,7 +51,7 @@ pub enum Breach {
     EndingNotReported(String),
 }
 
-impl Told {
+impl ReportedOutcome {
     pub fn of(reply: &Reply) -> Self {
         if !reply.is_error() {
             return Self::Done;
@@ -72,8 +72,8 @@ pub fn judge(reports: &[Report], instructions: &[Instruction], stops: &[Stop]) -
     }
     let breach = |report: &Report| match (runs.get(&*report.mark), &report.told) {
         (Some(2..), _) => Some(Breach::RanTwice(report.clone())),
-        (None, Told::Done) => Some(Breach::AcknowledgedButLost(report.clone())),
-        (Some(_), Told::NotDone(_)) => Some(Breach::DeniedButRan(report.clone())),
+        (None, ReportedOutcome::Done) => Some(Breach::AcknowledgedButLost(report.clone())),
+        (Some(_), ReportedOutcome::NotDone(_)) => Some(Breach::DeniedButRan(report.clone())),
         _ => None,
     };
     reports.iter().filter_map(breach).collect()
@@ -84,14 +84,14 @@ pub fn summarise(reports: &[Report]) {
     let mut by_kind: BTreeMap<Kind, BTreeMap<&str, usize>> = BTreeMap::new();
     for Report { kind, told, .. } in reports {
         let outcome = match told {
-            Told::Done => "done",
-            Told::NotDone(code) => code,
-            Told::Unknown => "unknown",
+            ReportedOutcome::Done => "done",
+            ReportedOutcome::NotDone(code) => code,
+            ReportedOutcome::Unknown => "unknown",
         };
         *by_kind.entry(*kind).or_default().entry(outcome).or_default() += 1;
     }
     by_kind.iter().for_each(|(kind, outcomes)| println!("{kind:?}: {outcomes:?}"));
-    let done = reports.iter().filter(|report| report.told == Told::Done).count();
+    let done = reports.iter().filter(|report| report.told == ReportedOutcome::Done).count();
     println!("{done} of {} writes acknowledged", reports.len());
     assert!(done > reports.len() / 2, "too few writes got through for the run to show anything");
 }
@@ -101,8 +101,8 @@ fn judge_catches_a_lost_write_and_a_false_denial() {
     let cloud = Cloud::new();
     idle_thread(&cloud).send("Ran");
     let report = |mark: &str, told| Report { kind: Kind::Tell, mark: mark.to_owned(), told };
-    let lost = report("Never ran", Told::Done);
-    let denied = report("Ran", Told::NotDone("timeout".into()));
+    let lost = report("Never ran", ReportedOutcome::Done);
+    let denied = report("Ran", ReportedOutcome::NotDone("timeout".into()));
     assert_eq!(
         judge(&[lost.clone(), denied.clone()], &cloud.cloudroom.instructions(), &[]),
         [Breach::AcknowledgedButLost(lost), Breach::DeniedButRan(denied)]

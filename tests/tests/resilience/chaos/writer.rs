@@ -7,7 +7,7 @@ use roomd_tests::cloudroom::Variant;
 use roomd_tests::{DEADLINE, Era, Reply};
 
 use super::Arena;
-use super::judge::{Kind, Report, Told};
+use super::judge::{Kind, Report, ReportedOutcome};
 use super::watcher::Job;
 use crate::*;
 
@@ -56,14 +56,16 @@ impl<'a> Writer<'a> {
             _ => Kind::Stop,
         };
         let (tool, mut call, mark) = self.compose(kind, serial);
-        let mut told = Told::Unknown;
+        let mut told = ReportedOutcome::Unknown;
         for _ in 0..TRIES {
             let reply = self.try_once(tool, &call);
-            told = reply.as_ref().map_or(Told::Unknown, Told::of);
-            if let Some(reply) = reply.filter(|_| told == Told::Done) {
+            told = reply.as_ref().map_or(ReportedOutcome::Unknown, ReportedOutcome::of);
+            if told == ReportedOutcome::Done
+                && let Some(reply) = reply
+            {
                 self.hand_over(kind, &mark, &reply.ok());
             }
-            if told != Told::Unknown {
+            if told != ReportedOutcome::Unknown {
                 break;
             }
             // The twin of a slow tell would never be ended.
