@@ -1,4 +1,4 @@
-//! What nothing on this machine can beat.
+//! Lower bounds: the time that the same work takes without roomd.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;

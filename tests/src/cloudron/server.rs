@@ -1,4 +1,4 @@
-//! The way of a request: the record, injected faults, the token, and the route table.
+//! Handles a request: records it, applies injected faults, checks the token, and routes it.
 
 use std::collections::HashMap;
 use std::sync::Arc;

@@ -1,4 +1,4 @@
-//! Each real agent, set up by `roomd setup`, hands off a job and reads its proved answer.
+//! Each real agent, set up by `roomd setup`, hands off a job and reads its verified answer.
 
 use roomd_tests::cloudroom::answer_to;
 use roomd_tests::model::Reply;

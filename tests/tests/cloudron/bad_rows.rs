@@ -1,4 +1,4 @@
-//! One row that is cut inside an emoji, or cannot be read at all, harms only itself.
+//! A row that is cut inside an emoji, or cannot be read at all, does not affect the other rows.
 
 use roomd_tests::cloudron::{ENV_VALUE, Fault};
 use serde_json::json;

@@ -1,4 +1,4 @@
-//! A write happens once, whatever becomes of its reply.
+//! A write happens once, even if its reply is lost.
 
 use roomd_tests::cloudron::{Cloudron, Fault};
 use roomd_tests::eventually;

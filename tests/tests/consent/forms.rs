@@ -1,4 +1,4 @@
-//! Forms, in both eras.
+//! Consent forms, in the older and the newer MCP protocol.
 
 use roomd_tests::{Agent, Cloud, Era};
 use serde_json::{Value, json};

@@ -1,4 +1,4 @@
-//! Consent, seen through spawns that need it: forms in both eras, `roomd approve`, and the cap on
+//! Consent, seen through spawns that need it: forms in both MCP versions, `roomd approve`, and the cap on
 //! running threads.
 
 mod approve;

@@ -1,4 +1,4 @@
-//! `roomd serve`, `status`, `socket` and `shutdown`, the daemon's other ways out, and its log.
+//! `roomd serve`, `status`, `socket` and `shutdown`, other ways to stop the daemon, and its log.
 
 use std::fs;
 use std::path::Path;

@@ -1,4 +1,4 @@
-//! The openings that real clients use, and the settings that come with them.
+//! The first messages that real clients send, and the settings that come with them.
 
 use roomd_tests::{Era, World};
 use serde_json::json;

@@ -1,4 +1,4 @@
-//! Each stated limit admits what is within it and refuses what is past it, and life goes on.
+//! Each stated limit admits what is within it and refuses what is past it, and the daemon goes on.
 
 use std::io::{ErrorKind, Write};
 use std::os::fd::OwnedFd;

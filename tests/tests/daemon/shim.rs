@@ -1,4 +1,4 @@
-//! `room-mcp` as a program: its arguments, its ways out, and what it keeps from the daemon.
+//! `room-mcp` as a program: its arguments, how it exits, and what it keeps from the daemon.
 
 use std::io::Read;
 use std::os::fd::OwnedFd;

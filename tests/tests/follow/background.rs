@@ -1,4 +1,4 @@
-//! A job includes the work that its turn set going, and ends only when that work has.
+//! A job includes the background work that its turn started, and ends only when that work ends.
 
 use std::process::Stdio;
 use std::time::Duration;

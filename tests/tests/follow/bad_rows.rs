@@ -1,4 +1,4 @@
-//! An event or a thread that cannot be read harms only itself.
+//! An event or a thread that cannot be read does not affect the others.
 
 use roomd_tests::cloudroom::{CloudThread, Defect, Fate, HALF_EMOJI, PERSONAL};
 use roomd_tests::{Agent, Cloud, new_request_id};

@@ -1,4 +1,4 @@
-//! A wall clock that was set back, played by moving all that is stored into the future.
+//! A wall clock that was set back, simulated by moving all that is stored into the future.
 
 use roomd_tests::cloudroom::{Fault, Route};
 

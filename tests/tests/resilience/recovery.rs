@@ -1,4 +1,4 @@
-//! What a new daemon makes of the work that an earlier one left, when its agent has gone too.
+//! How a new daemon recovers the work that an earlier one left, when its agent has gone too.
 
 use roomd_tests::Transport;
 use roomd_tests::cloudroom::{Fate, Fault, Route, Variant};

@@ -1,4 +1,4 @@
-//! A machine that sleeps, played by SIGSTOP, and a Cloudroom that restarts.
+//! A machine that sleeps, simulated with SIGSTOP, and a Cloudroom that restarts.
 
 use std::thread;
 use std::time::Duration;

@@ -1,4 +1,4 @@
-//! Competing writes take turns.
+//! Competing writes run one at a time.
 
 use std::collections::HashSet;
 

@@ -1,4 +1,4 @@
-//! The test's handle on one thread: it plays the remote agent, the app and bad luck.
+//! The test's handle on one thread: it acts as the remote agent or the app, and injects failures.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! Work that outlives the turn that set it going, and the turns that carry a job on.
+//! Background work that outlives the turn that started it, and the turns that continue a job.
 
 use serde_json::{Value, json};
 

@@ -1,4 +1,5 @@
-//! The way of a request: guards, the record, faults, its handler, then damage to the answer.
+//! Handles a request: checks it, records it, applies faults, runs its handler, and damages the
+//! answer if a test asked for that.
 
 pub mod bad_json;
 pub mod bad_rows;

@@ -1,4 +1,4 @@
-//! Holding what agents were told against what the simulator ran.
+//! Compares what agents were told with what the simulator ran.
 
 use std::collections::{BTreeMap, HashMap};
 

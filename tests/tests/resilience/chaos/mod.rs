@@ -1,6 +1,6 @@
 //! Sixteen agents write and four wait, while the daemon and the writers' shims are killed, and
-//! Cloudroom drops, delays, hangs, fails, restarts, loses change notices and serves bad rows. The seed fixes
-//! every choice, but not how the processes interleave.
+//! Cloudroom drops, delays, hangs, fails, restarts, loses change notices and serves bad rows. The
+//! seed fixes every choice, but not how the processes interleave.
 
 mod judge;
 mod remote;

@@ -1,4 +1,4 @@
-//! Agents that wait for jobs, and hold each ending against the simulator's record at that moment.
+//! Agents that wait for jobs, and compare each ending with the simulator's record at that moment.
 
 use std::collections::VecDeque;
 use std::sync::OnceLock;
