@@ -8,14 +8,13 @@ use std::time::Duration;
 
 pub use roomd_proto::control::{Checkbox, Question, Verdict};
 use rusqlite::{Connection, OptionalExtension, Row, params};
-use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::Result;
 use super::clock;
 use super::journal::{self, Activity, Journal, RequestId};
 use super::settings::{BadSetting, Settings, Variable};
-use super::store::Durability;
+use super::store::{Durability, json_column};
 
 /// How long a question stays open, and then how long a yes stays good.
 pub const LIFETIME: Duration = Duration::from_mins(10);
@@ -49,7 +48,7 @@ impl Journal {
                         tool: row.get(3)?,
                         client: row.get(4)?,
                         directory: row.get(5)?,
-                        question: decode(row.get(6)?)?,
+                        question: json_column(row, 6)?,
                         digest: row.get(7)?,
                     });
                 }
@@ -63,7 +62,7 @@ impl Journal {
     pub async fn verdict_on(&self, request: i64) -> Result<Option<Verdict>> {
         let query = "SELECT verdict FROM consents WHERE request = ? AND verdict IS NOT NULL";
         let read = move |db: &Connection| {
-            db.prepare_cached(query)?.query_row([request], |row| decode(row.get(0)?)).optional()
+            db.prepare_cached(query)?.query_row([request], |row| json_column(row, 0)).optional()
         };
         self.store.read(read).await
     }
@@ -109,7 +108,7 @@ pub(super) fn verdict(
 ) -> rusqlite::Result<Option<Verdict>> {
     let query = "SELECT request, expires_at, verdict FROM consents WHERE digest = ? AND verdict IS NOT NULL";
     let read = |row: &Row| {
-        if is_unexpired(row, activity)? { decode(row.get(2)?).map(Some) } else { Ok(None) }
+        if is_unexpired(row, activity)? { json_column(row, 2).map(Some) } else { Ok(None) }
     };
     Ok(db.query_row(query, [digest], read).optional()?.flatten())
 }
@@ -133,8 +132,4 @@ pub(super) fn ask(
 
 pub(super) fn spend(db: &Connection, request: i64) -> rusqlite::Result<()> {
     db.prepare_cached("DELETE FROM consents WHERE request = ?")?.execute([request]).map(drop)
-}
-
-fn decode<T: DeserializeOwned>(stored: Value) -> rusqlite::Result<T> {
-    serde_json::from_value(stored).map_err(|why| rusqlite::types::FromSqlError::other(why).into())
 }

@@ -1,12 +1,10 @@
 //! The `tasks` table of the journal.
 
-use rusqlite::types::Type;
 use rusqlite::{Connection, OptionalExtension, Result, Row, params};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 
 use super::task::{Summary, Task};
 use crate::core::journal::text_cutoff;
+use crate::core::store::{Json, json_column};
 
 /// Each task keeps the `history` of the agent that dispatched it, so that one agent's short history
 /// never deletes another's result.
@@ -24,7 +22,7 @@ pub fn save(db: &Connection, Task { summary, output }: &Task) -> Result<()> {
          WHERE id = ?",
     )?;
     let (id, updated_at) = (&*summary.id, summary.updated_at);
-    update.execute(params![encode(summary)?, encode(output)?, updated_at, has_ended, id])?;
+    update.execute(params![Json(summary), Json(output), updated_at, has_ended, id])?;
     if has_ended { evict(db) } else { Ok(()) }
 }
 
@@ -49,18 +47,9 @@ pub fn unfinished(db: &Connection) -> Result<Vec<Task>> {
 /// Newest first.
 pub fn summaries(db: &Connection) -> Result<Vec<Summary>> {
     let mut select = db.prepare_cached("SELECT summary FROM tasks ORDER BY rowid DESC")?;
-    select.query_map([], |row| decode(row, 0))?.collect()
+    select.query_map([], |row| json_column(row, 0))?.collect()
 }
 
 fn task(row: &Row) -> Result<Task> {
-    Ok(Task { summary: decode(row, 0)?, output: decode(row, 1)? })
-}
-
-fn encode(value: &impl Serialize) -> Result<String> {
-    serde_json::to_string(value).map_err(|why| rusqlite::Error::ToSqlConversionFailure(why.into()))
-}
-
-fn decode<T: DeserializeOwned>(row: &Row, column: usize) -> Result<T> {
-    serde_json::from_str(row.get_ref(column)?.as_str()?)
-        .map_err(|why| rusqlite::Error::FromSqlConversionFailure(column, Type::Text, why.into()))
+    Ok(Task { summary: json_column(row, 0)?, output: json_column(row, 1)? })
 }

@@ -219,12 +219,24 @@ impl Journal {
                 // What was written while the clock was ahead would otherwise stay that much longer.
                 db.execute("UPDATE texts SET written_at = ?1 WHERE written_at > ?1", [latest])?;
             }
-            db.execute("DELETE FROM texts WHERE written_at < ?", [text_cutoff()])
+            Ok(())
         };
-        match self.store.write(Durability::Written, forget).await? {
-            0 => Ok(()),
-            _ => self.store.empty_log().await,
+        self.store.write(Durability::Written, forget).await?;
+
+        // Small transactions, so that other writes do not wait for a large backlog.
+        let delete_some = |db: &Connection| {
+            let delete = "DELETE FROM texts WHERE rowid IN
+                (SELECT rowid FROM texts WHERE written_at < ? LIMIT 200)";
+            db.execute(delete, [text_cutoff()])
+        };
+        let mut has_deleted = false;
+        while self.store.write(Durability::Written, delete_some).await? > 0 {
+            has_deleted = true;
         }
+        if has_deleted {
+            self.store.reclaim_space().await?;
+        }
+        Ok(())
     }
 
     async fn change(

@@ -1,20 +1,39 @@
-//! A store's two connections, and what becomes of them after a fault. All of it blocks.
+//! A store's two connections, and how they recover from a fault. All of it blocks.
 //!
 //! Locks are taken in the order writer, reader, state.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
 use rusqlite::Connection;
 use tokio::time::Instant;
 
-use super::{Access, Durability, Fault, Job, OnCorruption, Reply, Schema, files};
+use super::fault::Fault;
+use super::files;
+use super::integrity::{Integrity, IntegrityCheck};
+use super::schema::{OnCorruption, Schema};
 use crate::core::lifetime::{Identity, identity};
 
 /// How often a database that is kept in memory tries to go back to the disk.
 const TRY_DISK_EVERY: Duration = Duration::from_mins(1);
 
+/// SQLite's default size of the write-ahead log, in pages, at which a commit runs a checkpoint.
+const CHECKPOINT_PAGES: i64 = 1000;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Durability {
+    /// Survives a power cut.
+    Synced,
+    /// Survives a crash of the daemon.
+    Written,
+}
+
+type Access<'a> = Result<&'a Connection, Fault>;
+/// Tells the caller how its job went, given how the commit went.
+type Reply = Box<dyn FnOnce(Result<(), Fault>) + Send>;
+pub(super) type Job = Box<dyn FnOnce(Access) -> (Option<Fault>, Reply) + Send>;
 type Slot<'a> = MutexGuard<'a, Option<Connection>>;
 
 pub(super) struct Database {
@@ -24,6 +43,8 @@ pub(super) struct Database {
     /// Empty while the database is in memory, where the writer serves the reads too.
     reader: Mutex<Option<Connection>>,
     state: Mutex<State>,
+    /// Used only with [`OnCorruption::Refuse`]. A file that can be rebuilt is not checked.
+    integrity: Arc<IntegrityCheck>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -40,8 +61,8 @@ struct State {
 
 impl Database {
     pub fn new(path: PathBuf, schema: Schema) -> Self {
-        let (writer, reader, state) = Default::default();
-        Self { path, schema, writer, reader, state }
+        let (writer, reader, state, integrity) = Default::default();
+        Self { path, schema, writer, reader, state, integrity }
     }
 
     pub fn rebuilt_at(&self) -> Option<Instant> {
@@ -59,15 +80,23 @@ impl Database {
         self.answer(outcome);
     }
 
+    /// Runs a job that changes the main file, which has to pass its integrity check first.
+    pub fn run_after_check(&self, job: Job) {
+        self.integrity.wait();
+        self.run_on_writer(job);
+    }
+
     /// Runs a job outside any transaction, and opens the database first if need be.
-    pub fn run_on_writer(&self, job: Job) {
+    fn run_on_writer(&self, job: Job) {
         let mut writer = self.writer.lock();
+        self.disconnect_if_suspect(&mut writer);
         let outcome = match self.connect(&mut writer) {
             Err(fault @ (Fault::Full | Fault::Other(_)))
                 if self.schema.on_corruption == OnCorruption::Refuse =>
             {
-                let alone = files::open_to_read_alone(&self.path, &self.schema);
-                job(alone.as_ref().map_err(|_| fault))
+                // If this fails too, the first fault is the one to report.
+                let exclusive = files::open_exclusively_to_read(&self.path, &self.schema);
+                job(exclusive.as_ref().map_err(|_| fault))
             }
             access => job(access),
         };
@@ -86,16 +115,13 @@ impl Database {
 
     pub fn write(&self, batch: Vec<(Durability, Job)>) {
         let synced = batch.iter().any(|(durability, _)| *durability == Durability::Synced);
-        let begin = match synced {
-            true => "PRAGMA synchronous = FULL; BEGIN IMMEDIATE",
-            false => "PRAGMA synchronous = NORMAL; BEGIN IMMEDIATE",
-        };
         let mut writer = self.writer.lock();
         self.try_disk_again(&mut writer);
+        self.disconnect_if_suspect(&mut writer);
         let mut access = self
             .check_files(&mut writer)
             .and_then(|()| self.connect(&mut writer))
-            .and_then(|db| Ok(db.execute_batch(begin).map(|()| db)?));
+            .and_then(|db| self.begin(db, synced));
         let (mut faults, mut replies) = (Vec::new(), Vec::new());
         for (_, job) in batch {
             let (fault, reply) = job(access.clone());
@@ -120,14 +146,43 @@ impl Database {
         if let Some(fault) = commit.as_ref().err().or(faults.first()) {
             self.recover_from(fault);
         }
-        replies.into_iter().for_each(|reply| reply(commit.clone()));
+        for reply in replies {
+            reply(commit.clone());
+        }
+    }
+
+    fn begin<'a>(&self, db: &'a Connection, is_synced: bool) -> Access<'a> {
+        let synchronous = if is_synced { "FULL" } else { "NORMAL" };
+        let checkpoint_pages = if self.may_checkpoint() { CHECKPOINT_PAGES } else { 0 };
+        db.execute_batch(&format!(
+            "PRAGMA synchronous = {synchronous};
+             PRAGMA wal_autocheckpoint = {checkpoint_pages};
+             BEGIN IMMEDIATE"
+        ))?;
+        Ok(db)
+    }
+
+    /// A checkpoint changes the main file, which must not happen to one that may be corrupt.
+    fn may_checkpoint(&self) -> bool {
+        self.schema.on_corruption == OnCorruption::Rebuild
+            || self.integrity.state() == Integrity::Sound
+    }
+
+    /// Opening the file again runs the check that refuses it.
+    fn disconnect_if_suspect(&self, writer: &mut Slot) {
+        if self.integrity.state() == Integrity::Suspect {
+            self.disconnect(writer);
+        }
     }
 
     pub fn close(&self) {
         let mut writer = self.writer.lock();
         self.state.lock().is_closed = true;
         *self.reader.lock() = None;
-        if let Some(Err(error)) = writer.take().map(files::close_cleanly) {
+        if let Some(db) = writer.take()
+            && self.may_checkpoint()
+            && let Err(error) = files::close_cleanly(db)
+        {
             self.log(&error.into());
         }
     }
@@ -152,7 +207,11 @@ impl Database {
         if self.has_moved() {
             return Err(Fault::Moved);
         }
-        let (writer, reader) = files::open(&self.path, &self.schema)?;
+        let check = |db: &Connection| match self.schema.on_corruption {
+            OnCorruption::Refuse => self.integrity.run(db, &self.path),
+            OnCorruption::Rebuild => Ok(()),
+        };
+        let (writer, reader) = files::open(&self.path, &self.schema, check)?;
         *self.reader.lock() = Some(reader);
         let (file, log) = (identity(&self.path), identity(&files::log_of(&self.path)));
         let mut state = self.state.lock();
@@ -185,7 +244,7 @@ impl Database {
             return Ok(());
         }
         // This saves what a deleted log holds, and keeps ours from being applied to another file.
-        if let Some(Err(error)) = writer.as_ref().map(files::empty_log) {
+        if let Some(Err(error)) = writer.as_ref().map(files::checkpoint) {
             // The connection may be the only way left to those records, so it has to stay open.
             return Err(Fault::Statement(error.to_string()));
         }
@@ -206,13 +265,17 @@ impl Database {
         let is_in_memory = self.state.lock().disk_failed_at.is_some();
         match (self.schema.on_corruption, fault) {
             (OnCorruption::Refuse, Fault::Statement(_) | Fault::Full | Fault::Moved) => {}
+            (OnCorruption::Refuse, Fault::Corrupt(_)) => {
+                self.integrity.mark_suspect();
+                self.disconnect(&mut writer);
+            }
             (OnCorruption::Refuse, _) => self.disconnect(&mut writer),
             (OnCorruption::Rebuild, Fault::Statement(_)) if is_in_memory => {}
             (OnCorruption::Rebuild, Fault::Corrupt(_) | Fault::Newer(_) | Fault::Moved) => {
                 self.discard(&mut writer);
             }
-            // A file that has missed a change would give wrong answers. Its room may also be what
-            // an irreplaceable store needs.
+            // A file that has missed a change would give wrong answers. Deleting it also frees
+            // disk space that the journal may need.
             (OnCorruption::Rebuild, _) => {
                 self.discard(&mut writer);
                 self.state.lock().disk_failed_at = Some(Instant::now());
@@ -236,7 +299,7 @@ impl Database {
         };
         let copied = db.execute("VACUUM INTO ?", [path]).map_err(Fault::from);
         // The copy is opened once as a trial, since that takes more room.
-        match copied.and_then(|_| files::open(&self.path, &self.schema)) {
+        match copied.and_then(|_| files::open(&self.path, &self.schema, |_| Ok(()))) {
             Ok(_) => {
                 self.disconnect(writer);
                 self.state.lock().disk_failed_at = None;
@@ -250,6 +313,6 @@ impl Database {
     }
 
     fn log(&self, fault: &Fault) {
-        tracing::warn!(file = %self.path.display(), ?fault, "storage fault");
+        fault.log(&self.path);
     }
 }

@@ -1,10 +1,10 @@
-//! What can go wrong with a store, and how it is put to the caller.
+//! What can go wrong with a store, and how it is explained to the caller.
 
 use std::path::Path;
 
 use rusqlite::ErrorCode;
 
-use super::OnCorruption;
+use super::schema::OnCorruption;
 use crate::core::{Code, Error};
 
 #[derive(Clone, Debug)]
@@ -12,7 +12,8 @@ pub(super) enum Fault {
     Corrupt(String),
     Newer(i64),
     Full,
-    /// One statement failed, or met a lock. The connection is as good as before.
+    /// One statement failed, met a lock, or read a row that cannot be decoded. The connection is
+    /// still usable.
     Statement(String),
     /// The path no longer leads to the file that was opened.
     Moved,
@@ -22,6 +23,10 @@ pub(super) enum Fault {
 }
 
 impl Fault {
+    pub fn log(&self, path: &Path) {
+        tracing::warn!(file = %path.display(), fault = ?self, "storage fault");
+    }
+
     pub fn explain(self, path: &Path, on_corruption: OnCorruption) -> Error {
         let path = path.display();
         let problem = match &self {
@@ -38,7 +43,7 @@ impl Fault {
         };
         let fix = match (self, on_corruption) {
             (Self::Corrupt(_) | Self::Newer(_), OnCorruption::Rebuild) => {
-                "It has been made anew. Try again.".into()
+                "It has been rebuilt. Try again.".into()
             }
             (Self::Newer(_), _) => "It was left untouched. Upgrade roomd.".into(),
             (Self::Corrupt(_), _) => format!(
@@ -64,9 +69,13 @@ impl From<rusqlite::Error> for Fault {
                 Self::Corrupt(error.to_string())
             }
             Some(ErrorCode::DiskFull) => Self::Full,
-            Some(ErrorCode::DatabaseBusy | ErrorCode::ConstraintViolation) | None => {
-                Self::Statement(error.to_string())
-            }
+            Some(
+                ErrorCode::DatabaseBusy
+                | ErrorCode::ConstraintViolation
+                | ErrorCode::TooBig
+                | ErrorCode::TypeMismatch,
+            )
+            | None => Self::Statement(error.to_string()),
             Some(_) => Self::Other(error.to_string()),
         }
     }

@@ -1,4 +1,4 @@
-//! Opening, folding and deleting the files of a database. All of it blocks.
+//! Opening, checkpointing, shrinking and deleting the files of a database. All of it blocks.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -8,21 +8,29 @@ use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags, ffi};
 use rusqlite_migration::{M, Migrations};
 
-use super::{Fault, OnCorruption, Schema};
+use super::fault::Fault;
+use super::schema::Schema;
 
 /// 64 MiB, in pages of the default size.
 const PAGES_IN_MEMORY: i64 = 16_384;
 
-/// A connection to write with and one to read with.
-pub(super) fn open(path: &Path, schema: &Schema) -> Result<(Connection, Connection), Fault> {
+/// Less free space than this is not worth rewriting a file for.
+const MIN_RECLAIMED_BYTES: i64 = 1 << 20;
+
+pub(super) struct Space {
+    pub total_bytes: i64,
+    pub free_bytes: i64,
+}
+
+/// A connection to write with and one to read with. `check` runs before anything is written.
+pub(super) fn open(
+    path: &Path,
+    schema: &Schema,
+    check: impl FnOnce(&Connection) -> Result<(), Fault>,
+) -> Result<(Connection, Connection), Fault> {
     let mut writer = connect(path, OpenFlags::default())?;
     check_format(&writer, schema)?;
-    if schema.on_corruption == OnCorruption::Refuse {
-        let verdict: String = writer.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
-        if verdict != "ok" {
-            return Err(Fault::Corrupt(verdict.replace('\n', " ")));
-        }
-    }
+    check(&writer)?;
     writer.execute_batch(schema.pragmas)?;
     writer.execute_batch("PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 8388608")?;
     migrate(&mut writer, schema)?;
@@ -36,8 +44,8 @@ pub(super) fn open(path: &Path, schema: &Schema) -> Result<(Connection, Connecti
 
 /// Sharing a database takes a -shm file, for which a full disk has no room. A connection that keeps
 /// the database to itself needs none.
-pub(super) fn open_to_read_alone(path: &Path, schema: &Schema) -> Result<Connection, Fault> {
-    let db = connect(path, OpenFlags::default() - OpenFlags::SQLITE_OPEN_CREATE)?;
+pub(super) fn open_exclusively_to_read(path: &Path, schema: &Schema) -> Result<Connection, Fault> {
+    let db = connect_to_existing(path)?;
     db.execute_batch("PRAGMA locking_mode = EXCLUSIVE; PRAGMA query_only = ON")?;
     check_format(&db, schema)?;
     Ok(db)
@@ -50,6 +58,10 @@ pub(super) fn open_in_memory(schema: &Schema) -> Result<Connection, Fault> {
     db.execute_batch(schema.pragmas)?;
     migrate(&mut db, schema)?;
     Ok(db)
+}
+
+pub(super) fn connect_to_existing(path: &Path) -> rusqlite::Result<Connection> {
+    connect(path, OpenFlags::default() - OpenFlags::SQLITE_OPEN_CREATE)
 }
 
 fn connect(path: &Path, flags: OpenFlags) -> rusqlite::Result<Connection> {
@@ -72,7 +84,7 @@ fn migrate(db: &mut Connection, schema: &Schema) -> Result<(), Fault> {
 }
 
 /// Moves all that the write-ahead log holds into the main file.
-pub(super) fn empty_log(db: &Connection) -> rusqlite::Result<()> {
+pub(super) fn checkpoint(db: &Connection) -> rusqlite::Result<()> {
     let was_blocked: bool =
         db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))?;
     if was_blocked {
@@ -81,10 +93,31 @@ pub(super) fn empty_log(db: &Connection) -> rusqlite::Result<()> {
     Ok(())
 }
 
+pub(super) fn space(db: &Connection) -> rusqlite::Result<Space> {
+    let pragma = |name| db.pragma_query_value(None, name, |row| row.get::<_, i64>(0));
+    let page_bytes = pragma("page_size")?;
+    Ok(Space {
+        total_bytes: pragma("page_count")? * page_bytes,
+        free_bytes: pragma("freelist_count")? * page_bytes,
+    })
+}
+
+/// Removes deleted data from the write-ahead log, and shrinks the file if a quarter of it is free.
+/// Shrinking rewrites the whole file, and later writes reuse a smaller amount of free space anyway.
+pub(super) fn reclaim_space(db: &Connection) -> rusqlite::Result<()> {
+    checkpoint(db)?;
+    let Space { total_bytes, free_bytes } = space(db)?;
+    if free_bytes >= MIN_RECLAIMED_BYTES && free_bytes >= total_bytes / 4 {
+        db.execute_batch("VACUUM")?;
+        checkpoint(db)?;
+    }
+    Ok(())
+}
+
 /// The last connection to close this way also removes the -wal and -shm files.
 pub(super) fn close_cleanly(db: Connection) -> rusqlite::Result<()> {
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
-    empty_log(&db)
+    checkpoint(&db)
 }
 
 pub(super) fn log_of(path: &Path) -> PathBuf {

@@ -6,6 +6,9 @@
 mod database;
 mod fault;
 mod files;
+mod integrity;
+mod json;
+mod schema;
 
 use std::path::PathBuf;
 use std::sync::{Arc, mpsc};
@@ -14,40 +17,15 @@ use rusqlite::Connection;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
-use self::database::Database;
+pub use self::database::Durability;
+use self::database::{Database, Job};
 use self::fault::Fault;
+pub use self::json::{Json, json_column};
+pub use self::schema::{OnCorruption, Schema};
 use super::Result;
 
 const BATCH: usize = 256;
 
-pub struct Schema {
-    pub migrations: &'static [&'static str],
-    /// Set on every connection, before the migrations.
-    pub pragmas: &'static str,
-    pub on_corruption: OnCorruption,
-}
-
-/// What becomes of a file that is corrupt, from a newer release, or cannot be written.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum OnCorruption {
-    /// It is left untouched, and the store refuses what it cannot do.
-    Refuse,
-    /// It is deleted and made anew: in memory, for as long as the disk will not take it.
-    Rebuild,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Durability {
-    /// Survives a power cut.
-    Synced,
-    /// Survives a crash of the daemon.
-    Written,
-}
-
-type Access<'a> = Result<&'a Connection, Fault>;
-/// Tells the caller how its job went, given how the commit went.
-type Reply = Box<dyn FnOnce(Result<(), Fault>) + Send>;
-type Job = Box<dyn FnOnce(Access) -> (Option<Fault>, Reply) + Send>;
 type Answer<T> = oneshot::Receiver<Result<T, Fault>>;
 
 pub struct Store {
@@ -77,6 +55,7 @@ impl Store {
         query: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T> {
         let (job, answer) = job(query);
+        // If the thread has ended, `outcome` reports that.
         let _ = self.reads.send(job);
         self.outcome(answer).await
     }
@@ -98,15 +77,16 @@ impl Store {
             }
             result
         });
+        // If the thread has ended, `outcome` reports that.
         let _ = self.writes.send((durability, job));
         self.outcome(answer).await
     }
 
-    /// Folds the write-ahead log into the file. Until then, both still hold what was deleted.
-    pub async fn empty_log(&self) -> Result<()> {
-        let (job, answer) = job(files::empty_log);
+    /// Erases deleted data from the files, and shrinks them if much was deleted.
+    pub async fn reclaim_space(&self) -> Result<()> {
+        let (job, answer) = job(files::reclaim_space);
         let database = self.database.clone();
-        tokio::task::spawn_blocking(move || database.run_on_writer(job));
+        tokio::task::spawn_blocking(move || database.run_after_check(job));
         self.outcome(answer).await
     }
 
@@ -121,7 +101,9 @@ impl Store {
         // A fault is logged where it is met.
         let _ = self.write(Durability::Written, |_| Ok(())).await;
         let database = self.database.clone();
-        let _ = tokio::task::spawn_blocking(move || database.close()).await;
+        if let Err(error) = tokio::task::spawn_blocking(move || database.close()).await {
+            tracing::warn!(%error, "a store could not be closed");
+        }
     }
 
     async fn outcome<T>(&self, answer: Answer<T>) -> Result<T> {

@@ -2,10 +2,11 @@
 
 use rusqlite::{Connection, OptionalExtension, Row, params};
 
-use super::{Cache, ThreadKey, row_id, search, to_text};
+use super::{Cache, ThreadKey, row_id, search};
 use crate::backends::cloudroom::history::{Cursor, LifecycleEvent, SeqRange};
 use crate::backends::cloudroom::model::{Event, Scope};
 use crate::core::Result;
+use crate::core::store::{Json, json_column};
 
 /// Threads are evicted from here on, which leaves a page of events and the log room under 512 MiB.
 const FULL_BYTES: i64 = 480 << 20;
@@ -81,12 +82,8 @@ pub(super) fn extent(
 }
 
 pub(super) fn lifecycle(db: &Connection, key: i64) -> rusqlite::Result<Vec<LifecycleEvent>> {
-    let decode = |row: &Row| {
-        serde_json::from_str(row.get_ref(0)?.as_str()?)
-            .map_err(|why| rusqlite::types::FromSqlError::other(why).into())
-    };
     let mut query = db.prepare_cached("SELECT mark FROM marks WHERE row BETWEEN ? AND ?")?;
-    query.query_map([row_id(key, 0), row_id(key, u32::MAX)], decode)?.collect()
+    query.query_map([row_id(key, 0), row_id(key, u32::MAX)], |row| json_column(row, 0))?.collect()
 }
 
 /// Deletes the rows from `seq` on.
@@ -125,7 +122,7 @@ fn insert(db: &Connection, key: i64, event: &Event) -> rusqlite::Result<()> {
     ])?;
     if let Some(lifecycle_event) = LifecycleEvent::of(event) {
         db.prepare_cached("REPLACE INTO marks VALUES (?, ?)")?
-            .execute(params![row, to_text(&lifecycle_event)?])?;
+            .execute(params![row, Json(&lifecycle_event)])?;
     }
     match event.prompt().as_deref().or(event.answer()) {
         Some(text) => search::index(db, row, text),

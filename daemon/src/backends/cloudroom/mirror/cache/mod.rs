@@ -8,8 +8,7 @@ mod waits;
 use std::path::PathBuf;
 
 use rusqlite::{Connection, OptionalExtension, params};
-use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::time::Instant;
 
 pub use self::list::{Entry, Query, SortKey};
@@ -20,7 +19,7 @@ use crate::backends::cloudroom::history::{History, Rewind};
 use crate::backends::cloudroom::model::Project;
 use crate::backends::cloudroom::names::ThreadId;
 use crate::core::Result;
-use crate::core::store::{Durability, OnCorruption, Schema, Store};
+use crate::core::store::{Durability, Json, OnCorruption, Schema, Store, json_column};
 use crate::jobs::State;
 
 const SCHEMA: Schema = Schema {
@@ -56,13 +55,11 @@ impl Cache {
             let Some((key, extent)) = events::extent(db, &thread)? else { return Ok(None) };
             let stored = db
                 .prepare_cached("SELECT situation, rewinds FROM situations WHERE key = ?")?
-                .query_row([key], |row| Ok((row.get::<_, Value>(0)?, row.get::<_, Value>(1)?)))
+                .query_row([key], |row| Ok((json_column(row, 0)?, json_column(row, 1)?)))
                 .optional()?;
             let lifecycle = events::lifecycle(db, key)?;
-            Ok(stored.and_then(|(snapshot, rewinds)| {
-                let history =
-                    History::restore(extent, lifecycle, serde_json::from_value(rewinds).ok()?);
-                Some((serde_json::from_value(snapshot).ok()?, history))
+            Ok(stored.map(|(snapshot, rewinds)| {
+                (snapshot, History::restore(extent, lifecycle, rewinds))
             }))
         };
         self.0.read(load).await
@@ -81,7 +78,7 @@ impl Cache {
             entry.has_pending_interaction = Some(snapshot.needs_input);
             let key = list::save(db, &thread.server, &entry, state, is_behind, snapshot.as_of)?;
             db.prepare_cached("REPLACE INTO situations VALUES (?, ?, ?)")?
-                .execute(params![key, to_text(&snapshot)?, to_text(&rewinds)?])
+                .execute(params![key, Json(&snapshot), Json(&rewinds)])
                 .map(drop)
         })
         .await
@@ -99,9 +96,9 @@ impl Cache {
             "SELECT reading FROM turn_ends JOIN threads USING (key) WHERE id = ? AND server = ?";
         let read = move |db: &Connection| {
             let key = params![&*thread.id, thread.server];
-            db.prepare_cached(query)?.query_row(key, |row| row.get::<_, Value>(0)).optional()
+            db.prepare_cached(query)?.query_row(key, |row| json_column(row, 0)).optional()
         };
-        Ok(self.0.read(read).await?.and_then(|stored| serde_json::from_value(stored).ok()))
+        self.0.read(read).await
     }
 
     pub async fn save_turn_end(&self, thread: ThreadKey, reading: &TurnEnd) -> Result<()> {
@@ -144,10 +141,6 @@ impl Cache {
     ) -> Result<T> {
         self.0.write(Durability::Written, change).await
     }
-}
-
-fn to_text(value: &impl Serialize) -> rusqlite::Result<String> {
-    serde_json::to_string(value).map_err(|why| rusqlite::Error::ToSqlConversionFailure(why.into()))
 }
 
 /// The id of a thread's row in `events`, `lifecycle` and `search`.
