@@ -1,5 +1,5 @@
-//! What the shim and the daemon must agree on: where things live, how settings are layered, and
-//! what is said before the first MCP line.
+//! What the daemon and its clients must agree on: where files live, how settings are layered, how
+//! a connection opens, and the protocol of the `roomd` command.
 
 #[cfg(feature = "control")]
 pub mod control;
@@ -12,6 +12,7 @@ pub mod job;
 pub mod json;
 pub mod limits;
 pub mod paths;
+pub mod sys;
 #[cfg(feature = "control")]
 pub mod view;
 

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use uuid::Uuid;
 
 use crate::environment::Environment;
+use crate::sys::uid;
 
 pub const STATE_DIR_VARIABLE: &str = "ROOMD_STATE_DIR";
 
@@ -122,10 +123,6 @@ pub fn home() -> Result<PathBuf, Error> {
 /// The settings that apply to all of a person's agents.
 pub fn settings_file() -> Result<PathBuf, Error> {
     Ok(home()?.join(".config/roomd/env"))
-}
-
-pub fn uid() -> u32 {
-    rustix::process::geteuid().as_raw()
 }
 
 fn create(folder: &Path) -> Result<(), Error> {

@@ -5,11 +5,11 @@
 
 use std::io::{self, ErrorKind, PipeReader, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd};
-use std::os::unix::net::UnixStream;
 use std::thread::{self, JoinHandle};
 use std::time::Instant;
 
 use roomd_proto::handshake::{CLOCK_STEP, MAX_MISSED_HEARTBEATS};
+use roomd_proto::sys::Stream;
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::Errno;
 use rustix::stdio::{stdin, stdout};
@@ -38,7 +38,7 @@ enum Daemon {
 }
 
 struct Connection {
-    socket: UnixStream,
+    socket: Stream,
     pid: u32,
     watchdog: Watchdog,
     opened: Instant,

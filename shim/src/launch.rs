@@ -3,13 +3,13 @@
 use std::fs::{File, TryLockError};
 use std::io::{self, Read};
 use std::os::fd::OwnedFd;
-use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::thread;
 use std::time::Duration;
 
 use roomd_proto::paths::{self, Paths, STATE_DIR_VARIABLE};
+use roomd_proto::sys;
 
 use crate::Error;
 use crate::service::Service;
@@ -96,7 +96,7 @@ impl StartLock {
     }
 
     fn is_listening(&self) -> bool {
-        UnixStream::connect(self.paths.socket()).is_ok()
+        sys::is_listening(self.paths.socket())
     }
 }
 
@@ -119,7 +119,7 @@ struct Exit {
 /// Runs a program until it closes its error output, or patience runs out.
 fn run(mut command: Command) -> io::Result<Exit> {
     // Unlike a pipe, a socket can be read with a timeout.
-    let (ours, theirs) = UnixStream::pair()?;
+    let (ours, theirs) = sys::Stream::pair()?;
     ours.set_read_timeout(Some(STEP_TIMEOUT))?;
     command.current_dir("/").stdin(Stdio::null()).stdout(Stdio::null());
     let mut child = command.stderr(OwnedFd::from(theirs)).spawn()?;

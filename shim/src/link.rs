@@ -3,18 +3,13 @@
 use std::env;
 use std::fs;
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
-use std::os::fd::OwnedFd;
-use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use interprocess::ConnectWaitMode;
-use interprocess::local_socket::traits::StreamCommon;
-use interprocess::local_socket::{ConnectOptions, GenericFilePath, ToFsName};
-use interprocess::os::unix::uds_local_socket::Stream;
 use roomd_proto::environment::Environment;
 use roomd_proto::handshake::{Greeting, Hello, Role, UPGRADE_REQUEST, Welcome};
-use roomd_proto::paths::{self, Paths};
+use roomd_proto::paths::Paths;
+use roomd_proto::sys::{self, ConnectError, Stream};
 use serde::de::DeserializeOwned;
 use uuid::Uuid;
 
@@ -54,8 +49,8 @@ pub struct Client {
 /// A connection that has been welcomed.
 pub struct Link {
     pub greeting: Greeting,
-    pub reader: BufReader<UnixStream>,
-    pub writer: UnixStream,
+    pub reader: BufReader<Stream>,
+    pub writer: Stream,
     /// The time of a call is given to the daemon as the time since this. It is taken before the
     /// daemon takes its own, so that no call can seem older than it is.
     pub opened: Instant,
@@ -188,29 +183,15 @@ impl Client {
     }
 
     /// The hello holds the whole environment, so it goes to this user's processes only.
-    fn open_socket(&self) -> Result<UnixStream, AttemptError> {
-        let socket = self.paths.socket();
-        // A plain connect would block for good once a stopped daemon's backlog has filled.
-        let connected = socket.to_fs_name::<GenericFilePath>().and_then(|name| {
-            let timeout = ConnectWaitMode::Timeout(HANDSHAKE_TIMEOUT);
-            ConnectOptions::new().name(name).wait_mode(timeout).connect_sync_as::<Stream>()
-        });
-        let stream = connected.map_err(|cause| match cause.kind() {
-            ErrorKind::PermissionDenied => {
-                AttemptError::Fatal(Error::Denied { path: socket.to_owned(), cause })
-            }
-            ErrorKind::WouldBlock | ErrorKind::TimedOut => AttemptError::TimedOut,
-            _ => AttemptError::Absent,
-        })?;
-        // On Linux, a full backlog leaves the socket unconnected.
-        if stream.inner().peer_addr().is_err() {
-            return Err(AttemptError::TimedOut);
-        }
-        let peer = stream.peer_creds().map_err(handshake_error)?;
-        if peer.euid() != Some(paths::uid()) {
-            return Err(AttemptError::Fatal(Error::ForeignPeer(socket.to_owned())));
-        }
-        Ok(OwnedFd::from(stream).into())
+    fn open_socket(&self) -> Result<Stream, AttemptError> {
+        let path = self.paths.socket().to_owned();
+        sys::connect(&path, HANDSHAKE_TIMEOUT).map_err(|error| match error {
+            ConnectError::NotListening => AttemptError::Absent,
+            ConnectError::TimedOut => AttemptError::TimedOut,
+            ConnectError::Denied(cause) => AttemptError::Fatal(Error::Denied { path, cause }),
+            ConnectError::OtherUser => AttemptError::Fatal(Error::ForeignPeer(path)),
+            ConnectError::UnknownUser(cause) => handshake_error(cause),
+        })
     }
 
     fn send_hello(
@@ -234,7 +215,7 @@ fn handshake_error(cause: io::Error) -> AttemptError {
 }
 
 /// Gives the response's status line, and a reader that stands after its headers.
-fn upgrade(writer: &mut UnixStream) -> io::Result<(String, BufReader<UnixStream>)> {
+fn upgrade(writer: &mut Stream) -> io::Result<(String, BufReader<Stream>)> {
     writer.set_read_timeout(Some(HANDSHAKE_TIMEOUT))?;
     writer.set_write_timeout(Some(HANDSHAKE_TIMEOUT))?;
     writer.write_all(UPGRADE_REQUEST.as_bytes())?;

@@ -13,19 +13,16 @@ use axum::Extension;
 use axum::extract::{Request, State};
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use hyper::upgrade::{OnUpgrade, Upgraded};
+use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 use roomd_proto::handshake::{Greeting, HEARTBEAT, Hello, MAX_MISSED_HEARTBEATS, Role, Welcome};
 use roomd_proto::limits;
-use roomd_proto::paths::{self, Paths};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
-use tokio::io::{
-    AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader,
-};
+use roomd_proto::paths::Paths;
+use roomd_proto::sys::{self, Peer};
+use tokio::io::BufReader;
 use uuid::Uuid;
 
-use super::http::Peer;
+use super::lines::{Stream, receive, send};
 use super::listener::Pending;
 use super::{control, mcp};
 use crate::core::lifetime::Exit;
@@ -34,8 +31,6 @@ use crate::core::{Caller, Core};
 
 /// However short its calls, a client must bear with a daemon on a busy machine.
 const MIN_MISSED_HEARTBEATS: u32 = 4;
-
-pub(super) type Stream = BufReader<TokioIo<Upgraded>>;
 
 pub(super) async fn upgrade(
     State(core): State<&'static Core>,
@@ -48,8 +43,7 @@ pub(super) async fn upgrade(
             .into_response();
     };
     tokio::spawn(async move {
-        let pid = peer.0.and_then(|peer| peer.pid());
-        if let Err(error) = converse(core, upgrade, pending, pid).await {
+        if let Err(error) = converse(core, upgrade, pending, peer.pid).await {
             tracing::debug!(kind = %error.kind(), "connection lost");
         }
     });
@@ -74,13 +68,18 @@ async fn converse(
         biased;
         hello = receive::<Hello>(&mut stream) => hello,
         // A refusal would be final, and a client that was merely slow should try again.
-        () = slot.expired() => return Err(io::ErrorKind::TimedOut.into()),
+        () = slot.expired() => {
+            log_refusal(pid, "it sent no hello");
+            return Ok(());
+        }
     };
     let inspect = move || (take_proof(&core.paths, challenge), core.program.was_replaced());
     let (proved, replaced) = tokio::task::spawn_blocking(inspect).await?;
-    let Ok(Some(hello)) = hello else { return refuse(stream, "the hello could not be read").await };
+    let Ok(Some(hello)) = hello else {
+        return refuse(stream, pid, "the hello could not be read").await;
+    };
     if !proved {
-        return refuse(stream, "the file that the challenge names was not created").await;
+        return refuse(stream, pid, "the file that the challenge names was not created").await;
     }
 
     if let Some(successor) = successor(core, &hello, replaced) {
@@ -92,12 +91,16 @@ async fn converse(
     let role = hello.role;
     if role == Role::Agent && core.callers.count() >= limits::CONNECTIONS {
         let reason = format!("{} agents are connected already", limits::CONNECTIONS);
-        return refuse(stream, &reason).await;
+        return refuse(stream, pid, &reason).await;
     }
 
     let caller = Caller::join(core, hello, pid);
     match (role, ToolRegistry::open(&caller)) {
-        (Role::Agent, Err(bad)) => refuse(stream, &bad.to_string()).await,
+        (Role::Agent, Err(bad)) => {
+            // The message may quote a setting's value, which must stay out of the log.
+            log_refusal(pid, "one of the agent's settings is invalid");
+            send(&mut stream, &Welcome::Refused { reason: bad.to_string() }).await
+        }
         (Role::Agent, Ok(registry)) => {
             send(&mut stream, &ready(Some(&registry))).await?;
             mcp::serve(registry, stream).await;
@@ -137,7 +140,7 @@ fn successor(core: &Core, hello: &Hello, was_replaced: bool) -> Option<PathBuf> 
 fn take_proof(paths: &Paths, challenge: Uuid) -> bool {
     let (path, spare) = (paths.challenge_file(challenge), paths.spare_challenge_file());
     let is_fresh =
-        |file: fs::Metadata| file.is_file() && file.uid() == paths::uid() && file.nlink() == 1;
+        |file: fs::Metadata| file.is_file() && file.uid() == sys::uid() && file.nlink() == 1;
     let proved = path.symlink_metadata().is_ok_and(is_fresh);
     // There is no spare before the first client, or after one has used it as its proof.
     if proved && !spare.exists() && fs::rename(&path, spare).is_ok() {
@@ -146,27 +149,11 @@ fn take_proof(paths: &Paths, challenge: Uuid) -> bool {
     fs::remove_file(path).is_ok() && proved
 }
 
-async fn refuse(mut stream: Stream, reason: &str) -> io::Result<()> {
-    tracing::info!("connection refused");
+async fn refuse(mut stream: Stream, pid: Option<i32>, reason: &str) -> io::Result<()> {
+    log_refusal(pid, reason);
     send(&mut stream, &Welcome::Refused { reason: reason.to_owned() }).await
 }
 
-pub(super) async fn send(
-    stream: &mut (impl AsyncWrite + Unpin),
-    message: &impl Serialize,
-) -> io::Result<()> {
-    let mut line = serde_json::to_vec(message)?;
-    line.push(b'\n');
-    stream.write_all(&line).await
-}
-
-/// `None` at the end of the stream.
-pub(super) async fn receive<T: DeserializeOwned>(
-    stream: &mut (impl AsyncBufRead + Unpin),
-) -> io::Result<Option<T>> {
-    let mut line = Vec::new();
-    match stream.take(limits::LINE_BYTES as u64).read_until(b'\n', &mut line).await? {
-        0 => Ok(None),
-        _ => Ok(Some(serde_json::from_slice(&line)?)),
-    }
+fn log_refusal(pid: Option<i32>, reason: &str) {
+    tracing::warn!(pid, reason, "connection refused");
 }

@@ -12,7 +12,7 @@ use tokio::sync::Mutex;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::connect::{Stream, receive, send};
+use super::lines::{Stream, receive, send};
 use crate::core::lifetime::Exit;
 use crate::core::registry::{self, ToolRegistry};
 use crate::core::settings::BadSetting;

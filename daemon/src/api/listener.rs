@@ -7,10 +7,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
-use rustix::io::Errno;
+use roomd_proto::sys::{self, AsyncStream};
 use rustix::process::{Resource, getrlimit};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{sleep, timeout};
 
@@ -55,39 +54,40 @@ impl Slot {
 }
 
 pub struct Listener {
-    socket: UnixListener,
+    socket: sys::Listener,
     /// Closed to make room for one more connection, which is told why it cannot be served.
     reserve: Option<File>,
 }
 
 impl Listener {
-    pub fn new(socket: UnixListener) -> Self {
+    pub fn new(socket: sys::Listener) -> Self {
         Self { socket, reserve: reserve_descriptor() }
     }
 
-    pub async fn accept(&mut self) -> UnixStream {
+    pub async fn accept(&mut self) -> AsyncStream {
         let mut is_logged = false;
         loop {
             let cause = match self.socket.accept().await {
-                Ok((stream, _)) => return stream,
+                Ok(stream) => return stream,
                 Err(cause) => cause,
             };
             if !is_logged {
                 tracing::error!(%cause, "cannot accept connections");
                 is_logged = true;
             }
-            match Errno::from_io_error(&cause) {
-                Some(Errno::MFILE | Errno::NFILE) => self.refuse_one().await,
-                _ => sleep(PAUSE).await,
+            if sys::is_out_of_descriptors(&cause) {
+                self.refuse_one().await;
+            } else {
+                sleep(PAUSE).await;
             }
         }
     }
 
     async fn refuse_one(&mut self) {
         self.reserve = None;
-        if let Some(Ok((stream, _))) = self.socket.accept().now_or_never() {
+        if let Some(Ok(stream)) = self.socket.accept().now_or_never() {
             let told = timeout(PAUSE, say_out_of_descriptors(stream)).await;
-            tracing::debug!(?told, "connection refused");
+            tracing::warn!(reason = "no file descriptor is left", ?told, "connection refused");
             self.reserve = reserve_descriptor();
         } else {
             self.reserve = reserve_descriptor();
@@ -102,7 +102,7 @@ fn reserve_descriptor() -> Option<File> {
 }
 
 /// The reason is in the status line, which is the part that the shim shows.
-async fn say_out_of_descriptors(mut stream: UnixStream) -> io::Result<()> {
+async fn say_out_of_descriptors(mut stream: AsyncStream) -> io::Result<()> {
     let response = format!(
         "HTTP/1.1 503 the daemon (pid {}) has run out of file descriptors; close some of the \
          programs connected to it, or restart it under a higher `ulimit -n`\r\n\

@@ -3,13 +3,12 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io::Write;
-use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
 use roomd_proto::paths::Paths;
-use rustix::fs::Mode;
+use roomd_proto::sys::{self, BoundSocket};
 
 use crate::core::Core;
 use crate::core::lifetime::{Exit, Identity, identity};
@@ -41,8 +40,8 @@ impl WatchedFile {
 
 impl Instance {
     /// `None` if another daemon is serving.
-    pub fn claim(paths: &Paths) -> anyhow::Result<Option<(Self, UnixListener)>> {
-        let activated = listenfd::ListenFd::from_env().take_unix_listener(0)?;
+    pub fn claim(paths: &Paths) -> anyhow::Result<Option<(Self, BoundSocket)>> {
+        let activated = BoundSocket::inherited()?;
         let (lock_path, socket) = (paths.lifetime_lock(), paths.socket());
         let opened = File::options().create(true).append(true).open(&lock_path);
         let file = opened.with_context(|| format!("cannot open {}", lock_path.display()))?;
@@ -51,7 +50,7 @@ impl Instance {
         while let Err(error) = file.try_lock() {
             match error {
                 TryLockError::Error(cause) => bail!("cannot lock {}: {cause}", lock_path.display()),
-                _ if activated.is_none() && UnixStream::connect(socket).is_ok() => return Ok(None),
+                _ if activated.is_none() && sys::is_listening(socket) => return Ok(None),
                 _ if Instant::now() > give_up => {
                     bail!(
                         "another roomd holds {} but does not answer; end that process",
@@ -69,11 +68,9 @@ impl Instance {
         let (listener, socket) = match activated {
             Some(listener) => (listener, None),
             None => {
-                let _ = fs::remove_file(socket);
-                let bound = UnixListener::bind(socket);
+                let bound = BoundSocket::bind(socket);
                 let listener =
                     bound.with_context(|| format!("cannot bind {}", socket.display()))?;
-                rustix::fs::chmod(socket, Mode::RUSR | Mode::WUSR)?;
                 (listener, Some(WatchedFile::of(socket.to_owned())))
             }
         };

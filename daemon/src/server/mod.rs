@@ -12,11 +12,11 @@ use backon::{ExponentialBuilder, Retryable};
 use futures::future::join_all;
 use roomd_proto::environment::Environment;
 use roomd_proto::paths::{Paths, STATE_DIR_VARIABLE};
+use roomd_proto::sys::BoundSocket;
 use roomd_shim::launch::StartLock;
 use roomd_shim::service::Service;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use sd_notify::NotifyState;
-use tokio::net::UnixListener;
 use tokio::signal::unix::{SignalKind, signal};
 
 use self::instance::Instance;
@@ -92,7 +92,7 @@ impl Serve {
         &self,
         core: &'static Core,
         instance: &Instance,
-        listener: std::os::unix::net::UnixListener,
+        listener: BoundSocket,
     ) -> anyhow::Result<Option<PathBuf>> {
         for kind in [SignalKind::terminate(), SignalKind::interrupt(), SignalKind::hangup()] {
             let mut signals = signal(kind)?;
@@ -101,8 +101,7 @@ impl Serve {
                 core.lifetime.ask(Exit::Now);
             });
         }
-        listener.set_nonblocking(true)?;
-        tokio::spawn(api::http::serve(core, UnixListener::from_std(listener)?));
+        tokio::spawn(api::http::serve(core, listener.into_listener()?));
         instance.watch(core);
         tokio::spawn(run_maintenance(core));
         if self.detached {

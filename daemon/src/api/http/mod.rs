@@ -1,12 +1,13 @@
-//! The one server on the socket: its route table, and the check that every request passes.
+//! The HTTP server on the socket, and its route table. Agents and the `roomd` command also start
+//! here, with a request to upgrade the connection.
 
 pub mod inspect;
+mod layers;
 
 use std::time::Duration;
 
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
-use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Extension, Json, Router};
@@ -15,10 +16,8 @@ use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use roomd_proto::handshake::UPGRADE_PATH;
-use roomd_proto::paths;
+use roomd_proto::sys::{self, AsyncStream, Peer};
 use serde_json::{Value, json};
-use tokio::net::unix::UCred;
-use tokio::net::{UnixListener, UnixStream};
 use tokio_util::sync::CancellationToken;
 
 use super::connect;
@@ -29,33 +28,48 @@ use crate::core::{Code, Core, Error};
 /// How long a connection may lie idle between two requests.
 const KEEP_ALIVE: Duration = Duration::from_secs(30);
 
-#[derive(Clone)]
-pub(super) struct Peer(pub Option<UCred>);
+/// The routes that read no database. They answer even while every other route is waiting for one.
+const FROM_MEMORY: [&str; 4] = ["/v1/status", "/v1/clients", "/v1/locks", "/v1/stream"];
 
-pub async fn serve(core: &'static Core, socket: UnixListener) {
+pub async fn serve(core: &'static Core, socket: sys::Listener) {
     let (mut listener, pending) = (Listener::new(socket), Pending::new());
-    let table = routes(core).into_iter();
-    let router = table
-        .fold(Router::new(), |router, route| router.route(route.path, route.handler))
-        .route("/", get(index))
-        .route(UPGRADE_PATH, get(connect::upgrade))
-        .fallback(async || Error::new(Code::UnknownId, "No such route. GET / lists them."))
-        .method_not_allowed_fallback(only_get)
-        .layer(middleware::from_fn(same_user_only))
-        .layer(Extension(pending.clone()))
-        .with_state(core);
+    let router = router(core, pending.clone());
     loop {
         let stream = listener.accept().await;
         tokio::spawn(serve_connection(stream, pending.enter().await, router.clone()));
     }
 }
 
-async fn serve_connection(stream: UnixStream, slot: Slot, router: Router) {
-    let peer = Peer(stream.peer_cred().ok());
-    let (router, has_asked) = (TowerToHyperService::new(router), CancellationToken::new());
+fn router(core: &'static Core, pending: Pending) -> Router {
+    let mut from_memory = Router::new()
+        .route("/", get(index))
+        .route(UPGRADE_PATH, get(connect::upgrade).layer(Extension(pending)))
+        .fallback(async || Error::new(Code::UnknownId, "No such route. GET / lists them."));
+    let mut from_database = Router::new();
+    for route in routes(core) {
+        if FROM_MEMORY.contains(&route.path) {
+            from_memory = from_memory.route(route.path, route.handler);
+        } else {
+            from_database = from_database.route(route.path, route.handler);
+        }
+    }
+    let from_memory = from_memory.method_not_allowed_fallback(only_get);
+    let from_database = from_database.method_not_allowed_fallback(only_get);
+    layers::wrap(from_memory, from_database, layers::LIMITS).with_state(core)
+}
+
+async fn serve_connection(stream: AsyncStream, slot: Slot, router: Router) {
+    let peer = match Peer::of(&stream) {
+        Ok(peer) => peer,
+        Err(cause) => {
+            tracing::warn!(reason = "its user cannot be read", %cause, "connection refused");
+            return;
+        }
+    };
+    let (router, got_request) = (TowerToHyperService::new(router), CancellationToken::new());
     let service = service_fn(|mut request: Request<hyper::body::Incoming>| {
-        has_asked.cancel();
-        request.extensions_mut().insert(peer.clone());
+        got_request.cancel();
+        request.extensions_mut().insert(peer);
         router.call(request)
     });
     let connection = http1::Builder::new()
@@ -70,8 +84,8 @@ async fn serve_connection(stream: UnixStream, slot: Slot, router: Router) {
                 tracing::debug!(%error, "connection lost");
             }
         }
-        Some(()) = has_asked.run_until_cancelled(slot.expired()) => {
-            tracing::debug!("silent connection dropped");
+        Some(()) = got_request.run_until_cancelled(slot.expired()) => {
+            tracing::warn!(pid = peer.pid, reason = "it sent no request", "connection refused");
         }
     }
 }
@@ -83,7 +97,7 @@ fn routes(core: &Core) -> Vec<Route> {
         route("/v1/clients", "Connected agents: limit, cursor", get(inspect::clients)),
         route(
             "/v1/locks",
-            "Lanes that are held, and how many writes wait for each: limit, cursor",
+            "Locks that are held, and how many writes wait for each: limit, cursor",
             get(inspect::locks),
         ),
         route(
@@ -111,24 +125,13 @@ async fn only_get() -> impl IntoResponse {
     (StatusCode::METHOD_NOT_ALLOWED, error.guide("`roomd call` runs a tool."))
 }
 
-async fn same_user_only(
-    Extension(peer): Extension<Peer>,
-    request: Request,
-    next: Next,
-) -> Response {
-    match peer.0 {
-        Some(peer) if peer.uid() == paths::uid() => next.run(request).await,
-        _ => (StatusCode::FORBIDDEN, "This daemon serves only the user who runs it.\n")
-            .into_response(),
-    }
-}
-
 impl IntoResponse for Error {
     fn into_response(self) -> Response {
         let statuses = [
             (Code::InvalidInput, StatusCode::BAD_REQUEST),
             (Code::UnknownId, StatusCode::NOT_FOUND),
             (Code::StorageUnavailable, StatusCode::SERVICE_UNAVAILABLE),
+            (Code::Timeout, StatusCode::SERVICE_UNAVAILABLE),
         ];
         let status = statuses.into_iter().find(|(code, _)| self.is(*code));
         let status = status.map_or(StatusCode::INTERNAL_SERVER_ERROR, |(_, status)| status);

@@ -21,7 +21,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::forms::{Forms, Next};
 use self::transport::{MadeAt, UnackedReplies, Wire};
-use super::connect::Stream;
+use super::lines::Stream;
 use crate::core::call::Progress;
 use crate::core::registry::ToolRegistry;
 use crate::core::tool::{Answer, Bound, Reply, Spec};

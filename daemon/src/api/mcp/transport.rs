@@ -22,7 +22,7 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use crate::api::connect::Stream;
+use crate::api::lines::Stream;
 use crate::core::Core;
 use crate::core::journal::RequestId;
 use crate::core::write::PendingAck;

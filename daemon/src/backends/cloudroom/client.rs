@@ -304,5 +304,5 @@ impl Challenge {
 fn is_our_folder(path: &Path) -> bool {
     // Collecting the components drops a trailing slash, which would follow a link.
     let found = path.components().collect::<PathBuf>().symlink_metadata();
-    found.is_ok_and(|found| found.is_dir() && found.uid() == roomd_proto::paths::uid())
+    found.is_ok_and(|found| found.is_dir() && found.uid() == roomd_proto::sys::uid())
 }

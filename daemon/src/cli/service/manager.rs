@@ -194,7 +194,7 @@ impl Units {
 }
 
 fn domain() -> String {
-    format!("gui/{}", paths::uid())
+    format!("gui/{}", roomd_proto::sys::uid())
 }
 
 fn target() -> String {
