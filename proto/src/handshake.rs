@@ -43,9 +43,27 @@ pub const HEARTBEAT: Duration = Duration::from_secs(1);
 /// The most heartbeats in a row that a client lets the daemon miss.
 pub const MAX_MISSED_HEARTBEATS: u32 = 9;
 
+/// The version of the `roomd` command's protocol, which is in the `control` module. It does not
+/// depend on the release number, and the shim ignores it.
+///
+/// Raise it whenever the command starts to rely on something that the daemon did not do before: a
+/// new request, a tool's new input, or a new field in a result. Changes only add, so a daemon also
+/// serves every earlier version.
+///
+/// 1. Release 0.1.0, whose greeting has no number.
+/// 2. Adds `Subscribe`, and inputs and results of tools that the command relies on.
+pub const CONTROL_VERSION: u32 = 2;
+
+fn first_control_version() -> u32 {
+    1
+}
+
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Greeting {
     pub version: Version,
+    /// The daemon's [`CONTROL_VERSION`].
+    #[serde(default = "first_control_version")]
+    pub control_version: u32,
     pub pid: u32,
     /// Names the file to create, through [`Paths::challenge_file`](crate::paths::Paths::challenge_file).
     pub challenge: Uuid,

@@ -15,7 +15,9 @@ use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
-use roomd_proto::handshake::{Greeting, HEARTBEAT, Hello, MAX_MISSED_HEARTBEATS, Role, Welcome};
+use roomd_proto::handshake::{
+    CONTROL_VERSION, Greeting, HEARTBEAT, Hello, MAX_MISSED_HEARTBEATS, Role, Welcome,
+};
 use roomd_proto::limits;
 use roomd_proto::paths::Paths;
 use roomd_proto::sys::{self, Peer};
@@ -60,7 +62,12 @@ async fn converse(
     let upgraded = upgrade.await.map_err(io::Error::other)?;
     let mut stream = BufReader::with_capacity(1024, TokioIo::new(upgraded));
     let challenge = Uuid::new_v4();
-    let greeting = Greeting { version: roomd_proto::version(), pid: std::process::id(), challenge };
+    let greeting = Greeting {
+        version: roomd_proto::version(),
+        control_version: CONTROL_VERSION,
+        pid: std::process::id(),
+        challenge,
+    };
     send(&mut stream, &greeting).await?;
 
     let slot = pending.enter().await;

@@ -1,9 +1,11 @@
 //! The connection of the `roomd` command: one [`Request`] at a time, answered by [`Response`]s.
 
 use std::io;
+use std::pin::pin;
 use std::sync::Arc;
 
 use futures::future::join_all;
+use futures::{StreamExt, stream};
 use roomd_proto::control::{Done, Request, Response};
 use roomd_proto::handshake::HEARTBEAT;
 use serde_json::{Map, Value, json};
@@ -13,6 +15,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::lines::{Stream, receive, send};
+use crate::core::events::Lagged;
 use crate::core::lifetime::Exit;
 use crate::core::registry::{self, ToolRegistry};
 use crate::core::settings::BadSetting;
@@ -52,7 +55,14 @@ pub(super) async fn serve(
     let _cancel_on_return = connection.hang_up.drop_guard_ref();
     let mut reader = tokio::io::BufReader::new(reader);
 
-    while let Some(request) = receive(&mut reader).await? {
+    while let Some(line) = receive::<Value>(&mut reader).await? {
+        let request = match serde_json::from_value(line) {
+            Ok(request) => request,
+            Err(cause) => {
+                connection.respond(&Response::Failed(unreadable_request(&cause).into())).await?;
+                continue;
+            }
+        };
         let mut receipt = None;
         let is_last = matches!(request, Request::Shutdown | Request::Retire);
         let result = tokio::select! {
@@ -109,6 +119,10 @@ impl Connection {
             Request::Decide { digest, verdict } => {
                 core.journal.answer_question(digest, verdict).await.map(Done::data)
             }
+            Request::Subscribe => {
+                let cause = self.send_events().await;
+                Err(Error::new(Code::OperationFailed, format!("The subscription ended: {cause}")))
+            }
             Request::Retire => {
                 core.lifetime.ask(Exit::WhenIdle { successor: None });
                 Ok(Done::data(()))
@@ -118,6 +132,21 @@ impl Connection {
                 Ok(Done::data(()))
             }
         }
+    }
+
+    /// Returns only when the command can no longer be written to.
+    async fn send_events(&self) -> io::Error {
+        let events = self.caller.core.events.subscribe().map(|received| match received {
+            Ok(event) => Response::Event(event),
+            Err(Lagged { missed }) => Response::Lagged { missed },
+        });
+        let mut responses = pin!(stream::iter([Response::Subscribed]).chain(events));
+        while let Some(response) = responses.next().await {
+            if let Err(cause) = self.respond(&response).await {
+                return cause;
+            }
+        }
+        io::ErrorKind::UnexpectedEof.into()
     }
 
     fn registry(&self) -> Result<&ToolRegistry> {
@@ -148,7 +177,7 @@ impl Connection {
                 .guide("ROOMD_TOOLSETS turns on other toolsets.")
         })?;
         let mut progress = call.watch_progress();
-        let mut running = std::pin::pin!(tool.run(call, arguments));
+        let mut running = pin!(tool.run(call, arguments));
         loop {
             tokio::select! {
                 biased;
@@ -191,6 +220,12 @@ impl Connection {
         let found = join_all(toolsets.iter().map(|toolset| toolset.contract(&self.caller))).await;
         Ok(found.into_iter().flatten().collect())
     }
+}
+
+fn unreadable_request(cause: &serde_json::Error) -> Error {
+    Error::invalid("request", format!("the daemon cannot read it: {cause}")).guide(
+        "The daemon may be from another release. Run `roomd shutdown`, then repeat the command.",
+    )
 }
 
 fn public_tools(registry: &ToolRegistry) -> impl Iterator<Item = &'static Spec> {

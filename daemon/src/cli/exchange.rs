@@ -45,6 +45,9 @@ impl<'a> Exchange<'a> {
                 Response::Progress(view) => progress(view),
                 Response::Done(done) => return Ok(Ok(done)),
                 Response::Failed(error) => return Ok(Err(error.into())),
+                Response::Subscribed | Response::Event(_) | Response::Lagged { .. } => {
+                    return Err(io::Error::new(ErrorKind::InvalidData, "it is an event"));
+                }
             }
         }
     }

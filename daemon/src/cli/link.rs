@@ -1,11 +1,13 @@
 //! A command's connection to the daemon. Like the shim, it sends a request again if the daemon dies.
 
+use std::io::ErrorKind;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use roomd_proto::control::{Done, Request};
 use roomd_proto::environment::Environment;
-use roomd_proto::handshake::Role;
+use roomd_proto::handshake::{Greeting, Role};
+use roomd_proto::limits::{CRASH_WINDOW, MAX_CRASHES};
 use roomd_shim::{Client, Link};
 use serde::Serialize;
 use serde_json::json;
@@ -14,9 +16,6 @@ use strum::{EnumMessage, IntoStaticStr};
 use super::exchange::{Exchange, is_timeout};
 use crate::core::Error;
 use crate::core::view::View;
-
-/// How many daemons may die under one request in quick succession.
-const RESENDS: u32 = 3;
 
 /// The tools of the commands that only look. Any other call may have had an effect.
 const READS: [&str; 7] = [
@@ -95,7 +94,7 @@ impl Daemon {
         request: &Request,
         mut progress: impl FnMut(View),
     ) -> anyhow::Result<Done> {
-        let (mut request, mut resends, mut was_sent) = (request.clone(), 0, false);
+        let (mut request, mut crashes, mut was_sent) = (request.clone(), 0, false);
         loop {
             let began = Instant::now();
             let mut link = match self.link.take().map_or_else(|| self.client.connect(), Ok) {
@@ -103,6 +102,10 @@ impl Daemon {
                 Err(cause) if was_sent => return Err(unavailable(&request, true, cause).into()),
                 Err(cause) => return Err(cause.into()),
             };
+            if link.greeting.control_version < request.required_version() {
+                return Err(unavailable(&request, was_sent, too_old(&link.greeting)).into());
+            }
+            let sent_at = Instant::now();
             if let Request::Call { sent_after, .. } = &mut request {
                 *sent_after = Some(link.opened.elapsed());
             }
@@ -121,8 +124,13 @@ impl Daemon {
                     let stuck = roomd_shim::Error::Stuck(link.greeting.pid);
                     return Err(unavailable(&request, was_sent, stuck).into());
                 }
-                Err(_) if began.elapsed() > Duration::from_secs(5) => resends = 0,
-                Err(_) if resends < RESENDS => resends += 1,
+                // Sending it again would only get the same answer.
+                Err(cause) if cause.kind() == ErrorKind::InvalidData => {
+                    let cause = unreadable_response(&link.greeting, &cause);
+                    return Err(unavailable(&request, was_sent, cause).into());
+                }
+                Err(_) if sent_at.elapsed() >= CRASH_WINDOW => crashes = 0,
+                Err(_) if crashes + 1 < MAX_CRASHES => crashes += 1,
                 Err(cause) => {
                     let log = self.client.paths.log();
                     let cause =
@@ -149,6 +157,23 @@ impl Daemon {
             _ => Ok(true),
         }
     }
+}
+
+fn too_old(daemon: &Greeting) -> String {
+    format!(
+        "The running daemon (pid {}) is from an older build than this command, and cannot serve \
+         it. Run `roomd shutdown`, then repeat the command. A shutdown ends any local tasks that \
+         are running. Cloud threads go on.",
+        daemon.pid
+    )
+}
+
+fn unreadable_response(daemon: &Greeting, cause: &std::io::Error) -> String {
+    format!(
+        "This command cannot read the answer of the daemon (pid {}, release {}): {cause}. Keep one \
+         copy of roomd installed, and run `roomd shutdown` so that its daemon starts.",
+        daemon.pid, daemon.version
+    )
 }
 
 /// The error for a request that no daemon answered.

@@ -4,6 +4,8 @@
 //! [`Request`] at a time. The daemon answers with any number of [`Response::Progress`] lines, and
 //! then [`Response::Done`] or [`Response::Failed`]. While it works, it sends a space every
 //! [`HEARTBEAT`](crate::handshake::HEARTBEAT). The command cancels a request by hanging up.
+//!
+//! The daemon's greeting gives the [version](CONTROL_VERSION) of this protocol that it speaks.
 
 mod check;
 mod consent;
@@ -17,6 +19,8 @@ use serde_json::{Map, Value, json};
 pub use self::check::{Check, Health};
 pub use self::consent::{Checkbox, Pending, Question, Verdict};
 pub use self::status::Status;
+use crate::event::Event;
+use crate::handshake::CONTROL_VERSION;
 use crate::view::View;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -52,6 +56,27 @@ pub enum Request {
     Shutdown,
     /// Like `Shutdown`, but not before the local tasks have ended.
     Retire,
+    /// Is answered by [`Response::Subscribed`], and then by events until the command hangs up.
+    Subscribe,
+}
+
+impl Request {
+    /// The oldest version of the protocol in which a daemon answers this request as expected.
+    pub fn required_version(&self) -> u32 {
+        match self {
+            // Tools change between releases.
+            Self::Call { .. } | Self::Subscribe => CONTROL_VERSION,
+            // These do not, so a person can always inspect an old daemon, answer it and stop it.
+            Self::Tools
+            | Self::Status
+            | Self::Checks
+            | Self::Contract
+            | Self::Questions
+            | Self::Decide { .. }
+            | Self::Shutdown
+            | Self::Retire => 1,
+        }
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -60,6 +85,13 @@ pub enum Response {
     Progress(View),
     Done(Done),
     Failed(Failure),
+    /// Every event from now on will be sent, or counted in `Lagged`.
+    Subscribed,
+    Event(Event),
+    /// The subscriber read too slowly, and this many events were dropped at this point.
+    Lagged {
+        missed: u64,
+    },
 }
 
 /// A result, as data for `--json` and as a view for a person.

@@ -21,11 +21,11 @@ use std::mem;
 use std::time::{Duration, Instant};
 
 use roomd_proto::Version;
-use roomd_proto::limits::LINE_BYTES;
+use roomd_proto::limits::{CRASH_WINDOW, LINE_BYTES, MAX_CRASHES};
 
 use self::frame::Framer;
 use self::outbox::Outbox;
-use self::request::{Kind, Request, SOON, STRIKES};
+use self::request::{Kind, Request};
 
 /// How many receipts are handed to a new daemon, in case the old one died before saving them.
 const RECEIPTS: usize = 32;
@@ -163,12 +163,12 @@ impl Session {
         }
         for (_, request) in self.open.extract_if(.., |_, request| !request.should_resend(now)) {
             let cause = format!(
-                "roomd's daemon ended {STRIKES} times in a row just after getting this request; \
+                "roomd's daemon ended {MAX_CRASHES} times in a row just after getting this request; \
                  see roomd.log in its state folder"
             );
             self.outbox.push(request.fail(UNAVAILABLE, &cause));
         }
-        if now - connection.since >= SOON {
+        if now - connection.since >= CRASH_WINDOW {
             self.backoff = Duration::ZERO;
         }
         self.retry = if dismissed { Due::Never } else { self.back_off(now) };

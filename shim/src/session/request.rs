@@ -1,17 +1,12 @@
 //! A client's request, from its arrival to its one reply.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use roomd_proto::Version;
+use roomd_proto::limits::{CRASH_WINDOW, MAX_CRASHES};
 
 use super::json::Object;
 use super::messages::{Failure, VERSION_KEY};
-
-/// A daemon that ends this soon after getting a request may have died of it.
-pub const SOON: Duration = Duration::from_secs(3);
-
-/// After this many such ends in a row, a request is not sent again.
-pub const STRIKES: u32 = 5;
 
 pub struct Request {
     /// The client's own, as it was written.
@@ -83,10 +78,10 @@ impl Request {
     /// Notes that the daemon has gone, and says whether this request should go to the next one.
     pub fn should_resend(&mut self, now: Instant) -> bool {
         if let Delivery::At(written) = self.delivery {
-            self.crashes = if now - written < SOON { self.crashes + 1 } else { 0 };
+            self.crashes = if now - written < CRASH_WINDOW { self.crashes + 1 } else { 0 };
             self.delivery = Delivery::Earlier;
         }
-        self.crashes < STRIKES || !self.is_awaited()
+        self.crashes < MAX_CRASHES || !self.is_awaited()
     }
 
     /// Progress must rise, and a resent call counts from the start again.

@@ -2,6 +2,8 @@
 
 mod admission;
 mod commands;
+mod control;
+mod first_release;
 mod handshake;
 mod limits;
 mod log;

@@ -23,11 +23,16 @@ pub struct Install(PathBuf);
 impl Install {
     /// Puts the built release there, replacing any earlier one as an installer does.
     pub fn built(world: &World, folder: &str) -> Self {
-        Self::with(world, folder, |_| {})
+        Self::copied_from(world, folder, programs::directory())
+    }
+
+    /// Like [`Self::built`], for the programs in `source`.
+    pub fn copied_from(world: &World, folder: &str, source: &Path) -> Self {
+        Self::with(world, folder, source, |_| {})
     }
 
     fn newer(world: &World, folder: &str) -> Self {
-        Self::with(world, folder, relabel)
+        Self::with(world, folder, programs::directory(), relabel)
     }
 
     pub fn shim(&self) -> PathBuf {
@@ -38,10 +43,10 @@ impl Install {
         self.0.join("roomd")
     }
 
-    fn with(world: &World, folder: &str, edit: fn(&mut [u8])) -> Self {
+    fn with(world: &World, folder: &str, source: &Path, edit: fn(&mut [u8])) -> Self {
         let install = Self(world.home().join(folder));
         for (from, to) in
-            [(programs::roomd(), install.daemon()), (programs::room_mcp(), install.shim())]
+            [(source.join("roomd"), install.daemon()), (source.join("room-mcp"), install.shim())]
         {
             let mut program = fs::read(from).unwrap();
             edit(&mut program);

@@ -2,8 +2,8 @@
 
 use roomd_proto::handshake::RESENT_METHOD;
 
-use super::super::request::{SOON, STRIKES};
 use super::*;
+use roomd_proto::limits::{CRASH_WINDOW, MAX_CRASHES};
 
 const NEWER: Version = Version::new(1, 1, 0);
 
@@ -147,9 +147,9 @@ fn without_a_daemon_the_outcome_is_unknown_only_for_a_call_that_left() {
 fn a_call_that_keeps_killing_the_daemon_fails_and_an_older_one_goes_on() {
     let mut bench = Bench::legacy();
     let bystander = bench.call(1);
-    bench.now += SOON;
+    bench.now += CRASH_WINDOW;
     bench.call(2);
-    for _ in 0..STRIKES {
+    for _ in 0..MAX_CRASHES {
         assert!(bench.client_gets().is_empty());
         bench.daemon_gets();
         bench.restart(RELEASE);
