@@ -5,7 +5,7 @@
 //! 3. The client creates the empty file that the challenge names, and sends a [`Hello`].
 //! 4. The daemon sends a [`Welcome`].
 //!
-//! Releases of different ages meet here, so unknown fields are ignored and new ones need defaults.
+//! Different releases meet here, so unknown fields are ignored and new ones need defaults.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -21,7 +21,8 @@ pub const UPGRADE_REQUEST: &str =
     "GET /v1/connect HTTP/1.1\r\nHost: localhost\r\nConnection: upgrade\r\nUpgrade: roomd\r\n\r\n";
 
 /// A key in a tool result's `_meta`. Its value is a receipt, which the shim hands back once the
-/// agent has the reply. A write without one may be continued by a careless retry.
+/// agent has the reply. Until then, the daemon takes an identical call without a request id for a
+/// retry of this write.
 pub const RECEIPT_KEY: &str = "roomd/receipt";
 
 /// The notification that hands a receipt back: `{"receipt": "..."}`. Repeats are harmless.
@@ -79,7 +80,8 @@ pub struct Hello {
     pub directory: PathBuf,
     pub environment: Environment,
     /// The `roomd` program beside this client. An older daemon hands over to it once no write is in
-    /// flight. A client offers it only until its first welcome, so releases cannot take turns.
+    /// flight. A client offers it only until its first welcome, so that two releases cannot keep
+    /// replacing each other.
     #[serde(default)]
     pub successor: Option<PathBuf>,
     /// The process that started this client, by which a status line knows its own agent's tasks.

@@ -96,8 +96,8 @@ impl Paths {
         self.state.join("proofs").join(challenge.to_string())
     }
 
-    /// An empty file that the daemon keeps for a full disk. A client that cannot create its proof
-    /// renames this one, which takes the same right to write in the folder.
+    /// An empty file that the daemon keeps in case the disk fills up. A client that cannot create
+    /// the challenge's file renames this one, which also needs the right to write in the folder.
     pub fn spare_challenge_file(&self) -> PathBuf {
         self.state.join("proofs").join("spare")
     }

@@ -65,7 +65,8 @@ fn parse() -> Result<Action, lexopt::Error> {
 }
 
 fn serve(env_file: Option<PathBuf>) -> Result<(), Box<dyn std::error::Error>> {
-    // These are how agents say goodbye. The daemon finishes any write that has left.
+    // Agents end the shim with these, so they are no error. The daemon finishes any write it has
+    // sent.
     for signal in [SIGHUP, SIGINT, SIGTERM] {
         signal_hook::flag::register_conditional_shutdown(
             signal,

@@ -46,7 +46,7 @@ struct Connection {
     clock_sent: Option<Instant>,
 }
 
-/// Which of the three has something to offer.
+/// What `poll` found ready.
 #[derive(Default)]
 struct Ready {
     stdin: bool,
@@ -110,10 +110,11 @@ fn wait(session: &Session, daemon: &Daemon, until: Due) -> io::Result<Ready> {
     // Standard output is always watched, as its hang-up means that the client has died.
     let mut watched = vec![PollFd::from_borrowed_fd(stdout(), when(writing, PollFlags::OUT))];
     let mut watch = |fd, flags: PollFlags| {
-        (!flags.is_empty()).then(|| {
-            watched.push(PollFd::from_borrowed_fd(fd, flags));
-            watched.len() - 1
-        })
+        if flags.is_empty() {
+            return None;
+        }
+        watched.push(PollFd::from_borrowed_fd(fd, flags));
+        Some(watched.len() - 1)
     };
     let input = watch(stdin(), when(session.listens_to_client(), PollFlags::IN));
     let link = daemon.descriptor().and_then(|fd| {
@@ -223,7 +224,7 @@ impl Daemon {
                     }
                     Err(cause) if is_transient(&cause) => {}
                     Ok(0) | Err(_) => {
-                        // Only a daemon that was told to go takes its socket with it.
+                        // A daemon removes its socket only when it was told to exit.
                         let dismissed = !client.paths.socket().exists();
                         session.disconnected(dismissed, Instant::now());
                         return Ok(Self::Disconnected(client));
@@ -249,7 +250,7 @@ impl Daemon {
             match connection.socket.write(session.for_daemon()) {
                 Ok(count) => session.written_to_daemon(count, Instant::now()),
                 Err(cause) if is_transient(&cause) => return,
-                // Its last replies may still be unread. The end of those ends the link.
+                // Its last replies may still be unread, so the connection stays until they are.
                 Err(_) => return session.daemon_stopped_reading(),
             }
         }

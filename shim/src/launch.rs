@@ -46,7 +46,7 @@ impl StartLock {
     }
 
     /// Starts `daemon`, or has its service manager do so, unless one already listens. Returns once
-    /// it has bound its socket, or has died without a word.
+    /// it has bound its socket, or has died without printing an error.
     pub fn start(&self, daemon: &Path) -> Result<(), Error> {
         if self.is_listening() {
             return Ok(());
@@ -61,7 +61,7 @@ impl StartLock {
             .env("HOME", paths::home()?)
             .env("PATH", DAEMON_PATH)
             .env(STATE_DIR_VARIABLE, self.paths.state());
-        // This is only the first of the two forks. Its status adds nothing to the stderr.
+        // This is only the first of the two forks. Its status adds nothing to its error output.
         let Exit { stderr, timed_out, .. } =
             run(command).map_err(|cause| Error::CannotRun { path: daemon.to_owned(), cause })?;
         if !stderr.is_empty() {
@@ -81,7 +81,10 @@ impl StartLock {
         if !exit.succeeded {
             return Err(down(&exit.stderr));
         }
-        self.await_listener().then_some(()).ok_or_else(|| down("nothing came to listen"))
+        if !self.await_listener() {
+            return Err(down("no daemon began to listen"));
+        }
+        Ok(())
     }
 
     /// Gives a daemon that someone else is starting the time to bind its socket.
@@ -116,7 +119,7 @@ struct Exit {
     stderr: String,
 }
 
-/// Runs a program until it closes its error output, or patience runs out.
+/// Runs a program until it closes its error output, or the timeout passes.
 fn run(mut command: Command) -> io::Result<Exit> {
     // Unlike a pipe, a socket can be read with a timeout.
     let (ours, theirs) = sys::Stream::pair()?;
@@ -129,6 +132,7 @@ fn run(mut command: Command) -> io::Result<Exit> {
     let mut stderr = Vec::new();
     let timed_out = ours.take(STDERR_BYTES).read_to_end(&mut stderr).is_err();
     if timed_out {
+        // It may have exited just now. The timeout is reported either way.
         let _ = child.kill();
     }
     let succeeded = child.wait().is_ok_and(|status| status.success());
@@ -149,7 +153,7 @@ impl Retry {
         Self { spent: Duration::ZERO }
     }
 
-    /// Sleeps a tenth of the time spent so far. False once patience has run out.
+    /// Sleeps a tenth of the time spent so far. False once the timeout has passed.
     pub fn pause(&mut self) -> bool {
         let pause = (self.spent / 10).clamp(Duration::from_millis(1), Duration::from_millis(200));
         thread::sleep(pause);

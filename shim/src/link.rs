@@ -1,4 +1,4 @@
-//! The client's half of the handshake: from nothing to a stream of MCP lines.
+//! The client's half of the handshake. It finds or starts a daemon, and opens a connection to it.
 
 use std::env;
 use std::fs;
@@ -22,7 +22,7 @@ use crate::service::Service;
 /// How many daemons one `connect` starts before it concludes that none will stay up.
 const MAX_STARTS: u32 = 5;
 
-/// How many handshakes one `connect` sees torn before it concludes that none will finish.
+/// How many handshakes may be cut off before `connect` concludes that none will finish.
 const MAX_RESETS: u32 = 20;
 
 /// How long a daemon may take over one step of the handshake. A socket's timeout starts afresh
@@ -33,12 +33,13 @@ const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
 /// holds the socket and has yet to start one.
 const MAX_TIMEOUTS: u32 = 6;
 
-/// How often a client on a full disk looks for the spare proof, which another may be using.
+/// How often a client on a full disk looks for the spare challenge file, which another may be
+/// using.
 const SPARE_FILE_TRIES: u32 = 60;
 
 const HANDSHAKE_LINE_BYTES: u64 = 64 << 10;
 
-/// One process's standing with the daemon, across any number of connections.
+/// What one process needs to connect to the daemon, any number of times.
 pub struct Client {
     pub paths: Paths,
     pub hello: Hello,
@@ -77,15 +78,20 @@ impl Client {
         let daemon = program.with_file_name("roomd");
         let directory = env::current_dir().map_err(Error::NoDirectory)?;
         // A service manager would only start its own program again.
-        let is_unrivalled = Service::find(&paths).is_none_or(|service| service.daemon == daemon);
-        let may_succeed = is_unrivalled && daemon.is_file();
+        let no_other_service = Service::find(&paths).is_none_or(|service| service.daemon == daemon);
+        let successor = if no_other_service && daemon.is_file() {
+            // JSON cannot carry a path that is not UTF-8.
+            daemon.to_str().map(PathBuf::from)
+        } else {
+            None
+        };
         let hello = Hello {
             version: roomd_proto::version(),
             role,
             session: Uuid::new_v4(),
             directory: directory.to_string_lossy().into_owned().into(),
             environment,
-            successor: daemon.to_str().filter(|_| may_succeed).map(PathBuf::from),
+            successor,
             host_pid: Some(std::os::unix::process::parent_id()),
         };
         Ok(Self { paths, hello, daemon })

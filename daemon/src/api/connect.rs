@@ -25,19 +25,19 @@ use tokio::io::BufReader;
 use uuid::Uuid;
 
 use super::lines::{Stream, receive, send};
-use super::listener::Pending;
+use super::listener::PendingConnections;
 use super::{control, mcp};
 use crate::core::lifetime::Exit;
 use crate::core::registry::ToolRegistry;
 use crate::core::{Caller, Core};
 
-/// However short its calls, a client must bear with a daemon on a busy machine.
+/// The least that a client allows, even if its calls are short, because the machine may be busy.
 const MIN_MISSED_HEARTBEATS: u32 = 4;
 
 pub(super) async fn upgrade(
     State(core): State<&'static Core>,
     Extension(peer): Extension<Peer>,
-    Extension(pending): Extension<Pending>,
+    Extension(pending): Extension<PendingConnections>,
     mut request: Request,
 ) -> Response {
     let Some(upgrade) = request.extensions_mut().remove::<OnUpgrade>() else {
@@ -45,7 +45,7 @@ pub(super) async fn upgrade(
             .into_response();
     };
     tokio::spawn(async move {
-        if let Err(error) = converse(core, upgrade, pending, peer.pid).await {
+        if let Err(error) = handshake_and_serve(core, upgrade, pending, peer.pid).await {
             tracing::debug!(kind = %error.kind(), "connection lost");
         }
     });
@@ -53,10 +53,10 @@ pub(super) async fn upgrade(
     (StatusCode::SWITCHING_PROTOCOLS, headers).into_response()
 }
 
-async fn converse(
+async fn handshake_and_serve(
     core: &'static Core,
     upgrade: OnUpgrade,
-    pending: Pending,
+    pending: PendingConnections,
     pid: Option<i32>,
 ) -> io::Result<()> {
     let upgraded = upgrade.await.map_err(io::Error::other)?;
@@ -80,12 +80,13 @@ async fn converse(
             return Ok(());
         }
     };
-    let inspect = move || (take_proof(&core.paths, challenge), core.program.was_replaced());
-    let (proved, replaced) = tokio::task::spawn_blocking(inspect).await?;
+    let inspect =
+        move || (take_challenge_file(&core.paths, challenge), core.program.was_replaced());
+    let (passed, replaced) = tokio::task::spawn_blocking(inspect).await?;
     let Ok(Some(hello)) = hello else {
         return refuse(stream, pid, "the hello could not be read").await;
     };
-    if !proved {
+    if !passed {
         return refuse(stream, pid, "the file that the challenge names was not created").await;
     }
 
@@ -121,7 +122,8 @@ async fn converse(
     }
 }
 
-/// A client whose calls all have short deadlines gives up on a silent daemon just after them.
+/// Tells the client how long to wait for a silent daemon: just longer than its longest tool's
+/// timeout.
 fn ready(registry: Option<&ToolRegistry>) -> Welcome {
     let longest =
         registry.and_then(|registry| registry.tools.iter().map(|tool| tool.timeout).max());
@@ -140,20 +142,22 @@ fn successor(core: &Core, hello: &Hello, was_replaced: bool) -> Option<PathBuf> 
     if hello.version > roomd_proto::version() {
         return Some(offered.clone());
     }
-    was_replaced.then(|| core.program.path.clone())
+    if was_replaced { Some(core.program.path.clone()) } else { None }
 }
 
-/// A second name for an older file would not show that the peer can create one here.
-fn take_proof(paths: &Paths, challenge: Uuid) -> bool {
+/// Checks and removes the file that answers the challenge. A hard link to an older file is refused,
+/// since it would not show that the peer can create a file here.
+fn take_challenge_file(paths: &Paths, challenge: Uuid) -> bool {
     let (path, spare) = (paths.challenge_file(challenge), paths.spare_challenge_file());
     let is_fresh =
         |file: fs::Metadata| file.is_file() && file.uid() == sys::uid() && file.nlink() == 1;
-    let proved = path.symlink_metadata().is_ok_and(is_fresh);
-    // There is no spare before the first client, or after one has used it as its proof.
-    if proved && !spare.exists() && fs::rename(&path, spare).is_ok() {
+    let passed = path.symlink_metadata().is_ok_and(is_fresh);
+    // Keep it as the spare file if there is none, as at first or after a client has used it.
+    if passed && !spare.exists() && fs::rename(&path, spare).is_ok() {
         return true;
     }
-    fs::remove_file(path).is_ok() && proved
+    // If the file is missing, the caller logs the refusal.
+    fs::remove_file(path).is_ok() && passed
 }
 
 async fn refuse(mut stream: Stream, pid: Option<i32>, reason: &str) -> io::Result<()> {

@@ -1,4 +1,4 @@
-//! The connection of the `roomd` command: one [`Request`] at a time, answered by [`Response`]s.
+//! Serves the `roomd` command. [`roomd_proto::control`] defines the protocol.
 
 use std::io;
 use std::pin::pin;
@@ -68,7 +68,7 @@ pub(super) async fn serve(
         let result = tokio::select! {
             biased;
             result = connection.handle(request, &mut receipt) => result,
-            // The command sends nothing while it waits, so this is its end.
+            // The command sends nothing while it waits, so it has hung up.
             _ = reader.fill_buf() => return Ok(()),
             lost = connection.send_heartbeats() => return lost,
         };
@@ -92,7 +92,7 @@ impl Connection {
         send(&mut *self.writer.lock().await, response).await
     }
 
-    /// Goes on until the command has gone. Spaces before a line of JSON trouble no reader.
+    /// Runs until the command hangs up. A JSON parser skips the spaces before the next line.
     async fn send_heartbeats(&self) -> io::Result<()> {
         loop {
             tokio::time::sleep(HEARTBEAT).await;
@@ -180,16 +180,18 @@ impl Connection {
         let mut running = pin!(tool.run(call, arguments));
         loop {
             tokio::select! {
-                biased;
-                reply = &mut running => {
-                    *receipt = reply.receipt;
-                    return reply.result.map(Done::from);
-                }
-                Ok(()) = progress.changed() => {
-                    let view = progress.borrow_and_update().view.clone();
-                    let _ = self.respond(&Response::Progress(view)).await;
-                }
+                            biased;
+                            reply = &mut running => {
+                                *receipt = reply.receipt;
+                                return reply.result.map(Done::from);
+                            }
+                            Ok(()) = progress.changed() => {
+                                let view = progress.borrow_and_update().view.clone();
+                                if let Err(cause) = self.respond(&Response::Progress(view)).await {
+            tracing::debug!(%cause, "cannot send progress");
             }
+                            }
+                        }
         }
     }
 
@@ -206,7 +208,8 @@ impl Connection {
             ));
             return checks;
         }
-        // Not the terminal's own toolsets: someone who turned Cloudroom off need not have it.
+        // Check the toolsets that an agent would get. The terminal always has the Cloudroom tools,
+        // but someone who turned them off need not have Cloudroom.
         let toolsets =
             registry::chosen(self.caller.settings(), self.caller.core.toolsets).unwrap_or_default();
         let found = join_all(toolsets.iter().map(|toolset| toolset.checks(&self.caller))).await;
@@ -216,6 +219,7 @@ impl Connection {
 
     async fn contract(&self) -> Result<Vec<Check>> {
         self.registry()?;
+        // The line above has returned any error in the settings.
         let toolsets = self.caller.toolsets().unwrap_or_default();
         let found = join_all(toolsets.iter().map(|toolset| toolset.contract(&self.caller))).await;
         Ok(found.into_iter().flatten().collect())

@@ -1,5 +1,5 @@
-//! Accepting connections, so that neither silent ones nor a lack of file descriptors keeps an
-//! agent waiting without a reason.
+//! Accepts connections. Silent ones are dropped so that they cannot keep agents out, and a client
+//! is told if the daemon has run out of file descriptors.
 
 use std::fs::File;
 use std::io;
@@ -14,10 +14,11 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{sleep, timeout};
 
 /// How long a connection may stay silent while others wait to get in.
-const TURN: Duration = Duration::from_millis(250);
+const SILENCE_TICK: Duration = Duration::from_millis(250);
 
-/// How many turns it gets otherwise. Counting them, unlike a deadline, survives a suspension.
-const TURNS: u32 = 40;
+/// How many ticks it may stay silent if nobody is waiting. Ticks are counted because a deadline
+/// would pass while the machine sleeps.
+const MAX_SILENT_TICKS: u32 = 40;
 
 /// The pause after a failure to accept, and the time given to a connection that is being refused.
 const PAUSE: Duration = Duration::from_millis(50);
@@ -25,12 +26,12 @@ const PAUSE: Duration = Duration::from_millis(50);
 /// The connections that the daemon is waiting to hear from. They may hold a quarter of its
 /// descriptors.
 #[derive(Clone)]
-pub struct Pending(Arc<Semaphore>);
+pub struct PendingConnections(Arc<Semaphore>);
 
-/// One connection's place among them.
+/// One connection's permit to be among them.
 pub struct Slot(OwnedSemaphorePermit);
 
-impl Pending {
+impl PendingConnections {
     pub fn new() -> Self {
         let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
         Self(Arc::new(Semaphore::new((descriptors / 4).clamp(1, 4096) as usize)))
@@ -44,8 +45,8 @@ impl Pending {
 impl Slot {
     /// Returns when the connection has been silent for too long.
     pub async fn expired(self) {
-        for _ in 0..TURNS {
-            sleep(TURN).await;
+        for _ in 0..MAX_SILENT_TICKS {
+            sleep(SILENCE_TICK).await;
             if self.0.semaphore().available_permits() == 0 {
                 return;
             }
@@ -55,7 +56,7 @@ impl Slot {
 
 pub struct Listener {
     socket: sys::Listener,
-    /// Closed to make room for one more connection, which is told why it cannot be served.
+    /// Closed to make room for one more connection, which is replied why it cannot be served.
     reserve: Option<File>,
 }
 
@@ -86,8 +87,8 @@ impl Listener {
     async fn refuse_one(&mut self) {
         self.reserve = None;
         if let Some(Ok(stream)) = self.socket.accept().now_or_never() {
-            let told = timeout(PAUSE, say_out_of_descriptors(stream)).await;
-            tracing::warn!(reason = "no file descriptor is left", ?told, "connection refused");
+            let replied = timeout(PAUSE, reply_out_of_descriptors(stream)).await;
+            tracing::warn!(reason = "no file descriptor is left", ?replied, "connection refused");
             self.reserve = reserve_descriptor();
         } else {
             self.reserve = reserve_descriptor();
@@ -96,13 +97,13 @@ impl Listener {
     }
 }
 
-/// `None` if there is none to be had. The next refusal tries again.
+/// `None` if no descriptor is free. The caller has logged that, and the next refusal tries again.
 fn reserve_descriptor() -> Option<File> {
     File::open("/dev/null").ok()
 }
 
 /// The reason is in the status line, which is the part that the shim shows.
-async fn say_out_of_descriptors(mut stream: AsyncStream) -> io::Result<()> {
+async fn reply_out_of_descriptors(mut stream: AsyncStream) -> io::Result<()> {
     let response = format!(
         "HTTP/1.1 503 the daemon (pid {}) has run out of file descriptors; close some of the \
          programs connected to it, or restart it under a higher `ulimit -n`\r\n\

@@ -1,4 +1,6 @@
-//! The ways in. A door parses, calls a tool and renders; it has no rules of its own.
+//! The three interfaces on the daemon's socket. MCP (for agents) and the control protocol (for the
+//! `roomd` command) parse a request, call a tool and render its result. HTTP only reads, and calls
+//! no tool.
 
 mod connect;
 mod control;

@@ -32,7 +32,7 @@ impl Args {
         if let Some(id) = &self.id
             && waiting.len() != 1
         {
-            return Err(not_just_one(id, waiting.len()).into());
+            return Err(no_single_match(id, waiting.len()).into());
         }
 
         let mut answers = Vec::new();
@@ -42,7 +42,7 @@ impl Args {
                 .field("In", view::name(&pending.directory))
                 .field("Request", view::name(&pending.request_id));
             let verdict = decide(&mut daemon, pending, origin)?;
-            say(&View::new().line(match verdict {
+            show_on_stderr(&View::new().line(match verdict {
                 Verdict::Yes { .. } => words![
                     view::toned(Tone::Good, "Approved."),
                     " Tell the agent to repeat its call within 10 minutes."
@@ -53,8 +53,11 @@ impl Args {
                 json!({ "request_id": pending.request_id, "approved": verdict != Verdict::No }),
             );
         }
-        let idle = waiting.is_empty().then_some("Nothing is waiting for your consent.");
-        options.output().show(&json!({ "answers": answers }), &View::new().line_if(idle))?;
+        let mut view = View::new();
+        if waiting.is_empty() {
+            view = view.line("Nothing is waiting for your consent.");
+        }
+        options.output().show(&json!({ "answers": answers }), &view)?;
         Ok(ExitCode::SUCCESS)
     }
 }
@@ -83,7 +86,7 @@ fn waiting(daemon: &mut Daemon, id_start: &str) -> anyhow::Result<Vec<Pending>> 
     Ok(waiting)
 }
 
-fn not_just_one(id: &str, found: usize) -> Error {
+fn no_single_match(id: &str, found: usize) -> Error {
     match found {
         0 => Error::new(Code::UnknownId, format!("No request {id} is waiting for consent."))
             .guide("A question lasts 10 minutes. Have the agent repeat its call to ask again."),
@@ -94,7 +97,7 @@ fn not_just_one(id: &str, found: usize) -> Error {
 /// Shows the question with `origin` under it, and records the answer.
 fn decide(daemon: &mut Daemon, pending: &Pending, origin: View) -> anyhow::Result<Verdict> {
     let Question { view, confirm, extra } = &pending.question;
-    say(&view.clone().then(origin))?;
+    show_on_stderr(&view.clone().then(origin))?;
     let verdict = match (agrees(confirm)?, extra) {
         (false, _) => Verdict::No,
         (true, None) => Verdict::Yes { extra: false },
@@ -111,6 +114,6 @@ fn agrees(checkbox: &Checkbox) -> anyhow::Result<bool> {
     ask(&checkbox.label)?.context("no answer was given, so the request still waits.")
 }
 
-fn say(view: &View) -> io::Result<()> {
+fn show_on_stderr(view: &View) -> io::Result<()> {
     anstream::stderr().write_all(view.terminal(columns()).as_bytes())
 }

@@ -11,7 +11,7 @@ use serde_json::{Map, Value};
 use super::Options;
 use crate::core::Error;
 
-/// Leaves the request that carries them room to fit one line.
+/// Half of a line, which leaves room for the rest of the request.
 const ARGUMENT_BYTES: usize = LINE_BYTES / 2;
 
 #[derive(clap::Args)]

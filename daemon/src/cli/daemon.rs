@@ -13,7 +13,7 @@ use crate::core::view::View;
 const NOT_RUNNING: &str = "roomd is not running. It starts when an agent or a command needs it.";
 
 pub fn status(options: &Options) -> anyhow::Result<ExitCode> {
-    let mut daemon = as_it_is(options)?;
+    let mut daemon = without_upgrading(options)?;
     if !daemon.is_running()? {
         options.output().show(&json!({ "running": false }), &View::new().line(NOT_RUNNING))?;
         return Ok(ExitCode::FAILURE);
@@ -32,14 +32,14 @@ pub fn socket(options: &Options) -> anyhow::Result<ExitCode> {
 }
 
 pub fn shutdown(options: &Options) -> anyhow::Result<ExitCode> {
-    let stopped = as_it_is(options)?.shut_down(&Request::Shutdown)?;
+    let stopped = without_upgrading(options)?.shut_down(&Request::Shutdown)?;
     let said = if stopped { "roomd has stopped." } else { NOT_RUNNING };
     options.output().show(&json!({ "stopped": stopped }), &View::new().line(said))?;
     Ok(ExitCode::SUCCESS)
 }
 
-/// The running daemon, which is not asked to make way for a newer one.
-fn as_it_is(options: &Options) -> anyhow::Result<Daemon> {
+/// A client that does not ask the running daemon to hand over to a newer one.
+fn without_upgrading(options: &Options) -> anyhow::Result<Daemon> {
     let mut daemon = options.daemon()?;
     daemon.client.hello.successor = None;
     Ok(daemon)

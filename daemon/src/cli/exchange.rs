@@ -27,7 +27,7 @@ impl<'a> Exchange<'a> {
     }
 
     pub fn send(&mut self) -> io::Result<()> {
-        // A daemon that sends no heartbeats has to be trusted.
+        // The daemon of release 0.1.0 sends no heartbeats, so there is no timeout for it.
         let limit = self.link.max_missed_heartbeats;
         self.link.writer.set_read_timeout(limit.map(|_| HEARTBEAT))?;
         self.link.writer.set_write_timeout(limit.map(|heartbeats| HEARTBEAT * heartbeats))?;

@@ -17,7 +17,7 @@ use super::exchange::{Exchange, is_timeout};
 use crate::core::Error;
 use crate::core::view::View;
 
-/// The tools of the commands that only look. Any other call may have had an effect.
+/// The tools of the commands that only read. Any other call may have had an effect.
 const READS: [&str; 7] = [
     "id_complete",
     "thread_card",

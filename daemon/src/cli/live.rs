@@ -37,11 +37,10 @@ impl<S: RawStream + AsFd> Live<S> {
     /// `None` unless the stream is a terminal that can move its cursor.
     pub fn on(stream: S, viewport: Viewport) -> Option<Self> {
         let is_dumb = env::var_os("TERM").is_some_and(|name| name == "dumb");
-        (stream.as_fd().is_terminal() && !is_dumb).then(|| Self {
-            stream,
-            viewport,
-            drawn: String::new(),
-        })
+        if is_dumb || !stream.as_fd().is_terminal() {
+            return None;
+        }
+        Some(Self { stream, viewport, drawn: String::new() })
     }
 
     /// Writes nothing if the terminal shows this already.
@@ -91,6 +90,7 @@ impl<S: RawStream + AsFd> Live<S> {
 impl<S: RawStream + AsFd> Drop for Live<S> {
     fn drop(&mut self) {
         if self.viewport == Viewport::Below {
+            // If the terminal has gone, there is nothing to erase.
             let _ = self.draw(&View::new());
         }
     }

@@ -1,4 +1,4 @@
-//! The `roomd` command. It blocks, and talks to the daemon through its terminal door.
+//! The `roomd` command. It is a blocking client of the daemon, and speaks [`roomd_proto::control`].
 
 mod approve;
 mod call;
@@ -109,7 +109,7 @@ enum Command {
     Statusline,
     /// Print the path of the daemon's socket
     Socket,
-    /// Stop the daemon, once the writes that have left are answered
+    /// Stop the daemon, once the writes that it has sent are answered
     Shutdown,
     /// Run the daemon in the foreground
     Serve(Serve),

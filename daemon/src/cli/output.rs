@@ -35,7 +35,7 @@ impl Output {
         Ok(ExitCode::SUCCESS)
     }
 
-    /// For the person, and not for whatever reads the output.
+    /// Prints to standard error, so that a program that reads the output does not get it.
     pub fn aside(&self, view: &View) -> io::Result<()> {
         write_unless_closed(anstream::stderr(), view.terminal(Size::of(io::stderr()).columns))
     }
@@ -101,7 +101,7 @@ pub struct Size {
 }
 
 impl Size {
-    /// A pipe has no edges, so nothing that goes to it is cut or wrapped.
+    /// A pipe has no width or height, so nothing that goes to it is cut or wrapped.
     pub fn of(stream: impl AsFd) -> Self {
         let size = rustix::termios::tcgetwinsize(stream).ok();
         let extent =
@@ -128,7 +128,10 @@ pub fn ask(question: &str) -> io::Result<Option<bool>> {
     write!(io::stderr(), "\n{}? [y/N] ", inert::line(question))?;
     let mut answer = String::new();
     let answered = io::stdin().read_line(&mut answer)? > 0;
-    Ok(answered.then(|| matches!(answer.trim().to_ascii_lowercase().as_str(), "y" | "yes")))
+    if !answered {
+        return Ok(None);
+    }
+    Ok(Some(matches!(answer.trim().to_ascii_lowercase().as_str(), "y" | "yes")))
 }
 
 /// A path as the person would type it.

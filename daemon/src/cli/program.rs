@@ -11,8 +11,8 @@ use crate::core::child::Program;
 use crate::core::view::inert;
 
 /// Stopping a service waits for the daemon to drain.
-const PATIENCE: Duration = Duration::from_secs(90);
-const COMPLAINT_CHARS: usize = 600;
+const TIMEOUT: Duration = Duration::from_secs(90);
+const STDERR_CHARS: usize = 600;
 
 /// Gives its output.
 pub fn run(program: &Path, arguments: &[impl AsRef<OsStr>]) -> anyhow::Result<String> {
@@ -24,9 +24,9 @@ pub fn run(program: &Path, arguments: &[impl AsRef<OsStr>]) -> anyhow::Result<St
         .fold(inherited, |command, (name, value)| command.env(&name.to_string_lossy(), value));
 
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let output = runtime.block_on(command.args(arguments).run(PATIENCE));
+    let output = runtime.block_on(command.args(arguments).run(TIMEOUT));
     let output = output.map_err(|failure| anyhow!("{shown} {failure}"))?;
-    let complaint = inert::excerpt(output.stderr.trim(), COMPLAINT_CHARS);
-    ensure!(output.status.success(), "{shown} failed ({}): {complaint}", output.status);
+    let stderr = inert::excerpt(output.stderr.trim(), STDERR_CHARS);
+    ensure!(output.status.success(), "{shown} failed ({}): {stderr}", output.status);
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }

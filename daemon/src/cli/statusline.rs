@@ -18,8 +18,8 @@ use crate::core::{Code, Error};
 use crate::jobs::State;
 use crate::tools::jobs::gaps::Gaps;
 
-/// A status bar must not hang on a Cloudroom that does.
-const PATIENCE: Duration = Duration::from_secs(5);
+/// A status bar must not hang, even if Cloudroom does.
+const TIMEOUT: Duration = Duration::from_secs(5);
 const NAMED: usize = 3;
 const TITLE_CHARS: usize = 24;
 
@@ -43,9 +43,9 @@ struct Item {
 pub fn run(options: &Options) -> anyhow::Result<ExitCode> {
     let daemon = options.daemon()?;
     let (sender, answer) = mpsc::channel();
-    thread::spawn(move || sender.send(look(daemon)).is_ok());
+    thread::spawn(move || sender.send(fetch(daemon)).is_ok());
     let too_slow = || Work::unknown(&Error::new(Code::Timeout, "No answer came in time."));
-    let work = answer.recv_timeout(PATIENCE).unwrap_or_else(|_| Ok(too_slow()))?;
+    let work = answer.recv_timeout(TIMEOUT).unwrap_or_else(|_| Ok(too_slow()))?;
     if options.json {
         options.output().show(&work, &View::new())?;
     } else if !work.work.is_empty() {
@@ -54,8 +54,8 @@ pub fn run(options: &Options) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn look(mut daemon: Daemon) -> anyhow::Result<Work> {
-    // Looking is no reason to replace the daemon.
+fn fetch(mut daemon: Daemon) -> anyhow::Result<Work> {
+    // Showing a status line must not replace the daemon.
     daemon.client.hello.successor = None;
     match daemon.is_running() {
         Ok(true) => {}

@@ -19,7 +19,7 @@ use crate::jobs::State;
 #[command(after_help = "\
 Exit status:
     0  completed
-    1  an id is unknown, or roomd could not look
+    1  an id is unknown, or roomd could not read its state
     3  failed, interrupted or cancelled
     4  needs you, is paused, or its end cannot be proved
   124  still under way after --timeout")]
@@ -30,7 +30,7 @@ pub struct Wait {
     /// Return as soon as one of them has ended
     #[arg(long)]
     pub any: bool,
-    /// Give up after this long, such as 90s or 1h30m. 0 only looks [default: never]
+    /// Give up after this long, such as 90s or 1h30m. 0 does not wait [default: never]
     #[arg(long, value_name = "TIME")]
     pub timeout: Option<Timeout>,
 }
@@ -59,7 +59,7 @@ struct Answer {
     text: String,
 }
 
-/// Of several, the last in this order is the exit status.
+/// For several jobs, the exit status is that of the verdict that comes last in this list.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Verdict {
     Completed,

@@ -31,8 +31,8 @@ pub struct Args {
     interval: u64,
 }
 
-/// What one look found.
-struct Scene {
+/// The result of one poll.
+struct Snapshot {
     consents: Vec<Pending>,
     /// An outage is shown, and the watch goes on.
     listed: Result<ListOutput, Error>,
@@ -41,19 +41,19 @@ struct Scene {
 impl Args {
     pub fn run(self, options: &Options) -> anyhow::Result<ExitCode> {
         let mut daemon = options.daemon()?;
-        let mut screen = Live::on(io::stdout(), Viewport::Screen).filter(|_| !options.json);
+        let mut screen = if options.json { None } else { Live::on(io::stdout(), Viewport::Screen) };
         let mut printed = Value::Null;
         loop {
-            let scene = self.look(&mut daemon)?;
+            let snapshot = self.poll(&mut daemon)?;
             match &mut screen {
-                Some(screen) => screen.draw(&scene.view())?,
-                None if scene.data() == printed => {}
+                Some(screen) => screen.draw(&snapshot.view())?,
+                None if snapshot.data() == printed => {}
                 None => {
-                    printed = scene.data();
+                    printed = snapshot.data();
                     if options.json {
                         write!(io::stdout(), "{printed}")?;
                     } else {
-                        options.output().show(&printed, &scene.view())?;
+                        options.output().show(&printed, &snapshot.view())?;
                     }
                     writeln!(io::stdout())?;
                 }
@@ -62,7 +62,7 @@ impl Args {
         }
     }
 
-    fn look(&self, daemon: &mut Daemon) -> anyhow::Result<Scene> {
+    fn poll(&self, daemon: &mut Daemon) -> anyhow::Result<Snapshot> {
         let consents = serde_json::from_value(daemon.request(&Request::Questions)?.data)?;
         let rows = Size::of(io::stdout()).rows.min(LONGEST_PAGE);
         let listed = match self.filter.list(daemon, rows).map_err(anyhow::Error::downcast::<Error>)
@@ -76,14 +76,18 @@ impl Args {
             }
             Err(outage) => Err(outage?),
         };
-        Ok(Scene { consents, listed })
+        Ok(Snapshot { consents, listed })
     }
 }
 
-impl Scene {
+impl Snapshot {
     fn data(&self) -> Value {
         let mut data = self.listed.as_ref().map_or_else(Error::envelope, |listed| json!(listed));
-        let describe = |Pending { request_id, tool, client, expires_at, .. }: &Pending| json!({ "request_id": request_id, "tool": tool, "client": client, "expires_at": expires_at });
+        let describe = |Pending { request_id, tool, client, expires_at, .. }: &Pending| {
+            json!({
+                "request_id": request_id, "tool": tool, "client": client, "expires_at": expires_at,
+            })
+        };
         data["consents"] = self.consents.iter().map(describe).collect();
         data
     }
@@ -105,7 +109,7 @@ impl Scene {
     }
 }
 
-impl Render for Scene {
+impl Render for Snapshot {
     fn view(&self) -> View {
         let consent = |pending: &Pending| {
             let command =

@@ -1,4 +1,4 @@
-//! When the daemon may go: what it has been asked to do, and what it must finish first.
+//! Decides when the daemon exits: it must have been asked to, and some work must finish first.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -7,15 +7,16 @@ use tokio::sync::watch;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Exit {
-    /// As soon as the writes that have left are answered.
+    /// As soon as the writes that were sent are answered.
     Now,
-    /// Once no job runs either, in favour of this program if there is one.
+    /// Once no local task is running either. The `successor` program is then started, if there is
+    /// one.
     WhenIdle { successor: Option<PathBuf> },
 }
 
 #[derive(Clone, Copy)]
 pub enum Work {
-    /// A write that has left. Every exit waits for it.
+    /// A write that was sent. Every exit waits for it.
     Write,
     /// Long work that would die with the daemon. An upgrade waits for it; a shutdown does not.
     Job,

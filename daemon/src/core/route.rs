@@ -31,7 +31,8 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Params<T> {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
-        let Query(params) = Query::try_from_uri(&parts.uri).map_err(|why| refuse("query", &why))?;
+        let Query(params) =
+            Query::try_from_uri(&parts.uri).map_err(|why| invalid_part("query", &why))?;
         Ok(Self(params))
     }
 }
@@ -41,12 +42,12 @@ impl<T: TryFrom<String, Error = &'static str>, S: Send + Sync> FromRequestParts<
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
         let id = Path::<String>::from_request_parts(parts, state).await;
-        let Path(id) = id.map_err(|why| refuse("id", &why))?;
+        let Path(id) = id.map_err(|why| invalid_part("id", &why))?;
         id.try_into().map(Self).map_err(|rule| Error::invalid("id", rule))
     }
 }
 
-fn refuse(part: &str, rejection: &dyn std::error::Error) -> Error {
+fn invalid_part(part: &str, rejection: &dyn std::error::Error) -> Error {
     let cause = std::iter::successors(Some(rejection), |why| why.source()).nth(1);
     Error::invalid(part, inert::excerpt(&cause.unwrap_or(rejection).to_string(), 300))
 }
@@ -63,7 +64,7 @@ impl Paging {
     pub fn page(&self, name: &str, items: &[impl Serialize]) -> Result<Json<Value>> {
         let start = self.cursor.unwrap_or(0).min(items.len());
         let end = items.len().min(start + limit(self.limit)?);
-        let next_cursor = (end < items.len()).then_some(end);
+        let next_cursor = if end < items.len() { Some(end) } else { None };
         Ok(Json(json!({ name: items[start..end], "next_cursor": next_cursor })))
     }
 }

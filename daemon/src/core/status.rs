@@ -29,7 +29,7 @@ impl Render for Status {
             .field("Pid", view::number(self.pid))
             .field("Uptime", view::duration(clock::now() - self.started_at))
             .field("Agents", view::number(self.clients))
-            .field("Lanes held", view::number(self.locks))
+            .field("Locks held", view::number(self.locks))
             .field("State", view::name(&self.state_dir.to_string_lossy()))
             .field("Socket", view::name(&self.socket.to_string_lossy()))
     }

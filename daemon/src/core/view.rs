@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::clock::{self, Millis};
 
-/// The size of a result that no client cuts, less room for its control fields.
+/// The largest result that no MCP client truncates, less room for its control fields.
 pub const RESULT_BYTES: usize = 9000;
 
 /// At least the bytes that a value adds to a result, in either form. In a view, backticks lengthen

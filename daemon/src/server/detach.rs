@@ -1,5 +1,5 @@
-//! Leaving the agent that started the daemon. Agents kill their shim's process group, its session
-//! or its descendants, so it takes both a new session and a second fork to outlive them.
+//! Detaches the daemon from the agent that started it. Agents kill their shim's process group, its
+//! session or its descendants, so the daemon needs both a new session and a second fork.
 
 use std::fs::File;
 use std::io;
@@ -9,7 +9,7 @@ use std::process::Command;
 pub fn fork() -> io::Result<()> {
     // It fails only for a group leader, which the shim's child is not.
     let _ = rustix::process::setsid();
-    // An inherited pipe would keep the agent waiting for an end that never comes.
+    // If the daemon inherited a pipe, the agent would wait for ever for it to close.
     close_fds::set_fds_cloexec(3, &[]);
     Command::new(std::env::current_exe()?).args(["serve", "--detached"]).spawn().map(drop)
 }

@@ -1,5 +1,5 @@
-//! Being the one daemon. The lifetime lock is taken before the socket is unlinked or bound, so no
-//! race can leave two daemons, or one without its socket.
+//! Makes sure that only one daemon runs. The lifetime lock is taken before the socket is unlinked
+//! or bound, so no race can leave two daemons, or one without its socket.
 
 use std::fs::{self, File, TryLockError};
 use std::io::Write;
@@ -14,7 +14,7 @@ use crate::core::Core;
 use crate::core::lifetime::{Exit, Identity, identity};
 
 /// A little longer than a predecessor may take to drain.
-const LOCK_PATIENCE: Duration = super::DRAIN.saturating_add(Duration::from_secs(5));
+const LOCK_TIMEOUT: Duration = super::DRAIN_TIMEOUT.saturating_add(Duration::from_secs(5));
 
 pub struct Instance {
     _lock: File,
@@ -46,7 +46,7 @@ impl Instance {
         let opened = File::options().create(true).append(true).open(&lock_path);
         let file = opened.with_context(|| format!("cannot open {}", lock_path.display()))?;
 
-        let give_up = Instant::now() + LOCK_PATIENCE;
+        let give_up = Instant::now() + LOCK_TIMEOUT;
         while let Err(error) = file.try_lock() {
             match error {
                 TryLockError::Error(cause) => bail!("cannot lock {}: {cause}", lock_path.display()),
@@ -83,9 +83,9 @@ impl Instance {
 
     /// Ends the daemon if its state folder or its socket is deleted, since nobody could reach it.
     pub fn watch(&self, core: &'static Core) {
-        let places: Vec<WatchedFile> = self.socket.iter().chain([&self.lock]).cloned().collect();
+        let files: Vec<WatchedFile> = self.socket.iter().chain([&self.lock]).cloned().collect();
         std::thread::spawn(move || {
-            while places.iter().all(WatchedFile::is_intact) {
+            while files.iter().all(WatchedFile::is_intact) {
                 std::thread::sleep(Duration::from_secs(1));
             }
             core.lifetime.ask(Exit::Now);
@@ -94,8 +94,10 @@ impl Instance {
 
     /// A missing socket tells idle shims that the daemon left on purpose.
     pub fn unbind(&mut self) {
-        if let Some(WatchedFile(path, _)) = self.socket.take().filter(WatchedFile::is_intact) {
-            let _ = fs::remove_file(path);
+        if let Some(WatchedFile(path, _)) = self.socket.take().filter(WatchedFile::is_intact)
+            && let Err(cause) = fs::remove_file(path)
+        {
+            tracing::warn!(%cause, "cannot remove the socket");
         }
     }
 }

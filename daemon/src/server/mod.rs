@@ -1,4 +1,4 @@
-//! `roomd serve`: the daemon's life, from taking its place to handing it on.
+//! `roomd serve`: claims the socket, serves until told to exit, and starts any successor.
 
 mod detach;
 mod instance;
@@ -24,8 +24,9 @@ use crate::core::Core;
 use crate::core::lifetime::Exit;
 use crate::{api, tools};
 
-/// How long an exit waits for the answers to writes that have left. The rest are settled later.
-const DRAIN: Duration = Duration::from_secs(20);
+/// How long an exit waits for the answers to writes that were sent. The next daemon reconciles the
+/// rest.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// The most that macOS allows. Its default of 256 would not serve 200 agents.
 const DESCRIPTORS: u64 = 10240;
@@ -64,23 +65,25 @@ impl Serve {
             return Ok(());
         };
         // systemd, which passes the socket, keeps what goes to stderr. launchd does not.
-        let is_unheard = self.detached || (self.managed && instance.owns_socket());
-        let log = logging::start(is_unheard.then(|| paths.log()))?;
+        let logs_to_file = self.detached || (self.managed && instance.owns_socket());
+        let log = logging::start(logs_to_file.then(|| paths.log()))?;
         raise_descriptor_limit();
 
-        // One thread: the work is waiting, and a hand-over between threads costs more than most calls.
+        // The daemon must have one async thread. Several modules check a value and then act on it
+        // with no `await` in between, such as the limit on running threads, and that would be a
+        // race on more threads. One thread is also faster, since most of the work is waiting.
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         runtime.spawn(log.report_left_out_lines());
         let core = Core::start(paths.clone(), tools::ALL);
-        let successor = runtime.block_on(self.live(core, &instance, listener))?;
+        let successor = runtime.block_on(self.serve(core, &instance, listener))?;
 
         // With the start lock held, old shims wait for the successor and cannot start their own.
-        let handover = successor.and_then(|program| Some((StartLock::take(&paths).ok()?, program)));
+        let handover = successor.map(|program| (StartLock::take(&paths), program));
         instance.unbind();
         runtime.shutdown_timeout(Duration::from_secs(1));
         drop(instance);
         if let Some((lock, program)) = handover
-            && let Err(error) = lock.start(&program)
+            && let Err(error) = lock.and_then(|lock| lock.start(&program))
         {
             tracing::error!(%error, "the successor did not start");
         }
@@ -88,7 +91,7 @@ impl Serve {
     }
 
     /// Serves until it is time to go. Returns the program that should take over, if any.
-    async fn live(
+    async fn serve(
         &self,
         core: &'static Core,
         instance: &Instance,
@@ -112,13 +115,17 @@ impl Serve {
 
         let exit = core.lifetime.closing().await;
         tracing::info!(?exit, "closing");
-        let _ = sd_notify::notify(false, &[NotifyState::Stopping]);
-        let _ = tokio::time::timeout(DRAIN, core.lifetime.drained()).await;
+        if let Err(cause) = sd_notify::notify(false, &[NotifyState::Stopping]) {
+            tracing::warn!(%cause, "cannot tell systemd that the daemon is stopping");
+        }
+        if tokio::time::timeout(DRAIN_TIMEOUT, core.lifetime.drained()).await.is_err() {
+            tracing::warn!("exiting before every write that was sent has been answered");
+        }
         join_all(core.toolsets.iter().map(|toolset| toolset.stop(core))).await;
         core.journal.store.close().await;
         Ok(match exit {
-            Exit::WhenIdle { successor } => successor.filter(|_| !self.managed),
-            Exit::Now => None,
+            Exit::WhenIdle { successor } if !self.managed => successor,
+            _ => None,
         })
     }
 }
@@ -126,14 +133,16 @@ impl Serve {
 fn raise_descriptor_limit() {
     let maximum = getrlimit(Resource::Nofile).maximum;
     let current = Some(maximum.map_or(DESCRIPTORS, |most| most.min(DESCRIPTORS)));
-    let _ = setrlimit(Resource::Nofile, Rlimit { current, maximum });
+    if let Err(cause) = setrlimit(Resource::Nofile, Rlimit { current, maximum }) {
+        tracing::warn!(%cause, "cannot raise the limit on file descriptors");
+    }
 }
 
 /// Storage faults are logged by the store, and reported to whoever next needs it.
 async fn run_maintenance(core: &'static Core) {
     // The fault that ended the last daemon, a full disk say, may take a while to clear.
-    let patiently = ExponentialBuilder::new().with_max_times(20);
-    let _ = (|| core.journal.close_interrupted()).retry(patiently).await;
+    let backoff = ExponentialBuilder::new().with_max_times(20);
+    let _ = (|| core.journal.close_interrupted()).retry(backoff).await;
     for toolset in core.toolsets {
         tokio::spawn(toolset.recover(core));
     }

@@ -1,4 +1,4 @@
-//! Taking out of foreign text whatever a reader cannot see or a terminal would obey.
+//! Cleans untrusted text: removes what a reader cannot see, and what a terminal would act on.
 
 use std::borrow::Cow;
 use std::sync::LazyLock;
@@ -48,7 +48,8 @@ pub fn excerpt(text: &str, limit: usize) -> Cow<'_, str> {
     // Bounds the work on a huge text, with room for what cleaning removes.
     let head = &text[..text.floor_char_boundary(limit * 16)];
     let line = line(head);
-    match (line.len() > limit).then(|| line.char_indices().nth(limit)).flatten() {
+    let first_excess = if line.len() > limit { line.char_indices().nth(limit) } else { None };
+    match first_excess {
         Some((end, _)) => format!("{}…", &line[..end]).into(),
         None if head.len() < text.len() => line + "…",
         None => line,

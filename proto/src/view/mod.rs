@@ -19,6 +19,8 @@ use crate::job::State;
 
 const TEXT_CHARS: usize = 160;
 
+/// It crosses the socket and is stored with consent questions, so the serialised names of its parts
+/// must not change.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct View(Vec<Block>);
 
@@ -79,7 +81,7 @@ pub fn text(text: &str) -> Span {
     Span(Kind::Excerpt, inert::excerpt(text, TEXT_CHARS).into_owned().into())
 }
 
-/// Like [`text`], for something that its end tells apart, such as `owner/name`.
+/// Like [`text`], but a narrow terminal cuts its start. For values such as `owner/name`.
 pub fn tail(tail: &str) -> Span {
     Span(Kind::Tail, text(tail).1)
 }
@@ -173,7 +175,10 @@ impl View {
     }
 
     pub fn line_if(self, line: Option<impl Into<Line>>) -> Self {
-        line.into_iter().fold(self, Self::line)
+        match line {
+            Some(line) => self.line(line),
+            None => self,
+        }
     }
 
     /// A labelled row. Rows that follow each other are aligned.
@@ -187,7 +192,10 @@ impl View {
     }
 
     pub fn field_if(self, label: &'static str, value: Option<impl Into<Line>>) -> Self {
-        value.into_iter().fold(self, |view, value| view.field(label, value))
+        match value {
+            Some(value) => self.field(label, value),
+            None => self,
+        }
     }
 
     /// Left out if it has no items.
@@ -215,11 +223,11 @@ impl View {
     /// Warns a reader who has to judge `text` that a fence does not show all of it.
     pub fn hidden_in(self, text: &str) -> Self {
         let hidden = inert::hidden_count(text) - inert::hidden_count(&inert::block(text));
-        let warning = || {
-            let characters = count(hidden, "hidden character");
-            words![toned(Tone::Attention, "Not shown:"), " ", characters, " in this text."]
-        };
-        self.line_if((hidden > 0).then(warning))
+        if hidden == 0 {
+            return self;
+        }
+        let characters = count(hidden, "hidden character");
+        self.line(words![toned(Tone::Attention, "Not shown:"), " ", characters, " in this text."])
     }
 
     pub fn then(mut self, more: Self) -> Self {

@@ -116,7 +116,9 @@ impl Outline {
         self.has_method |= starts(r#""method":"#);
         self.has_outcome |= starts(r#""result":"#) || starts(r#""error":"#);
         let whole = self.member.len() < MEMBER_BYTES;
-        if let Some(id) = self.member.strip_prefix(br#""id":"#).filter(|_| whole) {
+        if let Some(id) = self.member.strip_prefix(br#""id":"#)
+            && whole
+        {
             self.id = str::from_utf8(id).ok().filter(|id| is_id(id)).map(str::to_owned);
         }
         self.member.clear();

@@ -14,7 +14,7 @@ const PROGRESS: &str = "notifications/progress";
 const ACKNOWLEDGED: &str = "notifications/subscriptions/acknowledged";
 
 impl Session {
-    /// Only whole lines go on. A torn last one ends with its connection.
+    /// Only whole lines are forwarded. An incomplete last line is dropped with its connection.
     pub fn daemon_sent(&mut self, bytes: &[u8]) {
         let Some(connection) = &mut self.connection else { return };
         for frame in connection.framer.feed(bytes) {
@@ -53,7 +53,7 @@ impl Session {
         if message.raw("result").is_some() {
             self.learn_era(request);
         }
-        // This daemon works, so its end should be made good at once.
+        // This daemon works, so if it exits, reconnect without a delay.
         self.backoff = Duration::ZERO;
     }
 
@@ -97,10 +97,11 @@ impl Session {
         let request = self.open.values_mut().find(|request| {
             request.progress_token.as_deref().is_some_and(|own| same(own, token))
         })?;
-        request.rises_to(params.get("progress")?).then(|| line.to_owned())
+        if request.rises_to(params.get("progress")?) { Some(line.to_owned()) } else { None }
     }
 
-    /// The client sees the first. One from another release means that the tools may have changed.
+    /// Forwards only the first acknowledgement of a subscription. A later one from another release
+    /// means that the tools may have changed.
     fn acknowledgement(&mut self, line: &str, tag: &str, params: &Object) -> Option<String> {
         let request = self.open.get_mut(&tag.parse().ok()?)?;
         let Kind::Listen(acknowledged_by) = &mut request.kind else { return None };

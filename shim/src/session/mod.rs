@@ -62,7 +62,7 @@ impl Due {
     }
 }
 
-/// What puts a new connection into the client's era.
+/// Which style of MCP the client speaks, with the message that tells a new daemon so.
 enum Era {
     Unchosen,
     /// The `initialize` request that was accepted.
@@ -71,11 +71,11 @@ enum Era {
     Modern(String),
 }
 
-/// What ends with the daemon.
+/// The state that is dropped when the connection to a daemon ends.
 struct Connection {
     since: Instant,
     framer: Framer,
-    /// A note is the shim's id of a request.
+    /// A line's tag is the shim's id of a request.
     outbox: Outbox<u64>,
     /// The daemon's unanswered requests: its ids, by those that the client was given. Every daemon
     /// counts from zero, so a late answer would otherwise go to another question.
@@ -84,7 +84,7 @@ struct Connection {
 
 pub struct Session {
     framer: Framer,
-    /// A note is a receipt.
+    /// A line's tag is a receipt.
     outbox: Outbox<String>,
     input_ended: Option<Instant>,
     open: BTreeMap<u64, Request>,
@@ -93,7 +93,7 @@ pub struct Session {
     initialized: bool,
     receipts: VecDeque<String>,
     connection: Option<Connection>,
-    /// Of the latest daemon.
+    /// The release of the latest daemon.
     release: Option<Version>,
     /// When to reconnect even though no request is waiting.
     retry: Due,
@@ -142,7 +142,9 @@ impl Session {
             outbox.push(messages::delivered(receipt));
         }
         for (&id, request) in &self.open {
-            if let Some(since) = request.first_written.filter(|_| request.kind == Kind::Call) {
+            if let Some(since) = request.first_written
+                && request.kind == Kind::Call
+            {
                 outbox.push(messages::resent(id, now - since));
             }
             outbox.push_tagged(request.line.clone(), Some(id));
@@ -196,7 +198,8 @@ impl Session {
         let graces =
             awaited.map(|request| if request.kind == Kind::Call { CALL_GRACE } else { GRACE });
         let unwritten = !self.for_client().is_empty() || !self.for_daemon().is_empty();
-        match graces.chain(unwritten.then_some(GRACE)).max() {
+        let longest_grace = if unwritten { Some(GRACE) } else { graces.max() };
+        match longest_grace {
             Some(grace) => Due::At(ended + grace),
             None => Due::Now,
         }
@@ -260,7 +263,7 @@ impl Session {
         }
     }
 
-    /// For lines that mean nothing to any daemon but this one.
+    /// Sends a line to the present daemon only. It is not sent again after a restart.
     fn send_to_daemon(&mut self, line: String) {
         if let Some(connection) = &mut self.connection {
             connection.outbox.push(line);

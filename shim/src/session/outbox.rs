@@ -1,4 +1,5 @@
-//! Lines on their way to one side. Each may carry a tag, given back once all of it has left.
+//! Lines that wait to be written to one side. Each may carry a tag, which is returned once the
+//! whole line has been written.
 
 use std::collections::VecDeque;
 
@@ -7,7 +8,7 @@ const BACKLOG_BYTES: usize = 1 << 20;
 
 pub struct Outbox<Tag> {
     lines: VecDeque<(String, Option<Tag>)>,
-    /// How much of the first line has left.
+    /// How much of the first line has been written.
     taken: usize,
     backlog: usize,
 }

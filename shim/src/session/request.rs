@@ -65,7 +65,7 @@ impl Request {
         }
     }
 
-    /// Whether the client is waiting on it. An acknowledged subscription merely stands.
+    /// Whether the client is waiting for its reply. It is not, for an acknowledged subscription.
     pub fn is_awaited(&self) -> bool {
         !matches!(self.kind, Kind::Listen(Some(_)))
     }

@@ -21,7 +21,7 @@ use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::connect;
-use super::listener::{Listener, Pending, Slot};
+use super::listener::{Listener, PendingConnections, Slot};
 use crate::core::toolset::Route;
 use crate::core::{Code, Core, Error};
 
@@ -32,7 +32,7 @@ const KEEP_ALIVE: Duration = Duration::from_secs(30);
 const FROM_MEMORY: [&str; 4] = ["/v1/status", "/v1/clients", "/v1/locks", "/v1/stream"];
 
 pub async fn serve(core: &'static Core, socket: sys::Listener) {
-    let (mut listener, pending) = (Listener::new(socket), Pending::new());
+    let (mut listener, pending) = (Listener::new(socket), PendingConnections::new());
     let router = router(core, pending.clone());
     loop {
         let stream = listener.accept().await;
@@ -40,7 +40,7 @@ pub async fn serve(core: &'static Core, socket: sys::Listener) {
     }
 }
 
-fn router(core: &'static Core, pending: Pending) -> Router {
+fn router(core: &'static Core, pending: PendingConnections) -> Router {
     let mut from_memory = Router::new()
         .route("/", get(index))
         .route(UPGRADE_PATH, get(connect::upgrade).layer(Extension(pending)))

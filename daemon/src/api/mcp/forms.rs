@@ -1,5 +1,6 @@
-//! Asking for consent with a form. In the legacy era the daemon sends a request and waits. In the
-//! modern one it answers with the form, and the client repeats the call with what the person said.
+//! Asks for consent with an MCP form. In the legacy protocol, the daemon sends a request and waits.
+//! In the modern one, it replies with the form, and the client repeats the call with the person's
+//! answer.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -22,8 +23,8 @@ const FORM_KEY: &str = "consent";
 
 pub struct Forms {
     timeout: Duration,
-    /// The modern era's forms, by their `requestState`. They live in this connection's memory, so
-    /// a state that is forged, used or older than the daemon answers nothing.
+    /// The open forms of the modern protocol, by their `requestState`. Only this connection knows
+    /// them, so a state that is forged, already used or from an earlier daemon matches none.
     open: Mutex<HashMap<String, (Pending, Expiry)>>,
 }
 
@@ -108,11 +109,18 @@ async fn elicit(form: ElicitRequest, timeout: Duration, context: &Context) -> Op
         ServerRequest::ElicitRequest(form),
         PeerRequestOptions::no_options(),
     );
-    let mut open = sending.await.ok()?;
+    let mut open =
+        sending.await.inspect_err(|cause| tracing::debug!(%cause, "cannot send a form")).ok()?;
     match context.ct.run_until_cancelled(tokio::time::timeout(timeout, &mut open.rx)).await {
-        Some(Ok(response)) => Some(json!(response.ok()?.ok()?)),
+        Some(Ok(Ok(Ok(response)))) => Some(json!(response)),
+        Some(Ok(_)) => {
+            tracing::debug!("the client did not answer a form");
+            None
+        }
         _ => {
-            let _ = open.cancel(None).await;
+            if let Err(cause) = open.cancel(None).await {
+                tracing::debug!(%cause, "cannot withdraw a form");
+            }
             None
         }
     }
@@ -121,10 +129,11 @@ async fn elicit(form: ElicitRequest, timeout: Duration, context: &Context) -> Op
 /// False if the response decided nothing.
 async fn record(call: &Call, pending: &Pending, response: &Value) -> bool {
     let Some(verdict) = verdict(&pending.question, response) else { return false };
+    // The store logs its own errors.
     call.caller.core.journal.answer_question(pending.digest.clone(), verdict).await.unwrap_or(false)
 }
 
-/// Headless clients cancel every form at once, which is nobody's no.
+/// A cancelled form is not a refusal, because headless clients cancel every form at once.
 fn verdict(question: &Question, response: &Value) -> Option<Verdict> {
     let is_ticked = |checkbox: &Checkbox| response["content"][&checkbox.name] == true;
     match response["action"].as_str()? {

@@ -1,4 +1,5 @@
-//! The MCP door, for both protocol eras.
+//! Serves MCP to one agent, in either style of the protocol: the legacy one, which opens with
+//! `initialize`, and the modern one (2026-07-28), in which each request describes its client.
 
 mod forms;
 mod transport;
@@ -20,7 +21,7 @@ use tokio::sync::{Semaphore, watch};
 use tokio_util::sync::CancellationToken;
 
 use self::forms::{Forms, Next};
-use self::transport::{MadeAt, UnackedReplies, Wire};
+use self::transport::{CallTracker, MadeAt, ShimTransport};
 use super::lines::Stream;
 use crate::core::call::Progress;
 use crate::core::registry::ToolRegistry;
@@ -29,28 +30,34 @@ use crate::core::{Call, Code, Effect, Error, Result};
 
 type Context = RequestContext<RoleServer>;
 
-struct Door {
+struct McpServer {
     registry: ToolRegistry,
     forms: Forms,
-    ledger: Arc<UnackedReplies>,
+    tracker: Arc<CallTracker>,
     in_flight: Semaphore,
 }
 
 pub(super) async fn serve(registry: ToolRegistry, stream: Stream) {
-    let (hang_up, ledger) = (CancellationToken::new(), Arc::new(UnackedReplies::default()));
-    let wire = Wire::new(registry.caller.core, stream, ledger.clone(), hang_up.clone());
-    let door = Door {
+    let (hang_up, tracker) = (CancellationToken::new(), Arc::new(CallTracker::default()));
+    let transport =
+        ShimTransport::new(registry.caller.core, stream, tracker.clone(), hang_up.clone());
+    let server = McpServer {
         forms: Forms::new(registry.form_timeout),
         registry,
-        ledger,
+        tracker,
         in_flight: Semaphore::new(CALLS_IN_FLIGHT),
     };
-    if let Ok(running) = door.serve_with_ct(wire, hang_up).await {
-        let _ = running.waiting().await;
+    // The error is not logged, because it may quote the client's message.
+    let Ok(running) = server.serve_with_ct(transport, hang_up).await else {
+        tracing::debug!("the MCP session ended before it was initialised");
+        return;
+    };
+    if let Err(cause) = running.waiting().await {
+        tracing::error!(%cause, "the MCP session's task failed");
     }
 }
 
-impl ServerHandler for Door {
+impl ServerHandler for McpServer {
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(
             ServerCapabilities::builder().enable_tools().enable_tool_list_changed().build(),
@@ -86,7 +93,7 @@ impl ServerHandler for Door {
         let Some(tool) = self.registry.tool(&request.name) else {
             return Err(ErrorData::invalid_params(format!("Unknown tool: {}", request.name), None));
         };
-        let Ok(_place) = self.in_flight.try_acquire() else {
+        let Ok(_permit) = self.in_flight.try_acquire() else {
             let busy = Error::new(
                 Code::Overloaded,
                 format!("{CALLS_IN_FLIGHT} calls are under way already."),
@@ -96,17 +103,17 @@ impl ServerHandler for Door {
         self.learn_name(&context);
         let mut call =
             Call::new(&self.registry.caller, &context.id.to_string(), context.ct.clone());
-        call.age = self.ledger.take_age(&context.id);
+        call.age = self.tracker.take_age(&context.id);
         let progress = call.watch_progress();
         Ok(tokio::select! {
             biased;
             response = self.answer(tool, call, request, &context) => response,
-            never = relay(progress, &context) => match never {},
+            never = relay_progress(progress, &context) => match never {},
         })
     }
 }
 
-impl Door {
+impl McpServer {
     fn learn_name(&self, context: &Context) {
         self.registry.caller.introduce(|| context.client_info().map(|client| client.name));
     }
@@ -129,7 +136,9 @@ impl Door {
         }
         loop {
             let Reply { result, receipt, question } = tool.run(&call, arguments.clone()).await;
-            if let Some(question) = question.filter(|_| may_ask) {
+            if let Some(question) = question
+                && may_ask
+            {
                 match self.forms.ask(&call, &question, context).await {
                     Next::Reply(form) => return form.into(),
                     Next::Repeat { answered } => {
@@ -140,10 +149,12 @@ impl Door {
                 continue;
             }
             let mut reply = render(tool.spec, result);
-            if let Some(awaited) = receipt.filter(|_| !context.ct.is_cancelled()) {
+            if let Some(awaited) = receipt
+                && !context.ct.is_cancelled()
+            {
                 let receipt = (RECEIPT_KEY.to_owned(), awaited.id.to_string().into());
                 reply.meta = Some(MetaObject(Map::from_iter([receipt])));
-                self.ledger.expect_receipt(context.id.clone(), awaited);
+                self.tracker.expect_receipt(context.id.clone(), awaited);
             }
             return reply.into();
         }
@@ -151,12 +162,12 @@ impl Door {
 }
 
 fn describe(spec: &Spec) -> rmcp::model::Tool {
-    let hints = ToolAnnotations::new()
+    let annotations = ToolAnnotations::new()
         .read_only(spec.effect.is_read_only())
         .destructive(spec.effect == Effect::Destructive)
         .idempotent(spec.effect.is_read_only())
         .open_world(true);
-    rmcp::model::Tool::new(spec.name, spec.description, spec.schema.clone()).annotate(hints)
+    rmcp::model::Tool::new(spec.name, spec.description, spec.schema.clone()).annotate(annotations)
 }
 
 /// Clients show the model either the text or the data, so each is complete.
@@ -174,13 +185,15 @@ fn render(spec: &Spec, result: Result<Answer>) -> CallToolResult {
 }
 
 /// Passes a call's progress on if the client asked for it. It ends by being dropped.
-async fn relay(mut progress: watch::Receiver<Progress>, context: &Context) -> Infallible {
+async fn relay_progress(mut progress: watch::Receiver<Progress>, context: &Context) -> Infallible {
     while progress.changed().await.is_ok()
         && let Some(token) = context.meta.get_progress_token()
     {
         let Progress { summary, step, .. } = progress.borrow_and_update().clone();
         let note = ProgressNotificationParam::new(token, step as f64).with_message(summary);
-        let _ = context.peer.notify_progress(note).await;
+        if let Err(cause) = context.peer.notify_progress(note).await {
+            tracing::debug!(%cause, "cannot send progress");
+        }
     }
     std::future::pending().await
 }

@@ -1,5 +1,5 @@
-//! rmcp's line transport, with what roomd needs to know at once and in order: that the agent has
-//! gone, which replies it got, when each call was made, and which calls come a second time.
+//! Wraps rmcp's line transport to see some things before rmcp queues them: that the agent has hung
+//! up, which replies it has received, when each call was made, and which calls are resent.
 
 use std::collections::HashMap;
 use std::io;
@@ -30,16 +30,16 @@ use crate::core::write::PendingAck;
 /// The shim replaces a call's id, which may lengthen its line.
 const SLACK_BYTES: usize = 1024;
 
-/// What the wire and the door know together of a connection's calls.
+/// What the transport and the server both need to know about a connection's calls.
 #[derive(Default)]
-pub struct UnackedReplies {
+pub struct CallTracker {
     /// Definite answers that are on their way to the agent.
     receipts: Mutex<HashMap<CallId, PendingAck>>,
-    /// Of resent calls that have not begun yet.
+    /// How long ago each resent call was first made. An entry is removed when its call starts.
     ages: Mutex<HashMap<CallId, Duration>>,
 }
 
-impl UnackedReplies {
+impl CallTracker {
     pub fn expect_receipt(&self, call: CallId, awaited: PendingAck) {
         self.receipts.lock().insert(call, awaited);
     }
@@ -60,21 +60,21 @@ struct Resent {
 #[derive(Clone, Copy)]
 pub struct MadeAt(pub Instant);
 
-pub struct Wire {
+pub struct ShimTransport {
     core: &'static Core,
     lines: AsyncRwTransport<RoleServer, ReadHalf<Stream>, WriteHalf<Stream>>,
-    ledger: Arc<UnackedReplies>,
+    tracker: Arc<CallTracker>,
     hang_up: CancellationToken,
     unwritten: watch::Sender<usize>,
     opened: Instant,
     made_at: Option<MadeAt>,
 }
 
-impl Wire {
+impl ShimTransport {
     pub fn new(
         core: &'static Core,
         stream: Stream,
-        ledger: Arc<UnackedReplies>,
+        tracker: Arc<CallTracker>,
         hang_up: CancellationToken,
     ) -> Self {
         let (reader, writer) = tokio::io::split(stream);
@@ -83,7 +83,7 @@ impl Wire {
         Self {
             core,
             lines,
-            ledger,
+            tracker,
             hang_up,
             unwritten: watch::Sender::new(0),
             opened: Instant::now(),
@@ -91,19 +91,19 @@ impl Wire {
         }
     }
 
-    /// True if the notification is roomd's own, and no business of rmcp's.
-    fn take_note(&mut self, notification: &ClientNotification) -> bool {
+    /// Returns true if the notification is one of roomd's own, which rmcp must not see.
+    fn handle_own_notification(&mut self, notification: &ClientNotification) -> bool {
         match notification {
             ClientNotification::CustomNotification(note) if note.method == DELIVERED_METHOD => {
                 let receipt = note.params.as_ref().and_then(|params| params["receipt"].as_str());
                 if let Some(id) = receipt.and_then(|receipt| receipt.parse::<RequestId>().ok()) {
-                    self.ledger.receipts.lock().retain(|_, awaited| awaited.id != id);
+                    self.tracker.receipts.lock().retain(|_, awaited| awaited.id != id);
                     self.core.writes.delivered(&self.core.journal, id);
                 }
                 true
             }
             ClientNotification::CustomNotification(note) if note.method == RESENT_METHOD => {
-                let mut ages = self.ledger.ages.lock();
+                let mut ages = self.tracker.ages.lock();
                 if let Some(Ok(Resent { id, age_ms })) =
                     note.params.as_ref().map(Resent::deserialize)
                     && ages.len() < CALLS_IN_FLIGHT
@@ -120,7 +120,7 @@ impl Wire {
             }
             ClientNotification::CancelledNotification(note) => {
                 if let Some(call) = &note.params.request_id {
-                    self.ledger.receipts.lock().remove(call);
+                    self.tracker.receipts.lock().remove(call);
                 }
                 false
             }
@@ -129,7 +129,7 @@ impl Wire {
     }
 }
 
-impl Transport<RoleServer> for Wire {
+impl Transport<RoleServer> for ShimTransport {
     type Error = io::Error;
 
     fn send(
@@ -150,11 +150,11 @@ impl Transport<RoleServer> for Wire {
 
     async fn receive(&mut self) -> Option<ClientJsonRpcMessage> {
         loop {
-            // A peer that has stopped reading gets no more replies to pile up.
+            // Stop reading from a peer that has stopped reading, or its replies would pile up.
             self.unwritten.subscribe().wait_for(|count| *count <= CALLS_IN_FLIGHT).await.ok()?;
             match self.lines.receive().await {
                 Some(ClientJsonRpcMessage::Notification(note))
-                    if self.take_note(&note.notification) => {}
+                    if self.handle_own_notification(&note.notification) => {}
                 Some(ClientJsonRpcMessage::Request(mut message)) => {
                     if let Some(made_at) = self.made_at {
                         message.request.extensions_mut().insert(made_at);
@@ -165,7 +165,7 @@ impl Transport<RoleServer> for Wire {
                 None => {
                     // rmcp would let queued writes run on for five seconds.
                     self.hang_up.cancel();
-                    self.ledger.receipts.lock().clear();
+                    self.tracker.receipts.lock().clear();
                     return None;
                 }
             }

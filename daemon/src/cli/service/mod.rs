@@ -1,4 +1,4 @@
-//! `roomd service`: puts the daemon in the care of systemd or launchd, and takes it back.
+//! `roomd service`: installs or removes the systemd or launchd service that runs the daemon.
 
 mod manager;
 
@@ -83,7 +83,7 @@ fn install(daemon: &mut Daemon, units: &Units) -> anyhow::Result<bool> {
     let unavailable = "there is no service manager to use, so nothing was changed. \
         roomd works without one";
     units.manager.reach().context(unavailable)?;
-    if matches!(examine(daemon, units), Standing::Working) {
+    if matches!(examine(daemon, units), ServiceState::Working) {
         return Ok(false);
     }
 
@@ -95,6 +95,7 @@ fn install(daemon: &mut Daemon, units: &Units) -> anyhow::Result<bool> {
         let _ = units.unload();
     }
     if let Err(error) = start(daemon, units, &lock) {
+        // The failure to start is the error to report, and the service may never have loaded.
         let _ = units.unload();
         delete(units, &paths)?;
         let undone = "the service did not start, and was removed. Agents start the daemon instead";
@@ -123,11 +124,11 @@ fn uninstall(daemon: &mut Daemon, units: &Units) -> anyhow::Result<bool> {
         return delete(units, &paths).map(|()| false);
     }
     let _lock = StartLock::take(&paths)?;
-    // Where the manager cannot be reached, removing the files is what frees the shims.
+    // If the manager cannot be reached, removing the files still lets shims start a daemon again.
     if units.manager.reach().is_ok() {
         // A service that keeps failing has to be removable too.
         let _ = retire(daemon);
-        // Nor can a service with a missing file be unloaded, though it does not run.
+        // A service with a missing file cannot be unloaded, which is harmless if it does not run.
         if let Err(error) = units.unload()
             && units.manager.is_loaded()
         {
@@ -157,7 +158,7 @@ fn delete(units: &Units, paths: &Paths) -> anyhow::Result<()> {
     Ok(())
 }
 
-enum Standing {
+enum ServiceState {
     Absent,
     Working,
     /// Its files differ from what this program would write.
@@ -165,17 +166,17 @@ enum Standing {
     Broken(&'static str),
 }
 
-fn examine(daemon: &mut Daemon, units: &Units) -> Standing {
+fn examine(daemon: &mut Daemon, units: &Units) -> ServiceState {
     if !units.are_installed() || units.ensure_same_state().is_err() {
-        return Standing::Absent;
+        return ServiceState::Absent;
     }
     match Service::find(&daemon.client.paths) {
-        None => Standing::Broken("the state folder has no record of it"),
-        Some(service) if !service.daemon.exists() => Standing::Broken("its program is gone"),
-        _ if !units.manager.is_loaded() => Standing::Broken("it is not loaded"),
-        _ if !daemon.is_running().unwrap_or(false) => Standing::Broken("no daemon answers"),
-        _ if !units.are_current() => Standing::Outdated,
-        _ => Standing::Working,
+        None => ServiceState::Broken("the state folder has no record of it"),
+        Some(service) if !service.daemon.exists() => ServiceState::Broken("its program is gone"),
+        _ if !units.manager.is_loaded() => ServiceState::Broken("it is not loaded"),
+        _ if !daemon.is_running().unwrap_or(false) => ServiceState::Broken("no daemon answers"),
+        _ if !units.are_current() => ServiceState::Outdated,
+        _ => ServiceState::Working,
     }
 }
 
@@ -183,13 +184,17 @@ fn describe(daemon: &mut Daemon, units: &Units) -> Check {
     let (manager, file) = (units.manager, tilde(units.main_file()));
     let again = "Run `roomd service install`";
     match examine(daemon, units) {
-        Standing::Absent => Check::ok("service", "none; agents start the daemon when they need it"),
-        Standing::Working => Check::ok("service", format!("{manager} runs the daemon ({file})")),
-        Standing::Outdated => {
+        ServiceState::Absent => {
+            Check::ok("service", "none; agents start the daemon when they need it")
+        }
+        ServiceState::Working => {
+            Check::ok("service", format!("{manager} runs the daemon ({file})"))
+        }
+        ServiceState::Outdated => {
             let found = format!("{file} is from another copy or release of roomd, or was edited");
             Check::warning("service", found, format!("{again}."))
         }
-        Standing::Broken(why) => {
+        ServiceState::Broken(why) => {
             let logs = manager.logs(&daemon.client.paths);
             let fix = format!("{again} or `roomd service uninstall`. For the cause, see {logs}.");
             Check::failed("service", format!("{file} is installed, but {why}"), fix)
