@@ -99,7 +99,7 @@ fn an_older_shim_just_uses_a_newer_daemon() {
 }
 
 #[test]
-fn a_newer_shim_reoffsets_the_daemon_and_older_agents_hear_of_it() {
+fn a_newer_shim_replaces_the_daemon_and_older_agents_hear_of_it() {
     let world = World::new();
     let mut legacy = world.agent();
     let mut modern = world.launch().era(Era::Modern).start();
