@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use super::Options;
 use super::link::Daemon;
 use crate::core::view::Render;
+use crate::jobs::Gaps;
 use crate::jobs::State;
-use crate::tools::jobs::gaps::Gaps;
 use crate::tools::jobs::list::{LONGEST_PAGE, ListOutput};
 
 /// The limit of `--all`.

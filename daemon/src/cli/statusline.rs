@@ -15,8 +15,8 @@ use super::output::print;
 use crate::backends::cloudroom::is_outage;
 use crate::core::view::{View, inert};
 use crate::core::{Code, Error};
+use crate::jobs::Gaps;
 use crate::jobs::State;
-use crate::tools::jobs::gaps::Gaps;
 
 /// A status bar must not hang, even if Cloudroom does.
 const TIMEOUT: Duration = Duration::from_secs(5);

@@ -13,7 +13,6 @@ use uuid::Uuid;
 use super::clock::{self, Millis};
 use super::settings::{BadSetting, Settings};
 use super::{Core, Toolset, registry};
-use crate::jobs::Jobs;
 
 /// An agent or a terminal that has passed the file challenge.
 pub struct Caller {
@@ -107,15 +106,6 @@ impl Caller {
                 || chosen.iter().any(|other| other.name() == toolset.name())
         };
         Ok(self.core.toolsets.iter().copied().filter(is_on).collect())
-    }
-
-    /// The work besides threads that this caller may see. The person sees all of it.
-    pub fn jobs(&self) -> Vec<&'static dyn Jobs> {
-        let toolsets = match self.is_person() {
-            true => self.core.toolsets.to_vec(),
-            false => self.toolsets().unwrap_or_default(),
-        };
-        toolsets.into_iter().filter_map(|toolset| toolset.jobs(self.core)).collect()
     }
 }
 

@@ -11,7 +11,6 @@ use super::error::CodeRow;
 use super::settings::{BadSetting, Settings, Variable};
 use super::tool::{Bound, Session, Turn};
 use super::{Caller, Core, Tool};
-use crate::jobs::Jobs;
 
 #[async_trait]
 pub trait Toolset: Send + Sync {
@@ -49,11 +48,6 @@ pub trait Toolset: Send + Sync {
     /// `GET` routes, which anyone on the socket may read.
     fn routes(&self) -> Vec<Route> {
         Vec::new()
-    }
-
-    /// Its work that can be listed and awaited beside threads.
-    fn jobs(&self, _core: &'static Core) -> Option<&'static dyn Jobs> {
-        None
     }
 
     /// What `roomd doctor` shows.

@@ -9,12 +9,12 @@ use serde_json::json;
 
 use crate::backends::cloudroom::CloudroomSession;
 use crate::backends::cloudroom::mirror::cache::ThreadKey;
-use crate::backends::cloudroom::mirror::git_snapshot;
 use crate::backends::cloudroom::names::ThreadId;
 use crate::backends::cloudroom::work::{self, ChangedFile, Diffstat, PATCHES_PER_REQUEST, Work};
 use crate::core::clock::{self, Millis};
 use crate::core::view::{self, RESULT_BYTES, Render, Tone, View};
 use crate::core::{Call, Error, Result};
+use crate::jobs::git;
 use crate::words;
 
 pub const ABOUT: &str =
@@ -196,7 +196,7 @@ impl Render for Diff {
             .field_if("Head", self.head.as_deref().map(view::name))
             .field("Changes", self.diffstat.line())
             .field_if("Uncommitted", self.has_uncommitted.then_some("some of it"))
-            .field("Read", git_snapshot::read_at(self.read_at))
+            .field("Read", git::read_at(self.read_at))
             .line_if(attention(
                 self.stale,
                 "The sandbox is not awake, so these are remembered values.",

@@ -5,30 +5,32 @@ use std::sync::{Arc, LazyLock};
 
 use async_trait::async_trait;
 
+use super::checkout::{self, doctor};
+use super::jobs::{ids, list, routes, show, transcript, wait};
+use super::tasks::Tasks;
+use super::{diff, requests};
 use crate::backends::cloudroom::CloudroomSession;
 use crate::backends::cloudroom::settings::CloudroomSettings;
 use crate::backends::git::GitCode;
+use crate::backends::pi::jobs::PiBackend;
 use crate::core::error::{CodeRow, codes};
 use crate::core::settings::{BadSetting, Settings, Variable};
 use crate::core::toolset::{BoundToolset, Check, Route};
 use crate::core::{Caller, Effect, Tool, Toolset};
-use crate::tools::checkout;
-use crate::tools::checkout::doctor;
-use crate::tools::diff;
-use crate::tools::jobs::ids;
-use crate::tools::jobs::list;
-use crate::tools::jobs::routes;
-use crate::tools::jobs::show;
-use crate::tools::jobs::transcript;
-use crate::tools::jobs::wait;
-use crate::tools::requests;
+use crate::jobs::{Backend, Jobs};
 
 pub struct Follow;
 
-static TOOLS: LazyLock<Vec<Tool<CloudroomSession>>> = LazyLock::new(|| {
+/// The tools that work on the jobs of any backend.
+static JOB_TOOLS: LazyLock<Vec<Tool<Jobs>>> = LazyLock::new(|| {
     vec![
         Tool::new("thread_wait", Effect::Wait, wait::ABOUT, wait::wait),
         Tool::new("thread_list", Effect::Read, list::ABOUT, list::list),
+    ]
+});
+
+static THREAD_TOOLS: LazyLock<Vec<Tool<CloudroomSession>>> = LazyLock::new(|| {
+    vec![
         Tool::new("thread_diff", Effect::Read, diff::ABOUT, diff::diff),
         Tool::new(checkout::CHECKOUT, Effect::Write, checkout::ABOUT, checkout::checkout),
     ]
@@ -74,11 +76,16 @@ impl Toolset for Follow {
     fn connect(&self, caller: &Arc<Caller>) -> Result<BoundToolset, BadSetting> {
         let instructions = "Follow jobs with one thread_wait on all their request_ids, not by polling. \
             Only completion_verified proves that one finished. thread_list finds earlier work.";
-        Ok(BoundToolset::new(
-            CloudroomSession::connect(caller)?,
-            TOOLS.iter().chain(&*PERSON_TOOLS),
-            instructions,
-        ))
+        let cloudroom = CloudroomSession::connect(caller)?;
+        let mut backends: Vec<Arc<dyn Backend>> = vec![cloudroom.clone()];
+        if caller.is_person() || caller.toolsets()?.iter().any(|on| on.name() == Tasks.name()) {
+            backends.push(Arc::new(PiBackend::new(caller.core)));
+        }
+        let jobs = Arc::new(Jobs::new(caller.core, backends, cloudroom.settings.timeout));
+        let mut bound = BoundToolset::new(jobs, &*JOB_TOOLS, instructions);
+        let others = THREAD_TOOLS.iter().chain(&*PERSON_TOOLS);
+        bound.tools.extend(others.map(|tool| tool.bind(&cloudroom)));
+        Ok(bound)
     }
 
     fn routes(&self) -> Vec<Route> {

@@ -10,7 +10,7 @@ use crate::backends::cloudroom::CloudroomSession;
 use crate::core::journal::{Entry, Filter, RequestId, Stage};
 use crate::core::view::{self, Line, Render, Span, Tone, View};
 use crate::core::{Call, Core, Result};
-use crate::jobs::JobStatus;
+use crate::jobs::{JobStatus, recorded_ending};
 use crate::words;
 
 pub const ABOUT_LIST: &str = "List the journal, newest first, and what stays unknown.";
@@ -65,7 +65,7 @@ impl Request {
 
     /// `None` for a request that starts no turn.
     fn ending(&self) -> Option<Span> {
-        match proof(&self.entry) {
+        match recorded_ending(&self.entry) {
             Some(status) => Some(view::state(status.state)),
             None if self.may_have_started_turn => Some(view::toned(Tone::Quiet, "not proved")),
             None => None,
@@ -103,11 +103,11 @@ pub async fn show(_: Arc<CloudroomSession>, call: Call, input: ShowInput) -> Res
     let entry = journal.get(&input.request_id).await?;
     let arguments: Value = journal.arguments(&entry).await?.unwrap_or_default();
     let prompt = arguments["prompt"].as_str().map(str::to_owned);
-    Ok(ShowOutput { proof: proof(&entry), prompt, request: Request::new(call.caller.core, entry) })
-}
-
-fn proof(entry: &Entry) -> Option<JobStatus> {
-    JobStatus::deserialize(entry.ending.as_ref()?).ok()
+    Ok(ShowOutput {
+        proof: recorded_ending(&entry),
+        prompt,
+        request: Request::new(call.caller.core, entry),
+    })
 }
 
 fn stage(stage: Stage) -> Span {

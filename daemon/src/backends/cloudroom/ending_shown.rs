@@ -11,7 +11,7 @@ use crate::jobs::State;
 impl CloudroomSession {
     /// For a tool that is about to answer with this `state`, of `request` or else of the thread's
     /// newest message.
-    pub async fn note_shown(
+    pub async fn note_ending_shown(
         &self,
         call: &Call,
         thread: Option<&ThreadId>,

@@ -5,14 +5,18 @@
 //! keeps the [`mirror`] of the threads that anyone follows.
 
 pub mod answers;
+mod backend;
 pub mod catalog;
+mod catch_up;
 pub mod client;
 mod codes;
 pub mod completion;
 pub mod doctor;
 mod ending_shown;
+mod follow;
 mod handle;
 pub mod history;
+mod list;
 pub mod message;
 pub mod mirror;
 pub mod model;
@@ -29,4 +33,4 @@ pub use self::codes::{
 };
 pub use self::handle::ThreadHandle;
 pub use self::server::{Server, Servers};
-pub use self::session::{CloudroomSession, Notice, ProjectRef};
+pub use self::session::{CloudroomSession, ProjectRef};

@@ -7,6 +7,7 @@ use strum::{EnumString, IntoStaticStr};
 use crate::checked_text;
 use crate::core::input::keep_if;
 use crate::core::{self, Error};
+pub use crate::jobs::ThreadId;
 
 pub const PERSONAL_PROJECT: &str = "proj_personal";
 
@@ -22,14 +23,6 @@ fn is_made_of(text: &str, others: &str, limit: usize) -> bool {
 fn is_id(text: &str, prefix: &str) -> bool {
     text.strip_prefix(prefix).is_some_and(|rest| is_made_of(rest, "_-", 128 - prefix.len()))
 }
-
-checked_text!(ThreadId, |text| {
-    keep_if(
-        is_id(&text, "thr_"),
-        text,
-        "must be thr_ and then letters, digits, _ or -, at most 128 in all",
-    )
-});
 
 checked_text!(ProjectId, |text| {
     keep_if(

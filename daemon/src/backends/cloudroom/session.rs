@@ -1,19 +1,16 @@
 //! One connection's way into Cloudroom, and the policy that every thread has to pass: Cloud only,
 //! and in Personal or a repository on the allowlist.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::OptionFuture;
-use parking_lot::Mutex;
 use roomd_proto::environment::Environment;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::time::{Instant, timeout};
 
 use super::message::Message;
-use super::mirror::git_snapshot::GitSnapshot;
 use super::mirror::{Cursors, MessageRef, TrackedThread, stalled};
 use super::model::{Thread, ThreadDetails};
 use super::names::{GithubRepo, ProjectId, ThreadId};
@@ -21,27 +18,19 @@ use super::policy::CloudroomPolicy;
 use super::settings::{CloudroomSettings, SERVER_URL, TransportKind};
 use super::transport::{Cli, Transport};
 use super::{Code, Server, Servers, ThreadHandle, is_outage};
-use crate::core::journal::{Entry, RequestId, Stage};
+use crate::core::journal::{Entry, Stage};
 use crate::core::settings::{BadSetting, Settings};
 use crate::core::tool::Session;
 use crate::core::{Caller, Core, Error, Result};
 use crate::jobs::State;
+use crate::jobs::git::GitSnapshot;
 
 pub struct CloudroomSession {
     pub server: &'static Server,
     pub settings: CloudroomSettings,
     pub transport: Arc<dyn Transport>,
-    is_bound_by_allowlist: bool,
+    pub(super) is_bound_by_allowlist: bool,
     pub cursors: Cursors,
-    /// What a wait has returned early for, so that the next wait on this connection goes on.
-    pub reported: Mutex<HashSet<Notice>>,
-}
-
-/// News that ends a wait once, although the job goes on.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub enum Notice {
-    InterimAnswer(Message),
-    NeedsConsent(RequestId),
 }
 
 /// Where a thread is, which is what the allowlist judges.
@@ -83,14 +72,7 @@ impl CloudroomSession {
         let CloudroomPolicy { settings, is_bound_by_allowlist } = policy;
         let server = core.shared::<Servers>().on_port(settings.origin.port);
         let transport = server.client.clone();
-        Self {
-            server,
-            settings,
-            transport,
-            is_bound_by_allowlist,
-            cursors: Default::default(),
-            reported: Default::default(),
-        }
+        Self { server, settings, transport, is_bound_by_allowlist, cursors: Default::default() }
     }
 
     pub fn is_http(&self) -> bool {

@@ -8,53 +8,14 @@ use serde::{Deserialize, Serialize};
 use super::Code;
 use super::names::ThreadId;
 use super::transport::Transport;
-use crate::core::view::{self, Line};
 use crate::core::{Error, Result};
-use crate::words;
+pub use crate::jobs::git::{Diffstat, Work};
 
 /// Patches are always asked for in the same groups of this many files, so that Cloudroom still has
 /// the answers once the sandbox sleeps. So many of its largest patches fit in one answer.
 pub const PATCHES_PER_REQUEST: usize = 20;
 
 const NAME_BYTES: usize = 256;
-
-/// The names in it are the remote agent's choice, and are not checked.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Work {
-    /// `None` for a detached head.
-    pub branch: Option<String>,
-    pub head: Option<String>,
-    pub base: String,
-    /// Of its commits since `base`.
-    pub diffstat: Diffstat,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub uncommitted: Option<Diffstat>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Diffstat {
-    pub files: usize,
-    pub additions: u64,
-    pub deletions: u64,
-}
-
-/// From each file's added and deleted lines.
-impl FromIterator<(u64, u64)> for Diffstat {
-    fn from_iter<I: IntoIterator<Item = (u64, u64)>>(files: I) -> Self {
-        files.into_iter().fold(Self::default(), |sum, (additions, deletions)| Self {
-            files: sum.files + 1,
-            additions: sum.additions.saturating_add(additions),
-            deletions: sum.deletions.saturating_add(deletions),
-        })
-    }
-}
-
-impl Diffstat {
-    pub fn line(&self) -> Line {
-        let (additions, deletions) = (view::number(self.additions), view::number(self.deletions));
-        words![view::count(self.files, "file"), ", +", additions, " -", deletions]
-    }
-}
 
 pub async fn read(transport: &dyn Transport, thread: &ThreadId) -> Result<Work> {
     let Status { workspace } = transport.git_status(thread).await?;

@@ -17,7 +17,7 @@ use super::task::{Ending, State, Summary, Task, TaskId};
 use crate::core::lifetime::{Busy, Work};
 use crate::core::store::{Durability, Store};
 use crate::core::{self, Core, Error, Result, Shared, clock};
-use crate::jobs::Job;
+use crate::jobs::{JobStatus, JobTracker};
 
 pub struct Board {
     core: &'static Core,
@@ -31,8 +31,9 @@ pub struct Board {
 /// A task that this daemon runs.
 pub struct Live {
     pub task: watch::Sender<Task>,
-    /// The same, for those who follow it beside threads. It does not change with each word.
-    pub job: watch::Sender<Job>,
+    /// Unlike `task`, this does not change with each word that the model writes.
+    status: watch::Sender<JobStatus>,
+    tracker: JobTracker,
     pub stop: CancellationToken,
 }
 
@@ -86,13 +87,14 @@ impl Board {
         self.store().await?.write(Durability::Written, add).await?;
 
         let id = task.summary.id.clone();
-        self.announce(&task.summary);
         let live = Arc::new(Live {
-            job: watch::Sender::new(task.summary.job()),
+            status: watch::Sender::new(task.summary.status()),
+            tracker: JobTracker::of_task(&id),
             task: watch::Sender::new(task),
             stop: self.stopping.child_token(),
         });
         self.live.lock().insert(id, live.clone());
+        self.publish_status(&live);
         Ok(live)
     }
 
@@ -146,6 +148,14 @@ impl Board {
         })
     }
 
+    /// The task's status now, and each change of it after.
+    pub async fn watch_status(&self, id: &TaskId) -> Result<watch::Receiver<JobStatus>> {
+        match self.live(id) {
+            Some(live) => Ok(live.status.subscribe()),
+            None => Ok(watch::channel(self.follow(id).await?.borrow().summary.status()).1),
+        }
+    }
+
     /// Newest first.
     pub async fn list(&self) -> Result<Vec<Summary>> {
         let stored = self.store().await?.read(records::summaries).await?;
@@ -193,13 +203,12 @@ impl Board {
 
     fn publish_status(&self, live: &Live) {
         let summary = &live.task.borrow().summary;
-        let job = summary.job();
-        let before = live.job.borrow().status.clone();
-        if job.status.state != before.state {
+        let status = summary.status();
+        if live.tracker.update(self.core, status.state, summary.label.as_deref()) {
             self.announce(summary);
         }
-        if job.status != before {
-            live.job.send_replace(job);
+        if *live.status.borrow() != status {
+            live.status.send_replace(status);
         }
     }
 

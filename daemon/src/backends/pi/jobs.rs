@@ -1,104 +1,127 @@
-//! Tasks as the rest of roomd sees them: beside threads in waits and lists, and on the socket.
+//! Local tasks as a [`Backend`].
+
+use std::sync::Arc;
 
 use async_trait::async_trait;
-use axum::{Json, extract};
-use serde_json::{Value, json};
-use tokio::sync::watch;
 
 use super::board::Board;
-use super::task::{State, Summary, Task, TaskId};
-use crate::core::route::{Paging, Params};
-use crate::core::view::{self, Render, View};
+use super::task::{self, Summary};
+use crate::core::journal::Entry;
 use crate::core::{Core, Error, Result};
-use crate::jobs::{self, Job, JobStatus, Jobs};
-use crate::tools::tasks::status::{Brief, trace_view};
+use crate::jobs::list::{ListPage, ListQuery, ListedJob, SortKey};
+use crate::jobs::{Backend, JobId, JobReport, JobStatus, State, TaskId, Watch};
 
-impl Summary {
-    pub fn job(&self) -> Job {
-        let status = JobStatus {
-            state: match self.state {
-                State::Starting => jobs::State::Queued,
-                State::Running => jobs::State::Running,
-                State::Done => jobs::State::Completed,
-                State::Aborted => jobs::State::Cancelled,
-                State::Error => jobs::State::Failed,
-            },
-            error: self.error.as_ref().map(Error::to_string),
-            duration_ms: self.state.has_ended().then(|| self.duration_ms()),
-            tokens: Some(self.tokens).filter(|tokens| tokens.total > 0),
-            activity: self.activity.clone(),
-            ..JobStatus::default()
-        };
-        Job {
-            id: self.id.to_string(),
-            title: self.label.clone(),
-            updated_at: self.updated_at,
-            status,
+/// The name under which the journal keeps dispatches.
+pub const SERVER: &str = "pi";
+
+pub struct PiBackend(&'static Board);
+
+impl PiBackend {
+    pub fn new(core: &'static Core) -> Self {
+        Self(Board::of(core))
+    }
+
+    async fn follow_task(&self, id: &TaskId, watch: &Watch<'_>) -> Result<()> {
+        let mut changes = self.0.watch_status(id).await?;
+        loop {
+            let status = changes.borrow_and_update().clone();
+            let has_ended = !status.state.is_under_way();
+            let mut report =
+                JobReport { task_id: Some(id.clone()), status, ..JobReport::default() };
+            if has_ended {
+                report.answer = self.0.follow(id).await?.borrow().answer().map(Arc::from);
+            }
+            (watch.post)(report);
+            if has_ended || watch.is_last_look || changes.changed().await.is_err() {
+                return Ok(());
+            }
         }
     }
 }
 
 #[async_trait]
-impl Jobs for Board {
-    fn owns(&self, id: &str) -> bool {
-        id.starts_with("task_")
+impl Backend for PiBackend {
+    fn server(&self) -> &str {
+        SERVER
     }
 
-    async fn list(&self) -> Result<Vec<Job>> {
-        Ok(Board::list(self).await?.iter().map(Summary::job).collect())
+    fn owns(&self, id: &JobId) -> bool {
+        matches!(id, JobId::Task(_))
     }
 
-    async fn watch(&self, id: &str) -> Result<watch::Receiver<Job>> {
-        let id = parse(id)?;
-        match self.live(&id) {
-            Some(live) => Ok(live.job.subscribe()),
-            None => Ok(watch::channel(self.follow(&id).await?.borrow().summary.job()).1),
+    fn starts_job(&self, _: &Entry) -> Result<bool> {
+        Ok(true)
+    }
+
+    async fn follow(&self, id: &JobId, watch: &Watch<'_>) -> Result<()> {
+        let JobId::Task(id) = id else { return Ok(()) };
+        self.follow_task(id, watch).await
+    }
+
+    async fn follow_request(&self, entry: &Entry, watch: &Watch<'_>) -> Result<()> {
+        self.follow_task(&TaskId::of(&entry.id), watch).await
+    }
+
+    async fn list(&self, query: &ListQuery) -> Result<ListPage> {
+        let mut page = ListPage::default();
+        // A task belongs to no repository.
+        if query.repo.is_some() {
+            return Ok(page);
         }
-    }
-
-    async fn answer(&self, id: &str) -> Result<Option<String>> {
-        let text = self.follow(&parse(id)?).await?.borrow().output.text.clone();
-        Ok(Some(text).filter(|text| !text.is_empty()))
-    }
-
-    async fn transcript(&self, id: &str) -> Result<View> {
-        let task = self.follow(&parse(id)?).await?;
-        let Task { summary, output } = &*task.borrow();
-        let view = Brief::of(summary)
-            .view()
-            .field("Folder", view::name(&summary.cwd))
-            .then(trace_view(&output.trace));
-        Ok(if output.text.is_empty() { view } else { view.fence(&output.text) })
+        match self.0.list().await {
+            Ok(tasks) => {
+                page.jobs.extend(tasks.iter().map(listed).filter(|job| matches(job, query)))
+            }
+            Err(error) => page.gaps.note_journal_error(&error),
+        }
+        Ok(page)
     }
 }
 
-fn parse(id: &str) -> Result<TaskId> {
-    id.parse().map_err(|rule| Error::invalid("id", rule))
+fn listed(task: &Summary) -> ListedJob {
+    let state = task.status().state;
+    ListedJob {
+        id: JobId::Task(task.id.clone()),
+        state,
+        title: task.label.clone(),
+        repo: None,
+        updated_at: task.updated_at,
+        sort_key: SortKey::of(state, task.updated_at, &task.id),
+    }
 }
 
-/// Needs no challenge, so it shows nothing that a model, a tool or a provider said.
-pub async fn route(
-    extract::State(core): extract::State<&'static Core>,
-    Params(paging): Params<Paging>,
-) -> Result<Json<Value>> {
-    let describe = |task: &Summary| {
-        json!({
-            "taskId": task.id,
-            "state": task.state,
-            "error_code": task.error.as_ref().map(Error::code),
-            "label": task.label,
-            "client": task.client,
-            "cwd": task.cwd,
-            "model": task.model,
-            "tools": task.tools,
-            "turns": task.turns,
-            "tool_calls": task.tool_calls,
-            "tokens": task.tokens,
-            "cost": task.cost,
-            "started_at": task.started_at,
-            "updated_at": task.updated_at,
-        })
-    };
-    let tasks = Board::of(core).list().await?;
-    paging.page("tasks", &Vec::from_iter(tasks.iter().map(describe)))
+fn matches(job: &ListedJob, query: &ListQuery) -> bool {
+    let title = job.title.as_deref().unwrap_or_default().to_lowercase();
+    let mut words = query.words.as_deref().unwrap_or_default().split_whitespace();
+    query.state.is_none_or(|state| state == job.state)
+        && query.after.is_none_or(|after| job.sort_key > after)
+        && words.all(|word| title.contains(&word.to_lowercase()))
+}
+
+impl Summary {
+    pub fn status(&self) -> JobStatus {
+        let mut status = JobStatus::new(match self.state {
+            task::State::Starting => State::Queued,
+            task::State::Running => State::Running,
+            task::State::Done => State::Completed,
+            task::State::Aborted => State::Cancelled,
+            task::State::Error => State::Failed,
+        });
+        status.error = self.error.as_ref().map(Error::to_string);
+        status.activity = self.activity.clone();
+        if self.state.has_ended() {
+            status.duration_ms = Some(self.duration_ms());
+        }
+        if self.tokens.total > 0 {
+            status.tokens = Some(self.tokens);
+        }
+        status
+    }
+}
+
+impl task::Task {
+    /// Its final text, or as much as it had written.
+    pub fn answer(&self) -> Option<&str> {
+        if self.output.text.is_empty() { None } else { Some(&self.output.text) }
+    }
 }

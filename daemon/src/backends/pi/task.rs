@@ -8,11 +8,9 @@ use strum::IntoStaticStr;
 use super::error::Code;
 use super::events::{Assistant, Delta, Event, Message, StopReason, text_of};
 use super::grant::PiTool;
-use crate::checked_text;
 use crate::core::clock::{self, Millis};
-use crate::core::input::keep_if;
-use crate::core::journal::RequestId;
-use crate::core::{Error, Result, write};
+use crate::core::{Error, Result};
+pub use crate::jobs::TaskId;
 use crate::jobs::Tokens;
 
 /// More than any model writes in one answer.
@@ -20,19 +18,6 @@ pub const TEXT_BYTES: usize = 1 << 20;
 const TRACE_STEPS: usize = 100;
 const REASON_CHARS: usize = 600;
 const NAME_CHARS: usize = 64;
-
-checked_text!(TaskId, |text| {
-    let is_hex = |digits: &str| digits.len() == 16 && digits.bytes().all(|d| d.is_ascii_hexdigit());
-    let is_valid = text.strip_prefix("task_").is_some_and(is_hex);
-    keep_if(is_valid, text, "must be the id that dispatch_task gave, which starts with task_")
-});
-
-impl TaskId {
-    /// Follows from the request, so that a dispatch in doubt can be looked up.
-    pub fn of(request: &RequestId) -> Self {
-        Self(format!("task_{}", &write::digest(&*request.lowercase())[..16]))
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]

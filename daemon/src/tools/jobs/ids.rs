@@ -5,18 +5,17 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::gaps::Gaps;
 use crate::backends::cloudroom::names::ThreadId;
 use crate::backends::cloudroom::{CloudroomSession, is_gone, is_outage};
+use crate::backends::pi::board::Board;
 use crate::core::journal::{Filter, RequestId};
 use crate::core::view::{self, Render, View, inert};
 use crate::core::{self, Call, Error, Result};
+use crate::jobs::{Gaps, JobId, TaskId};
 
 pub const ABOUT: &str = "Complete the unique start of a thread, request or task id.";
 
-const THREAD_MARK: &str = "thr_";
-
-/// How many characters Cloudroom puts after the mark.
+/// How many characters Cloudroom puts after `thr_`.
 const THREAD_ID_CHARS: usize = 10;
 
 const CANDIDATES: usize = 10;
@@ -53,27 +52,21 @@ pub struct WholeId {
     pub id: String,
 }
 
-pub async fn complete(
-    session: Arc<CloudroomSession>,
-    call: Call,
-    input: Input,
-) -> Result<Completed> {
-    session.server.cache().consistently(|| complete_all(&session, &call, &input)).await
+pub async fn complete(session: Arc<CloudroomSession>, _: Call, input: Input) -> Result<Completed> {
+    session.server.cache().consistently(|| complete_all(&session, &input)).await
 }
 
-async fn complete_all(session: &CloudroomSession, call: &Call, input: &Input) -> Result<Completed> {
+async fn complete_all(session: &CloudroomSession, input: &Input) -> Result<Completed> {
     let (mut ids, mut gaps) = (Vec::new(), Gaps::default());
     for typed in &input.ids {
-        let typed = typed.trim();
-        let typed = typed.strip_prefix("@thread:").unwrap_or(typed);
-        ids.push(Search { session, call, kinds: &input.kinds, typed }.run(&mut gaps).await?);
+        let typed = JobId::trim(typed);
+        ids.push(Search { session, kinds: &input.kinds, typed }.run(&mut gaps).await?);
     }
     Ok(Completed { ids, gaps })
 }
 
 struct Search<'a> {
     session: &'a CloudroomSession,
-    call: &'a Call,
     kinds: &'a [Kind],
     typed: &'a str,
 }
@@ -106,7 +99,8 @@ impl Search<'_> {
     /// A whole id is taken as it is, so it works with what roomd has never seen.
     fn as_whole(&self) -> Option<WholeId> {
         let thread = self.as_thread().filter(|id| **id == *self.typed);
-        let kind = if thread.is_some_and(|id| id.len() >= THREAD_MARK.len() + THREAD_ID_CHARS) {
+        let kind = if thread.is_some_and(|id| id.len() >= ThreadId::PREFIX.len() + THREAD_ID_CHARS)
+        {
             Kind::Thread
         } else {
             self.typed.parse::<RequestId>().ok().map(|_| Kind::Request)?
@@ -115,10 +109,11 @@ impl Search<'_> {
     }
 
     fn as_thread(&self) -> Option<ThreadId> {
-        let is_task = self.call.caller.jobs().iter().any(|jobs| jobs.owns(self.typed));
-        let rest = self.typed.strip_prefix(THREAD_MARK).unwrap_or(self.typed);
-        let id = format!("{THREAD_MARK}{rest}").parse().ok();
-        id.filter(|_| self.kinds.contains(&Kind::Thread) && !is_task)
+        if !self.kinds.contains(&Kind::Thread) || self.typed.starts_with(TaskId::PREFIX) {
+            return None;
+        }
+        let rest = self.typed.strip_prefix(ThreadId::PREFIX).unwrap_or(self.typed);
+        format!("{}{rest}", ThreadId::PREFIX).parse().ok()
     }
 
     /// In an old list, a start may seem unique that no longer is. So the list is read first, and the
@@ -152,10 +147,9 @@ impl Search<'_> {
                 id.starts_with(self.typed) && self.typed.contains('_')
                     || id.split_once('_').is_some_and(|(_, rest)| rest.starts_with(self.typed))
             };
-            for jobs in self.call.caller.jobs() {
-                let ids = jobs.list().await?.into_iter().map(|job| job.id);
-                ids.filter(is_meant).for_each(|id| add(Kind::Task, id));
-            }
+            let tasks = Board::of(server.core).list().await?;
+            let ids = tasks.iter().map(|task| task.id.to_string());
+            ids.filter(is_meant).for_each(|id| add(Kind::Task, id));
         }
         Ok(found)
     }

@@ -1,22 +1,16 @@
 //! `thread_list`: find work again, with what needs the person first.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
-use futures::TryFutureExt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::catch_up::{self, Page};
-use super::gaps::Gaps;
-use crate::backends::cloudroom::mirror::Repos;
-use crate::backends::cloudroom::mirror::cache::{Entry, Query, SortKey};
-use crate::backends::cloudroom::names::{GithubRepo, PERSONAL_PROJECT, ProjectId};
-use crate::backends::cloudroom::{CloudroomSession, ProjectRef, is_outage};
+use crate::backends::cloudroom::names::GithubRepo;
 use crate::core::clock::Millis;
 use crate::core::view::{self, Line, RESULT_BYTES, Render, View, inert};
 use crate::core::{Call, Error, Result};
-use crate::jobs::{Job, State};
+use crate::jobs::list::{ListQuery, ListedJob, SortKey};
+use crate::jobs::{Gaps, JobId, Jobs, State};
 use crate::words;
 
 pub const ABOUT: &str =
@@ -26,7 +20,7 @@ pub const LONGEST_PAGE: usize = 100;
 const QUERY_BYTES: usize = 500;
 const TITLE_CHARS: usize = 100;
 
-#[derive(Clone, Deserialize, JsonSchema)]
+#[derive(Deserialize, JsonSchema)]
 pub struct Input {
     /// Plain words, all of which must be in the thread's title, prompts or answers.
     query: Option<String>,
@@ -53,93 +47,47 @@ pub struct ListOutput {
 #[derive(Serialize, Deserialize)]
 pub struct Row {
     #[serde(skip_serializing_if = "Option::is_none")]
-    thread_id: Option<String>,
+    pub thread_id: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    task_id: Option<String>,
+    pub task_id: Option<String>,
     pub state: State,
-    title: Option<String>,
-    github_repo: Option<GithubRepo>,
+    pub title: Option<String>,
+    github_repo: Option<String>,
     updated_at: Millis,
-    #[serde(skip)]
-    place: SortKey,
 }
 
-pub async fn list(session: Arc<CloudroomSession>, call: Call, input: Input) -> Result<ListOutput> {
-    session.server.cache().consistently(|| read(&session, &call, input.clone())).await
-}
-
-async fn read(session: &CloudroomSession, call: &Call, input: Input) -> Result<ListOutput> {
-    let words = search_words(input.query)?;
-    let after = parse_cursor(input.cursor.as_deref())?;
-    input.github_repo.iter().try_for_each(|repo| session.allow_repo(repo))?;
-
-    let (repos, outage) = refresh(session).await?;
+pub async fn list(jobs: Arc<Jobs>, call: Call, input: Input) -> Result<ListOutput> {
     let limit = input.limit.unwrap_or(20);
-    let query = Query {
-        server: Some(session.server.name().to_owned()),
-        projects: visible_projects(session, call, &repos, input.github_repo.as_ref()),
+    let query = ListQuery {
+        words: search_words(input.query)?,
         state: input.state,
-        words,
-        after,
+        repo: input.github_repo.map(|repo| repo.to_string()),
+        after: parse_cursor(input.cursor.as_deref())?,
+        // The one past the limit shows whether there are more.
         limit: limit + 1,
+        reads_all: input.read_all.unwrap_or(false),
     };
-    let reads_all = input.read_all.unwrap_or(false);
-    let mut gaps = Gaps::default();
-    let page = match &outage {
-        None => catch_up::current_page(session, &query, reads_all).await?,
-        Some(outage) => {
-            let page = cached_page(session, &query).await?;
-            gaps.note_outage(outage);
-            gaps.as_of = page.entries.iter().map(|entry| entry.as_of).max();
-            page
-        }
-    };
-    gaps.skipped_threads = session.server.skipped_threads() + page.skipped;
-    gaps.unread_threads = page.unread;
-    if page.unread > 0 {
-        let needs_all = query.needs_events() && !reads_all;
-        gaps.note = Some(how_to_read_the_rest(call, needs_all).to_owned());
+    let page = jobs.list(&query).await?;
+    let mut gaps = page.gaps;
+    if gaps.unread_threads > 0 {
+        let is_filtered = query.words.is_some() || query.state.is_some();
+        gaps.note = Some(how_to_read_the_rest(&call, is_filtered && !query.reads_all).to_owned());
     }
 
-    let mut rows: Vec<Row> =
-        page.entries.into_iter().map(|entry| Row::of_thread(entry, &repos)).collect();
-    if input.github_repo.is_none() {
-        for jobs in call.caller.jobs() {
-            match jobs.list().await {
-                Ok(jobs) => {
-                    rows.extend(jobs.into_iter().filter_map(|job| Row::of_job(job, &query)))
-                }
-                Err(error) => gaps.note_journal_error(&error),
-            }
+    let (mut rows, mut spent) = (Vec::new(), view::weight(&gaps));
+    for job in page.jobs.iter().take(limit) {
+        let row = Row::of(job);
+        spent += view::weight(&row);
+        if spent > RESULT_BYTES && !call.caller.is_person() {
+            break;
         }
+        rows.push(row);
     }
-    if let Some(outage) = outage.as_ref().filter(|_| rows.is_empty())
-        && session.server.cache().newest(session.server.name(), 1).await?.is_empty()
-    {
-        return Err(outage.clone());
-    }
-    rows.sort_by_key(|row| row.place);
-
-    let mut spent = view::weight(&gaps);
-    let fits = |row: &&Row| {
-        spent += view::weight(row);
-        spent <= RESULT_BYTES || call.caller.is_person()
+    let next_cursor = match page.jobs[..rows.len()].last() {
+        Some(last) if rows.len() < page.jobs.len() => Some(last.sort_key.to_string()),
+        _ => None,
     };
-    let shown = rows.iter().take(limit).take_while(fits).count();
-    let next_cursor =
-        rows[..shown].last().filter(|_| shown < rows.len()).map(|last| last.place.to_string());
-    rows.truncate(shown);
     Ok(ListOutput { next_cursor, gaps, threads: rows })
-}
-
-async fn cached_page(session: &CloudroomSession, query: &Query) -> Result<Page> {
-    let cache = session.server.cache();
-    let entries = cache.list(query.clone()).await?;
-    let mut unread = 0;
-    if query.needs_events() {
-        unread = cache.count_unread(query.clone(), HashSet::new()).await?;
-    }
-    Ok(Page { entries, unread, skipped: 0 })
 }
 
 fn how_to_read_the_rest(call: &Call, needs_all: bool) -> &'static str {
@@ -164,90 +112,48 @@ pub(super) fn parse_cursor(cursor: Option<&str>) -> Result<Option<SortKey>> {
     cursor.map(str::parse).transpose().map_err(|rule| Error::invalid("cursor", rule))
 }
 
-/// The projects, and the error if Cloudroom cannot be read and the cache has to do.
-async fn refresh(session: &CloudroomSession) -> Result<(Repos, Option<Error>)> {
-    let (server, transport) = (session.server, &session.transport);
-    let read = server.refresh_list(transport).and_then(|()| server.repos(&**transport));
-    match server.unless_slow(read).await {
-        Err(down) if is_outage(&down) => Ok((server.last_known_repos().await?, Some(down))),
-        repos => Ok((repos?, None)),
-    }
-}
-
-/// `None` for all of them.
-fn visible_projects(
-    session: &CloudroomSession,
-    call: &Call,
-    repos: &Repos,
-    only: Option<&GithubRepo>,
-) -> Option<HashSet<String>> {
-    if only.is_none() && call.caller.is_person() {
-        return None;
-    }
-    let is_visible = |(project, repo): &(&ProjectId, &Option<GithubRepo>)| {
-        let home = ProjectRef { project_id: (*project).clone(), github_repo: (*repo).clone() };
-        only.is_none_or(|only| repo.as_ref() == Some(only)) && session.allow(&home).is_ok()
-    };
-    let projects = repos.iter().filter(is_visible).map(|(project, _)| project.to_string());
-    Some(projects.chain(only.is_none().then(|| PERSONAL_PROJECT.to_owned())).collect())
-}
-
 impl Row {
-    fn of_thread(entry: Entry, repos: &Repos) -> Self {
-        let repo = entry.project_id.parse().ok().and_then(|project: ProjectId| repos.get(&project));
+    fn of(job: &ListedJob) -> Self {
+        let (thread_id, task_id) = match &job.id {
+            JobId::Thread(id) => (Some(id.to_string()), None),
+            JobId::Task(id) => (None, Some(id.to_string())),
+            JobId::Request(_) => (None, None),
+        };
         Self {
-            thread_id: Some(entry.thread_id),
-            task_id: None,
-            state: entry.state,
-            title: entry.title.map(|title| inert::excerpt(&title, TITLE_CHARS).into()),
-            github_repo: repo.cloned().flatten(),
-            updated_at: entry.updated_at,
-            place: entry.place,
+            thread_id,
+            task_id,
+            state: job.state,
+            title: job.title.as_deref().map(|title| inert::excerpt(title, TITLE_CHARS).into()),
+            github_repo: job.repo.clone(),
+            updated_at: job.updated_at,
         }
     }
 
-    /// `None` if the query leaves it out.
-    fn of_job(Job { id, title, updated_at, status }: Job, query: &Query) -> Option<Self> {
-        let place = SortKey::of(status.state, updated_at, &id);
-        let lowered = title.as_deref().unwrap_or_default().to_lowercase();
-        let mut words = query.words.iter().flat_map(|words| words.split_whitespace());
-        let is_wanted = query.state.is_none_or(|state| state == status.state)
-            && Some(place) > query.after
-            && words.all(|word| lowered.contains(&word.to_lowercase()));
-        let title = title.map(|title| inert::excerpt(&title, TITLE_CHARS).into());
-        is_wanted.then_some(Self {
-            thread_id: None,
-            task_id: Some(id),
-            state: status.state,
-            title,
-            github_repo: None,
-            updated_at,
-            place,
-        })
+    pub fn id(&self) -> &str {
+        self.thread_id.as_deref().or(self.task_id.as_deref()).unwrap_or_default()
+    }
+
+    fn cells(&self) -> [Line; 5] {
+        let repo = match (&self.github_repo, &self.task_id) {
+            (Some(repo), _) => view::tail(repo),
+            (None, Some(_)) => "local task".into(),
+            (None, None) => "-".into(),
+        };
+        let title = view::text(self.title.as_deref().unwrap_or_default());
+        [view::name(self.id()), view::state(self.state), view::age(self.updated_at), repo, title]
+            .map(Line::from)
     }
 }
 
 impl Render for ListOutput {
     fn view(&self) -> View {
-        let row = |row: &Row| -> [Line; 5] {
-            let place = match (&row.github_repo, &row.task_id) {
-                (Some(repo), _) => view::tail(repo),
-                (None, Some(_)) => "local task".into(),
-                (None, None) => "-".into(),
-            };
-            let id = row.thread_id.as_deref().or(row.task_id.as_deref()).unwrap_or_default();
-            let title = view::text(row.title.as_deref().unwrap_or_default());
-            [view::name(id), view::state(row.state), view::age(row.updated_at), place, title]
-                .map(Line::from)
-        };
-        self.gaps
-            .view()
-            .line_if(self.threads.is_empty().then_some("No threads found."))
-            .table(["Id", "State", "Age", "Repository", "Title"], self.threads.iter().map(row))
-            .line_if(
-                self.next_cursor
-                    .as_deref()
-                    .map(|cursor| words!["There are more, at cursor ", view::name(cursor)]),
-            )
+        let mut view = self.gaps.view();
+        if self.threads.is_empty() {
+            view = view.line("No threads found.");
+        }
+        let rows = self.threads.iter().map(Row::cells);
+        let more = |cursor| words!["There are more, at cursor ", view::name(cursor)];
+        view.table(["Id", "State", "Age", "Repository", "Title"], rows)
+            .line_if(self.next_cursor.as_deref().map(more))
     }
 }

@@ -1,7 +1,5 @@
 //! The tools that wait for jobs, list them and show them.
 
-pub mod catch_up;
-pub mod gaps;
 pub mod ids;
 pub mod list;
 pub mod routes;
@@ -10,4 +8,3 @@ pub mod transcript;
 pub mod transcript_entry;
 pub mod wait;
 pub mod wait_result;
-pub mod watch;

@@ -9,14 +9,15 @@ use crate::backends::cloudroom::CloudroomSession;
 use crate::backends::cloudroom::history::{LifecycleEvent, LifecycleKind, Origin};
 use crate::backends::cloudroom::message::Message;
 use crate::backends::cloudroom::mirror::TrackedThread;
-use crate::backends::cloudroom::mirror::git_snapshot::GitSnapshot;
 use crate::backends::cloudroom::model::{Event, ThreadDetails};
 use crate::backends::cloudroom::names::{GithubRepo, ThreadId};
+use crate::backends::pi::board::Board;
 use crate::core::clock::Millis;
 use crate::core::journal::RequestId;
 use crate::core::view::{self, Line, Render, Tone, View, inert};
 use crate::core::{Call, Code, Error, Result};
-use crate::jobs::{JobStatus, Jobs, State};
+use crate::jobs::git::GitSnapshot;
+use crate::jobs::{JobId, JobStatus, State, TaskId};
 use crate::words;
 
 pub const ABOUT: &str = "Show a thread or a task: its state, latest messages and answer.";
@@ -37,7 +38,7 @@ pub struct Input {
 #[derive(Serialize)]
 pub struct Card {
     #[serde(flatten)]
-    of: Subject,
+    of: CardSubject,
     title: Option<String>,
     completion_verified: bool,
     #[serde(flatten)]
@@ -48,13 +49,13 @@ pub struct Card {
 
 #[derive(Serialize)]
 #[serde(untagged)]
-enum Subject {
-    Thread(Box<Thread>),
-    Task { task_id: String },
+enum CardSubject {
+    Thread(Box<ThreadCard>),
+    Task { task_id: TaskId },
 }
 
 #[derive(Serialize)]
-struct Thread {
+struct ThreadCard {
     thread_id: ThreadId,
     /// Of the newest message, if roomd sent it.
     request_id: Option<RequestId>,
@@ -71,11 +72,11 @@ struct Thread {
     /// As its last turn left it.
     work: Option<GitSnapshot>,
     /// The last few that have left the queue, oldest first.
-    messages: Vec<Sent>,
+    messages: Vec<RecentMessage>,
 }
 
 #[derive(Serialize)]
-struct Sent {
+struct RecentMessage {
     request_id: Option<RequestId>,
     state: State,
     sent_at: Millis,
@@ -83,22 +84,25 @@ struct Sent {
     prompt: String,
 }
 
-pub async fn card(session: Arc<CloudroomSession>, call: Call, Input { id }: Input) -> Result<Card> {
-    match call.caller.jobs().into_iter().find(|jobs| jobs.owns(&id)) {
-        Some(jobs) => of_task(jobs, id).await,
-        None => of_thread(&session, id.parse().map_err(|rule| Error::invalid("id", rule))?).await,
+pub async fn card(session: Arc<CloudroomSession>, _: Call, Input { id }: Input) -> Result<Card> {
+    match id.parse()? {
+        JobId::Thread(id) => of_thread(&session, id).await,
+        JobId::Task(id) => of_task(Board::of(session.server.core), id).await,
+        JobId::Request(_) => Err(Error::invalid("id", "must be a thread id or a task id")),
     }
 }
 
-async fn of_task(jobs: &dyn Jobs, task_id: String) -> Result<Card> {
-    let job = jobs.watch(&task_id).await?.borrow().clone();
+async fn of_task(board: &Board, task_id: TaskId) -> Result<Card> {
+    let task = board.follow(&task_id).await?;
+    let task = task.borrow();
+    let status = task.summary.status();
     Ok(Card {
-        answer: jobs.answer(&task_id).await?.map(Arc::from),
-        of: Subject::Task { task_id },
-        title: job.title,
-        completion_verified: job.status.state == State::Completed,
-        status: job.status,
-        updated_at: Some(job.updated_at),
+        of: CardSubject::Task { task_id },
+        title: task.summary.label.clone(),
+        completion_verified: status.is_completion_verified(),
+        status,
+        updated_at: Some(task.summary.updated_at),
+        answer: task.answer().map(Arc::from),
     })
 }
 
@@ -114,7 +118,7 @@ async fn of_thread(session: &CloudroomSession, thread_id: ThreadId) -> Result<Ca
     let snapshot = snapshot
         .ok_or_else(|| Error::new(Code::OperationFailed, "The thread could not be read."))?;
     let ThreadDetails { thread, cloud } = snapshot.details;
-    let thread_card = Thread {
+    let thread_card = ThreadCard {
         thread_id,
         request_id: newest.and_then(|newest| newest.request_id),
         stale: stale_reason.is_some(),
@@ -130,16 +134,19 @@ async fn of_thread(session: &CloudroomSession, thread_id: ThreadId) -> Result<Ca
         messages: messages.unwrap_or_default(),
     };
     Ok(Card {
-        of: Subject::Thread(Box::new(thread_card)),
+        of: CardSubject::Thread(Box::new(thread_card)),
         title: thread.title().map(str::to_owned),
-        completion_verified: assessment.status.state == State::Completed,
+        completion_verified: assessment.status.is_completion_verified(),
         status: assessment.status,
         updated_at: thread.updated_at,
         answer,
     })
 }
 
-async fn latest_messages(session: &CloudroomSession, tracked: &TrackedThread) -> Result<Vec<Sent>> {
+async fn latest_messages(
+    session: &CloudroomSession,
+    tracked: &TrackedThread,
+) -> Result<Vec<RecentMessage>> {
     let request = |event: &LifecycleEvent| match &event.what {
         LifecycleKind::Requested { creq, origin: Origin::Sender, .. } => {
             Some((event.row.seq, event.at, creq.clone()))
@@ -164,7 +171,7 @@ async fn latest_messages(session: &CloudroomSession, tracked: &TrackedThread) ->
         let message_ref = thread_state.message_ref(Message::Requested(creq));
         let JobStatus { state, duration_ms, .. } = thread_state.judge(&message_ref).status;
         let prompt = inert::excerpt(&prompt, PROMPT_CHARS).into();
-        messages.push(Sent {
+        messages.push(RecentMessage {
             request_id: message_ref.request_id,
             state,
             sent_at,
@@ -178,8 +185,8 @@ async fn latest_messages(session: &CloudroomSession, tracked: &TrackedThread) ->
 impl Render for Card {
     fn view(&self) -> View {
         let (label, id) = match &self.of {
-            Subject::Thread(thread) => ("Thread", &*thread.thread_id),
-            Subject::Task { task_id } => ("Task", &**task_id),
+            CardSubject::Thread(thread) => ("Thread", &*thread.thread_id),
+            CardSubject::Task { task_id } => ("Task", &**task_id),
         };
         let view = View::new()
             .heading(self.title.as_deref().map_or("Untitled".into(), view::text))
@@ -187,8 +194,8 @@ impl Render for Card {
             .field("State", view::state(self.status.state));
         let view = self.status.describe(view).field_if("Updated", self.updated_at.map(view::time));
         let view = match &self.of {
-            Subject::Thread(thread) => thread.describe(view),
-            Subject::Task { .. } => view,
+            CardSubject::Thread(thread) => thread.describe(view),
+            CardSubject::Task { .. } => view,
         };
         let Some(answer) = &self.answer else { return view };
 
@@ -201,8 +208,8 @@ impl Render for Card {
     }
 }
 
-impl Thread {
-    fn describe(&self, view: View) -> View {
+impl ThreadCard {
+    fn describe(&self, mut view: View) -> View {
         let agent = [&self.provider, &self.model, &self.reasoning_level];
         let agent: Vec<&str> = agent.into_iter().filter_map(Option::as_deref).collect();
         let queued = self.queued_message_count;
@@ -212,22 +219,28 @@ impl Thread {
             view::time(self.as_of),
             "."
         ];
-        let row = |sent: &Sent| {
+        let row = |sent: &RecentMessage| {
             let took = sent.duration_ms.map_or("-".into(), view::duration);
             [view::age(sent.sent_at), view::state(sent.state), took, view::text(&sent.prompt)]
                 .map(Line::from)
         };
-        let view = view
-            .field_if("Queued", (queued > 0).then(|| view::count(queued, "message")))
-            .field_if("Archived", self.archived.then_some("yes"))
-            .field("Repository", self.github_repo.as_deref().map_or("-".into(), view::name))
-            .field_if("Agent", (!agent.is_empty()).then(|| view::prose(&agent.join(", "))))
-            .field_if("Request", self.request_id.as_deref().map(view::name));
-        self.work
-            .iter()
-            .fold(view, |view, work| work.describe(view))
-            .field_if("Stale", self.stale_reason.as_deref().map(view::prose))
-            .line_if(self.stale.then_some(stale))
-            .table(["Age", "State", "Took", "Message"], self.messages.iter().map(row))
+        if queued > 0 {
+            view = view.field("Queued", view::count(queued, "message"));
+        }
+        if self.archived {
+            view = view.field("Archived", "yes");
+        }
+        view = view.field("Repository", self.github_repo.as_deref().map_or("-".into(), view::name));
+        if !agent.is_empty() {
+            view = view.field("Agent", view::prose(&agent.join(", ")));
+        }
+        view = view.field_if("Request", self.request_id.as_deref().map(view::name));
+        if let Some(work) = &self.work {
+            view = work.describe(view);
+        }
+        if let Some(reason) = &self.stale_reason {
+            view = view.field("Stale", view::prose(reason)).line(stale);
+        }
+        view.table(["Age", "State", "Took", "Message"], self.messages.iter().map(row))
     }
 }

@@ -11,18 +11,20 @@ use tokio::time::timeout;
 
 use super::transcript_entry::{Detail, TranscriptEntry};
 use crate::backends::cloudroom::history::LifecycleKind;
-use crate::backends::cloudroom::names::ThreadId;
 use crate::backends::cloudroom::{CloudroomSession, ThreadHandle, is_thread_deleted};
+use crate::backends::pi::board::Board;
+use crate::backends::pi::task::Task;
 use crate::core::view::{self, Render, Tone, View};
 use crate::core::{Call, Error, Result};
-use crate::jobs::Jobs;
+use crate::jobs::{JobId, TaskId};
+use crate::tools::tasks::status::{Brief, trace_view};
 
 pub const ABOUT: &str = "Read a page of the transcript of a thread or a task.";
 
 /// The most that Cloudroom gives at once.
 const PAGE_EVENTS: usize = 100;
 
-/// A task's text grows without any change to its standing.
+/// A task's text grows without any change to its status.
 const TASK_REFRESH: Duration = Duration::from_millis(500);
 
 #[derive(Deserialize, JsonSchema)]
@@ -42,21 +44,28 @@ pub struct Input {
     verbose: bool,
 }
 
-#[derive(Serialize)]
-pub struct Page {
-    /// Null at the end, which a thread that is followed does not have.
-    next_cursor: Option<u64>,
-    stale: bool,
-    entries: Vec<Value>,
+#[derive(Serialize, Deserialize)]
+pub struct TranscriptPage {
+    /// Null at the end. A thread that is being followed has no end.
+    pub next_cursor: Option<u64>,
+    pub stale: bool,
+    pub entries: Vec<Value>,
     #[serde(skip)]
     view: View,
 }
 
-pub async fn transcript(session: Arc<CloudroomSession>, call: Call, input: Input) -> Result<Page> {
-    if let Some(jobs) = call.caller.jobs().into_iter().find(|jobs| jobs.owns(&input.id)) {
-        return of_task(&call, jobs, &input).await;
-    }
-    let id: ThreadId = input.id.parse().map_err(|rule| Error::invalid("id", rule))?;
+pub async fn transcript(
+    session: Arc<CloudroomSession>,
+    call: Call,
+    input: Input,
+) -> Result<TranscriptPage> {
+    let id = match input.id.parse()? {
+        JobId::Thread(id) => id,
+        JobId::Task(id) => {
+            return of_task(&call, Board::of(session.server.core), &id, input.follow).await;
+        }
+        JobId::Request(_) => return Err(Error::invalid("id", "must be a thread id or a task id")),
+    };
     let mut handle = call.bounded(session.open(&id)).await?;
     let (tracked, transport) = (handle.tracked.clone(), &*session.transport);
     let mut cursor = match input.cursor {
@@ -80,7 +89,7 @@ pub async fn transcript(session: Arc<CloudroomSession>, call: Call, input: Input
         let news: Vec<TranscriptEntry> =
             restart.map(TranscriptEntry::rewind).into_iter().chain(news).collect();
         if has_more || !news.is_empty() || !input.follow {
-            return Ok(Page {
+            return Ok(TranscriptPage {
                 next_cursor: (has_more || input.follow).then_some(cursor),
                 stale,
                 entries: news.iter().map(|one| json!(one)).collect(),
@@ -140,19 +149,30 @@ async fn start(
 }
 
 /// A task's transcript is rewritten as it goes, so until its end it is only reported as progress.
-async fn of_task(call: &Call, jobs: &dyn Jobs, Input { id, follow, .. }: &Input) -> Result<Page> {
-    let mut changes = jobs.watch(id).await?;
+async fn of_task(call: &Call, board: &Board, id: &TaskId, follow: bool) -> Result<TranscriptPage> {
+    let (task, mut changes) = (board.follow(id).await?, board.watch_status(id).await?);
     loop {
-        let state = changes.borrow_and_update().status.state;
-        let view = jobs.transcript(id).await?;
-        if *follow && state.is_under_way() {
+        let state = changes.borrow_and_update().state;
+        let view = task_view(&task.borrow());
+        if follow && state.is_under_way() {
             call.report("The task goes on".into(), view.clone());
             if !matches!(timeout(TASK_REFRESH, changes.changed()).await, Ok(Err(_))) {
                 continue;
             }
         }
         let entry = json!({ "kind": "task", "state": state, "text": view.markdown() });
-        return Ok(Page { next_cursor: None, stale: false, entries: vec![entry], view });
+        return Ok(TranscriptPage { next_cursor: None, stale: false, entries: vec![entry], view });
+    }
+}
+
+fn task_view(task: &Task) -> View {
+    let view = Brief::of(&task.summary)
+        .view()
+        .field("Folder", view::name(&task.summary.cwd))
+        .then(trace_view(&task.output.trace));
+    match task.answer() {
+        Some(text) => view.fence(text),
+        None => view,
     }
 }
 
@@ -161,7 +181,7 @@ fn outage() -> View {
     View::new().line(view::toned(Tone::Attention, note))
 }
 
-impl Render for Page {
+impl Render for TranscriptPage {
     fn view(&self) -> View {
         match self.stale && self.next_cursor.is_none() {
             true => self.view.clone().then(outage()),

@@ -9,11 +9,10 @@ use serde::Deserialize;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
-use super::wait_result::{JobReport, WaitOutput};
-use super::watch::Watcher;
-use crate::backends::cloudroom::CloudroomSession;
+use super::wait_result::{Awaited, WaitOutput};
 use crate::core::view::Render;
 use crate::core::{Call, Error, Result};
+use crate::jobs::{JobId, JobReport, Jobs, Notice, Watch};
 
 pub const ABOUT: &str = "Wait for jobs and get each one's own answer. States: queued, running (these two keep the wait \
     going), needs_input, paused, completed, failed, interrupted, cancelled, unknown. An interim_answer is not the result: \
@@ -46,97 +45,127 @@ enum Until {
     Any,
 }
 
-/// What was last seen of each id. `None` until the first look.
-pub type Board = watch::Sender<Vec<Option<JobReport>>>;
+/// One call of the tool.
+struct Wait<'a> {
+    jobs: &'a Jobs,
+    call: &'a Call,
+    ids: &'a [String],
+    until: Until,
+    /// The latest on each id. `None` until its first report.
+    latest: watch::Sender<Vec<Option<Awaited>>>,
+    give_up_at: Instant,
+    /// The wait lasts this long at least, while some id has had no report.
+    first_reports_by: Instant,
+}
 
-pub async fn wait(session: Arc<CloudroomSession>, call: Call, input: Input) -> Result<WaitOutput> {
+pub async fn wait(jobs: Arc<Jobs>, call: Call, input: Input) -> Result<WaitOutput> {
     let Input { ids, until, wait_ms, offset } = input;
-    let (until, offset) = (until.unwrap_or_default(), offset.unwrap_or(0));
+    let offset = offset.unwrap_or(0);
     if offset > 0 && ids.len() > 1 {
         return Err(Error::invalid("offset", "pages one answer, so it takes a single id"));
     }
-    let patience =
-        call.patience.unwrap_or(Duration::from_millis(wait_ms.unwrap_or(DEFAULT_WAIT_MS)));
-    let give_up = call.end_of_wait(patience.min(Duration::from_hours(24 * 365)));
-
-    let board = Board::new(vec![None; ids.len()]);
-    let watchers = |is_last_look| {
-        let unseen = board.borrow().iter().map(Option::is_none).collect::<Vec<_>>();
-        let (session, call, board) = (&*session, &call, &board);
-        let ids = ids.iter().enumerate().filter(move |(place, _)| unseen[*place]);
-        join_all(ids.map(move |(place, id)| {
-            Watcher { session, call, board, place, id, is_last_look }.run()
-        }))
+    let length = call.patience.unwrap_or(Duration::from_millis(wait_ms.unwrap_or(DEFAULT_WAIT_MS)));
+    // A wait of no length is for looking, so it takes as long as that needs.
+    let first_reports_by =
+        if length.is_zero() { call.deadline() } else { Instant::now() + jobs.usual_read_time() };
+    let wait = Wait {
+        jobs: &jobs,
+        call: &call,
+        ids: &ids,
+        until: until.unwrap_or_default(),
+        latest: watch::Sender::new(vec![None; ids.len()]),
+        give_up_at: call.end_of_wait(length.min(Duration::from_hours(24 * 365))),
+        first_reports_by,
     };
-    let watching = async {
-        watchers(false).await;
+
+    let following = async {
+        wait.follow_unreported(false).await;
         std::future::pending().await
     };
-    // A wait of no length is for looking. Any other keeps close to its time.
-    let first_look_by = match patience.is_zero() {
-        true => call.deadline(),
-        false => Instant::now() + session.transport.stall_limit() / 3,
-    };
-    let wait =
-        Wait { session: &session, call: &call, board: &board, until, give_up, first_look_by };
     tokio::select! {
         biased;
-        () = watching => {}
+        () = following => {}
         () = wait.until_over() => {}
     }
-    watchers(true).await;
+    wait.follow_unreported(true).await;
 
-    let seen: Vec<JobReport> = board.send_replace(Vec::new()).into_iter().flatten().collect();
-    let timed_out = !wait.is_met(seen.iter().map(Some));
-    session.reported.lock().extend(seen.iter().filter_map(|seen| seen.notice.clone()));
-    for JobReport { thread_id, request_id, status, .. } in &seen {
-        session.note_shown(&call, thread_id.as_ref(), request_id.as_ref(), status.state).await;
+    let latest = wait.latest.send_replace(Vec::new());
+    let timed_out = !wait.is_met(&latest);
+    let results: Vec<Awaited> = latest.into_iter().flatten().collect();
+    for result in &results {
+        jobs.note_shown(&call, &result.report).await;
     }
     match call.patience {
-        Some(_) => Ok(WaitOutput::whole(&seen, timed_out)),
-        None => WaitOutput::new(seen, timed_out, offset),
+        Some(_) => Ok(WaitOutput::whole(&results, timed_out)),
+        None => WaitOutput::new(results, timed_out, offset),
     }
-}
-
-struct Wait<'a> {
-    session: &'a CloudroomSession,
-    call: &'a Call,
-    board: &'a Board,
-    until: Until,
-    give_up: Instant,
-    /// The wait lasts this long at least, if some id has not been looked at.
-    first_look_by: Instant,
 }
 
 impl Wait<'_> {
+    /// Follows each id that has had no report yet.
+    async fn follow_unreported(&self, is_last_look: bool) {
+        let unreported: Vec<usize> =
+            (0..self.ids.len()).filter(|index| self.latest.borrow()[*index].is_none()).collect();
+        join_all(unreported.into_iter().map(|index| self.follow(index, is_last_look))).await;
+    }
+
+    async fn follow(&self, index: usize, is_last_look: bool) {
+        let is_person = self.call.caller.is_person();
+        let post = |mut report: JobReport| {
+            // The terminal shows an interim answer as progress, and waits on.
+            report
+                .notice
+                .take_if(|notice| is_person && matches!(notice, Notice::InterimAnswer { .. }));
+            self.post(index, Awaited { report, fault: None });
+        };
+        let watch = Watch {
+            post: &post,
+            key: self.call.id(),
+            // Unlike the shim, the terminal does not say when it sends a call again.
+            may_be_resumed: is_person || !self.call.age.is_zero(),
+            is_last_look,
+        };
+        let typed = JobId::trim(&self.ids[index]);
+        let follow = async { self.jobs.follow(&typed.parse()?, &watch).await };
+        if let Err(error) = follow.await {
+            self.post(index, Awaited::failure(typed, &error));
+        }
+    }
+
+    fn post(&self, index: usize, result: Awaited) {
+        self.latest.send_if_modified(|latest| {
+            let has_changed = latest[index].as_ref() != Some(&result);
+            latest[index] = Some(result);
+            has_changed
+        });
+    }
+
     /// Returns when the wait is over, and reports progress until then.
     async fn until_over(&self) {
-        let (mut changes, mut reported) = (self.board.subscribe(), None);
+        let (mut changes, mut reported) = (self.latest.subscribe(), None);
         loop {
             let now = Instant::now();
             let end = {
-                let seen = changes.borrow_and_update();
-                let has_looked = seen.iter().all(Option::is_some);
-                let end = match (self.is_met(seen.iter().map(Option::as_ref)), has_looked) {
+                let latest = changes.borrow_and_update();
+                let has_all_reports = latest.iter().all(Option::is_some);
+                let end = match (self.is_met(&latest), has_all_reports) {
                     (true, true) => now,
-                    (true, false) => self.first_look_by,
-                    (false, true) => self.give_up,
-                    (false, false) => self.give_up.max(self.first_look_by),
+                    (true, false) => self.first_reports_by,
+                    (false, true) => self.give_up_at,
+                    (false, false) => self.give_up_at.max(self.first_reports_by),
                 };
                 if now >= end {
                     return;
                 }
-                let states: Vec<_> = seen
-                    .iter()
-                    .flatten()
-                    .map(|seen| (seen.status.clone(), seen.stale.is_some()))
-                    .collect();
-                if has_looked && reported.as_ref() != Some(&states) {
-                    let under_way = states.iter().filter(|(it, _)| it.state.is_under_way()).count();
-                    let view = WaitOutput::so_far(seen.iter().flatten()).view();
-                    self.call
-                        .report(format!("{under_way} of {} still under way", states.len()), view);
-                    reported = Some(states);
+                let reports = latest.iter().flatten().map(|result| &result.report);
+                let progress: Vec<_> =
+                    reports.map(|it| (it.status.clone(), it.stale.is_some())).collect();
+                if has_all_reports && reported.as_ref() != Some(&progress) {
+                    let under_way =
+                        progress.iter().filter(|(it, _)| it.state.is_under_way()).count();
+                    let summary = format!("{under_way} of {} still under way", progress.len());
+                    self.call.report(summary, WaitOutput::so_far(latest.iter().flatten()).view());
+                    reported = Some(progress);
                 }
                 end
             };
@@ -147,23 +176,13 @@ impl Wait<'_> {
         }
     }
 
-    /// `None` stands for an id that has not been looked at.
-    fn is_met<'a>(&self, mut seen: impl Iterator<Item = Option<&'a JobReport>>) -> bool {
-        let ends_wait = |seen: Option<&JobReport>| seen.is_some_and(|seen| self.is_news(seen));
+    fn is_met(&self, latest: &[Option<Awaited>]) -> bool {
+        let ends_wait = |result: &Option<Awaited>| {
+            result.as_ref().is_some_and(|it| self.jobs.is_news(&it.report))
+        };
         match self.until {
-            Until::All => seen.all(ends_wait),
-            Until::Any => seen.any(ends_wait),
-        }
-    }
-
-    /// Whether the caller has to hear of this job now.
-    fn is_news(&self, seen: &JobReport) -> bool {
-        let state = seen.status.state;
-        match &seen.notice {
-            Some(notice) => !self.session.reported.lock().contains(notice),
-            // A hold-up that was last seen before an outage may be over by now.
-            None if seen.stale.is_some() => state.is_final(),
-            None => !state.is_under_way(),
+            Until::All => latest.iter().all(ends_wait),
+            Until::Any => latest.iter().any(ends_wait),
         }
     }
 }

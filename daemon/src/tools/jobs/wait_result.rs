@@ -1,18 +1,14 @@
 //! What a wait answers with: a card for one job or a table for many, small enough that no client
 //! cuts it.
 
-use std::sync::Arc;
+use serde::{Deserialize, Serialize};
 
-use serde::Serialize;
-
-use crate::backends::cloudroom::Notice;
-use crate::backends::cloudroom::mirror::git_snapshot::GitSnapshot;
-use crate::backends::cloudroom::names::ThreadId;
 use crate::core::clock::Millis;
-use crate::core::journal::{Entry, RequestId};
+use crate::core::journal::RequestId;
 use crate::core::view::{self, Line, RESULT_BYTES, Render, Span, View, inert};
 use crate::core::{Error, Result};
-use crate::jobs::{JobStatus, State};
+use crate::jobs::git::GitSnapshot;
+use crate::jobs::{JobReport, JobStatus, State, TaskId, ThreadId};
 use crate::words;
 
 const ERROR_CHARS: usize = 500;
@@ -30,54 +26,45 @@ const LIMIT_BYTES: usize = 9900;
 /// In a longer table, branches and diffstats would crowd out the answers.
 const RESULTS_WITH_WORK: usize = 8;
 
-/// What is known of one id.
-#[derive(Clone, Default, PartialEq)]
-pub struct JobReport {
-    pub thread_id: Option<ThreadId>,
-    pub request_id: Option<RequestId>,
-    pub task_id: Option<String>,
-    pub status: JobStatus,
-    pub answer: Option<Arc<str>>,
-    pub work: Option<GitSnapshot>,
-    pub stale: Option<Stale>,
-    /// Set if it ends a wait only once on each connection.
-    pub notice: Option<Notice>,
-    /// Set if the id itself is at fault: the id as it was given, and the error's code.
-    pub fault: Option<(String, String)>,
-}
-
-/// Cloudroom cannot be read, so the job is as it was last known.
+/// What a wait has learned of one id.
 #[derive(Clone, PartialEq)]
-pub struct Stale {
-    /// `None` if it has never been read.
-    pub as_of: Option<Millis>,
-    pub reason: String,
+pub struct Awaited {
+    pub report: JobReport,
+    /// Set if the id could not be followed.
+    pub fault: Option<Fault>,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, PartialEq)]
+pub struct Fault {
+    /// The id as it was given, if it is neither a thread's nor a request's.
+    unrecognised_id: Option<String>,
+    code: String,
+}
+
+#[derive(Serialize, Deserialize)]
 pub struct WaitOutput {
-    timed_out: bool,
+    pub timed_out: bool,
     /// False for a report of progress.
     #[serde(skip)]
     is_over: bool,
-    results: Vec<Outcome>,
+    pub results: Vec<JobResult>,
 }
 
-#[derive(Serialize)]
-struct Outcome {
+#[derive(Serialize, Deserialize)]
+pub struct JobResult {
     #[serde(skip_serializing_if = "Option::is_none")]
     id: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    task_id: Option<String>,
+    task_id: Option<TaskId>,
     thread_id: Option<ThreadId>,
-    request_id: Option<RequestId>,
+    pub request_id: Option<RequestId>,
     completion_verified: bool,
     #[serde(flatten)]
-    status: JobStatus,
+    pub status: JobStatus,
     #[serde(skip_serializing_if = "Option::is_none")]
-    error_code: Option<String>,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    stale: bool,
+    pub error_code: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub stale: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     stale_reason: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -85,108 +72,91 @@ struct Outcome {
     #[serde(skip_serializing_if = "Option::is_none")]
     work: Option<GitSnapshot>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    answer: Option<Answer>,
+    pub answer: Option<AnswerPage>,
     /// What the agent said last, while its work is still open.
     #[serde(skip_serializing_if = "Option::is_none")]
-    interim_answer: Option<Answer>,
+    interim_answer: Option<AnswerPage>,
 }
 
-#[derive(Serialize)]
-struct Answer {
+#[derive(Serialize, Deserialize)]
+pub struct AnswerPage {
     truncated: bool,
     next_offset: Option<usize>,
-    text: String,
+    pub text: String,
 }
 
-impl JobReport {
-    /// For a request that has no turn to look at.
-    pub fn of_request(
-        id: &RequestId,
-        entry: Option<&Entry>,
-        state: State,
-        error: Option<String>,
-    ) -> Self {
-        Self {
-            thread_id: entry.and_then(|entry| entry.target.as_ref()?.parse().ok()),
-            request_id: Some(id.clone()),
-            status: JobStatus { state, error, ..JobStatus::default() },
-            ..Self::default()
-        }
-    }
-
-    /// For a job of which nothing can be shown, because of `outage`.
-    pub fn unread(thread: &ThreadId, entry: Option<&Entry>, state: State, outage: &Error) -> Self {
-        let as_of = entry.map(|entry| entry.updated_at);
-        Self {
-            thread_id: Some(thread.clone()),
-            request_id: entry.map(|entry| entry.id.clone()),
-            status: JobStatus { state, ..JobStatus::default() },
-            stale: Some(Stale { as_of, reason: outage.to_string() }),
-            ..Self::default()
-        }
-    }
-
+impl Awaited {
     pub fn failure(id: &str, error: &Error) -> Self {
-        Self {
+        let report = JobReport {
             thread_id: id.parse().ok(),
             request_id: id.parse().ok(),
-            status: JobStatus { error: Some(error.to_string()), ..JobStatus::default() },
-            fault: Some((inert::excerpt(id, 40).into(), error.code().to_owned())),
-            ..Self::default()
+            status: JobStatus::because(State::Unknown, error.to_string()),
+            ..JobReport::default()
+        };
+        let mut fault = Fault { unrecognised_id: None, code: error.code().to_owned() };
+        if report.thread_id.is_none() && report.request_id.is_none() {
+            fault.unrecognised_id = Some(inert::excerpt(id, 40).into());
         }
+        Self { report, fault: Some(fault) }
     }
 }
 
 impl WaitOutput {
-    /// Short answers are given whole, and the long ones share what room is left.
-    pub fn new(mut seen: Vec<JobReport>, timed_out: bool, offset: usize) -> Result<Self> {
-        if seen.len() > RESULTS_WITH_WORK {
-            seen.iter_mut().for_each(|seen| seen.work = None);
+    /// Short answers are given whole, and the long ones share what space is left.
+    pub fn new(mut awaited: Vec<Awaited>, timed_out: bool, offset: usize) -> Result<Self> {
+        if awaited.len() > RESULTS_WITH_WORK {
+            awaited.iter_mut().for_each(|job| job.report.work = None);
         }
-        let answers: Vec<&str> = seen.iter().filter_map(|seen| seen.answer.as_deref()).collect();
+        let answers: Vec<&str> =
+            awaited.iter().filter_map(|job| job.report.answer.as_deref()).collect();
         if answers.iter().any(|answer| !answer.is_char_boundary(offset)) {
             return Err(Error::invalid("offset", "must be a next_offset of this answer"));
         }
         let with = |answer_bytes: usize, error_chars: usize| {
-            let results = seen
-                .iter()
-                .map(|seen| Outcome::new(seen, offset, answer_bytes, error_chars))
-                .collect();
-            Self { timed_out, is_over: true, results }
+            let result = |job| JobResult::new(job, offset, answer_bytes, error_chars);
+            Self { timed_out, is_over: true, results: awaited.iter().map(result).collect() }
         };
-        // Errors are cut short where they would take half of the room.
-        let (error_chars, frame) = match with(0, ERROR_CHARS).size() {
-            frame if frame <= LIMIT_BYTES / 2 => (ERROR_CHARS, frame),
+        // Errors are cut short where they would take half of the space.
+        let (error_chars, frame_bytes) = match with(0, ERROR_CHARS).size() {
+            bytes if bytes <= LIMIT_BYTES / 2 => (ERROR_CHARS, bytes),
             _ => (SHORT_ERROR_CHARS, with(0, SHORT_ERROR_CHARS).size()),
         };
-        let lengths = answers.iter().map(|answer| answer.len() - offset).collect();
-        let first = LIMIT_BYTES.checked_sub(frame).map(|room| share(lengths, room));
-        let mut budgets = std::iter::successors(first, |bytes| (*bytes > 0).then(|| bytes * 7 / 8));
-        let fitting = budgets.find_map(|bytes| Some(with(bytes, error_chars)).filter(Self::fits));
-        Ok(fitting
-            .or_else(|| Some(with(0, 30).bare()).filter(Self::fits))
-            .unwrap_or_else(|| with(0, 0).bare()))
+        if frame_bytes <= LIMIT_BYTES {
+            let lengths = answers.iter().map(|answer| answer.len() - offset).collect();
+            let mut answer_bytes = share(lengths, LIMIT_BYTES - frame_bytes);
+            // Escaping makes an answer longer than its text, by an amount that shows only in trying.
+            loop {
+                let output = with(answer_bytes, error_chars);
+                if answer_bytes == 0 || output.fits() {
+                    return Ok(output);
+                }
+                answer_bytes = answer_bytes * 7 / 8;
+            }
+        }
+        let with_short_errors = with(0, 30).bare();
+        Ok(if with_short_errors.fits() { with_short_errors } else { with(0, 0).bare() })
     }
 
-    /// For a terminal, which cuts nothing. Between two pages, a thread's id could come to stand
-    /// for another message.
-    pub fn whole(seen: &[JobReport], timed_out: bool) -> Self {
-        let outcome = |seen| Outcome::new(seen, 0, usize::MAX, ERROR_CHARS);
-        Self { timed_out, is_over: true, results: seen.iter().map(outcome).collect() }
+    /// For a terminal. It takes whole answers, since between two pages a thread's id could come to
+    /// stand for another message.
+    pub fn whole(awaited: &[Awaited], timed_out: bool) -> Self {
+        let result = |job| JobResult::new(job, 0, usize::MAX, ERROR_CHARS);
+        Self { timed_out, is_over: true, results: awaited.iter().map(result).collect() }
     }
 
     /// Without final answers, for a report of progress.
-    pub fn so_far<'a>(seen: impl Iterator<Item = &'a JobReport>) -> Self {
-        let outcome = |seen| Outcome {
+    pub fn so_far<'a>(awaited: impl Iterator<Item = &'a Awaited>) -> Self {
+        let result = |job| JobResult {
             answer: None,
             work: None,
-            ..Outcome::new(seen, 0, PROGRESS_BYTES, 160)
+            ..JobResult::new(job, 0, PROGRESS_BYTES, 160)
         };
-        Self { timed_out: false, is_over: false, results: seen.map(outcome).collect() }
+        Self { timed_out: false, is_over: false, results: awaited.map(result).collect() }
     }
 
+    /// Leaves out every detail that is not needed to know each job's state.
     fn bare(mut self) -> Self {
-        for Outcome { status, as_of, .. } in &mut self.results {
+        for JobResult { status, as_of, .. } in &mut self.results {
             (status.activity, status.tokens, status.duration_ms, *as_of) = (None, None, None, None);
             status.waiting_on.truncate(1);
             status.waiting_on.iter_mut().for_each(|work| *work = work.kind.into());
@@ -205,51 +175,55 @@ impl WaitOutput {
     }
 }
 
-/// The most that each answer may take of `room`, when the short ones leave theirs to the rest.
-fn share(mut lengths: Vec<usize>, mut room: usize) -> usize {
+/// The most that each answer may take of `space`, when the short ones leave theirs to the rest.
+fn share(mut lengths: Vec<usize>, mut space: usize) -> usize {
     lengths.sort_unstable();
-    for (place, length) in lengths.iter().enumerate() {
-        let even = room / (lengths.len() - place);
+    for (index, length) in lengths.iter().enumerate() {
+        let even = space / (lengths.len() - index);
         if *length > even {
-            let longest_whole = lengths[..place].last().copied().unwrap_or(0);
+            let longest_whole = lengths[..index].last().copied().unwrap_or(0);
             return even.saturating_sub(CUT_NOTE_BYTES).max(longest_whole).min(RESULT_BYTES);
         }
-        room -= length;
+        space -= length;
     }
     RESULT_BYTES
 }
 
-impl Outcome {
-    fn new(seen: &JobReport, offset: usize, answer_bytes: usize, error_chars: usize) -> Self {
+impl JobResult {
+    fn new(
+        Awaited { report, fault }: &Awaited,
+        offset: usize,
+        answer_bytes: usize,
+        error_chars: usize,
+    ) -> Self {
         let page =
-            seen.answer.as_deref().and_then(|answer| view::page(answer, offset, answer_bytes));
-        let answer = page.map(|(text, next_offset)| Answer {
+            report.answer.as_deref().and_then(|answer| view::page(answer, offset, answer_bytes));
+        let answer = page.map(|(text, next_offset)| AnswerPage {
             truncated: next_offset.is_some(),
             next_offset,
             text: text.to_owned(),
         });
         let (answer, interim_answer) =
-            if seen.status.waiting_on.is_empty() { (answer, None) } else { (None, answer) };
+            if report.status.waiting_on.is_empty() { (answer, None) } else { (None, answer) };
         let shortened = |text: Option<&str>| match text {
             Some(text) if error_chars > 0 => Some(inert::excerpt(text, error_chars).into()),
             _ => None,
         };
-        let (given_id, error_code) = seen.fault.clone().unzip();
         Self {
-            id: given_id.filter(|_| seen.thread_id.is_none() && seen.request_id.is_none()),
-            task_id: seen.task_id.clone(),
-            thread_id: seen.thread_id.clone(),
-            request_id: seen.request_id.clone(),
-            completion_verified: seen.status.state == State::Completed,
+            id: fault.as_ref().and_then(|fault| fault.unrecognised_id.clone()),
+            task_id: report.task_id.clone(),
+            thread_id: report.thread_id.clone(),
+            request_id: report.request_id.clone(),
+            completion_verified: report.status.is_completion_verified(),
             status: JobStatus {
-                error: shortened(seen.status.error.as_deref()),
-                ..seen.status.clone()
+                error: shortened(report.status.error.as_deref()),
+                ..report.status.clone()
             },
-            error_code,
-            stale: seen.stale.is_some(),
-            stale_reason: shortened(seen.stale.as_ref().map(|stale| &*stale.reason)),
-            as_of: seen.stale.as_ref().and_then(|stale| stale.as_of),
-            work: seen.work.clone(),
+            error_code: fault.as_ref().map(|fault| fault.code.clone()),
+            stale: report.stale.is_some(),
+            stale_reason: shortened(report.stale.as_ref().map(|stale| &*stale.reason)),
+            as_of: report.stale.as_ref().and_then(|stale| stale.as_of),
+            work: report.work.clone(),
             answer,
             interim_answer,
         }
@@ -311,10 +285,13 @@ impl Outcome {
     }
 
     fn with_work(&self, view: View) -> View {
-        self.work.iter().fold(view, |view, work| work.describe(view))
+        match &self.work {
+            Some(work) => work.describe(view),
+            None => view,
+        }
     }
 
-    fn any_answer(&self) -> Option<&Answer> {
+    fn any_answer(&self) -> Option<&AnswerPage> {
         self.answer.as_ref().or(self.interim_answer.as_ref())
     }
 
@@ -323,7 +300,7 @@ impl Outcome {
     }
 
     fn with_answer(&self, view: View, label: Line) -> View {
-        let Some(Answer { text, next_offset, .. }) =
+        let Some(AnswerPage { text, next_offset, .. }) =
             self.any_answer().filter(|answer| !answer.text.is_empty())
         else {
             return view;
@@ -342,9 +319,9 @@ impl Outcome {
 impl Render for WaitOutput {
     fn view(&self) -> View {
         let under_way =
-            self.results.iter().filter(|outcome| outcome.status.state.is_under_way()).count();
-        let is_interim = |outcome: &Outcome| {
-            outcome.status.state.is_under_way() && outcome.interim_answer.is_some()
+            self.results.iter().filter(|result| result.status.state.is_under_way()).count();
+        let is_interim = |result: &JobResult| {
+            result.status.state.is_under_way() && result.interim_answer.is_some()
         };
         let ending = if self.timed_out {
             Some(words![
@@ -363,24 +340,24 @@ impl Render for WaitOutput {
         let numbered = || (1..).zip(&self.results);
         let table = View::new().table(
             ["#", "Job", "State", "Request", "Note"],
-            numbered().map(|(number, outcome)| outcome.row(number)),
+            numbered().map(|(number, result)| result.row(number)),
         );
-        let with_answers = numbered().fold(table, |view, (number, outcome)| {
-            let label = outcome.work.as_ref().map(|_| words!["Work ", view::number(number), ":"]);
-            outcome.with_answer(
-                outcome.with_work(view.line_if(label)),
+        let with_answers = numbered().fold(table, |view, (number, result)| {
+            let label = result.work.as_ref().map(|_| words!["Work ", view::number(number), ":"]);
+            result.with_answer(
+                result.with_work(view.line_if(label)),
                 words![
-                    outcome.answer_label(),
+                    result.answer_label(),
                     " ",
                     view::number(number),
                     ", from ",
-                    outcome.name(),
+                    result.name(),
                     ":"
                 ],
             )
         });
-        let is_left_out = |outcome: &Outcome| {
-            outcome.any_answer().is_some_and(|answer| answer.truncated && answer.text.is_empty())
+        let is_left_out = |result: &JobResult| {
+            result.any_answer().is_some_and(|answer| answer.truncated && answer.text.is_empty())
         };
         let left_out = self
             .results

@@ -9,6 +9,7 @@ use serde_json::json;
 
 use crate::backends::pi::board::Board;
 use crate::backends::pi::grant::PiTool;
+use crate::backends::pi::jobs::SERVER;
 use crate::backends::pi::models::ModelRef;
 use crate::backends::pi::plan::Plan;
 use crate::backends::pi::run::Run;
@@ -87,7 +88,7 @@ impl Write for Dispatch {
         let Self { model, tools, .. } = self;
         let arguments =
             json!({ "prompt": prompt, "cwd": cwd, "model": model, "tools": tools, "label": label });
-        Request { id: request_id.clone(), server: "pi".into(), target: None, arguments }
+        Request { id: request_id.clone(), server: SERVER.into(), target: None, arguments }
     }
 
     async fn perform(&self, attempt: &Attempt) -> Result<Dispatched> {

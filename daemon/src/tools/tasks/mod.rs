@@ -7,6 +7,7 @@ mod cancel;
 mod dispatch;
 mod doctor;
 mod result;
+mod route;
 pub mod status;
 
 use std::path::Path;
@@ -18,7 +19,6 @@ use axum::routing::get;
 
 use crate::backends::pi::board::Board;
 use crate::backends::pi::error;
-use crate::backends::pi::jobs;
 use crate::backends::pi::settings;
 use crate::backends::pi::settings::Config;
 use crate::core::error::{CodeRow, codes};
@@ -26,7 +26,6 @@ use crate::core::settings::{BadSetting, Settings, Variable};
 use crate::core::tool::Session;
 use crate::core::toolset::{BoundToolset, Check, Route, Skill};
 use crate::core::{Caller, Core, Effect, Tool, Toolset};
-use crate::jobs::Jobs;
 
 const INSTRUCTIONS: &str = "dispatch_task runs work in a Pi agent on this machine. It is no \
     substitute for a Cloud thread: never use it because a Cloud request failed.";
@@ -76,11 +75,7 @@ impl Toolset for Tasks {
 
     fn routes(&self) -> Vec<Route> {
         let about = "Local tasks, newest first, without their text: limit, cursor";
-        vec![Route { path: "/v1/tasks", about, handler: get(jobs::route) }]
-    }
-
-    fn jobs(&self, core: &'static Core) -> Option<&'static dyn Jobs> {
-        Some(Board::of(core))
+        vec![Route { path: "/v1/tasks", about, handler: get(route::tasks) }]
     }
 
     async fn checks(&self, caller: &Arc<Caller>) -> Vec<Check> {

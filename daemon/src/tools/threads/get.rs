@@ -145,13 +145,16 @@ pub async fn get(session: Arc<CloudroomSession>, call: Call, input: Input) -> Re
         .filter(|_| thread.status == Status::Error));
     let data_chars = EVENT_DATA_CHARS.min(PAGE_DATA_CHARS / limit);
     let request_id = message_ref.and_then(|message_ref| message_ref.request_id);
-    session.note_shown(&call, Some(&thread_id), request_id.as_ref(), assessment.status.state).await;
+    session
+        .note_ending_shown(&call, Some(&thread_id), request_id.as_ref(), assessment.status.state)
+        .await;
+    let is_completion_verified = assessment.status.is_completion_verified();
     let skipped_events = tracked.thread_state().history.skipped_events();
     Ok(GetOutput {
         thread_id,
         request_id,
         state: assessment.status.state,
-        completion_verified: assessment.status.state == State::Completed,
+        completion_verified: is_completion_verified,
         reason: assessment.status.error,
         waiting_on: assessment.status.waiting_on,
         next_after_seq,

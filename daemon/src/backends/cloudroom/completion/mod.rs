@@ -90,7 +90,7 @@ pub enum Certainty {
     /// It can never change.
     Proved,
     /// The message is in the queue or in a turn.
-    JobReport,
+    Found,
     /// It is in neither, and a delivery lookup may say more.
     #[default]
     Absent,
@@ -134,7 +134,7 @@ impl Assessment {
 pub fn judge(message: &Message, evidence: Evidence) -> Assessment {
     let Evidence { snapshot, history, .. } = evidence;
     if *message == Message::Untraceable {
-        return Assessment::new(State::Unknown, Certainty::JobReport)
+        return Assessment::new(State::Unknown, Certainty::Found)
             .because("This room-cli cannot mark a message, so its turn cannot be told apart. Wait on the thread id.");
     }
     let aliases = message.aliases(&history.tags);

@@ -40,7 +40,7 @@ fn during_turn(chain: &Chain, evidence: Evidence) -> Assessment {
 
     // The app shows a sleeping sandbox's thread as idle before it fetches the events that it missed.
     if is_idle && !turn.is_overtaken && details.may_be_asleep() && !details.thread.is_archived() {
-        let catching_up = Assessment::new(State::Running, Certainty::JobReport)
+        let catching_up = Assessment::new(State::Running, Certainty::Found)
             .because("The sandbox may be asleep. Cloudroom is fetching its last events.");
         if let Some(assessment) = catching_up.for_at_most(PASSING_TROUBLE, elapsed.watched) {
             return assessment;
@@ -54,7 +54,7 @@ fn during_turn(chain: &Chain, evidence: Evidence) -> Assessment {
             Some(error) => format!("Its last error was: {error}"),
             None => "The sandbox slept, its agent was lost, or the thread was archived.".into(),
         };
-        return Assessment::new(State::Unknown, Certainty::JobReport)
+        return Assessment::new(State::Unknown, Certainty::Found)
             .because(format!("Its turn never reported an end. {cause}"));
     }
     if is_in_error {
@@ -63,7 +63,7 @@ fn during_turn(chain: &Chain, evidence: Evidence) -> Assessment {
         return assessment;
     }
 
-    let mut assessment = Assessment::new(State::Running, Certainty::JobReport);
+    let mut assessment = Assessment::new(State::Running, Certainty::Found);
     assessment.status.activity = history.activity.clone();
     if !chain.later.is_empty() {
         assessment.status.waiting_on = chain.open_work();
@@ -83,7 +83,7 @@ fn after_turn(chain: &Chain, end: &TurnEnd, evidence: Evidence) -> Assessment {
         }
     }
 
-    let certainty = if end.state.is_final() { Certainty::Proved } else { Certainty::JobReport };
+    let certainty = if end.state.is_final() { Certainty::Proved } else { Certainty::Found };
     let mut assessment = Assessment::new(end.state, certainty);
     assessment.status.duration_ms = chain.first.started_at.map(|began| (end.at - began).max(0));
     assessment.status.error = match end.state {
@@ -141,20 +141,20 @@ fn before_provider_resumes(
         };
         let reason =
             format!("Cloudroom will resume it{when}, so a retry would do the work twice. {limit}");
-        return Some(Assessment::new(State::Paused, Certainty::JobReport).because(reason));
+        return Some(Assessment::new(State::Paused, Certainty::Found).because(reason));
     }
     // For Codex, the error that names the limit comes a moment after the turn's end.
     if details.thread.is_at_rest() && evidence.elapsed.is_confirmed {
         return None;
     }
-    Assessment::new(State::Running, Certainty::JobReport)
+    Assessment::new(State::Running, Certainty::Found)
         .for_at_most(POSSIBLE_TURN, evidence.elapsed.quiet)
 }
 
 fn with_open_work(chain: &Chain, end: &TurnEnd, evidence: Evidence) -> Option<Assessment> {
     let Evidence { snapshot, elapsed, .. } = evidence;
     let details = &snapshot.details;
-    let mut assessment = Assessment::new(State::Running, Certainty::JobReport);
+    let mut assessment = Assessment::new(State::Running, Certainty::Found);
     let work = chain.open_work();
     if work.is_empty() {
         // A child of this turn would show only in a list that was read after the turn's end.
@@ -192,7 +192,7 @@ fn with_open_work(chain: &Chain, end: &TurnEnd, evidence: Evidence) -> Option<As
 fn before_next_turn(chain: &Chain, evidence: Evidence) -> Option<Assessment> {
     let details = &evidence.snapshot.details;
     let within = chain.expected_turn().filter(|_| !details.thread.is_archived())?;
-    let mut assessment = Assessment::new(State::Running, Certainty::JobReport);
+    let mut assessment = Assessment::new(State::Running, Certainty::Found);
     assessment.status.waiting_on = vec![WorkKind::Continuation.into()];
     if details.thread.is_at_rest() && details.cloud.reconnecting != Some(true) {
         return assessment.for_at_most(within, evidence.elapsed.quiet);

@@ -18,10 +18,10 @@ pub fn in_queue(evidence: Evidence) -> Assessment {
     let details = &snapshot.details;
     let is_stuck = is_steady && details.thread.is_at_rest() && !details.has_undelivered();
     if is_stuck && (details.is_paused() || details.thread.status == Status::Error) {
-        return Assessment::new(State::Paused, Certainty::JobReport)
+        return Assessment::new(State::Paused, Certainty::Found)
             .because("The queue is paused. The next thread_tell resumes it.");
     }
-    with_hold_up(Assessment::new(State::Queued, Certainty::JobReport), evidence)
+    with_hold_up(Assessment::new(State::Queued, Certainty::Found), evidence)
 }
 
 pub fn without_turn(message: &Message, aliases: &Aliases, evidence: Evidence) -> Assessment {
@@ -77,7 +77,7 @@ pub fn without_turn(message: &Message, aliases: &Aliases, evidence: Evidence) ->
             with_hold_up(Assessment::new(under_way, Certainty::Absent), evidence)
         }
         // Never proved, because a failed start can be retried.
-        _ if has_failed_start(snapshot, history) && is_next => failed(Certainty::JobReport),
+        _ if has_failed_start(snapshot, history) && is_next => failed(Certainty::Found),
         _ if has_failed_start(snapshot, history) => {
             Assessment::new(State::Paused, Certainty::Absent)
                 .because("The thread failed to start. Repeat its thread_spawn to retry.")

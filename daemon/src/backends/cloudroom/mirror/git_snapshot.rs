@@ -10,23 +10,14 @@ use tokio::time::{Instant, timeout_at};
 use super::TrackedThread;
 use crate::backends::cloudroom::history::{Cursor, LifecycleKind};
 use crate::backends::cloudroom::transport::Transport;
-use crate::backends::cloudroom::work::{self, PATCHES_PER_REQUEST, Work};
+use crate::backends::cloudroom::work::{self, PATCHES_PER_REQUEST};
 use crate::core::Result;
-use crate::core::clock::{self, Millis};
-use crate::core::view::{self, Line, View};
-use crate::words;
+use crate::core::clock;
+use crate::jobs::git::GitSnapshot;
 
 /// How long after it began a reading is waited for. It runs git in the sandbox, which can take a
 /// minute, and the turn's answer matters more.
 const PATIENCE: Duration = Duration::from_millis(500);
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct GitSnapshot {
-    #[serde(flatten)]
-    pub work: Work,
-    /// `None` if the sandbox was asleep, so that the values are of unknown age.
-    pub read_at: Option<Millis>,
-}
 
 /// What the cache keeps.
 #[derive(Serialize, Deserialize)]
@@ -106,23 +97,5 @@ impl TrackedThread {
             }
         }
         Ok(())
-    }
-}
-
-impl GitSnapshot {
-    /// Adds its rows to a card.
-    pub fn describe(&self, view: View) -> View {
-        let Work { branch, diffstat, uncommitted, .. } = &self.work;
-        view.field_if("Branch", branch.as_deref().map(view::name))
-            .field("Committed", diffstat.line())
-            .field_if("Uncommitted", uncommitted.map(|stat| stat.line()))
-            .field("Read", read_at(self.read_at))
-    }
-}
-
-pub fn read_at(time: Option<Millis>) -> Line {
-    match time {
-        Some(time) => words![view::time(time)],
-        None => words!["at an unknown time, before the sandbox went to sleep"],
     }
 }

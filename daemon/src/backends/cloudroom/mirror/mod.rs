@@ -6,6 +6,7 @@
 
 pub mod cache;
 mod cursors;
+mod endings;
 mod freshness;
 pub mod git_snapshot;
 mod listing;

@@ -3,7 +3,6 @@
 
 use std::sync::Arc;
 
-use serde_json::json;
 use tokio::time::{Instant, timeout};
 
 use super::tracked::Subscription;
@@ -14,12 +13,10 @@ use crate::backends::cloudroom::completion::{
 use crate::backends::cloudroom::history::{Cursor, History, LifecycleKind};
 use crate::backends::cloudroom::message::Message;
 use crate::backends::cloudroom::model::{Delivery, Event, Interaction};
-use crate::backends::cloudroom::settings::TransportKind;
 use crate::backends::cloudroom::transport::Transport;
 use crate::backends::cloudroom::transport::pages::may_be_one_events_fault;
 use crate::backends::cloudroom::{Code, is_thread_deleted, session};
 use crate::core::{Result, clock};
-use crate::jobs::JobStatus;
 
 /// How often one sync reads again in search of a steady picture.
 const ROUNDS: usize = 3;
@@ -402,44 +399,6 @@ impl TrackedThread {
                 false
             }
             Err(_) => false,
-        }
-    }
-
-    /// Puts proved endings in the journal, where they outlast the cache and the thread.
-    pub(super) async fn record_endings(self: &Arc<Self>, transport: &dyn Transport) {
-        let proved: Vec<_> = {
-            let thread_state = self.thread_state();
-            let open = thread_state.requests.iter().filter(|request| request.ending.is_none());
-            let judged = open.map(|request| {
-                (request.seq, thread_state.judge_message(&request.message, Some(request)))
-            });
-            judged.filter(|(_, assessment)| assessment.certainty == Certainty::Proved).collect()
-        };
-        if !proved.is_empty() && transport.kind() == TransportKind::Http {
-            self.read_turn_end();
-        }
-        for (seq, assessment) in proved {
-            let answer = match assessment.answer {
-                Some(row) => match self.answer(transport, row).await {
-                    Ok(answer) => answer,
-                    Err(_) => continue,
-                },
-                None => None,
-            };
-            self.end(seq, assessment.status, answer.as_deref()).await;
-        }
-    }
-
-    pub(super) async fn end(&self, seq: i64, ending: JobStatus, answer: Option<&str>) {
-        if self.server.core.journal.end(seq, json!(ending), answer.map(str::to_owned)).await.is_ok()
-        {
-            self.thread_state.send_modify(|thread_state| {
-                if let Some(request) =
-                    thread_state.requests.iter_mut().rfind(|request| request.seq == seq)
-                {
-                    request.ending.get_or_insert(ending);
-                }
-            });
         }
     }
 }

@@ -15,7 +15,7 @@ use crate::backends::cloudroom::message::{Message, REPORT};
 use crate::backends::cloudroom::model::Delivery;
 use crate::core::clock::Millis;
 use crate::core::journal::{Entry, RequestId};
-use crate::jobs::{JobStatus, State};
+use crate::jobs::{JobStatus, JobTracker, State, recorded_ending};
 
 #[derive(Default)]
 pub struct ThreadState {
@@ -44,6 +44,7 @@ pub(super) struct Request {
     pub known_since: Instant,
     /// As the journal has it.
     pub ending: Option<JobStatus>,
+    pub tracker: JobTracker,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -76,9 +77,7 @@ impl ThreadState {
 
     pub(super) fn judge_message(&self, message: &Message, request: Option<&Request>) -> Assessment {
         let assessment = match (&self.snapshot, self.gone) {
-            (_, Some(reason)) => {
-                Assessment::new(State::Unknown, Certainty::JobReport).because(reason)
-            }
+            (_, Some(reason)) => Assessment::new(State::Unknown, Certainty::Found).because(reason),
             (None, None) => Assessment::new(State::Queued, Certainty::Absent),
             (Some(snapshot), None) => {
                 let evidence = self.evidence(snapshot, request);
@@ -123,6 +122,10 @@ impl ThreadState {
         children.filter_map(|child| child.updated_at).chain(newest_event).max().unwrap_or(0)
     }
 
+    pub fn title(&self) -> Option<&str> {
+        self.snapshot.as_ref()?.details.thread.title()
+    }
+
     fn delivery(&self, message: &Message) -> &Delivery {
         message.key().and_then(|key| self.deliveries.get(&key)).unwrap_or(&Delivery::NotKnown)
     }
@@ -131,9 +134,7 @@ impl ThreadState {
     pub fn newest(&self) -> Result<MessageRef, Box<Assessment>> {
         let (Some(snapshot), None) = (&self.snapshot, self.gone) else {
             let reason = self.gone.unwrap_or("The thread has not been read.");
-            return Err(Assessment::new(State::Unknown, Certainty::JobReport)
-                .because(reason)
-                .into());
+            return Err(Assessment::new(State::Unknown, Certainty::Found).because(reason).into());
         };
         let (details, ours) = (&snapshot.details, self.requests.last());
         // What Cloudroom itself sends only continues an earlier job.
@@ -257,8 +258,7 @@ impl ThreadState {
             snapshot.details.thread.is_at_rest() && snapshot.details.may_be_asleep()
         };
         let is_running = |assessment: &Assessment| {
-            assessment.status.state == State::Running
-                && assessment.certainty == Certainty::JobReport
+            assessment.status.state == State::Running && assessment.certainty == Certainty::Found
         };
         open_jobs.needs_catch_up =
             self.snapshot.as_ref().is_some_and(may_lag) && assessments.iter().any(is_running);
@@ -267,7 +267,7 @@ impl ThreadState {
 
     /// Adds a request from the journal, or updates it.
     pub(super) fn track(&mut self, entry: &Entry, message: Message) {
-        let ending = entry.ending.clone().and_then(|ending| serde_json::from_value(ending).ok());
+        let ending = recorded_ending(entry);
         match self.requests.binary_search_by_key(&entry.seq, |request| request.seq) {
             Ok(place) => {
                 let known = &mut self.requests[place];
@@ -279,8 +279,18 @@ impl ThreadState {
             Err(place) => {
                 let Entry { seq, created_at, .. } = *entry;
                 let (id, known_since) = (entry.id.clone(), Instant::now());
-                self.requests
-                    .insert(place, Request { seq, id, message, created_at, known_since, ending });
+                self.requests.insert(
+                    place,
+                    Request {
+                        seq,
+                        id,
+                        message,
+                        created_at,
+                        known_since,
+                        ending,
+                        tracker: JobTracker::of_request(entry),
+                    },
+                );
             }
         }
     }

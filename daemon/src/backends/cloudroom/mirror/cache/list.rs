@@ -1,9 +1,6 @@
 //! The cached list of threads, with those that need the person first.
 
 use std::collections::{HashMap, HashSet};
-use std::fmt;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::str::FromStr;
 
 use rusqlite::{Connection, OptionalExtension, Row, params};
 use serde::Serialize;
@@ -16,6 +13,7 @@ use crate::backends::cloudroom::names::ThreadId;
 use crate::core::clock::{self, Millis};
 use crate::core::{Code, Error, Result};
 use crate::jobs::State;
+use crate::jobs::list::{SortKey, urgency};
 
 /// How often a list is read again because the cache was emptied under it.
 const TRIES: usize = 3;
@@ -46,15 +44,6 @@ impl Query {
     pub fn covers_project(&self, project: &str) -> bool {
         self.projects.as_ref().is_none_or(|projects| projects.contains(project))
     }
-}
-
-/// A place in the order of a list. As text, it is the cursor.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct SortKey {
-    urgency: i64,
-    /// Negated, like the key, so that the newest comes first.
-    age: i64,
-    key: i64,
 }
 
 #[derive(Serialize)]
@@ -215,7 +204,7 @@ impl Cache {
 fn list(db: &Connection, query: &Query) -> rusqlite::Result<Vec<Entry>> {
     let _snapshot = db.unchecked_transaction()?;
     let mut search = query.words.as_deref().map(|words| Search::new(db, words)).transpose()?;
-    let after = query.after.unwrap_or(SortKey { urgency: 0, age: i64::MIN, key: i64::MIN });
+    let after = query.after.unwrap_or(SortKey::FIRST);
     // The index alone answers this, so passing over thousands of threads costs little.
     let mut scan = db.prepare_cached(
         "SELECT urgency, updated_at, key, project, state, server FROM threads
@@ -305,15 +294,6 @@ fn guess(thread: &Thread) -> State {
     }
 }
 
-fn urgency(state: State) -> i64 {
-    match state {
-        State::NeedsInput => 0,
-        State::Paused => 1,
-        State::Queued | State::Running => 2,
-        _ => 3,
-    }
-}
-
 fn entry(row: &Row) -> rusqlite::Result<Entry> {
     Ok(Entry {
         thread_id: row.get(0)?,
@@ -331,33 +311,4 @@ fn entry(row: &Row) -> rusqlite::Result<Entry> {
             row.get(9)?,
         ),
     })
-}
-
-impl SortKey {
-    fn new(urgency: i64, updated_at: Millis, key: i64) -> Self {
-        Self { urgency, age: updated_at.saturating_neg(), key: key.saturating_neg() }
-    }
-
-    /// Where work that is not in the cache belongs. Its id keeps apart those of one moment.
-    pub fn of(state: State, updated_at: Millis, id: &str) -> Self {
-        let number = BuildHasherDefault::<DefaultHasher>::new().hash_one(id) as u32;
-        Self::new(urgency(state), updated_at, -i64::from(number))
-    }
-}
-
-impl fmt::Display for SortKey {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "{}.{}.{}", self.urgency, self.age.saturating_neg(), self.key.saturating_neg())
-    }
-}
-
-impl FromStr for SortKey {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        match text.split('.').map(str::parse).collect::<Result<Vec<i64>, _>>().as_deref() {
-            Ok(&[urgency, updated_at, key]) => Ok(Self::new(urgency, updated_at, key)),
-            _ => Err("must be the next_cursor of an earlier list"),
-        }
-    }
 }

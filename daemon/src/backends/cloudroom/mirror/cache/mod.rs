@@ -11,7 +11,7 @@ use rusqlite::{Connection, OptionalExtension, params};
 use serde_json::json;
 use tokio::time::Instant;
 
-pub use self::list::{Entry, Query, SortKey};
+pub use self::list::{Entry, Query};
 use super::git_snapshot::TurnEnd;
 use super::projects::Repos;
 use crate::backends::cloudroom::completion::ThreadSnapshot;

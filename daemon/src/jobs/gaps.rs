@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::is_zero;
 use crate::core::Error;
 use crate::core::clock::Millis;
 use crate::core::view::{self, Line, Render, View, inert};
@@ -95,8 +96,4 @@ impl Render for Gaps {
 
 fn reason(error: &Error) -> String {
     inert::excerpt(error.message(), REASON_CHARS).into()
-}
-
-fn is_zero(count: &usize) -> bool {
-    *count == 0
 }

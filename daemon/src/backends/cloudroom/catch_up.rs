@@ -7,9 +7,9 @@ use std::time::Duration;
 use futures::{StreamExt, stream};
 use tokio::time::{Instant, sleep_until};
 
-use crate::backends::cloudroom::mirror::cache::{Entry, Query};
-use crate::backends::cloudroom::names::ThreadId;
-use crate::backends::cloudroom::{CloudroomSession, Code, is_gone};
+use super::mirror::cache::{Entry, Query};
+use super::names::ThreadId;
+use super::{CloudroomSession, Code, is_gone};
 use crate::core::Result;
 
 /// A search or a filter first reads this many of the newest threads, unless it is to read all.

@@ -1,0 +1,106 @@
+//! The threads that one session may see, as a page of jobs.
+
+use std::collections::HashSet;
+
+use futures::TryFutureExt;
+
+use super::catch_up::{self, Page};
+use super::mirror::Repos;
+use super::mirror::cache::{Entry, Query};
+use super::names::{GithubRepo, PERSONAL_PROJECT, ProjectId};
+use super::{CloudroomSession, ProjectRef, is_outage};
+use crate::core::{Error, Result};
+use crate::jobs::list::{ListPage, ListQuery, ListedJob};
+use crate::jobs::{Gaps, JobId};
+
+pub async fn read(session: &CloudroomSession, wanted: &ListQuery) -> Result<ListPage> {
+    let server = session.server;
+    let only_repo = wanted.repo.as_deref().map(str::parse::<GithubRepo>).transpose();
+    let only_repo = only_repo.map_err(|rule| Error::invalid("github_repo", rule))?;
+    if let Some(repo) = &only_repo {
+        session.allow_repo(repo)?;
+    }
+
+    let (repos, outage) = refresh(session).await?;
+    let query = Query {
+        server: Some(server.name().to_owned()),
+        projects: visible_projects(session, &repos, only_repo.as_ref()),
+        state: wanted.state,
+        words: wanted.words.clone(),
+        after: wanted.after,
+        limit: wanted.limit,
+    };
+    let (mut gaps, mut failure) = (Gaps::default(), None);
+    let page = match outage {
+        None => catch_up::current_page(session, &query, wanted.reads_all).await?,
+        Some(outage) => {
+            let page = cached_page(session, &query).await?;
+            gaps.note_outage(&outage);
+            gaps.as_of = page.entries.iter().map(|entry| entry.as_of).max();
+            if page.entries.is_empty() && server.cache().newest(server.name(), 1).await?.is_empty()
+            {
+                failure = Some(outage);
+            }
+            page
+        }
+    };
+    gaps.skipped_threads = server.skipped_threads() + page.skipped;
+    gaps.unread_threads = page.unread;
+    let jobs = page.entries.into_iter().filter_map(|entry| listed(entry, &repos)).collect();
+    Ok(ListPage { jobs, gaps, failure })
+}
+
+async fn cached_page(session: &CloudroomSession, query: &Query) -> Result<Page> {
+    let cache = session.server.cache();
+    let entries = cache.list(query.clone()).await?;
+    let mut unread = 0;
+    if query.needs_events() {
+        unread = cache.count_unread(query.clone(), HashSet::new()).await?;
+    }
+    Ok(Page { entries, unread, skipped: 0 })
+}
+
+/// The projects, and the error if Cloudroom cannot be read and the cache has to do.
+async fn refresh(session: &CloudroomSession) -> Result<(Repos, Option<Error>)> {
+    let (server, transport) = (session.server, &session.transport);
+    let read = server.refresh_list(transport).and_then(|()| server.repos(&**transport));
+    match server.unless_slow(read).await {
+        Err(down) if is_outage(&down) => Ok((server.last_known_repos().await?, Some(down))),
+        repos => Ok((repos?, None)),
+    }
+}
+
+/// `None` for all of them.
+fn visible_projects(
+    session: &CloudroomSession,
+    repos: &Repos,
+    only: Option<&GithubRepo>,
+) -> Option<HashSet<String>> {
+    if only.is_none() && !session.is_bound_by_allowlist {
+        return None;
+    }
+    let mut visible = HashSet::new();
+    for (project, repo) in repos {
+        let home = ProjectRef { project_id: project.clone(), github_repo: repo.clone() };
+        if (only.is_none() || repo.as_ref() == only) && session.allow(&home).is_ok() {
+            visible.insert(project.to_string());
+        }
+    }
+    if only.is_none() {
+        visible.insert(PERSONAL_PROJECT.to_owned());
+    }
+    Some(visible)
+}
+
+/// The cache holds only ids that have been checked, so this is never `None` in practice.
+fn listed(entry: Entry, repos: &Repos) -> Option<ListedJob> {
+    let project: ProjectId = entry.project_id.parse().ok()?;
+    Some(ListedJob {
+        id: JobId::Thread(entry.thread_id.parse().ok()?),
+        state: entry.state,
+        title: entry.title,
+        repo: repos.get(&project).and_then(|repo| repo.as_ref()).map(GithubRepo::to_string),
+        updated_at: entry.updated_at,
+        sort_key: entry.place,
+    })
+}

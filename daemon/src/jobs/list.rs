@@ -1,0 +1,90 @@
+//! What a list of jobs asks of a backend, and what it gets back.
+
+use std::fmt;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::str::FromStr;
+
+use super::{Gaps, JobId, State};
+use crate::core::Error;
+use crate::core::clock::Millis;
+
+#[derive(Clone)]
+pub struct ListQuery {
+    /// All of them must be in the job's title or text.
+    pub words: Option<String>,
+    pub state: Option<State>,
+    /// `owner/name`.
+    pub repo: Option<String>,
+    pub after: Option<SortKey>,
+    /// A backend gives at least this many, if it has them.
+    pub limit: usize,
+    /// Whether to read every job that might match, however long that takes.
+    pub reads_all: bool,
+}
+
+#[derive(Default)]
+pub struct ListPage {
+    pub jobs: Vec<ListedJob>,
+    pub gaps: Gaps,
+    /// Set if a backend cannot be read and remembers nothing, so that an empty list means nothing.
+    pub failure: Option<Error>,
+}
+
+pub struct ListedJob {
+    pub id: JobId,
+    pub state: State,
+    pub title: Option<String>,
+    pub repo: Option<String>,
+    pub updated_at: Millis,
+    pub sort_key: SortKey,
+}
+
+/// The position of a job in a list: the most urgent first, then the newest. As text, it is the cursor.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct SortKey {
+    pub urgency: i64,
+    /// Negated, like the key, so that the newest comes first.
+    age: i64,
+    key: i64,
+}
+
+impl SortKey {
+    pub const FIRST: Self = Self { urgency: 0, age: i64::MIN, key: i64::MIN };
+
+    pub fn new(urgency: i64, updated_at: Millis, key: i64) -> Self {
+        Self { urgency, age: updated_at.saturating_neg(), key: key.saturating_neg() }
+    }
+
+    /// For a job that has no numeric key. A hash of its id breaks ties.
+    pub fn of(state: State, updated_at: Millis, id: &str) -> Self {
+        let number = BuildHasherDefault::<DefaultHasher>::new().hash_one(id) as u32;
+        Self::new(urgency(state), updated_at, -i64::from(number))
+    }
+}
+
+impl fmt::Display for SortKey {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{}.{}.{}", self.urgency, self.age.saturating_neg(), self.key.saturating_neg())
+    }
+}
+
+impl FromStr for SortKey {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.split('.').map(str::parse).collect::<Result<Vec<i64>, _>>().as_deref() {
+            Ok(&[urgency, updated_at, key]) => Ok(Self::new(urgency, updated_at, key)),
+            _ => Err("must be the next_cursor of an earlier list"),
+        }
+    }
+}
+
+/// Lower comes first.
+pub fn urgency(state: State) -> i64 {
+    match state {
+        State::NeedsInput => 0,
+        State::Paused => 1,
+        State::Queued | State::Running => 2,
+        _ => 3,
+    }
+}

@@ -1,0 +1,51 @@
+//! What a backend reports of one job, each time that something about it changes.
+
+use std::sync::Arc;
+
+use super::git::GitSnapshot;
+use super::{JobStatus, TaskId, ThreadId};
+use crate::core::clock::Millis;
+use crate::core::journal::{Entry, RequestId};
+
+#[derive(Clone, Default, PartialEq)]
+pub struct JobReport {
+    pub thread_id: Option<ThreadId>,
+    pub request_id: Option<RequestId>,
+    pub task_id: Option<TaskId>,
+    pub status: JobStatus,
+    /// An interim answer while the status has `waiting_on`.
+    pub answer: Option<Arc<str>>,
+    pub work: Option<GitSnapshot>,
+    pub stale: Option<Stale>,
+    pub notice: Option<Notice>,
+}
+
+/// The backend cannot be read, so the job is as it was last known.
+#[derive(Clone, PartialEq)]
+pub struct Stale {
+    /// `None` if it has never been read.
+    pub as_of: Option<Millis>,
+    pub reason: String,
+}
+
+/// News that a caller should hear promptly and once, although the job goes on.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum Notice {
+    /// A background command holds the job, and may never end. The key tells the job from all others.
+    InterimAnswer {
+        job_key: String,
+    },
+    NeedsConsent(RequestId),
+}
+
+impl JobReport {
+    /// For a request of which only its journal entry is known.
+    pub fn of_request(entry: &Entry, status: JobStatus) -> Self {
+        Self {
+            thread_id: entry.target.as_ref().and_then(|target| target.parse().ok()),
+            request_id: Some(entry.id.clone()),
+            status,
+            ..Self::default()
+        }
+    }
+}

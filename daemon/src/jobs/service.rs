@@ -1,0 +1,82 @@
+//! The jobs of all the backends that one caller may see.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use super::list::{ListPage, ListQuery};
+use super::{Backend, JobId, JobReport, Notice, Watch, request};
+use crate::core::tool::Session;
+use crate::core::{Call, Core, Result};
+
+pub struct Jobs {
+    core: &'static Core,
+    backends: Vec<Arc<dyn Backend>>,
+    timeout: Duration,
+    /// The notices that this caller has been given.
+    notices: Mutex<HashSet<Notice>>,
+}
+
+impl Session for Jobs {
+    fn timeout(&self) -> Duration {
+        self.timeout
+    }
+}
+
+impl Jobs {
+    pub fn new(core: &'static Core, backends: Vec<Arc<dyn Backend>>, timeout: Duration) -> Self {
+        Self { core, backends, timeout, notices: Mutex::default() }
+    }
+
+    /// Reports on a job, until nothing about it can change any more.
+    pub async fn follow(&self, id: &JobId, watch: &Watch<'_>) -> Result<()> {
+        if let JobId::Request(id) = id {
+            return request::follow(self.core, &self.backends, id, watch).await;
+        }
+        let owner = self.backends.iter().find(|backend| backend.owns(id));
+        owner.ok_or_else(JobId::unrecognised)?.follow(id, watch).await
+    }
+
+    /// The jobs of every backend, in order. There may be more than the query's limit.
+    pub async fn list(&self, query: &ListQuery) -> Result<ListPage> {
+        let mut all = ListPage::default();
+        for backend in &self.backends {
+            let page = backend.list(query).await?;
+            all.jobs.extend(page.jobs);
+            all.gaps.merge(page.gaps);
+            all.failure = all.failure.or(page.failure);
+        }
+        if all.jobs.is_empty()
+            && let Some(failure) = all.failure
+        {
+            return Err(failure);
+        }
+        all.jobs.sort_by_key(|job| job.sort_key);
+        Ok(all)
+    }
+
+    pub fn usual_read_time(&self) -> Duration {
+        self.backends.iter().map(|backend| backend.usual_read_time()).max().unwrap_or_default()
+    }
+
+    /// Whether the caller has to hear of this job now.
+    pub fn is_news(&self, report: &JobReport) -> bool {
+        let state = report.status.state;
+        match &report.notice {
+            Some(notice) => !self.notices.lock().contains(notice),
+            // Whatever held the job up before an outage may be over by now.
+            None if report.stale.is_some() => state.is_final(),
+            None => !state.is_under_way(),
+        }
+    }
+
+    /// This report is about to be given to the caller.
+    pub async fn note_shown(&self, call: &Call, report: &JobReport) {
+        self.notices.lock().extend(report.notice.clone());
+        for backend in &self.backends {
+            backend.note_shown(call, report).await;
+        }
+    }
+}
