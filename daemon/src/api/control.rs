@@ -105,7 +105,7 @@ impl Connection {
         match request {
             Request::Call { tag, tool, arguments, timeout, sent_after } => {
                 let mut call = Call::new(&self.caller, &tag.to_string(), self.hang_up.clone());
-                call.patience = timeout;
+                call.wait_limit = timeout;
                 if let Some(made) = sent_after.and_then(|time| self.opened.checked_add(time)) {
                     call.made_at(made);
                 }

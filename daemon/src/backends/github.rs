@@ -114,7 +114,8 @@ pub async fn login(caller: &Caller) -> Result<String> {
     Ok(user["login"].as_str().unwrap_or_default().to_owned())
 }
 
-/// With a `body` it is a POST, whose failure leaves doubt unless it shows that nothing happened.
+/// With a `body` it is a POST, whose failure has `outcome_unknown` unless it shows that nothing
+/// happened.
 async fn api<T: DeserializeOwned>(caller: &Caller, path: &str, body: Option<Value>) -> Result<T> {
     // These would put colours or a trace into what is read here.
     let is_cosmetic = |name: &str| ["GH_FORCE_TTY", "CLICOLOR_FORCE", "GH_DEBUG"].contains(&name);

@@ -19,7 +19,7 @@ use super::{Caller, Error, Result, Write};
 pub struct Call {
     pub caller: Arc<Caller>,
     /// How long a wait may last, where the API lifts the tool's own limit.
-    pub patience: Option<Duration>,
+    pub wait_limit: Option<Duration>,
     /// How long the client had been waiting when this daemon got the call.
     pub age: Duration,
     /// The id of this call's write if it names none. A resent call gets the same id.
@@ -42,7 +42,7 @@ impl Call {
     pub fn new(caller: &Arc<Caller>, tag: &str, cancellation: CancellationToken) -> Self {
         Self {
             caller: caller.clone(),
-            patience: None,
+            wait_limit: None,
             age: Duration::ZERO,
             default_id: Uuid::new_v5(&caller.session, tag.as_bytes()).into(),
             deadline: Deadline::after(DEFAULT_TIMEOUT, cancellation),

@@ -90,6 +90,7 @@ impl Caller {
         self.name.get().map_or(unnamed, String::as_str)
     }
 
+    /// Sets the name, unless the client has given one already.
     pub fn introduce(&self, name: impl FnOnce() -> Option<String>) {
         if self.name.get().is_none()
             && let Some(name) = name()

@@ -1,8 +1,8 @@
-//! A person's yes. It covers one request as it was shown, is spent when that request leaves, and
-//! expires.
+//! A person's consent. It covers one request exactly as it was shown, is used up when that request
+//! is sent, and expires.
 //!
-//! A write that lacks one fails with `needs_confirmation`, and so lets go of its lanes. The door
-//! then shows a form, or the person runs `roomd approve`, and the call is made again from the top.
+//! A write that lacks consent fails with `needs_confirmation`, and so releases its locks. The API
+//! then shows a form, or the person runs `roomd approve`, and the call is run again from the start.
 
 use std::time::Duration;
 
@@ -67,7 +67,7 @@ impl Journal {
         self.store.read(read).await
     }
 
-    /// Only a door may call this, with what the person said. False if the question has expired,
+    /// Only the API may call this, with what the person said. False if the question has expired,
     /// changed or been answered. A no still overrules a yes that has not been spent.
     pub async fn answer_question(&'static self, digest: String, verdict: Verdict) -> Result<bool> {
         let answer = move |db: &Connection| {
@@ -77,9 +77,12 @@ impl Journal {
             let (said, is_no) = (json!(verdict).to_string(), verdict == Verdict::No);
             let values = params![said, clock::after(LIFETIME), digest, is_no];
             let request = db.query_row(update, values, |row| row.get(0)).optional()?;
-            request.map(|seq| journal::touch(db, &self.activity, seq)).transpose()
+            if let Some(seq) = request {
+                journal::touch(db, &self.activity, seq)?;
+            }
+            Ok(request.is_some())
         };
-        Ok(self.store.write(Durability::Synced, answer).await?.is_some())
+        self.store.write(Durability::Synced, answer).await
     }
 }
 

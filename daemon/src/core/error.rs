@@ -35,7 +35,7 @@ pub enum Code {
     /// The deadline passed while the write waited its turn.
     #[strum(message = "Try again. `roomd requests` shows what is under way.")]
     OperationLocked,
-    /// Too many calls are open on this connection, or wait for one lane.
+    /// Too many calls are open on this connection, or wait for one lock.
     #[strum(message = "Wait for some calls to finish, then try again.")]
     Overloaded,
     /// An earlier attempt got no answer, and it is not safe to send it again.
@@ -104,13 +104,13 @@ impl Error {
         Self::new(Code::InvalidInput, format!("{field}: {rule}")).with("field", field)
     }
 
-    /// Marks that the other side may have acted. Doubt is never taken back.
+    /// Sets `outcome_unknown` if the server may have acted. Passing false does not clear it.
     pub fn unknown_if(mut self, in_doubt: bool) -> Self {
         self.0.outcome_unknown |= in_doubt;
         self
     }
 
-    /// For the failure of a read that travelled the way that writes do.
+    /// Clears `outcome_unknown`, for a request that uses POST but only reads.
     pub fn without_doubt(mut self) -> Self {
         self.0.outcome_unknown = false;
         self
@@ -168,7 +168,7 @@ impl Error {
         self.0.fields.get(name)
     }
 
-    /// The form in which every door sends it.
+    /// The form in which every API sends it.
     pub fn envelope(&self) -> Value {
         json!({ "error": self })
     }

@@ -1,5 +1,5 @@
-//! Writes to one thing take turns, first come first served. A lane exists only while someone holds
-//! it or waits for it, and dies with the daemon, so there is nothing to clean up.
+//! Locks that make writes to one thing run one at a time, in order of arrival. A lock exists only in
+//! memory, and only while someone holds it or waits for it, so there is nothing to clean up.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -11,13 +11,13 @@ use tokio::sync::OwnedMutexGuard;
 use super::journal::RequestId;
 use super::{Code, Error, Result};
 
-/// How many writes may hold or wait for one lane.
-pub const DEPTH: usize = 256;
+/// How many writes may hold or wait for one lock.
+pub const MAX_QUEUE: usize = 256;
 
 #[derive(Clone, PartialEq, Eq, Hash, Serialize)]
 pub struct LockName {
     pub server: String,
-    /// What the lane is for, such as `thread`.
+    /// What it locks, such as `thread`.
     pub kind: &'static str,
     pub key: String,
 }
@@ -27,17 +27,18 @@ pub struct KeyedLocks(Mutex<HashMap<LockName, Queue>>);
 
 #[derive(Default)]
 struct Queue {
-    turn: Arc<tokio::sync::Mutex<()>>,
+    mutex: Arc<tokio::sync::Mutex<()>>,
+    /// The holder and those who wait.
     members: usize,
     holder: Option<RequestId>,
 }
 
-/// The lane is held until this is dropped.
+/// The lock is held until this is dropped.
 #[must_use]
 pub struct LockGuard {
     locks: &'static KeyedLocks,
     name: LockName,
-    turn: Option<OwnedMutexGuard<()>>,
+    guard: Option<OwnedMutexGuard<()>>,
 }
 
 #[derive(Serialize)]
@@ -49,11 +50,11 @@ pub struct HeldLock {
 }
 
 impl KeyedLocks {
-    /// Dropping the future gives up the place in the queue.
+    /// Dropping the future leaves the queue.
     pub async fn enter(&'static self, name: LockName, request: &RequestId) -> Result<LockGuard> {
-        let turn = self.join(&name)?;
-        let mut lock = LockGuard { locks: self, name, turn: None };
-        lock.turn = Some(turn.lock_owned().await);
+        let mutex = self.join(&name)?;
+        let mut lock = LockGuard { locks: self, name, guard: None };
+        lock.guard = Some(mutex.lock_owned().await);
         if let Some(queue) = self.0.lock().get_mut(&lock.name) {
             queue.holder = Some(request.clone());
         }
@@ -74,12 +75,13 @@ impl KeyedLocks {
     fn join(&self, name: &LockName) -> Result<Arc<tokio::sync::Mutex<()>>> {
         let mut queues = self.0.lock();
         let queue = queues.entry(name.clone()).or_default();
-        if queue.members >= DEPTH {
-            let message = format!("{DEPTH} writes already wait for {} {}.", name.kind, name.key);
+        if queue.members >= MAX_QUEUE {
+            let message =
+                format!("{MAX_QUEUE} writes already wait for {} {}.", name.kind, name.key);
             return Err(Error::new(Code::Overloaded, message));
         }
         queue.members += 1;
-        Ok(queue.turn.clone())
+        Ok(queue.mutex.clone())
     }
 }
 

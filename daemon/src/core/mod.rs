@@ -1,4 +1,4 @@
-//! What every toolset stands on. Nothing here knows any toolset.
+//! What every toolset is built on. Nothing here knows any toolset.
 //!
 //! A [`Toolset`] offers [`Tool`]s to a [`Caller`]. A tool gets a [`Call`], and makes its changes as
 //! a [`Write`], which passes through the locks, consent and the journal. It answers with data that

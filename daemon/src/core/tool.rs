@@ -61,7 +61,7 @@ pub struct Spec {
     pub description: &'static str,
     pub effect: Effect,
     pub schema: Arc<Map<String, Value>>,
-    /// An agent gets the data as its text too, in place of the view.
+    /// The text of an MCP result is the data as JSON, and not the view.
     pub json_as_text: bool,
     /// Serves a terminal command, and is not offered to agents.
     pub person_only: bool,

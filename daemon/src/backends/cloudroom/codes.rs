@@ -31,7 +31,7 @@ pub enum Code {
         message = "Leave provider, model and reasoning_level out, or wait until the thread is idle."
     )]
     SettingsChangeBlocked,
-    /// The new settings did not take, so the message was not sent.
+    /// The new settings were not applied, so the message was not sent.
     SettingsMismatch,
     /// As many threads are running as roomd may have.
     #[strum(

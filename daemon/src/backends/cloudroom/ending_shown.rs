@@ -29,7 +29,7 @@ impl CloudroomSession {
         };
         // The store logs a fault, which errs towards sending nothing twice.
         if let Ok(Some(entry)) = entry {
-            core.writes.ending_shown(call, &entry);
+            call.writer().ending_shown(&entry);
         }
     }
 

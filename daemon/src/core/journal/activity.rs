@@ -23,7 +23,8 @@ impl Activity {
         Self { started: Moment::now(), last: Mutex::default() }
     }
 
-    /// Whether this daemon has worked on it lately. If not, whatever is unfinished was left so.
+    /// Whether this daemon has worked on it lately. If not, an unfinished entry is an earlier
+    /// daemon's.
     pub fn includes(&self, seq: i64) -> bool {
         self.last.lock().contains_key(&seq)
     }

@@ -52,11 +52,11 @@ impl From<Uuid> for RequestId {
 pub enum Stage {
     /// It waits for the person's consent.
     Waiting,
-    /// Only a step that is safe to find done has left, such as a change of settings.
+    /// Only a step that is safe to repeat was sent, such as a change of settings.
     Preparing,
-    /// It has left, or is about to.
+    /// It was sent, or is about to be.
     Sending,
-    /// It left, and nothing shows what came of it.
+    /// It was sent, and nothing shows what came of it.
     Unknown,
     /// It certainly had no effect.
     Failed,
@@ -68,18 +68,16 @@ impl Stage {
         matches!(self, Self::Sending | Self::Unknown)
     }
 
-    /// Whether its id is bound to its arguments for good.
+    /// If so, its id can never be used with other arguments.
     pub fn may_have_been_sent(self) -> bool {
         self.is_in_doubt() || self == Self::Done
     }
 }
 
-/// Serialises to what anyone on the socket may see: no prompt, result or answer.
-#[derive(Clone, Debug, Serialize)]
+/// A request as it is stored. It serialises as a [`PublicEntry`].
+#[derive(Clone, Debug)]
 pub struct Entry {
-    #[serde(skip)]
     pub seq: i64,
-    #[serde(rename = "request_id")]
     pub id: RequestId,
     pub tool: String,
     pub stage: Stage,
@@ -89,21 +87,45 @@ pub struct Entry {
     pub reason: Option<String>,
     pub created_at: Millis,
     pub updated_at: Millis,
-    #[serde(skip)]
     pub note: Value,
-    #[serde(serialize_with = "state_alone")]
     pub ending: Option<Value>,
-    #[serde(skip)]
     pub(in crate::core) fingerprint: String,
-    #[serde(skip)]
     pub(in crate::core) answered: bool,
-    #[serde(skip)]
     pub(in crate::core) directory: String,
 }
 
-/// The rest of an ending may quote the remote agent.
-fn state_alone<S: Serializer>(ending: &Option<Value>, out: S) -> Result<S::Ok, S::Error> {
-    ending.as_ref().map(|ending| &ending["state"]).serialize(out)
+/// What anyone on the socket may see of an [`Entry`]: no prompt, result or answer.
+#[derive(Serialize)]
+struct PublicEntry<'a> {
+    request_id: &'a RequestId,
+    tool: &'a str,
+    stage: Stage,
+    server: &'a str,
+    target: Option<&'a str>,
+    client: &'a str,
+    reason: Option<&'a str>,
+    created_at: Millis,
+    updated_at: Millis,
+    /// Only the state, since the rest of an ending may quote the remote agent.
+    ending: Option<&'a Value>,
+}
+
+impl Serialize for Entry {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        let public = PublicEntry {
+            request_id: &self.id,
+            tool: &self.tool,
+            stage: self.stage,
+            server: &self.server,
+            target: self.target.as_deref(),
+            client: &self.client,
+            reason: self.reason.as_deref(),
+            created_at: self.created_at,
+            updated_at: self.updated_at,
+            ending: self.ending.as_ref().map(|ending| &ending["state"]),
+        };
+        public.serialize(out)
+    }
 }
 
 impl Entry {

@@ -41,7 +41,7 @@ pub struct Journal {
 #[strum(serialize_all = "snake_case")]
 pub enum Text {
     Arguments,
-    /// The whole result, where it quotes a prompt.
+    /// The whole result, where the permanent record holds less.
     Result,
     Answer,
 }
@@ -116,7 +116,7 @@ impl Journal {
         Self { store: Store::open(path, SCHEMA), activity: Activity::start() }
     }
 
-    /// Not synced: an outcome lost to a power cut is found again by looking.
+    /// Not synced: an outcome lost to a power cut is found again by reconciling.
     pub(super) async fn conclude(&self, seq: i64, outcome: Outcome) -> Result<Entry> {
         self.store.write(Durability::Written, move |db| {
             let stage = outcome.stage();
@@ -138,7 +138,7 @@ impl Journal {
         .await
     }
 
-    /// Restarts the time in which a careless retry continues the request.
+    /// Restarts the window in which a retry without an id continues the request.
     pub(super) async fn touch(&'static self, seq: i64) -> Result<()> {
         self.change(move |db| touch(db, &self.activity, seq)).await
     }
@@ -158,7 +158,7 @@ impl Journal {
         .await
     }
 
-    /// An ending answers a request at any stage, even one whose delivery was never confirmed.
+    /// Seeing its job's ending counts as an answer at any stage, even if delivery was never confirmed.
     pub(super) async fn mark_ending_shown(&self, seq: i64) -> Result<()> {
         self.change(move |db| db.execute("UPDATE requests SET answered = 1 WHERE seq = ?", [seq]))
             .await
@@ -186,8 +186,8 @@ impl Journal {
         .await
     }
 
-    /// Closes the books on what an earlier daemon was in the middle of. Toolsets then settle what
-    /// they can by looking.
+    /// Marks the requests that an earlier daemon left unfinished as unknown or failed. Toolsets then
+    /// reconcile the unknown ones.
     pub async fn close_interrupted(&'static self) -> Result<()> {
         let close = move |db: &Connection| {
             let mut unfinished = db.prepare(
@@ -247,7 +247,7 @@ impl Journal {
     }
 }
 
-/// Text from before this date has had its [`TEXT_LIFETIME`].
+/// Text from before this date is older than [`TEXT_LIFETIME`].
 pub fn text_cutoff() -> Millis {
     clock::bounds().earliest - TEXT_LIFETIME.as_millis() as Millis
 }

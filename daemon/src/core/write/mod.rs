@@ -30,8 +30,8 @@ pub(super) use self::recovery::recover;
 pub use self::result::{Recorded, WriteError, WriteResult};
 pub use self::withdrawal::Withdrawal;
 pub use self::writer::Writer;
+use super::Result;
 use super::journal::{Entry, Journal, RequestId};
-use super::{Call, Result};
 
 pub trait Write: Send + Sync + 'static {
     const TOOL: &'static str;
@@ -147,25 +147,6 @@ impl Writes {
         tokio::spawn(async move {
             // The store logs a failure. The same call then counts as a retry, which is safe.
             let _ = journal.mark_answered(id).await;
-            drop(until_recorded);
-        });
-    }
-
-    /// This caller has been shown how this request's job ended. If it made the request, that
-    /// replaces the answer that it missed, so from now on the same call is a new request.
-    pub fn ending_shown(&'static self, call: &Call, entry: &Entry) {
-        let identity = call.caller.identity();
-        let is_own = entry.client == identity.client && entry.directory == identity.directory;
-        // A call that still waits may yet fail, and tell its caller to repeat it.
-        let is_awaited = self.acks.is_awaited(&entry.id);
-        if entry.answered || !is_own || is_awaited || call.deadline.cancellation.is_cancelled() {
-            return;
-        }
-        let until_recorded = self.acks.hold_for_delivery(&entry.id);
-        let (journal, seq) = (&call.caller.core.journal, entry.seq);
-        tokio::spawn(async move {
-            // The store logs a failure. The same call then counts as a retry, which is safe.
-            let _ = journal.mark_ending_shown(seq).await;
             drop(until_recorded);
         });
     }

@@ -8,7 +8,7 @@ use super::result::{Recorded, WriteError, WriteResult};
 use super::{Attempt, Write, run};
 use crate::core::caller::CallerIdentity;
 use crate::core::deadline::Deadline;
-use crate::core::journal::RequestId;
+use crate::core::journal::{Entry, RequestId};
 use crate::core::{Code, Core, Error, Result};
 
 const ADVICE_TO_REPEAT: &str = "It may have taken effect. Repeat the call with this request_id: \
@@ -65,6 +65,25 @@ impl Writer {
             why = attempt.call_ended_after_commit() => Err(why),
         };
         self.answer(&attempt, result)
+    }
+
+    /// Records that this caller has been shown how a request's job ended. If it made the request,
+    /// that replaces the answer that it missed, so from now on the same call is a new request.
+    pub fn ending_shown(&self, entry: &Entry) {
+        let Self { core, identity, deadline, .. } = self;
+        let is_own = entry.client == identity.client && entry.directory == identity.directory;
+        // A call that still waits may yet fail, and tell its caller to repeat it.
+        let is_awaited = core.writes.acks.is_awaited(&entry.id);
+        if entry.answered || !is_own || is_awaited || deadline.cancellation.is_cancelled() {
+            return;
+        }
+        let until_recorded = core.writes.acks.hold_for_delivery(&entry.id);
+        let (journal, seq) = (&core.journal, entry.seq);
+        tokio::spawn(async move {
+            // The store logs a failure. The same call then counts as a retry, which is safe.
+            let _ = journal.mark_ending_shown(seq).await;
+            drop(until_recorded);
+        });
     }
 
     /// Makes an error say whether anything may have happened, and adds the receipt or the question.

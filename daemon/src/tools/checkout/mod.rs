@@ -51,7 +51,7 @@ pub async fn checkout(
     call: Call,
     input: Input,
 ) -> WriteResult<Output> {
-    let call = match call.patience {
+    let call = match call.wait_limit {
         Some(timeout) => call.with_timeout(timeout),
         None => call,
     };

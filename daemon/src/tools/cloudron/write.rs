@@ -15,7 +15,7 @@ use crate::core::journal::{Filter, RequestId, Stage};
 use crate::core::write::{Attempt, Reconciled, Recoverable, Request};
 use crate::core::{Code, Error, Result, Tool, Write, tool};
 
-/// A tool's input, and the server to make it so on.
+/// A tool's input, and the server to send it to.
 pub struct On<I> {
     pub client: Arc<Client>,
     pub input: I,
@@ -40,7 +40,7 @@ impl<I: Serialize> On<I> {
     }
 }
 
-/// For a write that leaves no mark of its own.
+/// For a write that cannot be looked up afterwards.
 pub fn untraceable<T>(what_to_check: &str) -> Result<Reconciled<T>> {
     Ok(Reconciled::Unknown(format!(
         "Cloudron keeps no record of who asked for a task. {what_to_check} To do it again \
@@ -48,12 +48,12 @@ pub fn untraceable<T>(what_to_check: &str) -> Result<Reconciled<T>> {
     )))
 }
 
-/// Whether this attempt takes up one that may have got part of the way.
+/// Whether this attempt continues one that may have been partly carried out.
 pub fn resumes(attempt: &Attempt) -> bool {
     attempt.earlier_in_doubt().is_some()
 }
 
-/// Sorts the failure of a write's later step. If it certainly failed, the write is over, and its
+/// Handles the failure of a write's later step. If it certainly failed, the write is over, and its
 /// result says why it is incomplete. Otherwise the write stays open for a repeat to finish.
 pub fn shortfall(error: Error) -> Result<String> {
     let stays_open =

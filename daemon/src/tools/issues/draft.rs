@@ -5,7 +5,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Tracker;
+use super::IssuesSession;
 use super::start::CanStart;
 use super::text::Text;
 use crate::backends::cloudroom::names::GithubRepo;
@@ -37,16 +37,16 @@ pub struct Draft {
     body: String,
 }
 
-pub(super) async fn draft(tracker: Arc<Tracker>, call: Call, input: Input) -> Result<Draft> {
+pub(super) async fn draft(issues: Arc<IssuesSession>, call: Call, input: Input) -> Result<Draft> {
     let mut repo = input.repo;
-    tracker.session.allow_repo(&repo)?;
+    issues.session.allow_repo(&repo)?;
     let Text { title, body, stripped } = Text::check(&input.title, &input.body).await?;
     let mut can_start_why = CanStart::Off;
-    if tracker.start.repos.contains(&repo) {
+    if issues.start.repos.contains(&repo) {
         let gh = Gh { caller: &call.caller, repo: &repo };
-        match gh.repository(&tracker.session).await {
+        match gh.repository(&issues.session).await {
             Ok(repository) => {
-                can_start_why = tracker.can_start(&repository);
+                can_start_why = issues.can_start(&repository);
                 repo = repository.full_name;
             }
             Err(error) if error.is(GithubCode::GhFailed) => can_start_why = CanStart::Unverified,

@@ -9,8 +9,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::Tracker;
-use super::start::{Agreed, CanStart, Started};
+use super::IssuesSession;
+use super::issue::Issue;
+use super::start::{AgreedStart, CanStart, Started};
 use super::text::Text;
 use crate::backends::cloudroom::names::GithubRepo;
 use crate::backends::github::{self, Gh};
@@ -50,15 +51,8 @@ pub struct Output {
     how: Option<Started>,
 }
 
-/// An issue that is on GitHub.
-pub struct Issue<'a> {
-    pub repo: &'a GithubRepo,
-    pub number: u64,
-    pub text: &'a Text,
-}
-
 struct File {
-    tracker: Arc<Tracker>,
+    issues: Arc<IssuesSession>,
     caller: Arc<Caller>,
     id: Option<RequestId>,
     repo: GithubRepo,
@@ -70,15 +64,19 @@ struct Filed {
     /// The name that the repository had then. Absent from older records.
     repo: Option<GithubRepo>,
     number: u64,
-    start: Option<Agreed>,
+    start: Option<AgreedStart>,
 }
 
-pub(super) async fn file(tracker: Arc<Tracker>, call: Call, input: Input) -> WriteResult<Output> {
+pub(super) async fn file(
+    issues: Arc<IssuesSession>,
+    call: Call,
+    input: Input,
+) -> WriteResult<Output> {
     let Input { repo, title, body, request_id } = input;
-    tracker.session.allow_repo(&repo)?;
+    issues.session.allow_repo(&repo)?;
     let text = Text::check(&title, &body).await?;
     let write = File {
-        tracker: tracker.clone(),
+        issues: issues.clone(),
         caller: call.caller.clone(),
         id: request_id,
         repo: repo.clone(),
@@ -94,7 +92,7 @@ pub(super) async fn file(tracker: Arc<Tracker>, call: Call, input: Input) -> Wri
     if let Some(agreed) = &filed.output.start {
         // A failure drops the filing's receipt, so a retry without an id continues this request.
         let writer = call.writer().child(&filed.request_id, &url);
-        let started = agreed.carry_out(&tracker, &call.caller, &writer, &issue).await;
+        let started = agreed.carry_out(&issues, &call.caller, &writer, &issue).await;
         let started = started.map_err(|failure| {
             failure.map(|error| not_started(error, &filed.request_id, &issue))
         })?;
@@ -111,26 +109,27 @@ pub(super) async fn file(tracker: Arc<Tracker>, call: Call, input: Input) -> Wri
     })
 }
 
-/// `None` where it is not known.
-fn done_despite(error: &Error) -> Option<bool> {
+/// Whether the step that failed took effect: false, or `None` if that is not known.
+fn took_effect(error: &Error) -> Option<bool> {
     (!error.outcome_unknown()).then_some(false)
 }
 
 fn not_filed(error: Error) -> Error {
-    let filed = done_despite(&error);
+    let filed = took_effect(&error);
     error.with("filed", filed).with("started", false)
 }
 
 fn not_started(error: Error, request: &RequestId, issue: &Issue) -> Error {
-    let (started, url) = (done_despite(&error), issue.url());
+    let (started, url) = (took_effect(&error), issue.url());
     let fate =
         if started.is_some() { "work on it was not started" } else { "its start is in doubt" };
-    let error = match error.is(Code::NeedsConfirmation) || error.is(Code::ConsentDeclined) {
-        true => error,
-        false => error.guide(
+    let error = if error.is(Code::NeedsConfirmation) || error.is(Code::ConsentDeclined) {
+        error
+    } else {
+        error.guide(
             "Do not file it anew. Repeating this call with this request_id finishes the start, and \
              does nothing twice.",
-        ),
+        )
     };
     error
         .preface(&format!("{url} is filed, but {fate}."))
@@ -156,7 +155,7 @@ impl File {
             .line("roomd adds a comment line with the request's id, so as never to file it twice.");
         let (view, extra) = match can_start {
             CanStart::Allowed => (
-                view.then(self.tracker.way_to_start().describe()),
+                view.then(self.issues.start_method().describe()),
                 Some(Checkbox::new("start", "Start work on it too")),
             ),
             _ => (view.line(words!["Work cannot be started: ", can_start.words(), "."]), None),
@@ -177,11 +176,12 @@ impl Write for File {
 
     async fn perform(&self, attempt: &Attempt) -> Result<Filed> {
         // This also keeps the person from being asked about something that gh could not do.
-        let repository = self.gh().repository(&self.tracker.session).await?;
-        let can_start = self.tracker.can_start(&repository);
+        let repository = self.gh().repository(&self.issues.session).await?;
+        let can_start = self.issues.can_start(&repository);
         let repo = repository.full_name;
         let approval = attempt.consent(self.question(&repo, can_start)).await?;
-        let start = approval.extra.then(|| Agreed::now(self.tracker.way_to_start()));
+        let start =
+            if approval.extra { Some(AgreedStart::now(self.issues.start_method())) } else { None };
 
         let body = format!("{}\n\n{}", self.text.body, marker(&attempt.id()));
         let gh = Gh { caller: &self.caller, repo: &repo };
@@ -191,7 +191,7 @@ impl Write for File {
 
     /// GitHub has no keys of its own, so an issue that is not found is never sent again.
     async fn reconcile(&self, earlier: &Entry) -> Result<Reconciled<Filed>> {
-        let repo = self.gh().repository(&self.tracker.session).await?.full_name;
+        let repo = self.gh().repository(&self.issues.session).await?.full_name;
         let gh = Gh { caller: &self.caller, repo: &repo };
         let recent = gh.issues_since(earlier.created_at - CLOCK_SKEW_MS).await?;
         let marker = marker(&earlier.id);
@@ -200,7 +200,11 @@ impl Write for File {
         // The oldest, since anyone can quote it in a later one.
         Ok(match recent.iter().rfind(has_marker) {
             Some(issue) => {
-                let start = serde_json::from_value(earlier.note.clone()).unwrap_or_default();
+                let start = Option::<AgreedStart>::deserialize(&earlier.note).unwrap_or_else(|_| {
+let request_id = &earlier.id;
+tracing::warn!(%request_id, "the agreed start cannot be read, so none is made");
+None
+});
                 Reconciled::Happened(Filed { repo: Some(repo), number: issue.number, start })
             }
             None => Reconciled::Unknown(format!(
@@ -211,18 +215,12 @@ impl Write for File {
     }
 
     async fn replay(&self, recorded: &Filed, _: &Attempt) -> Result<()> {
-        self.tracker.session.allow_repo(recorded.repo.as_ref().unwrap_or(&self.repo))
+        self.issues.session.allow_repo(recorded.repo.as_ref().unwrap_or(&self.repo))
     }
 }
 
 fn marker(request: &RequestId) -> String {
     format!("<!-- roomd:{} -->", request.lowercase())
-}
-
-impl Issue<'_> {
-    pub fn url(&self) -> String {
-        format!("https://{}/{}/issues/{}", github::HOST, self.repo, self.number)
-    }
 }
 
 impl Render for Output {

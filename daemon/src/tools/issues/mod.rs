@@ -2,6 +2,7 @@
 
 mod draft;
 mod file;
+mod issue;
 mod secrets;
 mod start;
 mod text;
@@ -36,7 +37,7 @@ const START_LABEL: Variable = Variable::new(
     "Start work by adding this label, such as `factory/ready`, and spawn no thread",
 );
 
-static TOOLS: LazyLock<[Tool<Tracker>; 2]> = LazyLock::new(|| {
+static TOOLS: LazyLock<[Tool<IssuesSession>; 2]> = LazyLock::new(|| {
     [
         Tool::new("issue_draft", Effect::Read, draft::ABOUT, draft::draft),
         Tool::new(file::FILE, Effect::Write, file::ABOUT, file::file),
@@ -58,7 +59,7 @@ checked_text!(Label, |text| {
 pub struct Issues;
 
 /// One connection's settings.
-struct Tracker {
+struct IssuesSession {
     session: Arc<CloudroomSession>,
     start: StartSettings,
 }
@@ -75,7 +76,7 @@ impl StartSettings {
     }
 }
 
-impl Session for Tracker {
+impl Session for IssuesSession {
     fn timeout(&self) -> Duration {
         self.session.timeout()
     }
@@ -103,11 +104,11 @@ impl Toolset for Issues {
     }
 
     fn connect(&self, caller: &Arc<Caller>) -> Result<BoundToolset, BadSetting> {
-        let tracker = Tracker {
+        let issues = IssuesSession {
             session: CloudroomSession::connect(caller)?,
             start: StartSettings::read(caller.settings())?,
         };
-        Ok(BoundToolset::new(Arc::new(tracker), &*TOOLS, ""))
+        Ok(BoundToolset::new(Arc::new(issues), &*TOOLS, ""))
     }
 
     async fn checks(&self, caller: &Arc<Caller>) -> Vec<Check> {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::file::Issue;
-use super::{Label, Tracker};
+use super::issue::Issue;
+use super::{IssuesSession, Label};
 use crate::backends::cloudroom::CloudroomSession;
 use crate::backends::cloudroom::names::{Branch, GithubRepo, Model, Provider, ReasoningLevel};
 use crate::backends::github::{self, Gh, Repository};
@@ -33,7 +33,7 @@ pub enum CanStart {
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Way {
+pub enum StartMethod {
     Label(Label),
     Thread {
         server: String,
@@ -47,9 +47,9 @@ pub enum Way {
 /// The start that the person ticked. It is journaled, so a repeat under other settings does the
 /// same thing and not both.
 #[derive(Serialize, Deserialize)]
-pub struct Agreed {
-    way: Way,
-    /// A start that has not left by then needs a new yes.
+pub struct AgreedStart {
+    way: StartMethod,
+    /// A start that has not been sent by then needs new consent.
     until: Millis,
 }
 
@@ -80,7 +80,7 @@ impl CanStart {
     }
 }
 
-impl Tracker {
+impl IssuesSession {
     pub fn can_start(&self, repository: &Repository) -> CanStart {
         match (self.start.repos.contains(&repository.full_name), repository.can_write()) {
             (false, _) => CanStart::Off,
@@ -89,11 +89,11 @@ impl Tracker {
         }
     }
 
-    pub fn way_to_start(&self) -> Way {
+    pub fn start_method(&self) -> StartMethod {
         let defaults = &self.session.settings;
         match &self.start.label {
-            Some(label) => Way::Label(label.clone()),
-            None => Way::Thread {
+            Some(label) => StartMethod::Label(label.clone()),
+            None => StartMethod::Thread {
                 server: self.session.server.name().to_owned(),
                 provider: defaults.provider.clone(),
                 model: defaults.model.clone(),
@@ -104,7 +104,7 @@ impl Tracker {
     }
 }
 
-impl Way {
+impl StartMethod {
     pub fn describe(&self) -> View {
         match self {
             Self::Label(label) => View::new().line(words![
@@ -124,15 +124,15 @@ impl Way {
     }
 }
 
-impl Agreed {
-    pub fn now(way: Way) -> Self {
+impl AgreedStart {
+    pub fn now(way: StartMethod) -> Self {
         Self { way, until: clock::after(consent::LIFETIME) }
     }
 
     /// `writer` makes a child of the request that filed the issue.
     pub(super) async fn carry_out(
         &self,
-        tracker: &Tracker,
+        issues: &IssuesSession,
         caller: &Arc<Caller>,
         writer: &Writer,
         issue: &Issue<'_>,
@@ -140,9 +140,9 @@ impl Agreed {
         let (repo, is_agreed) =
             (issue.repo.clone(), clock::is_unexpired(self.until, consent::LIFETIME));
         match &self.way {
-            Way::Label(label) => {
+            StartMethod::Label(label) => {
                 let write = AddLabel {
-                    session: tracker.session.clone(),
+                    session: issues.session.clone(),
                     caller: caller.clone(),
                     repo,
                     number: issue.number,
@@ -152,13 +152,13 @@ impl Agreed {
                 Ok(writer.write(write).await?.map(|()| Started::Label(label.clone())))
             }
             // Request ids are kept by server, so another one would start a second thread.
-            Way::Thread { server, .. } if server != tracker.session.server.name() => {
+            StartMethod::Thread { server, .. } if server != issues.session.server.name() => {
                 let message = format!(
-                    "It was agreed for the Cloudroom at {server}, so only an agent there can see to it."
+                    "It was agreed for the Cloudroom at {server}, so only an agent there can start it."
                 );
                 Err(Error::new(Code::RequestConflict, message).unknown_if(true).into())
             }
-            Way::Thread { provider, model, reasoning_level, base_branch, .. } => {
+            StartMethod::Thread { provider, model, reasoning_level, base_branch, .. } => {
                 let title = format!("#{} {}", issue.number, issue.text.title);
                 let input = spawn::Input {
                     request_id: None,
@@ -171,7 +171,7 @@ impl Agreed {
                     model: Some(model.clone()),
                     reasoning_level: Some(*reasoning_level),
                 };
-                let spawn = Spawn::as_shown(Arc::clone(&tracker.session), input, !is_agreed)?;
+                let spawn = Spawn::as_shown(Arc::clone(&issues.session), input, !is_agreed)?;
                 let spawned = spawn.run(writer).await?;
                 let (request_id, replayed) = (spawned.request_id.clone(), spawned.replayed);
                 let first_made_at = spawned.first_made_at;
@@ -220,7 +220,7 @@ impl Write for AddLabel {
             let view = View::new()
                 .heading("Start work on this issue?")
                 .field("Issue", view::name(&format!("{repo}#{number}")))
-                .then(Way::Label(label.clone()).describe());
+                .then(StartMethod::Label(label.clone()).describe());
             attempt.consent(Question::new(view, "Add the label")).await?;
         }
         let gh = Gh { caller: &self.caller, repo: &repo };

@@ -138,11 +138,10 @@ pub async fn get(session: Arc<CloudroomSession>, call: Call, input: Input) -> Re
             (now.thread.updated_at, now.thread.status) != (thread.updated_at, thread.status);
     }
     let stale_reason = handle.stale_reason();
-    let last_error = cloud.error.as_deref().or(output
-        .error
-        .text
-        .as_deref()
-        .filter(|_| thread.status == Status::Error));
+    let mut last_error = cloud.error.as_deref();
+    if last_error.is_none() && thread.status == Status::Error {
+        last_error = output.error.text.as_deref();
+    }
     let data_chars = EVENT_DATA_CHARS.min(PAGE_DATA_CHARS / limit);
     let request_id = message_ref.and_then(|message_ref| message_ref.request_id);
     session
@@ -230,11 +229,14 @@ impl ShownEvent {
     fn new(Event { id, seq, kind, created_at, data, .. }: Event, limit: usize) -> Self {
         let request_id = data["requestId"].as_str().map(str::to_owned);
         let json = data.to_string();
-        let preview = (json.len() > limit)
-            .then(|| Clipped::new(Some(&json), limit))
-            .filter(|preview| preview.truncated);
-        let (data_truncated, data_preview) =
-            (preview.is_some(), preview.and_then(|preview| preview.text));
+        let mut data_preview = None;
+        if json.len() > limit {
+            let clipped = Clipped::new(Some(&json), limit);
+            if clipped.truncated {
+                data_preview = clipped.text;
+            }
+        }
+        let data_truncated = data_preview.is_some();
         let data = if data_truncated { Value::Null } else { data };
         Self { id, seq, kind, created_at, request_id, data, data_truncated, data_preview }
     }
@@ -253,9 +255,9 @@ impl Render for GetOutput {
             .field_if("Stale, as of", self.stale.then(|| view::time(self.as_of)))
             .field_if("Error", self.last_error.text.as_deref().map(view::prose))
             .table(["Seq", "Event"], self.events.iter().map(event));
-        self.latest_available_output
-            .text
-            .iter()
-            .fold(view, |view, output| view.line("Latest output:").fence(output))
+        match &self.latest_available_output.text {
+            Some(output) => view.line("Latest output:").fence(output),
+            None => view,
+        }
     }
 }

@@ -10,10 +10,10 @@ use crate::core::journal::{Entry, Stage};
 use crate::core::{Result, clock};
 
 /// An event that is dated further ahead is from before the clock was set back.
-const AHEAD: Duration = Duration::from_secs(1);
+const CLOCK_TOLERANCE: Duration = Duration::from_secs(1);
 
-/// `queued_before` is how many messages were waiting when the tell left. They may appear after it,
-/// and are older all the same. In doubt the answer is no, which delivers nothing twice.
+/// `queued_before` is how many messages were waiting when the tell was sent. They may start after
+/// it, but are older. When unsure it returns false, since that delivers nothing twice.
 pub async fn follows(
     session: &CloudroomSession,
     tell: &Entry,
@@ -33,12 +33,12 @@ pub async fn follows(
     let message_ref = MessageRef { message: message.clone(), request_id: None };
     handle.tracked.find(&*session.transport, Some(message_ref)).await?;
 
-    // Every message that has begun since the tell left or is waiting now, in order.
+    // Every message that has begun since the tell was sent or is waiting now, in order.
     let thread_state = handle.tracked.thread_state();
-    let since_it_left = note.sent_at..=clock::after(AHEAD);
+    let since_sent = note.sent_at..=clock::after(CLOCK_TOLERANCE);
     let mut messages = Vec::new();
     for event in
-        thread_state.history.lifecycle.iter().filter(|event| since_it_left.contains(&event.at))
+        thread_state.history.lifecycle.iter().filter(|event| since_sent.contains(&event.at))
     {
         if let LifecycleKind::Requested { creq, origin: Origin::Sender, .. } = &event.what {
             messages.push(creq.clone());

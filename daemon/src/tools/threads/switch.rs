@@ -1,4 +1,4 @@
-//! Changing a thread's provider, model or reasoning level before a tell, and seeing that it took.
+//! Changing a thread's provider, model or reasoning level before a tell, and checking the result.
 
 use serde::{Deserialize, Serialize};
 
@@ -9,7 +9,7 @@ use crate::backends::cloudroom::{CloudroomSession, Code};
 use crate::core::write::Attempt;
 use crate::core::{Error, Result};
 
-/// What is left out stays as it is, but for a reasoning level that the new model lacks.
+/// What is left out is kept, except a reasoning level that the new model lacks.
 #[derive(Serialize, Deserialize)]
 pub struct SettingsPatch {
     pub provider: Option<Provider>,
@@ -32,8 +32,9 @@ pub struct Switch {
 
 /// The part of a tell's note that is known before the change is made.
 #[derive(Serialize, Deserialize)]
-struct Note {
-    circumstances: Switch,
+struct SwitchNote {
+    #[serde(rename = "circumstances")]
+    switch: Switch,
 }
 
 impl Execution {
@@ -47,12 +48,12 @@ impl Execution {
 }
 
 impl SettingsPatch {
-    /// Refuses what Cloudroom would.
+    /// Refuses a value that Cloudroom would refuse.
     pub fn check(&self) -> Result<()> {
         self.reasoning_level.map_or(Ok(()), ReasoningLevel::check)
     }
 
-    /// The settings that the thread has afterwards, and what it took.
+    /// Returns the settings that the thread has afterwards, and whether they had to change.
     pub async fn apply(
         &self,
         session: &CloudroomSession,
@@ -76,12 +77,14 @@ impl SettingsPatch {
         };
         if wanted == current {
             // An earlier attempt may have made the change without being able to say so.
-            let earlier = attempt.earlier().and_then(|entry| Note::deserialize(entry.note).ok());
-            let switch = earlier.map(|note| note.circumstances).unwrap_or_default();
-            switch.add_error_field(attempt);
+            let earlier =
+                attempt.earlier().and_then(|entry| SwitchNote::deserialize(entry.note).ok());
+            let switch = earlier.map(|note| note.switch).unwrap_or_default();
+            switch.add_error_fields(attempt);
             return Ok((wanted, switch));
         }
-        let provider = (wanted.provider != current.provider).then_some(wanted.provider.as_str());
+        let provider =
+            if wanted.provider == current.provider { None } else { Some(wanted.provider.as_str()) };
         if provider.is_some() && self.model.is_none() {
             return Err(Error::invalid("model", "is required when the provider changes"));
         }
@@ -99,7 +102,7 @@ impl SettingsPatch {
                 .with("requested_execution", wanted));
         }
 
-        Switch::default().add_error_field(attempt);
+        Switch::default().add_error_fields(attempt);
         attempt.add_error_field("phase", "settings_preflight");
         match session.transport.interactions(&thread.id).await {
             Ok(interactions) if !interactions.iter().any(Interaction::is_open) => {}
@@ -121,19 +124,19 @@ impl SettingsPatch {
         let native_session_may_have_changed = provider.is_some() || wanted.model != current.model;
         let switch = Switch { settings_updated: true, native_session_may_have_changed };
         let update = session.transport.update(&thread.id, settings);
-        let updated = attempt.prepare_noting(Note { circumstances: switch }, update).await;
+        let updated = attempt.prepare_noting(SwitchNote { switch }, update).await;
         session.server.touch(&thread.id);
         updated?;
-        switch.add_error_field(attempt);
+        switch.add_error_fields(attempt);
 
         attempt.add_error_field("phase", "settings_verification");
         let (after, _) = session.inspect_writable(&thread.id).await?;
-        let is_as_wished = |now: &Execution| {
+        let is_as_asked = |now: &Execution| {
             now.provider == wanted.provider
                 && now.model == wanted.model
                 && (self.reasoning_level.is_none() || now.reasoning_level == wanted.reasoning_level)
         };
-        let Some(now) = Execution::of(&after).filter(is_as_wished) else {
+        let Some(now) = Execution::of(&after).filter(is_as_asked) else {
             return Err(Error::new(
                 Code::SettingsMismatch,
                 "The thread does not show the new settings, so the message was not sent.",
@@ -144,7 +147,7 @@ impl SettingsPatch {
 }
 
 impl Switch {
-    fn add_error_field(self, attempt: &Attempt) {
+    fn add_error_fields(self, attempt: &Attempt) {
         attempt.add_error_field("settings_updated", self.settings_updated);
         attempt.add_error_field(
             "native_session_may_have_changed",

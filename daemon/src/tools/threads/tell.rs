@@ -23,7 +23,7 @@ use crate::core::{Call, Result, Write, clock};
 use crate::words;
 
 pub const ABOUT: &str = "Send a follow-up to a Cloud thread. Returns once it is accepted, not when it is done. \
-    Omitted provider, model and reasoning_level stay as they are, but for a level that a new model lacks; changing them needs an idle thread and may reset the agent's context.";
+    Omitted provider, model and reasoning_level are kept, except a level that the new model lacks. Changing them needs an idle thread and may reset the agent's context.";
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Input {
@@ -53,7 +53,7 @@ pub struct TellOutput {
     thread_id: ThreadId,
     completion_verified: bool,
     #[serde(flatten)]
-    circumstances: TellContext,
+    context: TellContext,
     note: String,
     delivery: TellAnswer,
 }
@@ -74,7 +74,7 @@ impl<'a> TellRecord<'a> {
         Self {
             thread_id: &output.thread_id,
             completion_verified: output.completion_verified,
-            context: &output.circumstances,
+            context: &output.context,
             note: &output.note,
             delivery: output.delivery.permanent_fields(),
         }
@@ -96,8 +96,9 @@ struct TellContext {
 struct TellNote {
     #[serde(flatten)]
     message: Note,
-    circumstances: TellContext,
-    /// How many messages were waiting when it left.
+    #[serde(rename = "circumstances")]
+    context: TellContext,
+    /// How many messages were waiting when it was sent.
     #[serde(default)]
     queued_before: usize,
 }
@@ -116,14 +117,14 @@ pub async fn tell(
     let Input { thread_id, prompt, request_id, mode, provider, model, reasoning_level } = input;
     let patch = SettingsPatch { provider, model, reasoning_level };
     let instruction = Instruction { thread_id, prompt, mode: mode.unwrap_or_default(), patch };
-    let mut told = call.write(Tell { session, id: request_id, instruction }).await?;
-    if let Some(notice) = told.replay_notice() {
-        told.output.note = format!(
+    let mut recorded = call.write(Tell { session, id: request_id, instruction }).await?;
+    if let Some(notice) = recorded.replay_notice() {
+        recorded.output.note = format!(
             "{notice} Nothing was sent again, and its request_id tells where it stands. \
              To send the same words anew, use a new request_id."
         );
     }
-    Ok(told)
+    Ok(recorded)
 }
 
 impl Write for Tell {
@@ -159,11 +160,10 @@ impl Write for Tell {
         attempt.add_error_field("phase", "message_submission");
         let queued = details.thread.queued_message_count.unwrap_or(0);
         let queued_messages_resumed = if details.is_paused() { queued } else { 0 };
-        let circumstances =
-            TellContext { home, queued_messages_resumed, switch, requested_execution };
-        let delivery = self.send(attempt, &circumstances, queued, earlier).await;
+        let context = TellContext { home, queued_messages_resumed, switch, requested_execution };
+        let delivery = self.send(attempt, &context, queued, earlier).await;
         session.server.touch(thread_id);
-        Ok(self.told(circumstances, delivery?))
+        Ok(self.output(context, delivery?))
     }
 
     async fn reconcile(&self, earlier: &Entry) -> Result<Reconciled<TellOutput>> {
@@ -173,8 +173,7 @@ impl Write for Tell {
                 "{why} Read the thread with thread_get before sending it under a new request_id."
             )))
         };
-        let Ok(TellNote { message: note, circumstances, .. }) =
-            TellNote::deserialize(&earlier.note)
+        let Ok(TellNote { message: note, context, .. }) = TellNote::deserialize(&earlier.note)
         else {
             return unknown("Its record cannot be read.");
         };
@@ -205,7 +204,7 @@ impl Write for Tell {
             _ => return Ok(Reconciled::SafeToRepeat),
         };
         let delivery = TellAnswer::reconciled(thread_id, self.instruction.mode, placement);
-        Ok(Reconciled::Happened(self.told(circumstances, delivery)))
+        Ok(Reconciled::Happened(self.output(context, delivery)))
     }
 
     async fn is_superseded(&self, earlier: &Entry) -> Result<bool> {
@@ -214,7 +213,7 @@ impl Write for Tell {
     }
 
     async fn replay(&self, recorded: &TellOutput, _: &Attempt) -> Result<()> {
-        self.session.allow(&recorded.circumstances.home)
+        self.session.allow(&recorded.context.home)
     }
 
     async fn recorded(&self, entry: &Entry) {
@@ -240,7 +239,7 @@ impl Tell {
     async fn send(
         &self,
         attempt: &Attempt,
-        circumstances: &TellContext,
+        context: &TellContext,
         queued_before: usize,
         earlier: Option<Note>,
     ) -> Result<TellAnswer> {
@@ -249,18 +248,18 @@ impl Tell {
         let sent_at = earlier.as_ref().map_or_else(clock::now, |note| note.sent_at);
         loop {
             // Without its key, a resend could run twice.
-            let key = (earlier.is_some() || transport.takes_keys()).then(|| key_of(&attempt.id()));
+            let needs_key = earlier.is_some() || transport.takes_keys();
+            let key = if needs_key { Some(key_of(&attempt.id())) } else { None };
             let note = Note {
                 transport: transport.kind(),
                 key: key.clone(),
                 is_steer: *mode == Mode::Steer,
-                home: circumstances.home.clone(),
+                home: context.home.clone(),
                 sent_at,
             };
-            let reasoning_level = &circumstances.requested_execution.reasoning_level;
+            let reasoning_level = &context.requested_execution.reasoning_level;
             let message = NewMessage { key: key.as_deref(), prompt, mode: *mode, reasoning_level };
-            let note =
-                TellNote { message: note, circumstances: circumstances.clone(), queued_before };
+            let note = TellNote { message: note, context: context.clone(), queued_before };
             match attempt.send(note, transport.tell(thread_id, message)).await {
                 // An older room-cli has refused the key, so the message goes again without one.
                 Err(refusal)
@@ -272,18 +271,18 @@ impl Tell {
         }
     }
 
-    fn told(&self, circumstances: TellContext, delivery: TellAnswer) -> TellOutput {
+    fn output(&self, context: TellContext, delivery: TellAnswer) -> TellOutput {
         let mut note = "Accepted, not finished. Its request_id tells when it is.".to_owned();
-        if circumstances.queued_messages_resumed > 0 {
+        if context.queued_messages_resumed > 0 {
             note += &format!(
                 " It also resumed {} older queued message(s).",
-                circumstances.queued_messages_resumed
+                context.queued_messages_resumed
             );
         }
         TellOutput {
             thread_id: self.instruction.thread_id.clone(),
             completion_verified: false,
-            circumstances,
+            context,
             note,
             delivery,
         }
@@ -294,12 +293,16 @@ impl Render for TellOutput {
     fn view(&self) -> View {
         let TellContext {
             queued_messages_resumed: resumed, switch, requested_execution: now, ..
-        } = &self.circumstances;
+        } = &self.context;
         let verb = if self.delivery.is_queued() { "Queued on " } else { "Sent to " };
         let settings = model_line(&now.provider, &now.model, view::name(&now.reasoning_level));
-        View::new()
-            .line(words![verb, view::name(&self.thread_id)])
-            .field_if("Changed to", switch.settings_updated.then_some(settings))
-            .field_if("Resumed", (*resumed > 0).then(|| view::count(*resumed, "older message")))
+        let mut view = View::new().line(words![verb, view::name(&self.thread_id)]);
+        if switch.settings_updated {
+            view = view.field("Changed to", settings);
+        }
+        if *resumed > 0 {
+            view = view.field("Resumed", view::count(*resumed, "older message"));
+        }
+        view
     }
 }

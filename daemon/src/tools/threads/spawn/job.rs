@@ -48,7 +48,7 @@ pub struct Job {
     pub(super) title: Option<Title>,
     #[serde(flatten)]
     pub(super) execution: Execution,
-    /// A level that the caller did not name gives way to one that the model has.
+    /// If the caller named no level and the model lacks the default one, another is used.
     #[serde(skip)]
     pub(super) level_is_default: bool,
 }
@@ -69,7 +69,7 @@ pub struct SpawnOutput {
     pub(super) completion_verified: bool,
     pub(super) repository_registration_used: bool,
     pub(super) note: String,
-    pub requested_execution: Placed,
+    pub requested_execution: ExecutionInProject,
     pub(super) thread: Value,
 }
 
@@ -80,7 +80,7 @@ pub(super) struct SpawnRecord<'a> {
     completion_verified: bool,
     repository_registration_used: bool,
     note: &'a str,
-    requested_execution: &'a Placed,
+    requested_execution: &'a ExecutionInProject,
     thread: Value,
 }
 
@@ -98,7 +98,7 @@ impl<'a> SpawnRecord<'a> {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Placed {
+pub struct ExecutionInProject {
     #[serde(flatten)]
     pub execution: Execution,
     pub(super) project: ProjectId,
@@ -141,8 +141,8 @@ impl Job {
 }
 
 impl Execution {
-    /// Refuses what Cloudroom would. It is no rule of the input, so that a recorded request with
-    /// such a value still replays.
+    /// Refuses values that Cloudroom would refuse. The input type accepts them, so that a recorded
+    /// request with such a value still replays.
     pub(super) fn check(&self) -> Result<()> {
         self.reasoning_level.check()?;
         self.base_branch.as_ref().map_or(Ok(()), Branch::check_as_base)

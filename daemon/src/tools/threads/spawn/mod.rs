@@ -10,7 +10,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use self::job::{Execution, Job, Placed, SpawnRecord};
+use self::job::{Execution, ExecutionInProject, Job, SpawnRecord};
 pub use self::job::{Input, SpawnOutput};
 use crate::backends::cloudroom::message::{Note, SPAWN};
 use crate::backends::cloudroom::model::WholeThread;
@@ -69,8 +69,8 @@ impl Spawn {
         Self { session, id, job, needs_consent }
     }
 
-    /// For a spawn that the person was shown as part of something else. This connection's default
-    /// branch and `ROOMD_CONFIRM_SPAWN` have no say in it.
+    /// For a spawn that the person was shown as part of something else. It ignores this
+    /// connection's default branch and `ROOMD_CONFIRM_SPAWN`.
     pub fn as_shown(
         session: Arc<CloudroomSession>,
         input: Input,
@@ -237,7 +237,7 @@ impl Write for Spawn {
             completion_verified: false,
             repository_registration_used,
             note: "Started, not finished. Its request_id or thread_id tells when it is.".into(),
-            requested_execution: Placed { execution, project },
+            requested_execution: ExecutionInProject { execution, project },
             thread: json!(thread),
         })
     }

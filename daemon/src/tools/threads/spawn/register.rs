@@ -53,7 +53,7 @@ pub async fn project_of(
             }
         }
     };
-    let verified = match session.server.read_repo(&*session.transport, &project).await {
+    let error = match session.server.read_repo(&*session.transport, &project).await {
         Ok(current) if current.as_ref() == Some(repo) => return Ok((project, was_registered)),
         Ok(_) => Error::new(
             Code::RepositoryMismatch,
@@ -61,7 +61,7 @@ pub async fn project_of(
         ),
         Err(error) => error,
     };
-    Err(verified
+    Err(error
         .with("repository_registration_used", was_registered)
         .with("returned_project_id", project))
 }
@@ -70,7 +70,8 @@ pub async fn project_of(
 #[derive(Default)]
 struct Unanswered(Mutex<HashMap<(String, String), Moment>>);
 
-/// A registration goes on when its connection or the daemon that sent it dies. Its lane does not.
+/// Like [`find`], but first waits for a registration that got no answer. Cloudroom goes on with one
+/// even if the connection or the daemon that sent it dies, and then no lock covers it.
 async fn find_once_registered(
     session: &CloudroomSession,
     repo: &GithubRepo,
@@ -129,6 +130,7 @@ async fn register(session: &CloudroomSession, repo: &GithubRepo) -> Result<Proje
         }
         _ => error,
     })?;
+    // A body that is not JSON is reported below.
     let answer: Value = roomd_proto::json::parse(&response.body).unwrap_or_default();
     if !response.status.is_success() {
         let needs_approval = response.status == StatusCode::UNAUTHORIZED

@@ -1,6 +1,6 @@
 //! What a repeat of a spawn does: after a lost answer, and after a start that failed.
 
-use super::SpawnOutput;
+use super::job::SpawnOutput;
 use crate::backends::cloudroom::completion::has_failed_start;
 use crate::backends::cloudroom::history::LifecycleKind;
 use crate::backends::cloudroom::message::Note;
@@ -13,12 +13,12 @@ use crate::core::tool::Turn;
 use crate::core::write::{Attempt, Reconciled};
 
 /// Cloudroom forgets a spawn's key at a model switch, so an old one is not trusted to deduplicate.
-const RESEND_WINDOW: u64 = 600_000;
+const RESEND_WINDOW_MS: u64 = 600_000;
 
 const KEY_IS_LOST: &str = "Cloudroom may no longer know this spawn's key. Look for its thread with thread_list or in Cloudroom, \
     and only if there is none, spawn under a new request_id and with another title.";
 
-/// A spawn's key shows nowhere, so the only way to learn of its thread is to send it again.
+/// Cloudroom cannot look up a spawn by its key, so the only way to learn of its thread is to send it again.
 pub async fn reconcile(
     session: &CloudroomSession,
     earlier: &Entry,
@@ -26,7 +26,7 @@ pub async fn reconcile(
     let is_recent = |note: &Note| {
         // A date far ahead means that the clock was set back, and the true age is not known.
         let distance = clock::now().abs_diff(note.sent_at);
-        note.transport == session.transport.kind() && distance < RESEND_WINDOW
+        note.transport == session.transport.kind() && distance < RESEND_WINDOW_MS
     };
     match Note::of(earlier).filter(is_recent) {
         Some(note) if !may_have_switched(session, note.sent_at).await? => {
@@ -39,14 +39,14 @@ pub async fn reconcile(
 /// Whether a thread that may be this spawn's has had its key forgotten.
 async fn may_have_switched(session: &CloudroomSession, since: Millis) -> Result<bool> {
     let mut threads = session.transport.threads().await?.threads;
-    threads.retain(|thread| thread.is_cloud() && thread.created_at >= Some(since));
+    threads.retain(|thread| thread.is_cloud() && thread.created_at.is_some_and(|at| at >= since));
     for thread in threads {
         let writes =
             session.server.core.journal.reaching(session.server.name(), &thread.id).await?;
-        let is_anothers = writes
+        let is_from_another_spawn = writes
             .iter()
             .any(|entry| session.server.core.turn_started_by(&entry.tool) == Some(Turn::First));
-        if is_anothers {
+        if is_from_another_spawn {
             continue;
         }
         let handle = match session.open_fresh(&thread.id).await {
@@ -82,8 +82,11 @@ pub async fn replay(
 }
 
 fn needs_restart(handle: &ThreadHandle) -> bool {
+    if handle.outage.is_some() {
+        return false;
+    }
     let thread_state = handle.tracked.thread_state();
-    let snapshot = thread_state.snapshot.as_ref().filter(|_| handle.outage.is_none());
+    let snapshot = thread_state.snapshot.as_ref();
     snapshot.is_some_and(|snapshot| has_failed_start(snapshot, &thread_state.history))
 }
 
@@ -95,11 +98,10 @@ async fn restart(
     let (transport, thread) = (&*session.transport, &handle.tracked.id);
     attempt.add_error_field("thread_id", thread);
     let _lock = attempt.lock("thread", thread).await?;
-    let _place =
-        session.server.start(transport, Some(thread), session.settings.max_running).await?;
+    let _slot = session.server.start(transport, Some(thread), session.settings.max_running).await?;
     let retried = attempt.prepare(transport.retry_start(thread)).await;
     session.server.touch(thread);
-    // Only a reading makes it count as running, so the place is held until there has been one.
+    // The thread counts as running only once it has been read, so the slot is held until then.
     if let Err(error) = handle.tracked.refresh(transport).await {
         tracing::warn!(%thread, code = error.code(), "a restarted thread could not be read");
     }

@@ -1,6 +1,6 @@
 //! Withdrawing one tell, whether it waits in roomd or in Cloudroom's queue.
 
-use super::{Note, Stop, StopOutput};
+use super::{Stop, StopNote, StopOutput};
 use crate::backends::cloudroom::Code;
 use crate::backends::cloudroom::message::TELL;
 use crate::backends::cloudroom::transport::unsupported;
@@ -9,7 +9,7 @@ use crate::core::write::{Attempt, Reconciled};
 use crate::core::{Error, Result};
 use crate::jobs::State;
 
-const NO_PROOF: &str = "The message has left the queue, which does not prove that it was \
+const CANCELLATION_UNCONFIRMED: &str = "The message has left the queue, which does not prove that it was \
     cancelled. thread_wait shows if it runs.";
 
 impl Stop {
@@ -19,7 +19,7 @@ impl Stop {
         request: &RequestId,
         stopped: &mut StopOutput,
     ) -> Result<()> {
-        let (session, thread_id) = (&self.session, &self.order.thread_id);
+        let (session, thread_id) = (&self.session, &self.arguments.thread_id);
         let (core, server) = (session.server.core, session.server.name());
         stopped.tells = self.withdraw_unsent(attempt, Some(request));
         if !stopped.tells.withdrawn.is_empty() {
@@ -60,7 +60,7 @@ impl Stop {
     pub(super) async fn reconcile_withdrawal(
         &self,
         request: &RequestId,
-        note: &Note,
+        note: &StopNote,
     ) -> Result<Reconciled<StopOutput>> {
         let session = &self.session;
         let message_ref =
@@ -68,7 +68,7 @@ impl Stop {
                 Some(entry) => session.track(&entry).await.map(|(_, message_ref)| message_ref),
                 None => None,
             };
-        let handle = session.open_fresh(&self.order.thread_id).await?;
+        let handle = session.open_fresh(&self.arguments.thread_id).await?;
         let (_, assessment) = handle.tracked.find(&*session.transport, message_ref).await?;
         let queue = self.queue().await?;
         Ok(match assessment.status.state {
@@ -76,14 +76,14 @@ impl Stop {
                 Reconciled::SafeToRepeat
             }
             State::Cancelled => {
-                let stopped = self.stopped(handle.home, queue.len(), note.tells.clone());
+                let stopped = self.output(handle.home, queue.len(), note.tells.clone());
                 Reconciled::Happened(
                     StopOutput { queued_messages_cancelled: 1, ..stopped }
-                        .with_note(&self.order.scope),
+                        .with_note(&self.arguments.scope),
                 )
             }
             state if state.is_final() => Reconciled::NeverHappened,
-            _ => Reconciled::Unknown(NO_PROOF.into()),
+            _ => Reconciled::Unknown(CANCELLATION_UNCONFIRMED.into()),
         })
     }
 }

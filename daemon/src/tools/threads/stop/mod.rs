@@ -1,4 +1,4 @@
-//! `thread_stop`: interrupt the running turn, or withdraw one queued message. It takes no lane, so
+//! `thread_stop`: interrupt the running turn, or withdraw one queued message. It takes no lock, so
 //! it never waits behind the writes that it is meant to stop.
 
 mod message;
@@ -41,7 +41,7 @@ pub struct Input {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Order {
+pub struct StopArguments {
     thread_id: ThreadId,
     scope: Scope,
 }
@@ -55,7 +55,7 @@ enum Scope {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Note {
+struct StopNote {
     transport: TransportKind,
     sent_at: Millis,
     /// The queued messages that it has yet to cancel.
@@ -77,7 +77,7 @@ struct Note {
 pub struct Stop {
     session: Arc<CloudroomSession>,
     id: Option<RequestId>,
-    order: Order,
+    arguments: StopArguments,
 }
 
 pub async fn stop(
@@ -95,8 +95,8 @@ pub async fn stop(
         (None, true) => Scope::TurnAndQueue,
         (None, false) => Scope::Turn,
     };
-    let order = Order { thread_id: input.thread_id, scope };
-    call.write(Stop { session, id: input.request_id, order }).await
+    let arguments = StopArguments { thread_id: input.thread_id, scope };
+    call.write(Stop { session, id: input.request_id, arguments }).await
 }
 
 impl Write for Stop {
@@ -107,21 +107,21 @@ impl Write for Stop {
 
     fn request(&self) -> Request {
         let (server, target) =
-            (self.session.server.name().to_owned(), Some(self.order.thread_id.to_string()));
-        Request { id: self.id.clone(), server, target, arguments: json!(self.order) }
+            (self.session.server.name().to_owned(), Some(self.arguments.thread_id.to_string()));
+        Request { id: self.id.clone(), server, target, arguments: json!(self.arguments) }
     }
 
     async fn perform(&self, attempt: &Attempt) -> Result<StopOutput> {
-        let (session, Order { thread_id, scope }) = (&self.session, &self.order);
+        let (session, StopArguments { thread_id, scope }) = (&self.session, &self.arguments);
         let (details, home) = session.inspect_writable(thread_id).await?;
         let queued = details.thread.queued_message_count.unwrap_or(0);
-        let mut stopped = self.stopped(home, queued, Tells::default());
+        let mut stopped = self.output(home, queued, Tells::default());
         let outcome = match (scope, attempt.earlier_in_doubt()) {
             (Scope::Request(request), _) => self.withdraw(attempt, request, &mut stopped).await,
             (_, None) => self.interrupt(attempt, &details.thread, &mut stopped).await,
             (_, Some(earlier)) => {
                 // The earlier attempt's stop arrived.
-                let note = Note::of(&earlier)?;
+                let note = StopNote::of(&earlier)?;
                 stopped.tells = note.tells.clone();
                 attempt.prepare(self.clear_queue(attempt, note, &mut stopped)).await
             }
@@ -131,8 +131,8 @@ impl Write for Stop {
     }
 
     async fn reconcile(&self, earlier: &Entry) -> Result<Reconciled<StopOutput>> {
-        let note = Note::of(earlier)?;
-        match &self.order.scope {
+        let note = StopNote::of(earlier)?;
+        match &self.arguments.scope {
             Scope::Request(request) => self.reconcile_withdrawal(request, &note).await,
             Scope::Turn | Scope::TurnAndQueue => self.reconcile_interruption(&note).await,
         }
@@ -149,18 +149,18 @@ impl Write for Stop {
 
 impl Recoverable for Stop {
     type Session = CloudroomSession;
-    type Arguments = Order;
+    type Arguments = StopArguments;
 
-    fn restore(session: Arc<CloudroomSession>, order: Order) -> Self {
-        Self { session, id: None, order }
+    fn restore(session: Arc<CloudroomSession>, arguments: StopArguments) -> Self {
+        Self { session, id: None, arguments }
     }
 }
 
 impl Stop {
-    /// Calls off the tells that have not left. That stands whatever comes of the stop, so an error
-    /// reports it too.
+    /// Withdraws the tells that roomd has not sent yet. They stay withdrawn even if the stop fails,
+    /// so an error reports them too.
     fn withdraw_unsent(&self, attempt: &Attempt, only: Option<&RequestId>) -> Tells {
-        let (server, thread_id) = (self.session.server, &self.order.thread_id);
+        let (server, thread_id) = (self.session.server, &self.arguments.thread_id);
         let Withdrawal { withdrawn, in_flight } =
             server.core.writes.withdraw(server.name(), TELL, thread_id, only);
         attempt.add_error_field("tells_withdrawn", &withdrawn);
@@ -169,13 +169,13 @@ impl Stop {
     }
 
     async fn queue(&self) -> Result<Vec<String>> {
-        let queue = self.session.transport.queue(&self.order.thread_id).await?;
+        let queue = self.session.transport.queue(&self.arguments.thread_id).await?;
         Ok(queue.into_iter().map(|queued| queued.id).collect())
     }
 
-    fn note(&self, messages: Vec<String>, tells: &Tells) -> Note {
+    fn note(&self, messages: Vec<String>, tells: &Tells) -> StopNote {
         let (transport, tells) = (self.session.transport.kind(), tells.clone());
-        Note {
+        StopNote {
             transport,
             sent_at: clock::now(),
             messages,
@@ -188,14 +188,14 @@ impl Stop {
     }
 
     async fn cancel(&self, message: &str) -> Result<()> {
-        let (session, thread_id) = (&self.session, &self.order.thread_id);
+        let (session, thread_id) = (&self.session, &self.arguments.thread_id);
         session.transport.cancel_queued(thread_id, message).await?;
         session.server.follow(thread_id, true).note_cancelled(message).await;
         Ok(())
     }
 
-    fn stopped(&self, home: ProjectRef, queued: usize, tells: Tells) -> StopOutput {
-        let thread_id = self.order.thread_id.clone();
+    fn output(&self, home: ProjectRef, queued: usize, tells: Tells) -> StopOutput {
+        let thread_id = self.arguments.thread_id.clone();
         StopOutput {
             result: StopAnswer::accepted(&thread_id),
             thread_id,
@@ -209,7 +209,7 @@ impl Stop {
     }
 }
 
-impl Note {
+impl StopNote {
     fn of(entry: &Entry) -> Result<Self> {
         Self::deserialize(&entry.note).map_err(|why| Error::new(Code::OperationFailed, why))
     }

@@ -2,7 +2,7 @@
 
 use futures::future::join_all;
 
-use super::{Note, Stop, StopOutput};
+use super::{Stop, StopNote, StopOutput};
 use crate::backends::cloudroom::{UpstreamCode, is_gone};
 use crate::core::write::Attempt;
 use crate::core::{Error, Result, clock};
@@ -13,14 +13,14 @@ impl Stop {
     pub(super) async fn clear_queue(
         &self,
         attempt: &Attempt,
-        mut note: Note,
+        mut note: StopNote,
         stopped: &mut StopOutput,
     ) -> Result<()> {
         let is_repeat = attempt.earlier_in_doubt().is_some();
         note.was_accepted = true;
         let mut failure = None;
         let mut later_messages = 0;
-        match self.session.transport.queue(&self.order.thread_id).await {
+        match self.session.transport.queue(&self.arguments.thread_id).await {
             Ok(queue) => {
                 let unread_at = note.queue_unread_at.take();
                 for queued in queue {

@@ -56,49 +56,46 @@ impl<'a> StopRecord<'a> {
     }
 }
 
-/// What became of the tells to this thread that roomd had in hand.
+/// What became of the tells to this thread that were under way in roomd.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct Tells {
-    /// They waited their turn in roomd, and now will never be sent.
+    /// They were waiting in roomd, and now will never be sent.
     #[serde(rename = "tells_withdrawn")]
     pub withdrawn: Vec<RequestId>,
-    /// They had left already, and may arrive after the stop.
+    /// They were already sent, and may arrive after the stop.
     #[serde(rename = "tells_in_flight")]
     pub in_flight: Vec<RequestId>,
 }
 
 impl StopOutput {
     pub(super) fn with_note(mut self, scope: &Scope) -> Self {
-        let is_stop = !matches!(scope, Scope::Request(_));
-        let sentences = [
-            (is_stop, "The stop was accepted; the turn may take a moment to end."),
-            (!is_stop, "The message was withdrawn, and the turn goes on."),
-            (
-                is_stop && self.queued_messages_kept > 0,
-                "The queued messages will run after the next thread_tell; clear_queue cancels them.",
-            ),
-            (
-                self.queued_messages_missed > 0,
-                "A message left the queue before it could be cancelled, and may have run.",
-            ),
-            (
-                !self.tells.in_flight.is_empty(),
-                "A tell was still in flight, and may set the thread running again.",
-            ),
-        ];
-        let said: Vec<&str> = sentences
-            .into_iter()
-            .filter_map(|(holds, sentence)| holds.then_some(sentence))
-            .collect();
-        self.note = said.join(" ");
+        let mut sentences = Vec::new();
+        if matches!(scope, Scope::Request(_)) {
+            sentences.push("The message was withdrawn, and the turn goes on.");
+        } else {
+            sentences.push("The stop was accepted; the turn may take a moment to end.");
+            if self.queued_messages_kept > 0 {
+                sentences.push("The queued messages will run after the next thread_tell; clear_queue cancels them.");
+            }
+        }
+        if self.queued_messages_missed > 0 {
+            sentences
+                .push("A message left the queue before it could be cancelled, and may have run.");
+        }
+        if !self.tells.in_flight.is_empty() {
+            sentences.push("A tell was still in flight, and may set the thread running again.");
+        }
+        self.note = sentences.join(" ");
         self
     }
 }
 
 impl Render for StopOutput {
     fn view(&self) -> View {
-        let messages = |count: usize| (count > 0).then(|| view::count(count, "message"));
+        let messages = |count: usize| {
+            if count > 0 { Some(view::count(count, "message")) } else { None }
+        };
         View::new()
             .line(words![view::name(&self.thread_id), ": ", view::prose(&self.note)])
             .field_if("Kept", messages(self.queued_messages_kept))

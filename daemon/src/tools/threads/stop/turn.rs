@@ -1,6 +1,6 @@
 //! Interrupting the running turn.
 
-use super::{Note, Scope, Stop, StopOutput};
+use super::{Scope, Stop, StopNote, StopOutput};
 use crate::backends::cloudroom::completion::ThreadSnapshot;
 use crate::backends::cloudroom::history::LifecycleKind;
 use crate::backends::cloudroom::model::Thread;
@@ -9,7 +9,7 @@ use crate::core::Result;
 use crate::core::write::{Attempt, Reconciled};
 use crate::jobs::State;
 
-const NO_SIGN: &str = "Nothing shows that the stop arrived. If the thread is running what it \
+const STOP_UNCONFIRMED: &str = "Nothing shows that the stop arrived. If the thread is running what it \
     should not, stop it under a new request_id.";
 
 impl Stop {
@@ -20,8 +20,8 @@ impl Stop {
         stopped: &mut StopOutput,
     ) -> Result<()> {
         let (session, thread_id, transport) =
-            (&self.session, &self.order.thread_id, &*self.session.transport);
-        let clears_queue = self.order.scope == Scope::TurnAndQueue;
+            (&self.session, &self.arguments.thread_id, &*self.session.transport);
+        let clears_queue = self.arguments.scope == Scope::TurnAndQueue;
         if clears_queue && !session.is_http() {
             return Err(unsupported("cancel queued messages, so nothing was stopped"));
         }
@@ -31,7 +31,7 @@ impl Stop {
 
         let mut note = self.note(queue, &stopped.tells);
         if let Some(ahead) = thread.updated_at.filter(|updated_at| *updated_at > note.sent_at) {
-            // The clock was set back. An older interruption must not pass for this stop's.
+            // The clock was set back. An older interruption must not be taken for this stop's.
             note.sent_at = ahead.saturating_add(1);
         }
         stopped.result = attempt.send(&note, transport.stop(thread_id)).await?;
@@ -41,12 +41,12 @@ impl Stop {
     /// A stop has no key, and a late one would hit a later turn, so it is never sent again.
     pub(super) async fn reconcile_interruption(
         &self,
-        note: &Note,
+        note: &StopNote,
     ) -> Result<Reconciled<StopOutput>> {
         if note.was_accepted {
             return Ok(Reconciled::SafeToRepeat);
         }
-        let handle = self.session.open_fresh(&self.order.thread_id).await?;
+        let handle = self.session.open_fresh(&self.arguments.thread_id).await?;
         let thread_state = handle.tracked.thread_state();
         let mut recent = thread_state
             .history
@@ -63,10 +63,10 @@ impl Stop {
             // Only the cancelling is done again.
             Some(_) if !note.messages.is_empty() => Reconciled::SafeToRepeat,
             Some(now) => {
-                let stopped = self.stopped(handle.home, now.queue.len(), note.tells.clone());
-                Reconciled::Happened(stopped.with_note(&self.order.scope))
+                let stopped = self.output(handle.home, now.queue.len(), note.tells.clone());
+                Reconciled::Happened(stopped.with_note(&self.arguments.scope))
             }
-            None => Reconciled::Unknown(NO_SIGN.into()),
+            None => Reconciled::Unknown(STOP_UNCONFIRMED.into()),
         })
     }
 }
