@@ -63,6 +63,11 @@ impl TellAnswer {
         self.delivery == Placement::Queued
     }
 
+    /// The message's id in the queue, if it was queued.
+    pub fn queued_message_id(&self) -> Option<&str> {
+        self.other_fields.get(QUEUED_MESSAGE)?["id"].as_str()
+    }
+
     pub fn permanent_fields(&self) -> Value {
         let mut kept = listed_fields(&json!(self), TELL_FIELDS);
         // An unrecognised placement may have been left out, and a replay needs the field.
@@ -72,6 +77,12 @@ impl TellAnswer {
         }
         kept.into()
     }
+}
+
+/// The part of a tell's recorded result that is Cloudroom's answer.
+#[derive(Deserialize)]
+pub struct RecordedTell {
+    pub delivery: TellAnswer,
 }
 
 /// Says that a stop was accepted.

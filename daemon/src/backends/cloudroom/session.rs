@@ -7,9 +7,9 @@ use std::time::Duration;
 use futures::future::OptionFuture;
 use roomd_proto::environment::Environment;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use tokio::time::{Instant, timeout};
 
+use super::answers::RecordedTell;
 use super::message::Message;
 use super::mirror::{Cursors, MessageRef, TrackedThread, stalled};
 use super::model::{Thread, ThreadDetails};
@@ -208,9 +208,16 @@ impl CloudroomSession {
             Message::of(self.server.core, entry).filter(|_| entry.stage.may_have_been_sent())?;
         if message == Message::Untraceable && entry.stage == Stage::Done {
             // Without a key, a message has a name only if it was queued.
-            let result: Value = self.server.core.journal.result(entry).await.unwrap_or_default();
-            let queued = result["delivery"]["queuedMessage"]["id"].as_str();
-            message = queued.map_or(message, |id| Message::Queued(id.to_owned()));
+            match self.server.core.journal.result(entry).await {
+                Ok(RecordedTell { delivery }) => {
+                    if let Some(id) = delivery.queued_message_id() {
+                        message = Message::Queued(id.to_owned());
+                    }
+                }
+                Err(error) => {
+                    tracing::warn!(request_id = %entry.id, code = error.code(), "a tell's result cannot be read");
+                }
+            }
         }
         let message_ref = self.server.follow(&thread, self.is_http()).track(entry, message);
         Some((thread, message_ref))
