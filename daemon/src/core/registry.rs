@@ -11,7 +11,7 @@ use super::tool::Bound;
 use super::{Caller, Toolset, consent, log};
 
 pub const TOOLSETS: Variable =
-    Variable::new("ROOMD_TOOLSETS", "", "The toolsets to bound. Without it, `threads,follow`");
+    Variable::new("ROOMD_TOOLSETS", "", "The toolsets to offer. Without it, `threads,follow`");
 const STATE_DIR: Variable = Variable::new(
     STATE_DIR_VARIABLE,
     "",
