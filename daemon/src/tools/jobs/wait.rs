@@ -64,7 +64,8 @@ pub async fn wait(jobs: Arc<Jobs>, call: Call, input: Input) -> Result<WaitOutpu
     if offset > 0 && ids.len() > 1 {
         return Err(Error::invalid("offset", "pages one answer, so it takes a single id"));
     }
-    let length = call.wait_limit.unwrap_or(Duration::from_millis(wait_ms.unwrap_or(DEFAULT_WAIT_MS)));
+    let length =
+        call.wait_limit.unwrap_or(Duration::from_millis(wait_ms.unwrap_or(DEFAULT_WAIT_MS)));
     // A wait of no length is for looking, so it takes as long as that needs.
     let first_reports_by =
         if length.is_zero() { call.deadline() } else { Instant::now() + jobs.usual_read_time() };
