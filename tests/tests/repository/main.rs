@@ -1,7 +1,8 @@
-//! What a reader is shown holds: the demo, the manual, and what a model is told of the tools.
+//! Checks of the repository itself: the layers, the demo, the manual and the tools' descriptions.
 
 mod context;
 mod demo;
+mod layers;
 mod links;
 mod tables;
 
