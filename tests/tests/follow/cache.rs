@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use roomd_tests::cloudroom::{
-    Fault, PERSONAL, Route, SEEDED_EVENTS_PER_TURN, Turns, answer_to, seeded_answer,
+    Execution, Fault, PERSONAL, Route, SEEDED_EVENTS_PER_TURN, Turns, answer_to, seeded_answer,
 };
 use roomd_tests::{Agent, Cloud, DEADLINE, eventually, eventually_some};
 use serde_json::{Value, json};
@@ -315,4 +315,25 @@ fn a_thread_that_nobody_asks_about_is_let_go_without_ever_being_polled() {
     eventually("half of the time is over", || is_closed() || began.elapsed() > DEADLINE * 9 / 10);
     eventually("the socket is closed", is_closed);
     assert_eq!(cloud.cloudroom.count_all(), 0);
+}
+
+#[test]
+fn a_request_that_cloudroom_never_saved_is_not_looked_up_for_ever() {
+    let cloud = Cloud::new();
+    let (thread, mut agent) = (held_thread(&cloud), cloud.agent());
+    thread.switch_to(Execution { provider: "codex".into(), ..thread.execution() });
+    let compact = agent.tell(&thread, "/compact");
+    thread.finish();
+    assert_eq!(agent.wait(&compact)["state"], "unknown");
+    assert!(cloud.cloudroom.count(Route::Delivery) > 0);
+
+    cloud.cloudroom.forget_requests();
+    thread.send("More");
+    thread.complete("Done.");
+    eventually("the next turn is read", || {
+        agent.call("thread_get", json!({ "thread_id": thread.id, "event_limit": 100 })).ok()["next_after_seq"]
+            == thread.last_seq()
+    });
+    assert_eq!(agent.wait(&compact)["state"], "unknown");
+    assert_eq!(cloud.cloudroom.count(Route::Delivery), 0);
 }

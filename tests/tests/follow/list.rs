@@ -163,3 +163,27 @@ fn a_huge_word_spoils_no_search_for_its_neighbours() {
         assert_eq!(ids(&mut agent, json!({ "query": query })), [&*thread.id], "{query}");
     }
 }
+
+#[test]
+fn a_lost_change_notice_does_not_leave_a_thread_running_for_ever() {
+    for arguments in [json!({}), json!({ "state": "completed" })] {
+        let cloud = Cloud::new();
+        let (thread, mut agent) = (held_thread(&cloud), cloud.agent());
+        thread.send("work");
+        let running = json!({ "state": "running" });
+        eventually("the list is served from the cache", || {
+            cloud.cloudroom.forget_requests();
+            ids(&mut agent, running.clone()) == [&*thread.id] && cloud.cloudroom.count_all() == 0
+        });
+
+        cloud.cloudroom.drop_notices();
+        thread.complete("Quietly.");
+        // The daemon's clock cannot be moved on, so the entry is made older instead.
+        let cache = rusqlite::Connection::open(cloud.world.paths().cache()).unwrap();
+        cache.execute("UPDATE threads SET as_of = as_of - 31000", []).unwrap();
+
+        let listed = agent.call("thread_list", arguments).ok();
+        assert_eq!(listed["threads"][0]["state"], "completed", "{listed}");
+        assert!(cloud.cloudroom.notices_dropped() > 0);
+    }
+}

@@ -11,8 +11,8 @@ use tokio::time::{Instant, timeout};
 
 use super::answers::RecordedTell;
 use super::message::Message;
-use super::mirror::{Cursors, MessageRef, TrackedThread, stalled};
-use super::model::{Thread, ThreadDetails};
+use super::mirror::{Cursors, MessageRef, TrackedThread, show_cloud_thread, stalled};
+use super::model::ThreadDetails;
 use super::names::{GithubRepo, ProjectId, ThreadId};
 use super::policy::CloudroomPolicy;
 use super::settings::{CloudroomSettings, SERVER_URL, TransportKind};
@@ -128,7 +128,7 @@ impl CloudroomSession {
     }
 
     pub async fn show(&self, id: &ThreadId) -> Result<ThreadDetails> {
-        show(&*self.transport, id).await
+        show_cloud_thread(&*self.transport, id).await
     }
 
     /// The check before a read, which leaves the thread followed and up to date.
@@ -230,20 +230,4 @@ impl CloudroomSession {
         let home = ProjectRef { project_id: project.clone(), github_repo };
         self.allow(&home).map(|()| (home, outage))
     }
-}
-
-/// The thread, if it is the one asked for and runs in the Cloud.
-pub(super) async fn show(transport: &dyn Transport, id: &ThreadId) -> Result<ThreadDetails> {
-    let details = transport.show(id).await?;
-    let thread: &Thread = &details.thread;
-    if thread.id != *id {
-        return Err(transport.invalid_response("another thread than the one asked for"));
-    }
-    if !thread.is_cloud() {
-        return Err(Error::new(
-            Code::CloudOnly,
-            format!("{id} is not a Cloud thread, and roomd serves only those."),
-        ));
-    }
-    Ok(details)
 }

@@ -25,7 +25,7 @@ impl Cursors {
         let given = given.get(thread).filter(|given| cursor <= given.through);
         let seen =
             given.and_then(|given| rewinds.iter().rposition(|rewind| *rewind == given.after));
-        let unseen = &rewinds[seen.map_or(0, |place| place + 1)..];
+        let unseen = &rewinds[seen.map_or(0, |index| index + 1)..];
         let mut start = cursor;
         for rewind in unseen {
             if (u64::from(rewind.kept) + 1..=rewind.through.into()).contains(&start) {

@@ -1,29 +1,39 @@
-//! roomd's copy of what Cloudroom knows, shared by every agent.
+//! roomd's copy of what Cloudroom knows, shared by every agent. Callers reach it through
+//! [`Server`](super::Server).
 //!
-//! The [`PushSocket`] socket says what changed. Each [`TrackedThread`] thread then reads the change once, into
-//! memory and into the [`cache`]. A copy is served only if it was read after the last hint about it,
-//! and only while the socket is known to be alive; otherwise Cloudroom is asked.
+//! Cloudroom sends a change notice over the push socket when a thread changes. The
+//! [`TrackedThread`] then reads the change once, into memory and into the [`cache`]. The copy is
+//! served only if it was read after the last notice about it, and only while the socket is known to
+//! be alive. Otherwise Cloudroom is asked.
 
 pub mod cache;
+mod context;
 mod cursors;
 mod endings;
+mod event_reader;
 mod freshness;
-pub mod git_snapshot;
 mod listing;
+mod local_copy;
+mod lookup;
+mod progress;
 mod projects;
 mod push;
-mod reading;
+mod snapshot_reader;
 mod sync;
 mod thread_state;
 mod threads;
 mod timers;
 mod tracked;
+mod turn_end;
 
+pub use self::cache::Repos;
+pub(super) use self::context::{Context, LazyCache};
 pub use self::cursors::Cursors;
-pub use self::freshness::stalled;
-pub use self::listing::ListSync;
-pub use self::projects::{Projects, Repos};
-pub use self::push::PushSocket;
+pub(super) use self::listing::ListSync;
+pub use self::progress::stalled;
+pub(super) use self::projects::Projects;
+pub(super) use self::push::{ChangeNotice, PushListener};
+pub(super) use self::snapshot_reader::show_cloud_thread;
 pub use self::thread_state::{MessageRef, ThreadState};
 pub use self::threads::{RunningSlot, TrackedThreads};
 pub use self::tracked::TrackedThread;

@@ -1,43 +1,44 @@
 //! Which repository each project stands for. The allowlist is judged by this, so any change to any
-//! project voids all of it.
+//! project invalidates all of it.
 
 use std::collections::HashMap;
 
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout};
 
-use super::stalled;
-
+use super::cache::Repos;
+use super::context::Context;
+use super::progress::stalled;
+use crate::backends::cloudroom::is_outage;
 use crate::backends::cloudroom::model::Project;
 use crate::backends::cloudroom::names::{GithubRepo, ProjectId};
 use crate::backends::cloudroom::transport::Transport;
-use crate::backends::cloudroom::{Server, is_outage};
 use crate::core::{Error, Result};
 
-pub type Repos = HashMap<ProjectId, Option<GithubRepo>>;
-
-#[derive(Default)]
 pub struct Projects {
+    context: &'static Context,
     known: Mutex<Known>,
-    /// Held while a reader asks, so that those behind it need not.
-    asking: tokio::sync::Mutex<()>,
+    /// Held while a caller asks Cloudroom, so that the callers behind it can use its answer.
+    read_lock: tokio::sync::Mutex<()>,
 }
 
 #[derive(Default)]
 struct Known {
     invalidated_at: Option<Instant>,
-    /// With when each reading began.
+    /// With when each read began.
     repos: HashMap<ProjectId, (Instant, Option<GithubRepo>)>,
     listed_at: Option<Instant>,
 }
 
 impl Projects {
-    pub(super) fn invalidate(&self) {
+    pub fn new(context: &'static Context) -> Self {
+        Self { context, known: Mutex::default(), read_lock: Default::default() }
+    }
+
+    pub fn invalidate(&self) {
         self.known.lock().invalidated_at = Some(Instant::now());
     }
-}
 
-impl Server {
     /// Asks Cloudroom. `None` for Personal, and for a project that is not on GitHub.
     pub async fn read_repo(
         &self,
@@ -69,15 +70,19 @@ impl Server {
         }
         let arrived = Instant::now();
         let remembered = || {
-            let known = self.projects.known.lock();
+            let known = self.known.lock();
             let (began, repo) = known.repos.get(id)?;
-            (*began > arrived || self.is_current(&known, *began)).then(|| repo.clone())
+            if *began > arrived || self.is_current(&known, *began) {
+                Some(repo.clone())
+            } else {
+                None
+            }
         };
         if let Some(repo) = remembered() {
             return Ok((repo, None));
         }
         let ask = async {
-            let _alone = self.projects.asking.lock().await;
+            let _lock = self.read_lock.lock().await;
             match remembered() {
                 Some(repo) => Ok(repo),
                 None => self.read_repo(transport, id).await,
@@ -88,7 +93,10 @@ impl Server {
             Ok(repo) => return Ok((repo?, None)),
             Err(_) => stalled(),
         };
-        self.last_seen_repo(id).await.map(|repo| (repo, Some(outage.clone()))).ok_or(outage)
+        match self.last_seen_repo(id).await {
+            Some(repo) => Ok((repo, Some(outage))),
+            None => Err(outage),
+        }
     }
 
     /// `None` if the project has never been read.
@@ -96,40 +104,41 @@ impl Server {
         if id.is_personal() {
             return Some(None);
         }
+        // The store logs a fault.
         self.last_known_repos().await.ok()?.remove(id)
     }
 
     /// Every listed project.
     pub async fn repos(&self, transport: &dyn Transport) -> Result<Repos> {
         let listed_at = {
-            let known = self.projects.known.lock();
+            let known = self.known.lock();
             known.listed_at.filter(|began| self.is_current(&known, *began))
         };
         let began = listed_at.unwrap_or_else(Instant::now);
         if listed_at.is_none() {
             self.remember(began, transport.projects().await?).await;
-            self.projects.known.lock().listed_at = Some(began);
+            self.known.lock().listed_at = Some(began);
         }
-        let known = self.projects.known.lock();
+        let known = self.known.lock();
         let current = known.repos.iter().filter(|(_, (read, _))| *read >= began);
         Ok(current.map(|(id, (_, repo))| (id.clone(), repo.clone())).collect())
     }
 
-    /// For when Cloudroom cannot be read. Memory has what a cache that was emptied has lost.
+    /// For when Cloudroom cannot be read. Memory adds whatever a rebuilt cache has lost.
     pub async fn last_known_repos(&self) -> Result<Repos> {
-        let mut repos = self.cache().repos(self.name()).await?;
-        let known = self.projects.known.lock();
+        let mut repos = self.context.cache.repos(self.context.name()).await?;
+        let known = self.known.lock();
         repos.extend(known.repos.iter().map(|(id, (_, repo))| (id.clone(), repo.clone())));
         Ok(repos)
     }
 
     fn is_current(&self, known: &Known, began: Instant) -> bool {
-        Some(began) > known.invalidated_at && self.push.is_live()
+        known.invalidated_at.is_none_or(|at| at < began) && self.context.push.is_live()
     }
 
     async fn remember(&self, began: Instant, mut projects: Vec<Project>) {
         projects.retain(|project| {
-            let repos = &mut self.projects.known.lock().repos;
+            let repos = &mut self.known.lock().repos;
             if repos.get(&project.id).is_some_and(|(later, _)| *later > began) {
                 return false;
             }
@@ -137,7 +146,8 @@ impl Server {
             before.is_none_or(|(_, before)| before != project.repo())
         });
         if !projects.is_empty() {
-            let _ = self.cache().save_projects(self.name(), projects).await;
+            // The store logs a fault.
+            let _ = self.context.cache.save_projects(self.context.name(), projects).await;
         }
     }
 }

@@ -1,9 +1,9 @@
-//! The one WebSocket to a Cloudroom. It carries hints, never data, and nothing is replayed after a
-//! gap. Cloudroom handles frames in order, so a pong shows that every subscription before its ping
-//! is live and that no hint from before is still on its way.
+//! The one WebSocket to a Cloudroom. It carries change notices, never data, and nothing is replayed
+//! after a gap. Cloudroom handles frames in order. So a pong shows that every subscription sent
+//! before its ping is active, and that no earlier notice is still on its way.
 
-use std::collections::VecDeque;
-use std::sync::{Arc, Weak};
+use std::collections::{HashMap, VecDeque};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
@@ -20,14 +20,13 @@ use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
 use tokio_tungstenite::tungstenite::{self, Message};
 use tokio_tungstenite::{WebSocketStream, client_async_with_config};
 
-use super::TrackedThread;
-use super::threads::INTEREST;
-use super::tracked::Subscription;
-use crate::backends::cloudroom::Server;
-use crate::backends::cloudroom::client::TOKEN_HEADER;
+use crate::backends::cloudroom::client::{Client, TOKEN_HEADER};
 use crate::backends::cloudroom::names::ThreadId;
 use crate::core::clock::{self, Millis};
 use crate::core::log::{RequestLog, Service};
+
+/// How long a thread or the list is watched after someone last asked about it.
+pub(super) const KEEP_WATCHING_FOR: Duration = Duration::from_mins(2);
 
 const PING_EVERY: Duration = Duration::from_secs(1);
 /// The cache is served for this long after a ping that was answered.
@@ -35,166 +34,252 @@ const TRUSTED_FOR: Duration = Duration::from_millis(2500);
 const GIVE_UP_AFTER: Duration = Duration::from_secs(5);
 
 type Socket = WebSocketStream<TcpStream>;
+type Subscriber = (ThreadId, watch::Sender<Subscription>);
 
-#[derive(Default)]
+/// Whether change notices arrive for one thread. Only [`PushSocket`] changes it, under its lock.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Subscription {
+    Unwanted,
+    Pending,
+    Active,
+    /// The socket is down.
+    Lost,
+}
+
+pub trait PushListener: Sync {
+    /// The socket has connected. Anything may have changed while it was down.
+    fn on_connected(&self);
+    /// A thread's subscription became active or was lost, so notices may have been missed.
+    fn on_gap(&self, id: &ThreadId);
+    fn on_notice(&self, notice: &ChangeNotice);
+}
+
+#[derive(Deserialize)]
+pub struct ChangeNotice {
+    pub entity: Option<String>,
+    pub id: Option<String>,
+    #[serde(default)]
+    pub changes: Vec<String>,
+}
+
 pub struct PushSocket {
-    /// Set while the task that keeps the socket runs.
-    orders: Mutex<Option<mpsc::UnboundedSender<Order>>>,
-    link: watch::Sender<Link>,
-    list_wanted_at: Mutex<Option<Instant>>,
+    client: Arc<Client>,
+    listener: OnceLock<&'static dyn PushListener>,
+    /// One lock, so that the task cannot end between a new subscription and its command.
+    demand: Mutex<Demand>,
+    status: watch::Sender<SocketStatus>,
+}
+
+/// What the socket is kept open for.
+#[derive(Default)]
+struct Demand {
+    threads: HashMap<ThreadId, watch::Sender<Subscription>>,
+    list_wanted_at: Option<Instant>,
+    /// Set while the task that owns the socket runs.
+    commands: Option<mpsc::UnboundedSender<Command>>,
 }
 
 #[derive(Clone, Copy, Default)]
-enum Link {
+enum SocketStatus {
     #[default]
     Connecting,
-    /// By both clocks, since the monotonic one stands still while the machine sleeps.
+    /// When the last answered ping was sent. The monotonic clock stands still while the machine
+    /// sleeps, so the wall clock's time is kept too.
     Answered(Instant, Millis),
     Down,
 }
 
-enum Order {
-    Subscribe(Weak<TrackedThread>),
+enum Command {
+    Subscribe(Subscriber),
     Unsubscribe(ThreadId),
 }
 
 /// A ping on its way, with the subscriptions that its pong will confirm.
 struct Ping {
-    sent: Link,
-    confirms: Vec<Weak<TrackedThread>>,
-}
-
-#[derive(Deserialize)]
-struct ChangeNotice {
-    entity: Option<String>,
-    id: Option<String>,
-    #[serde(default)]
-    changes: Vec<String>,
+    status_once_answered: SocketStatus,
+    confirms: Vec<Subscriber>,
 }
 
 impl PushSocket {
-    pub fn is_live(&self) -> bool {
-        let is_recent = |at: Instant, wall| {
-            at.elapsed() < TRUSTED_FOR && (clock::ago(TRUSTED_FOR)..=clock::now()).contains(&wall)
-        };
-        matches!(*self.link.borrow(), Link::Answered(at, wall) if is_recent(at, wall))
+    pub(super) fn new(client: Arc<Client>) -> Self {
+        let (listener, demand, status) = Default::default();
+        Self { client, listener, demand, status }
     }
 
-    pub(super) fn unsubscribe(&self, id: &ThreadId) {
-        if let Some(orders) = &*self.orders.lock() {
-            let _ = orders.send(Order::Unsubscribe(id.clone()));
+    /// Must be called once, before the first subscription.
+    pub fn set_listener(&self, listener: &'static dyn PushListener) {
+        self.listener.get_or_init(|| listener);
+    }
+
+    fn listener(&self) -> &'static dyn PushListener {
+        *self.listener.get().expect("the server sets the listener when it is created")
+    }
+
+    pub fn is_live(&self) -> bool {
+        let SocketStatus::Answered(at, wall) = *self.status.borrow() else { return false };
+        at.elapsed() < TRUSTED_FOR && (clock::ago(TRUSTED_FOR)..=clock::now()).contains(&wall)
+    }
+
+    pub fn subscribed_threads(&self) -> Vec<ThreadId> {
+        self.demand.lock().threads.keys().cloned().collect()
+    }
+
+    pub(super) fn subscribe(&'static self, id: &ThreadId, state: &watch::Sender<Subscription>) {
+        let mut demand = self.demand.lock();
+        if *state.borrow() != Subscription::Unwanted {
+            return;
+        }
+        let is_down = matches!(*self.status.borrow(), SocketStatus::Down);
+        state.send_replace(if is_down { Subscription::Lost } else { Subscription::Pending });
+        demand.threads.insert(id.clone(), state.clone());
+        self.start_task(&mut demand);
+        demand.send(Command::Subscribe((id.clone(), state.clone())));
+    }
+
+    pub(super) fn unsubscribe(&self, id: &ThreadId, state: &watch::Sender<Subscription>) {
+        let mut demand = self.demand.lock();
+        state.send_replace(Subscription::Unwanted);
+        // A newer copy of the thread may have subscribed meanwhile.
+        if demand.threads.get(id).is_some_and(|current| current.same_channel(state)) {
+            demand.threads.remove(id);
+            demand.send(Command::Unsubscribe(id.clone()));
         }
     }
-}
 
-impl Server {
-    pub(super) fn subscribe(&'static self, tracked: &Arc<TrackedThread>) {
-        let is_down = matches!(*self.push.link.borrow(), Link::Down);
-        tracked.subscription.send_replace(if is_down {
-            Subscription::Lost
-        } else {
-            Subscription::Subscribing
-        });
-        let _ = self.orders().send(Order::Subscribe(Arc::downgrade(tracked)));
-    }
-
-    /// Keeps the socket open for a while, for the sake of the list of threads.
+    /// Keeps the socket open for a while, for the notices about the list of threads.
     pub(super) async fn subscribe_to_list(&'static self) {
-        *self.push.list_wanted_at.lock() = Some(Instant::now());
-        self.orders();
-        let mut link = self.push.link.subscribe();
-        let _ =
-            timeout(PING_EVERY / 4, link.wait_for(|link| !matches!(link, Link::Connecting))).await;
+        {
+            let mut demand = self.demand.lock();
+            demand.list_wanted_at = Some(Instant::now());
+            self.start_task(&mut demand);
+        }
+        let mut status = self.status.subscribe();
+        let connected = status.wait_for(|status| !matches!(status, SocketStatus::Connecting));
+        // After a timeout, the list is read without being trusted afterwards.
+        let _ = timeout(PING_EVERY / 4, connected).await;
     }
 
-    fn orders(&'static self) -> mpsc::UnboundedSender<Order> {
-        let start = || {
-            let (sender, orders) = mpsc::unbounded_channel();
-            tokio::spawn(self.keep_socket(orders));
-            sender
-        };
-        self.push.orders.lock().get_or_insert_with(start).clone()
+    fn start_task(&'static self, demand: &mut Demand) {
+        if demand.commands.is_none() {
+            let (sender, commands) = mpsc::unbounded_channel();
+            demand.commands = Some(sender);
+            tokio::spawn(self.keep_connected(commands));
+        }
     }
 
-    fn pushed(&self) -> Vec<Arc<TrackedThread>> {
-        let mut all = self.threads.all();
-        all.retain(|tracked| *tracked.subscription.borrow() != Subscription::Unwanted);
-        all
+    /// If this returns true, the task has to end. The next subscription starts another.
+    fn stop_if_unwanted(&self) -> bool {
+        let mut demand = self.demand.lock();
+        let wants_list = demand.list_wanted_at.is_some_and(|at| at.elapsed() < KEEP_WATCHING_FOR);
+        if wants_list || !demand.threads.is_empty() {
+            return false;
+        }
+        demand.commands = None;
+        self.status.send_replace(SocketStatus::Connecting);
+        true
     }
 
-    fn wants_socket(&self) -> bool {
-        self.push.list_wanted_at.lock().is_some_and(|at| at.elapsed() < INTEREST)
-            || !self.pushed().is_empty()
-    }
-
-    async fn keep_socket(&'static self, mut orders: mpsc::UnboundedReceiver<Order>) {
+    async fn keep_connected(&self, mut commands: mpsc::UnboundedReceiver<Command>) {
         let backoff = ExponentialBuilder::new()
             .with_min_delay(Duration::from_millis(50))
             .with_max_delay(GIVE_UP_AFTER);
         let mut pauses = backoff.without_max_times().build();
-        while self.wants_socket() {
+        while !self.stop_if_unwanted() {
             let began = Instant::now();
-            let Err(why) = self.listen(&mut orders).await else { break };
-            if matches!(self.push.link.send_replace(Link::Down), Link::Answered(..)) {
-                tracing::info!(server = self.name(), %why, "push channel lost");
-            }
-            self.pushed().iter().for_each(|tracked| tracked.cover(Subscription::Lost));
+            let Err(error) = self.listen(&mut commands).await else { return };
+            self.mark_down(&error);
             if began.elapsed() > PING_EVERY {
                 pauses = backoff.without_max_times().build();
             }
             tokio::time::sleep(pauses.next().unwrap_or(GIVE_UP_AFTER)).await;
-            while orders.try_recv().is_ok() {}
+            while commands.try_recv().is_ok() {}
         }
-        *self.push.orders.lock() = None;
-        self.push.link.send_replace(Link::Connecting);
     }
 
-    /// Returns once nothing is followed any more.
-    async fn listen(&self, orders: &mut mpsc::UnboundedReceiver<Order>) -> anyhow::Result<()> {
-        let mut socket = timeout(GIVE_UP_AFTER, self.open_socket()).await??;
-        let mut pings = VecDeque::new();
+    /// Returns `Ok` once nothing is watched any more.
+    async fn listen(&self, commands: &mut mpsc::UnboundedReceiver<Command>) -> anyhow::Result<()> {
+        let mut socket = timeout(GIVE_UP_AFTER, self.connect()).await??;
         subscribe_to_lists(&mut socket).await?;
-        while orders.try_recv().is_ok() {}
-        pings.push_back(
-            ping(&mut socket, self.pushed().iter().map(Arc::downgrade).collect()).await?,
-        );
+        let subscribers = {
+            // The map already reflects every command that is waiting.
+            let demand = self.demand.lock();
+            while commands.try_recv().is_ok() {}
+            demand.threads.clone().into_iter().collect()
+        };
+        let mut pings = VecDeque::from([ping(&mut socket, subscribers).await?]);
 
-        let mut beat = tokio::time::interval_at(Instant::now() + PING_EVERY, PING_EVERY);
-        beat.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        let mut silent_beats = 0;
+        let mut ticks = tokio::time::interval_at(Instant::now() + PING_EVERY, PING_EVERY);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let mut silent_ticks = 0;
         loop {
             tokio::select! {
                 biased;
                 message = socket.next() => {
                     let Message::Text(text) = message.context("closed")?? else { continue };
-                    let frame: Value = roomd_proto::json::parse(text.as_bytes()).ok().context("a frame that cannot be read")?;
+                    let frame: Value = roomd_proto::json::parse(text.as_bytes()).ok().context("unreadable frame")?;
                     if frame["type"] == "pong" {
-                        silent_beats = 0;
-                        self.confirm(pings.pop_front().context("a pong without a ping")?);
+                        silent_ticks = 0;
+                        self.confirm(pings.pop_front().context("pong without a ping")?);
                     } else if frame["type"] == "changed" {
-                        self.hint(&ChangeNotice::deserialize(frame).ok().context("a hint that cannot be read")?);
+                        let notice = ChangeNotice::deserialize(frame).ok().context("unreadable change notice")?;
+                        self.listener().on_notice(&notice);
                     }
                 }
-                Some(order) = orders.recv() => match order {
-                    Order::Subscribe(tracked) => pings.push_back(ping(&mut socket, vec![tracked]).await?),
-                    Order::Unsubscribe(id) => socket.send(frame("unsubscribe", detail(&id))).await?,
+                Some(command) = commands.recv() => match command {
+                    Command::Subscribe(subscriber) => pings.push_back(ping(&mut socket, vec![subscriber]).await?),
+                    Command::Unsubscribe(id) => socket.send(frame("unsubscribe", thread_target(&id))).await?,
                 },
-                _ = beat.tick() => {
-                    if !self.wants_socket() {
+                _ = ticks.tick() => {
+                    if self.stop_if_unwanted() {
                         return Ok(());
                     }
-                    silent_beats += 1;
-                    ensure!(PING_EVERY * silent_beats <= GIVE_UP_AFTER, "no pong");
+                    silent_ticks += 1;
+                    ensure!(PING_EVERY * silent_ticks <= GIVE_UP_AFTER, "no pong");
                     pings.push_back(ping(&mut socket, Vec::new()).await?);
                 }
             }
         }
     }
 
-    /// Whether a socket of its own gets a pong. Cloudroom hangs up on a subscription it dislikes.
-    pub async fn probe_push(&self) -> anyhow::Result<()> {
+    fn confirm(&self, Ping { status_once_answered, confirms }: Ping) {
+        let was_connected = matches!(*self.status.borrow(), SocketStatus::Answered(..));
+        if !was_connected {
+            self.listener().on_connected();
+        }
+        self.status.send_replace(status_once_answered);
+        for (id, state) in confirms {
+            let demand = self.demand.lock();
+            if *state.borrow() == Subscription::Unwanted {
+                continue;
+            }
+            state.send_replace(Subscription::Active);
+            drop(demand);
+            self.listener().on_gap(&id);
+        }
+    }
+
+    fn mark_down(&self, error: &anyhow::Error) {
+        let previous = {
+            let demand = self.demand.lock();
+            for state in demand.threads.values() {
+                state.send_replace(Subscription::Lost);
+            }
+            self.status.send_replace(SocketStatus::Down)
+        };
+        // A failure to connect has been logged as a failed request.
+        if matches!(previous, SocketStatus::Answered(..)) {
+            let (server, code) = (&self.client.origin, failure_code(error));
+            tracing::warn!(server, code, "push channel lost");
+        }
+        for id in self.subscribed_threads() {
+            self.listener().on_gap(&id);
+        }
+    }
+
+    /// Whether a new socket gets a pong. Cloudroom hangs up on a subscription that it rejects.
+    pub async fn probe(&self) -> anyhow::Result<()> {
         let exchange = async {
-            let mut socket = self.open_socket().await?;
+            let mut socket = self.connect().await?;
             subscribe_to_lists(&mut socket).await?;
             ping(&mut socket, Vec::new()).await?;
             loop {
@@ -207,9 +292,9 @@ impl Server {
         timeout(GIVE_UP_AFTER, exchange).await.context("no pong")?
     }
 
-    async fn open_socket(&self) -> anyhow::Result<Socket> {
+    async fn connect(&self) -> anyhow::Result<Socket> {
         let log = RequestLog::begin(Service::CloudroomSocket, "GET", "/ws");
-        let result = self.connect_socket().await;
+        let result = self.handshake().await;
         match &result {
             Ok(_) => log.succeeded(101),
             Err(error) => {
@@ -225,11 +310,11 @@ impl Server {
         result
     }
 
-    async fn connect_socket(&self) -> anyhow::Result<Socket> {
+    async fn handshake(&self) -> anyhow::Result<Socket> {
+        let url = format!("{}/ws", self.client.origin.replacen("http", "ws", 1));
         let mut token = self.client.token();
         for is_second_try in [false, true] {
-            let mut request =
-                format!("{}/ws", self.name().replacen("http", "ws", 1)).into_client_request()?;
+            let mut request = url.as_str().into_client_request()?;
             if let Some(token) = &token {
                 request.headers_mut().insert(TOKEN_HEADER, token.clone());
             }
@@ -241,54 +326,35 @@ impl Server {
                 Err(tungstenite::Error::Http(refusal))
                     if refusal.status() == 401 && !is_second_try =>
                 {
-                    token = Some(
-                        self.client
-                            .prove(token.as_ref())
-                            .await
-                            .ok()
-                            .context("the caller proof failed")?,
-                    );
+                    let proved = self.client.prove(token.as_ref()).await;
+                    token = Some(proved.ok().context("the caller proof failed")?);
                 }
                 opened => return Ok(opened?.0),
             }
         }
         bail!("refused")
     }
+}
 
-    fn confirm(&self, Ping { sent, confirms }: Ping) {
-        if !matches!(self.push.link.send_replace(sent), Link::Answered(..)) {
-            self.projects.invalidate();
-            self.listing.invalidate();
+impl Demand {
+    fn send(&self, command: Command) {
+        if let Some(commands) = &self.commands
+            && commands.send(command).is_err()
+        {
+            tracing::warn!("the task of the push channel has ended");
         }
-        let wanted = confirms.iter().filter_map(Weak::upgrade);
-        wanted
-            .filter(|tracked| *tracked.subscription.borrow() != Subscription::Unwanted)
-            .for_each(|tracked| tracked.cover(Subscription::Covered));
     }
+}
 
-    fn hint(&self, ChangeNotice { entity, id, changes }: &ChangeNotice) {
-        let has = |kind: &str| changes.iter().any(|change| change == kind);
-        match (entity.as_deref(), id.as_deref().and_then(|id| id.parse::<ThreadId>().ok())) {
-            (Some("thread"), Some(id)) => {
-                if let Some(tracked) = self
-                    .threads
-                    .get(&id)
-                    .filter(|_| has("history-rewritten") || has("interactions-changed"))
-                {
-                    tracked.sync_state.lock().needs_thorough_read = true;
-                }
-                self.touch(&id);
-            }
-            (Some("thread"), None) => {
-                self.listing.invalidate();
-                self.pushed().iter().for_each(TrackedThread::touch);
-            }
-            (Some("project"), _) if changes != &["threads-changed"] => {
-                self.projects.invalidate();
-                self.listing.invalidate();
-            }
-            _ => {}
-        }
+/// What the log says of a failure. It holds no text that came from the server.
+fn failure_code(error: &anyhow::Error) -> String {
+    if let Some(own_words) = error.downcast_ref::<&'static str>() {
+        return own_words.to_string();
+    }
+    match error.downcast_ref::<tungstenite::Error>() {
+        Some(tungstenite::Error::Io(error)) => error.kind().to_string(),
+        Some(_) => "protocol error".to_owned(),
+        None => "timeout".to_owned(),
     }
 }
 
@@ -300,21 +366,19 @@ async fn subscribe_to_lists(socket: &mut Socket) -> anyhow::Result<()> {
 }
 
 /// Subscribes to these threads, and asks for the pong that will confirm it.
-async fn ping(socket: &mut Socket, confirms: Vec<Weak<TrackedThread>>) -> anyhow::Result<Ping> {
-    let sent = Link::Answered(Instant::now(), clock::now());
-    let targets: Vec<Value> =
-        confirms.iter().filter_map(Weak::upgrade).map(|tracked| detail(&tracked.id)).collect();
+async fn ping(socket: &mut Socket, confirms: Vec<Subscriber>) -> anyhow::Result<Ping> {
+    let status_once_answered = SocketStatus::Answered(Instant::now(), clock::now());
     let send = async {
-        for target in targets {
-            socket.feed(frame("subscribe", target)).await?;
+        for (id, _) in &confirms {
+            socket.feed(frame("subscribe", thread_target(id))).await?;
         }
         socket.send(Message::text(r#"{"type":"ping"}"#)).await
     };
     timeout(GIVE_UP_AFTER, send).await??;
-    Ok(Ping { sent, confirms })
+    Ok(Ping { status_once_answered, confirms })
 }
 
-fn detail(id: &ThreadId) -> Value {
+fn thread_target(id: &ThreadId) -> Value {
     json!({ "kind": "thread-detail", "threadId": id })
 }
 

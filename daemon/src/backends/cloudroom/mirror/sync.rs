@@ -1,40 +1,179 @@
-//! Reading a thread's changes from Cloudroom. All of it runs under the thread's turn, and may be
-//! dropped at any `await`.
+//! Keeping the copy of one thread up to date: when to read it, and how callers share one read.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
-use tokio::time::{Instant, timeout};
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use tokio::task::AbortHandle;
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use super::tracked::Subscription;
-use super::{ThreadState, TrackedThread, stalled};
-use crate::backends::cloudroom::completion::{
-    Certainty, Children, ThreadSnapshot, note_resumption,
-};
-use crate::backends::cloudroom::history::{Cursor, History, LifecycleKind};
-use crate::backends::cloudroom::message::Message;
-use crate::backends::cloudroom::model::{Delivery, Event, Interaction};
+use super::endings::record_endings;
+use super::event_reader::EventReader;
+use super::freshness::{Freshness, LastRead, MAX_AGE};
+use super::local_copy::LocalCopy;
+use super::push::Subscription;
+use super::snapshot_reader::SnapshotReader;
+use super::turn_end::TurnEndReader;
+use crate::backends::cloudroom::completion::Certainty;
+use crate::backends::cloudroom::model::Event;
+use crate::backends::cloudroom::settings::TransportKind;
 use crate::backends::cloudroom::transport::Transport;
-use crate::backends::cloudroom::transport::pages::may_be_one_events_fault;
-use crate::backends::cloudroom::{Code, is_thread_deleted, session};
-use crate::core::{Result, clock};
+use crate::backends::cloudroom::{Code, is_outage, is_thread_deleted};
+use crate::core::Result;
 
-/// How often one sync reads again in search of a steady picture.
-const ROUNDS: usize = 3;
+/// How long a first read waits for its subscription, so that the thread need not be read twice.
+const SUBSCRIBE_TIMEOUT: Duration = Duration::from_millis(250);
 
-/// One sync reads no further than this, so that a long history never holds up a caller.
-const EVENTS_PER_SYNC: usize = 2000;
+/// If nobody waits, a change is read after this delay: more may follow, and the answer to a write
+/// should go out first.
+const DEBOUNCE: Duration = Duration::from_millis(2);
 
-/// How many of the newest marks are searched for a request that the server has since deleted.
-const RECENT_MARKS: usize = 32;
+const RETRY_FAILED_READ: Duration = Duration::from_secs(5);
 
-impl TrackedThread {
-    pub(super) async fn sync(
+pub(super) struct ThreadSync {
+    pub copy: LocalCopy,
+    pub turn_end: TurnEndReader,
+    subscription: watch::Sender<Subscription>,
+    /// Held by whoever reads from Cloudroom into the copy.
+    sync_lock: tokio::sync::Mutex<()>,
+    /// The task that reads the thread again when the copy expires.
+    expiry_task: Mutex<Option<AbortHandle>>,
+    is_read_scheduled: AtomicBool,
+    is_backfilling: AtomicBool,
+    is_released: AtomicBool,
+}
+
+impl ThreadSync {
+    pub fn new(copy: LocalCopy) -> Arc<Self> {
+        Arc::new(Self {
+            copy,
+            turn_end: TurnEndReader::default(),
+            subscription: watch::Sender::new(Subscription::Unwanted),
+            sync_lock: Default::default(),
+            expiry_task: Mutex::default(),
+            is_read_scheduled: AtomicBool::new(false),
+            is_backfilling: AtomicBool::new(false),
+            is_released: AtomicBool::new(false),
+        })
+    }
+
+    pub fn is_fresh(&self) -> bool {
+        self.copy.reads.freshness(self.is_watched()) == Freshness::Fresh
+    }
+
+    /// Whether a change notice would arrive if the thread changed.
+    pub fn is_watched(&self) -> bool {
+        self.subscription() == Subscription::Active && self.copy.context.push.is_live()
+    }
+
+    fn subscription(&self) -> Subscription {
+        *self.subscription.borrow()
+    }
+
+    pub fn subscribe(&self) {
+        self.copy.context.push.subscribe(&self.copy.id, &self.subscription);
+    }
+
+    pub async fn await_subscription(&self) {
+        let mut subscription = self.subscription.subscribe();
+        let answered = subscription.wait_for(|now| *now != Subscription::Pending);
+        // After a timeout, the thread is read now, and again once the subscription is confirmed.
+        let _ = timeout(SUBSCRIBE_TIMEOUT, answered).await;
+    }
+
+    /// Stops following the thread. Whoever asks for it next gets a new copy.
+    pub fn release(&self) {
+        if self.is_released.swap(true, Ordering::SeqCst) {
+            return;
+        }
+        let (context, id) = (self.copy.context, &self.copy.id);
+        context.parents.lock().retain(|_, parent| parent != id);
+        context.push.unsubscribe(id, &self.subscription);
+    }
+
+    pub fn is_released(&self) -> bool {
+        self.is_released.load(Ordering::SeqCst)
+    }
+
+    /// Whether anything but its one owner holds it, such as a read in the background.
+    pub fn is_in_use(self: &Arc<Self>) -> bool {
+        Arc::strong_count(self) > 1
+    }
+
+    /// Notes that the thread has changed, and reads it in the background if it is subscribed to.
+    pub fn note_change(self: &Arc<Self>) {
+        self.copy.reads.note_change();
+        if self.subscription() != Subscription::Active
+            || self.is_read_scheduled.swap(true, Ordering::SeqCst)
+        {
+            return;
+        }
+        let sync = self.clone();
+        tokio::spawn(async move {
+            if !sync.copy.has_waiters() {
+                sleep(DEBOUNCE).await;
+            }
+            let _permit = sync.copy.context.background_reads.acquire().await;
+            // All changes that come during a read share the next one.
+            drop(sync.sync_lock.lock().await);
+            sync.is_read_scheduled.store(false, Ordering::SeqCst);
+            sync.refresh_in_background().await;
+        });
+    }
+
+    /// Brings the copy up to the moment `since`. Callers who arrive together share one read.
+    pub async fn refresh(
         self: &Arc<Self>,
         transport: &dyn Transport,
-        began: Instant,
+        since: Instant,
     ) -> Result<()> {
-        self.restore().await;
-        let outcome = self.read_until_steady(transport, began).await;
+        // A watched thread is read over HTTP anyway, and other callers rely on all that HTTP shows.
+        // If that fails, the caller's own transport decides the outcome.
+        if transport.kind() == TransportKind::Cli
+            && self.is_watched()
+            && self.read_unless_fresh(&*self.copy.context.client, since).await.is_ok()
+        {
+            return Ok(());
+        }
+        self.read_unless_fresh(transport, since).await
+    }
+
+    async fn refresh_in_background(self: &Arc<Self>) {
+        if let Err(error) = self.refresh(&*self.copy.context.client, Instant::now()).await {
+            tracing::warn!(thread = %self.copy.id, code = error.code(), "a background read failed");
+        }
+    }
+
+    async fn read_unless_fresh(
+        self: &Arc<Self>,
+        transport: &dyn Transport,
+        since: Instant,
+    ) -> Result<()> {
+        if self.is_fresh() {
+            return Ok(());
+        }
+        let _lock = self.sync_lock.lock().await;
+        if self.is_fresh() {
+            return Ok(());
+        }
+        if let Some(outcome) = self.copy.reads.shared_outcome(since, transport.kind()) {
+            return outcome;
+        }
+        let began = Instant::now();
+        let _running = self.copy.progress.begin_read();
+        let outcome = Box::pin(self.read(transport, began)).await;
+        self.finish_read(began, transport.kind(), outcome.clone());
+        self.start_backfill();
+        outcome
+    }
+
+    async fn read(self: &Arc<Self>, transport: &dyn Transport, began: Instant) -> Result<()> {
+        let copy = &self.copy;
+        copy.restore().await;
+        let reader = SnapshotReader { copy, transport };
+        let outcome = reader.read_until_steady(began, self.is_watched()).await;
         let gone = match &outcome {
             Err(error) if is_thread_deleted(error) => Some("The thread was deleted."),
             Err(error) if error.is(Code::CloudOnly) => {
@@ -43,379 +182,113 @@ impl TrackedThread {
             _ => None,
         };
         if gone.is_some() {
-            self.thread_state.send_modify(|thread_state| thread_state.gone = gone);
-            self.server.forget(&self.id).await;
+            copy.modify(|state| state.gone = gone);
+            self.release();
+            // The store logs a fault.
+            let _ = copy.context.cache.forget(copy.key()).await;
         }
         outcome?;
-        self.record_endings(transport).await;
-        let open_jobs = self.thread_state().open_jobs();
-        self.sync_state.lock().open_jobs = open_jobs;
-        self.save().await;
-        if open_jobs.needs_catch_up && *self.subscription.borrow() == Subscription::Unwanted {
-            self.server.subscribe(self);
+        record_endings(copy, &self.turn_end, transport).await;
+        let open_jobs = copy.recount_open_jobs();
+        copy.save().await;
+        if open_jobs.needs_catch_up && !self.is_released() {
+            self.subscribe();
         }
-        if self.thread_state().steady_since.is_none() {
-            self.touch();
+        if copy.state().steady_since.is_none() {
+            self.note_change();
         }
         Ok(())
     }
 
-    /// The state is read before the events. If those bring no news, both held at the same moment.
-    async fn read_until_steady(&self, transport: &dyn Transport, began: Instant) -> Result<()> {
-        let was_asked = self.sync_state.lock().needs_thorough_read;
-        let has_expired = began >= self.sync_state.lock().expires_at;
-        for round in 0..ROUNDS {
-            let is_thorough = round == 0 && (was_asked || has_expired || !self.is_covered());
-            let snapshot = self.read_situation(transport, is_thorough).await?;
-            let deliveries = self.look_up_absent(transport, &snapshot).await?;
-            let is_first = self.thread_state().snapshot.is_none();
-            self.note_answer();
-            self.replace_situation(snapshot);
-            if is_first {
-                self.save().await;
-            }
-            if was_asked && round == 0 {
-                self.drop_deleted_requests(transport).await?;
-            }
-            let has_news = self.read_tail(transport).await?;
-            if self.thread_state().is_behind {
-                break;
-            }
-            let looked_up_all = self
-                .thread_state()
-                .absent()
-                .all(|key| deliveries.iter().any(|(asked, _)| *asked == key));
-            if !has_news && looked_up_all {
-                self.thread_state.send_modify(|thread_state| {
-                    (thread_state.steady_since, thread_state.deliveries) =
-                        (Some(began), deliveries.into_iter().collect());
-                    thread_state.timers.confirm(began, thread_state.last_change());
-                });
-                break;
-            }
-        }
-        let mut sync_state = self.sync_state.lock();
-        sync_state.needs_thorough_read &= sync_state.changed_at >= began;
-        Ok(())
-    }
-
-    async fn read_situation(
-        &self,
-        transport: &dyn Transport,
-        is_thorough: bool,
-    ) -> Result<ThreadSnapshot> {
-        let (details, (needs_input, interactions_error), children) = tokio::join!(
-            session::show(transport, &self.id),
-            self.read_needs_input(transport, is_thorough),
-            self.read_children(transport),
-        );
-        let (details, children) = (details?, children?);
-        let queue = match details.thread.queued_message_count {
-            Some(0) | None => Vec::new(),
-            Some(_) => transport.queue(&self.id).await?,
+    /// Sets when the copy expires, and has it read again then if a job is open.
+    fn finish_read(
+        self: &Arc<Self>,
+        began: Instant,
+        transport: TransportKind,
+        outcome: Result<()>,
+    ) {
+        let has_failed = outcome.as_ref().is_err_and(is_outage)
+            || self.copy.state().interactions_error().is_some();
+        let open_jobs = self.copy.open_jobs();
+        let expires_at = match open_jobs.changes_in {
+            _ if has_failed => began,
+            Some(span) => (began + MAX_AGE).min(Instant::now() + span),
+            None => began + MAX_AGE,
         };
-        let as_of = clock::now();
-        Ok(ThreadSnapshot { details, queue, needs_input, interactions_error, children, as_of })
-    }
+        self.copy.reads.note_read(LastRead { began, transport, outcome, expires_at });
 
-    /// If the list cannot be read, gives what was last known and the reason. It may hold anything,
-    /// but that is no reason to hide the rest of the thread.
-    async fn read_needs_input(
-        &self,
-        transport: &dyn Transport,
-        is_thorough: bool,
-    ) -> (bool, Option<String>) {
-        let (needed_input, had_failed) = match &self.thread_state().snapshot {
-            Some(known) => (known.needs_input, known.interactions_error.is_some()),
-            None => (false, false),
-        };
-        if !is_thorough && !needed_input && !had_failed {
-            return (false, None);
+        let mut expiry_task = self.expiry_task.lock();
+        if let Some(earlier) = expiry_task.take() {
+            earlier.abort();
         }
-        let read = timeout(transport.stall_limit() * 5 / 6, transport.interactions(&self.id));
-        match read.await.unwrap_or_else(|_| Err(stalled())) {
-            Ok(all) => (all.iter().any(Interaction::is_open), None),
-            Err(error) => {
-                let reason = format!("Whether it waits for the person cannot be read. {error}");
-                (needed_input, Some(reason))
+        if !open_jobs.has_open_request && open_jobs.changes_in.is_none() {
+            return;
+        }
+        let due = if has_failed { Instant::now() + RETRY_FAILED_READ } else { expires_at };
+        let sync = Arc::downgrade(self);
+        let task = tokio::spawn(async move {
+            sleep_until(due).await;
+            let Some(sync) = sync.upgrade() else { return };
+            // The read below replaces the expiry task, and must not abort this one.
+            *sync.expiry_task.lock() = None;
+            // Without a subscription it is read through `room-cli`, which only a caller has.
+            if sync.subscription() != Subscription::Unwanted {
+                let _permit = sync.copy.context.background_reads.acquire().await;
+                sync.refresh_in_background().await;
             }
-        }
-    }
-
-    /// Lists them after each turn's end, and at each read while there are any.
-    async fn read_children(&self, transport: &dyn Transport) -> Result<Children> {
-        let (known, head, last_end) = {
-            let ThreadState { snapshot, history, .. } = &*self.thread_state();
-            let known = snapshot.as_ref().map(|known| known.children.clone()).unwrap_or_default();
-            let last_end = history
-                .lifecycle
-                .iter()
-                .rfind(|event| matches!(event.what, LifecycleKind::Ended { .. }));
-            // A turn may have ended among the events that have not been read.
-            (
-                known,
-                history.extent.head.seq,
-                last_end.map_or(history.extent.floor, |end| end.row.seq),
-            )
-        };
-        if known.threads.is_empty() && known.after_seq >= last_end {
-            return Ok(known);
-        }
-        let mut threads = transport.children(&self.id).await?;
-        for child in &mut threads {
-            let before = known.threads.iter().find(|before| before.id == child.id);
-            note_resumption(child, before, &self.thread_state().history.lifecycle);
-        }
-        let parents = threads.iter().map(|child| (child.id.clone(), self.id.clone()));
-        self.server.threads.parents.lock().extend(parents);
-        Ok(Children { threads, after_seq: head })
-    }
-
-    fn replace_situation(&self, now: ThreadSnapshot) {
-        self.thread_state.send_if_modified(|thread_state| {
-            now.queue.iter().for_each(|queued| thread_state.history.learn_tag(&queued.id));
-            let was = thread_state.snapshot.as_ref();
-            if was.is_none_or(|was| was.details != now.details) {
-                self.sync_state.lock().lively_at = Instant::now();
-            }
-            let is_unchanged = was.is_some_and(|was| {
-                was.details.thread.status == now.details.thread.status
-                    && was.details.is_awake() == now.details.is_awake()
-                    && was.children.threads == now.children.threads
-            });
-            // The list of children may be the last thing that a waiter needs.
-            let has_new_list =
-                was.is_some_and(|was| was.children.after_seq < now.children.after_seq);
-            if !is_unchanged {
-                thread_state.timers.note_change();
-            }
-            thread_state.timers.note_trouble(now.details.is_in_trouble());
-            (thread_state.steady_since, thread_state.snapshot) = (None, Some(now));
-            has_new_list
         });
+        *expiry_task = Some(task.abort_handle());
     }
 
-    /// Asks what became of the messages that are in neither the queue nor a turn.
-    async fn look_up_absent(
-        &self,
-        transport: &dyn Transport,
-        snapshot: &ThreadSnapshot,
-    ) -> Result<Vec<(String, Delivery)>> {
-        let (absent, tags): (Vec<Message>, _) = {
-            let thread_state = self.thread_state();
-            (thread_state.absent_messages().cloned().collect(), thread_state.history.tags.clone())
-        };
-        let mut deliveries = Vec::new();
-        for message in absent {
-            let Some(key) = message.key() else { continue };
-            if snapshot.queue.iter().any(|queued| queued.id.ends_with(&key)) {
-                continue;
-            }
-            let mut delivery = transport.delivery(&self.id, &key).await?;
-            for other_key in message.keys_if_refused(&tags) {
-                if delivery == Delivery::Failed
-                    && let saved @ Delivery::Saved(_) =
-                        transport.delivery(&self.id, &other_key).await?
-                {
-                    delivery = saved;
-                }
-            }
-            deliveries.push((key, delivery));
+    /// Reads one more page backwards. `None` at the start of the history, else whether the cache has
+    /// room for more.
+    pub async fn read_older(&self, transport: &dyn Transport) -> Result<Option<bool>> {
+        let copy = &self.copy;
+        let _lock = self.sync_lock.lock().await;
+        if copy.state().history.extent.floor == 0 {
+            return Ok(None);
         }
-        Ok(deliveries)
+        let needed_history =
+            copy.state().judge_or_newest(None).1.certainty == Certainty::NeedsHistory;
+        let has_room = EventReader { copy, transport }.read_older().await?;
+        record_endings(copy, &self.turn_end, transport).await;
+        if needed_history {
+            copy.save().await;
+        }
+        Ok(Some(has_room))
     }
 
-    /// Reads the events after the head. True if a proof could see a difference.
-    async fn read_tail(&self, transport: &dyn Transport) -> Result<bool> {
-        let (mut has_news, mut read, mut is_behind) = (false, 0, true);
-        while is_behind && read < EVENTS_PER_SYNC {
-            let head = self.thread_state().history.extent.head.clone();
-            if head.seq == 0 {
-                match transport.events_before(&self.id, None).await {
-                    // Only a read from the start can step over a newest event that cannot be fetched.
-                    Err(error)
-                        if error.is(Code::UnsupportedByTransport)
-                            || may_be_one_events_fault(&error) => {}
-                    newest => {
-                        let newest = newest?;
-                        let floor = newest
-                            .events
-                            .first()
-                            .filter(|_| newest.is_full)
-                            .map_or(0, |oldest| oldest.seq - 1);
-                        has_news |= self.append(newest.events, Some(floor)).await;
-                        is_behind = false;
-                        continue;
+    /// Starts the history again if the cache does not hold what memory does.
+    pub async fn realign_with_cache(&self) {
+        let _lock = self.sync_lock.lock().await;
+        // Even an empty change finds the difference.
+        self.copy.change_history(Vec::new(), |_, _: &[Event]| {}).await;
+    }
+
+    /// Fetches the older history in the background, for search and for later readers.
+    fn start_backfill(self: &Arc<Self>) {
+        let is_due = self.copy.state().history.extent.floor > 0 && self.is_watched();
+        if !is_due || self.is_backfilling.swap(true, Ordering::SeqCst) {
+            return;
+        }
+        let sync = self.clone();
+        tokio::spawn(async move {
+            let context = sync.copy.context;
+            let _lock = context.backfill_lock.lock().await;
+            loop {
+                match sync.read_older(&*context.client).await {
+                    Ok(Some(true)) if sync.is_watched() => {}
+                    // With the cache full, it is not tried again while the thread is followed.
+                    Ok(Some(false)) => return,
+                    Ok(_) => break,
+                    Err(error) => {
+                        let thread = &sync.copy.id;
+                        tracing::warn!(%thread, code = error.code(), "older events were not read");
+                        break;
                     }
                 }
             }
-            // The head is read again with what follows it, which shows that it is still there.
-            // A skipped event has no id to know it by.
-            let checks_head = head.seq > 0 && head.id.is_some();
-            let after = head.seq - u32::from(checks_head);
-            let mut page = transport.events_after(&self.id, after.into(), None).await?;
-            read += page.events.len().max(EVENTS_PER_SYNC / 100);
-            if checks_head {
-                if page.events.first().map(Cursor::from).as_ref() != Some(&head) {
-                    self.find_footing(transport, &head).await?;
-                    has_news = true;
-                    continue;
-                }
-                page.events.remove(0);
-                if page.events.is_empty() && page.is_full {
-                    // The head alone fills a page.
-                    page = transport.events_after(&self.id, head.seq.into(), None).await?;
-                }
-            }
-            has_news |= self.append(page.events, None).await;
-            is_behind = page.is_full || self.thread_state().history.extent.head.seq < head.seq;
-        }
-        self.thread_state.send_if_modified(|thread_state| {
-            thread_state.is_behind = is_behind;
-            if !is_behind {
-                thread_state.history.note_rewind();
-            }
-            false
+            sync.is_backfilling.store(false, Ordering::SeqCst);
         });
-        Ok(has_news)
-    }
-
-    /// The head is gone, pruned or rewound. Steps back to a row that is still there.
-    async fn find_footing(&self, transport: &dyn Transport, head: &Cursor) -> Result<()> {
-        let anchor = self.thread_state().history.anchor.clone().filter(|anchor| anchor != head);
-        if anchor.is_some() {
-            self.step_back(anchor).await;
-            return Ok(());
-        }
-        let anchors: Vec<Cursor> = {
-            let thread_state = self.thread_state();
-            thread_state
-                .history
-                .lifecycle
-                .iter()
-                .filter(|event| event.is_anchor())
-                .map(|event| event.row.clone())
-                .collect()
-        };
-        // A rewind deletes a suffix, so the survivors can be found by bisection.
-        let (mut kept, mut lost) = (0, anchors.len());
-        while kept < lost {
-            let middle = (kept + lost) / 2;
-            if self.is_still_there(transport, &anchors[middle]).await? {
-                kept = middle + 1
-            } else {
-                lost = middle
-            }
-        }
-        self.step_back(anchors[..kept].last().filter(|anchor| *anchor != head).cloned()).await;
-        Ok(())
-    }
-
-    /// When Cloudroom starts, it may delete the request of a message that has not run yet.
-    async fn drop_deleted_requests(&self, transport: &dyn Transport) -> Result<()> {
-        let recent: Vec<_> = self
-            .thread_state()
-            .history
-            .lifecycle
-            .iter()
-            .rev()
-            .take(RECENT_MARKS)
-            .cloned()
-            .collect();
-        for (place, event) in recent.iter().enumerate().rev() {
-            let LifecycleKind::Requested { creq, .. } = &event.what else { continue };
-            let has_run = recent[..place].iter().any(
-                |later| matches!(&later.what, LifecycleKind::Accepted { creq: ran } if ran == creq),
-            );
-            if !has_run && !self.is_still_there(transport, &event.row).await? {
-                let before = recent[place..].iter().find(|earlier| earlier.is_anchor());
-                self.step_back(before.map(|earlier| earlier.row.clone())).await;
-                break;
-            }
-        }
-        Ok(())
-    }
-
-    async fn is_still_there(&self, transport: &dyn Transport, row: &Cursor) -> Result<bool> {
-        let page =
-            transport.events_after(&self.id, row.seq.saturating_sub(1).into(), Some(1)).await?;
-        Ok(page.events.first().map(Cursor::from).as_ref() == Some(row))
-    }
-
-    async fn append(&self, events: Vec<Event>, floor: Option<u32>) -> bool {
-        self.note_answer();
-        if events.is_empty() {
-            return false;
-        }
-        self.sync_state.lock().lively_at = Instant::now();
-        let mut has_marks = false;
-        self.rewrite(events, |ThreadState { history, timers, .. }, events| {
-            history.extent.floor = floor.unwrap_or(history.extent.floor);
-            has_marks = history.append(events);
-            if has_marks {
-                timers.note_change();
-            }
-        })
-        .await;
-        has_marks
-    }
-
-    async fn step_back(&self, head: Option<Cursor>) {
-        self.rewrite(Vec::new(), |ThreadState { history, snapshot, .. }, _| {
-            history.step_back(head);
-            // A rewind gives the numbers after the head to new turns.
-            if let Some(ThreadSnapshot { children, .. }) = snapshot {
-                children.after_seq = children.after_seq.min(history.extent.head.seq);
-            }
-        })
-        .await;
-    }
-
-    /// Changes the history in memory, where waiters see it at once, and then in the cache. False if
-    /// the cache has little room left.
-    pub(super) async fn rewrite(
-        &self,
-        events: Vec<Event>,
-        change: impl FnOnce(&mut ThreadState, &[Event]),
-    ) -> bool {
-        let before = self.thread_state().history.extent.clone();
-        self.thread_state.send_modify(|thread_state| change(thread_state, &events));
-        let after = self.thread_state().history.extent.clone();
-        let written = self.server.cache().rewrite(self.key(), before, after, events).await;
-        self.sync_state.lock().cache_missed_a_change = written.is_err();
-        match written {
-            Ok(Some(has_room)) => has_room,
-            Ok(None) => {
-                // The cache was rebuilt or has evicted the thread, so both start again from nothing.
-                self.thread_state.send_if_modified(|thread_state| {
-                    let rewinds = std::mem::take(&mut thread_state.history.rewinds);
-                    thread_state.history =
-                        History::restore(Default::default(), Vec::new(), rewinds);
-                    (thread_state.steady_since, thread_state.is_behind) = (None, true);
-                    false
-                });
-                self.sync_state.lock().changed_at = Instant::now();
-                self.save().await;
-                false
-            }
-            Err(_) => false,
-        }
-    }
-}
-
-impl ThreadState {
-    /// The awaited messages that a delivery lookup could say more about.
-    fn absent_messages(&self) -> impl Iterator<Item = &Message> {
-        let open = self
-            .requests
-            .iter()
-            .filter(|request| request.ending.is_none())
-            .map(|request| &request.message);
-        open.chain(&self.pinned)
-            .filter(|message| self.judge_message(message, None).certainty == Certainty::Absent)
-    }
-
-    fn absent(&self) -> impl Iterator<Item = String> {
-        self.absent_messages().filter_map(Message::key)
     }
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::lookup::Lookups;
 use super::timers::Timers;
 use crate::backends::cloudroom::answers::Placement;
 use crate::backends::cloudroom::completion::{
@@ -13,15 +14,19 @@ use crate::backends::cloudroom::completion::{
 use crate::backends::cloudroom::history::{History, LifecycleEvent, LifecycleKind, Origin};
 use crate::backends::cloudroom::message::{Message, REPORT};
 use crate::backends::cloudroom::model::Delivery;
+use crate::backends::cloudroom::settings::TransportKind;
 use crate::core::clock::Millis;
 use crate::core::journal::{Entry, RequestId};
 use crate::jobs::{JobStatus, JobTracker, State, recorded_ending};
+
+const MAX_PINNED: usize = 64;
 
 #[derive(Default)]
 pub struct ThreadState {
     pub snapshot: Option<ThreadSnapshot>,
     pub history: History,
-    /// When the reading began that found the state and the events in agreement.
+    /// The start of the read that found the snapshot and the events in agreement. `None` while they
+    /// may disagree.
     pub(super) steady_since: Option<Instant>,
     pub(super) timers: Timers,
     /// Whether more events follow the head.
@@ -31,9 +36,9 @@ pub struct ThreadState {
     /// What roomd sent to it, oldest first.
     pub(super) requests: Vec<Request>,
     /// Messages of others that somebody waits on.
-    pub(super) pinned: Vec<Message>,
+    pinned: Vec<Message>,
     /// By message key.
-    pub(super) deliveries: HashMap<String, Delivery>,
+    deliveries: HashMap<String, Delivery>,
 }
 
 pub(super) struct Request {
@@ -44,6 +49,7 @@ pub(super) struct Request {
     pub known_since: Instant,
     /// As the journal has it.
     pub ending: Option<JobStatus>,
+    lookups: Lookups,
     pub tracker: JobTracker,
 }
 
@@ -126,6 +132,83 @@ impl ThreadState {
         self.snapshot.as_ref()?.details.thread.title()
     }
 
+    /// Why it is not known whether the thread waits for the person.
+    pub(super) fn interactions_error(&self) -> Option<&str> {
+        self.snapshot.as_ref()?.interactions_error.as_deref()
+    }
+
+    /// Judges `message_ref`, or else the newest message, which is returned if it is known.
+    pub(super) fn judge_or_newest(
+        &self,
+        message_ref: Option<MessageRef>,
+    ) -> (Option<MessageRef>, Assessment) {
+        match message_ref.map_or_else(|| self.newest(), Ok) {
+            Ok(message_ref) => (Some(message_ref.clone()), self.judge(&message_ref)),
+            Err(assessment) => (None, *assessment),
+        }
+    }
+
+    /// The awaited messages that a delivery lookup could say more about.
+    pub(super) fn messages_to_look_up(&self, only_urgent: bool) -> Vec<Message> {
+        let is_due = |request: &&Request| {
+            let is_postponed = only_urgent && request.lookups.can_wait();
+            request.ending.is_none() && !request.lookups.is_final() && !is_postponed
+        };
+        let ours = self.requests.iter().filter(is_due).map(|request| &request.message);
+        ours.chain(&self.pinned)
+            .filter(|message| self.judge_message(message, None).certainty == Certainty::Absent)
+            .cloned()
+            .collect()
+    }
+
+    /// Notes that the read which started at `began` found the snapshot, the events and these
+    /// `deliveries` in agreement.
+    pub(super) fn mark_steady(
+        &mut self,
+        began: Instant,
+        deliveries: HashMap<String, Delivery>,
+        transport: TransportKind,
+    ) {
+        self.steady_since = Some(began);
+        self.timers.confirm(began, self.last_change());
+        let mut earlier = std::mem::replace(&mut self.deliveries, deliveries);
+        for index in 0..self.requests.len() {
+            let request = &self.requests[index];
+            if request.ending.is_some() {
+                continue;
+            }
+            let Some(key) = request.message.key() else { continue };
+            if request.lookups.is_final() {
+                self.deliveries.extend(earlier.remove_entry(&key));
+            } else if let Some(answer) = self.deliveries.get(&key)
+                // `room-cli` cannot look a message up, so its answer means nothing.
+                && transport == TransportKind::Http
+            {
+                let assessment = self.judge_message(&request.message, None);
+                let is_unknown = assessment.status.state == State::Unknown
+                    && assessment.certainty == Certainty::Absent;
+                self.requests[index].lookups.note_answer(began, answer, is_unknown);
+            }
+        }
+    }
+
+    /// Has someone else's queued message looked up if it leaves the queue without a turn.
+    pub(super) fn pin(&mut self, MessageRef { message, request_id }: &MessageRef) {
+        if request_id.is_none() && message.key().is_some() && !self.pinned.contains(message) {
+            self.pinned.drain(..self.pinned.len().saturating_sub(MAX_PINNED));
+            self.pinned.push(message.clone());
+        }
+    }
+
+    /// The journal's `seq` of the request whose message has this id in the queue.
+    pub(super) fn request_queued_as(&self, id: &str) -> Option<i64> {
+        let queued = self.message_ref(Message::Queued(id.to_owned())).message;
+        let is_it = |request: &&Request| {
+            request.message == queued || request.message.key().is_some_and(|key| id.ends_with(&key))
+        };
+        Some(self.requests.iter().rfind(is_it)?.seq)
+    }
+
     fn delivery(&self, message: &Message) -> &Delivery {
         message.key().and_then(|key| self.deliveries.get(&key)).unwrap_or(&Delivery::NotKnown)
     }
@@ -155,14 +238,14 @@ impl ThreadState {
                 request.message != Message::Untraceable
                     && request.ending.as_ref().is_none_or(|end| end.state != State::Cancelled)
             }
-            // Not to be seen yet, which is no reason to take the turn before it for the newest.
+            // A message that has not appeared yet is still newer than the last turn.
             None => {
                 let Assessment { status, certainty, .. } =
                     self.judge_message(&request.message, Some(request));
-                let is_on_its_way = !status.state.is_final() && status.state != State::Unknown;
+                let is_in_transit = !status.state.is_final() && status.state != State::Unknown;
                 let may_be_saved = self.delivery(&request.message) != &Delivery::NeverSaved;
                 certainty == Certainty::Absent
-                    && (is_on_its_way || (may_be_saved && came_later(request)))
+                    && (is_in_transit || (may_be_saved && came_later(request)))
             }
         };
         if let Some(request) = ours.filter(is_newest) {
@@ -216,12 +299,9 @@ impl ThreadState {
         self.history.lifecycle.iter().any(is_it).then_some(Placement::Sent)
     }
 
-    /// What the thread as a whole is said to be in.
+    /// The state of the thread as a whole, which is that of its newest message.
     pub fn state(&self) -> State {
-        self.newest()
-            .map_or_else(|assessment| *assessment, |message_ref| self.judge(&message_ref))
-            .status
-            .state
+        self.judge_or_newest(None).1.status.state
     }
 
     /// The request behind a message, if it is one of roomd's.
@@ -243,8 +323,7 @@ impl ThreadState {
     /// What the states of its jobs mean for following the thread.
     pub(super) fn open_jobs(&self) -> OpenJobs {
         let mut open_jobs = OpenJobs::default();
-        let mut assessments =
-            vec![self.newest().map_or_else(|unknown| *unknown, |it| self.judge(&it))];
+        let mut assessments = vec![self.judge_or_newest(None).1];
         for request in self.requests.iter().filter(|request| request.ending.is_none()) {
             let assessment = self.judge_message(&request.message, Some(request));
             let state = assessment.status.state;
@@ -265,32 +344,32 @@ impl ThreadState {
         open_jobs
     }
 
-    /// Adds a request from the journal, or updates it.
-    pub(super) fn track(&mut self, entry: &Entry, message: Message) {
+    /// Adds a request from the journal, or updates it. Returns its message, as best it is known.
+    pub(super) fn track(&mut self, entry: &Entry, message: Message) -> Message {
         let ending = recorded_ending(entry);
         match self.requests.binary_search_by_key(&entry.seq, |request| request.seq) {
-            Ok(place) => {
-                let known = &mut self.requests[place];
+            Ok(index) => {
+                let known = &mut self.requests[index];
                 known.ending = known.ending.take().or(ending);
+                known.lookups.note_attempt(entry.stage, entry.updated_at);
                 if known.message == Message::Untraceable {
                     known.message = message;
                 }
+                known.message.clone()
             }
-            Err(place) => {
-                let Entry { seq, created_at, .. } = *entry;
-                let (id, known_since) = (entry.id.clone(), Instant::now());
-                self.requests.insert(
-                    place,
-                    Request {
-                        seq,
-                        id,
-                        message,
-                        created_at,
-                        known_since,
-                        ending,
-                        tracker: JobTracker::of_request(entry),
-                    },
-                );
+            Err(index) => {
+                let request = Request {
+                    seq: entry.seq,
+                    id: entry.id.clone(),
+                    message: message.clone(),
+                    created_at: entry.created_at,
+                    known_since: Instant::now(),
+                    ending,
+                    lookups: Lookups::new(entry.stage, entry.updated_at),
+                    tracker: JobTracker::of_request(entry),
+                };
+                self.requests.insert(index, request);
+                message
             }
         }
     }

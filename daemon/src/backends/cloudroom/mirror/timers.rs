@@ -16,7 +16,7 @@ pub struct Timers {
     /// `None` until the first read has ended.
     unchanged_since: Option<Instant>,
     /// How long it had been unchanged before `unchanged_since`.
-    head_start: Duration,
+    unchanged_before: Duration,
     in_trouble_since: Option<Instant>,
     /// When the last read began that found nothing new. `None` if it has changed since.
     confirmed_at: Option<Instant>,
@@ -26,12 +26,15 @@ pub struct Timers {
 
 impl Timers {
     pub fn restored(last_change: Millis) -> Self {
-        Self { head_start: age(last_change), is_restored: true, ..Self::default() }
+        Self { unchanged_before: age(last_change), is_restored: true, ..Self::default() }
     }
 
     pub fn note_change(&mut self) {
-        self.unchanged_since = self.unchanged_since.map(|_| Instant::now());
-        (self.head_start, self.confirmed_at, self.is_restored) = (Duration::ZERO, None, false);
+        if self.unchanged_since.is_some() {
+            self.unchanged_since = Some(Instant::now());
+        }
+        (self.unchanged_before, self.confirmed_at, self.is_restored) =
+            (Duration::ZERO, None, false);
     }
 
     pub fn note_trouble(&mut self, is_in_trouble: bool) {
@@ -45,7 +48,8 @@ impl Timers {
     /// A read has found nothing new. `last_change` is by the events' own times.
     pub fn confirm(&mut self, began: Instant, last_change: Millis) {
         if self.unchanged_since.is_none() {
-            (self.unchanged_since, self.head_start) = (Some(Instant::now()), age(last_change));
+            (self.unchanged_since, self.unchanged_before) =
+                (Some(Instant::now()), age(last_change));
         }
         self.confirmed_at = Some(began);
     }
@@ -57,7 +61,7 @@ impl Timers {
             _ => Duration::ZERO,
         };
         let watched = since(self.unchanged_since);
-        let idle = self.head_start + watched;
+        let idle = self.unchanged_before + watched;
         Elapsed {
             is_confirmed: self.confirmed_at.is_some() || self.is_restored,
             idle,

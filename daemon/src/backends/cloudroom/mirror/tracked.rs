@@ -1,293 +1,286 @@
-//! One followed thread: when its picture may be trusted, and how readers share one refresh.
+//! One followed thread, as its callers see it. It answers from memory or the cache where they hold
+//! the answer, and from Cloudroom where they do not.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use tokio::sync::watch;
-use tokio::task::AbortHandle;
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::{Instant, sleep_until};
 
-use super::git_snapshot::Reading;
-use super::thread_state::OpenJobs;
-use super::{MessageRef, ThreadState};
-use crate::backends::cloudroom::Server;
+use super::context::Context;
+use super::endings::end_request;
+use super::local_copy::LocalCopy;
+use super::sync::ThreadSync;
+use super::thread_state::{MessageRef, OpenJobs, ThreadState};
+use crate::backends::cloudroom::completion::{Assessment, Certainty};
 use crate::backends::cloudroom::message::Message;
-use crate::backends::cloudroom::model::ClippedOutput;
+use crate::backends::cloudroom::model::{ClippedOutput, Event};
 use crate::backends::cloudroom::names::{ProjectId, ThreadId};
-use crate::backends::cloudroom::settings::TransportKind;
 use crate::backends::cloudroom::transport::Transport;
-use crate::core::Result;
 use crate::core::journal::Entry;
+use crate::core::{Code, Error, Result};
+use crate::jobs::git::GitSnapshot;
+use crate::jobs::{JobStatus, State};
 
-/// How long a first read waits for its subscription, so that it need not be read twice.
-const SUBSCRIBE_PATIENCE: Duration = Duration::from_millis(250);
-const POLL_FASTEST: Duration = Duration::from_millis(250);
-const POLL_SLOWEST: Duration = Duration::from_secs(5);
-/// With no waiter, a hint is left this long: more may follow, and a write's answer goes first.
-const GATHER: Duration = Duration::from_millis(2);
-const PINNED: usize = 64;
+/// How often a waiter checks that a fresh copy still is, since the push socket can go silent.
+const RECHECK_EVERY: Duration = Duration::from_secs(1);
 
 pub struct TrackedThread {
     pub id: ThreadId,
-    pub(super) server: &'static Server,
-    pub(super) thread_state: watch::Sender<ThreadState>,
-    pub(super) sync_state: Mutex<SyncState>,
-    pub(super) subscription: watch::Sender<Subscription>,
-    /// Held by whoever reads from Cloudroom into the picture.
-    pub(super) turn: tokio::sync::Mutex<()>,
-    pub(super) restored: tokio::sync::OnceCell<()>,
-    /// The thread's output, and when the reading began that it goes with.
-    pub(super) output: tokio::sync::Mutex<Option<(Instant, Arc<ClippedOutput>)>>,
-    pub(super) turn_end: Mutex<Option<Reading>>,
-}
-
-/// Whether the push socket tells of this thread's changes.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Subscription {
-    Unwanted,
-    Subscribing,
-    Covered,
-    /// The socket is down.
-    Lost,
-}
-
-pub(super) struct SyncState {
-    /// The last hint, write or gap.
-    pub changed_at: Instant,
-    pub read: Option<LastRead>,
-    /// When a reading last found news.
-    pub lively_at: Instant,
-    pub wanted_at: Instant,
-    /// Hints were missed, or one told of a rewrite or an interaction.
-    pub needs_thorough_read: bool,
-    /// The cache may hold rows that are gone, so events are read from Cloudroom.
-    pub cache_missed_a_change: bool,
-    pub open_jobs: OpenJobs,
-    /// When the picture has to be read again, even if no hint has come.
-    pub expires_at: Instant,
-    /// The task that does so.
-    pub next_check: Option<AbortHandle>,
-    /// While a read runs, when it began or last had an answer.
-    pub progress_at: Option<Instant>,
-    pub answered_at: Option<Instant>,
-    pub is_scheduled: bool,
-    pub is_backfilling: bool,
-}
-
-#[derive(Clone)]
-pub(super) struct LastRead {
-    pub began: Instant,
-    by: TransportKind,
-    pub outcome: Result<()>,
-}
-
-impl LastRead {
-    /// `room-cli` shows less than HTTP does, and each agent has a `room-cli` of its own to fail.
-    fn serves(&self, reader: TransportKind) -> bool {
-        match self.outcome {
-            Ok(()) => self.by == TransportKind::Http || reader == TransportKind::Cli,
-            Err(_) => self.by == TransportKind::Http && reader == TransportKind::Http,
-        }
-    }
+    sync: Arc<ThreadSync>,
+    /// The thread's output, with the start of the refresh that it was read after.
+    output: tokio::sync::Mutex<Option<(Instant, Arc<ClippedOutput>)>>,
 }
 
 impl TrackedThread {
-    pub(super) fn new(server: &'static Server, id: ThreadId) -> Self {
-        let now = Instant::now();
-        let sync_state = SyncState {
-            changed_at: now,
-            read: None,
-            lively_at: now,
-            wanted_at: now,
-            needs_thorough_read: true,
-            cache_missed_a_change: false,
-            open_jobs: OpenJobs::default(),
-            expires_at: now,
-            next_check: None,
-            progress_at: None,
-            answered_at: None,
-            is_scheduled: false,
-            is_backfilling: false,
-        };
-        Self {
-            id,
-            server,
-            thread_state: watch::Sender::default(),
-            sync_state: Mutex::new(sync_state),
-            subscription: watch::Sender::new(Subscription::Unwanted),
-            turn: Default::default(),
-            restored: Default::default(),
-            output: Default::default(),
-            turn_end: Default::default(),
-        }
+    pub(super) fn new(context: &'static Context, id: ThreadId) -> Self {
+        let sync = ThreadSync::new(LocalCopy::new(context, id.clone()));
+        Self { id, sync, output: Default::default() }
+    }
+
+    pub(super) fn sync(&self) -> &Arc<ThreadSync> {
+        &self.sync
+    }
+
+    pub(super) fn open_jobs(&self) -> OpenJobs {
+        self.copy().open_jobs()
+    }
+
+    fn copy(&self) -> &LocalCopy {
+        &self.sync.copy
     }
 
     /// Must not be held across an `await`.
     pub fn thread_state(&self) -> watch::Ref<'_, ThreadState> {
-        self.thread_state.borrow()
+        self.copy().state()
     }
 
     pub fn changes(&self) -> watch::Receiver<ThreadState> {
-        self.thread_state.subscribe()
+        self.copy().changes()
     }
 
     pub fn project(&self) -> Option<ProjectId> {
         Some(self.thread_state().snapshot.as_ref()?.details.thread.project_id.clone())
     }
 
+    /// Whether the copy may be served without asking Cloudroom.
     pub fn is_fresh(&self) -> bool {
-        let sync_state = self.sync_state.lock();
-        let is_current = |read: &LastRead| {
-            read.began > sync_state.changed_at
-                && read.by == TransportKind::Http
-                && read.outcome.is_ok()
-        };
-        sync_state.read.as_ref().is_some_and(is_current)
-            && Instant::now() < sync_state.expires_at
-            && self.is_covered()
+        self.sync.is_fresh()
     }
 
-    pub(super) fn is_covered(&self) -> bool {
-        *self.subscription.borrow() == Subscription::Covered && self.server.push.is_live()
+    /// The error of the last read, if Cloudroom could not be read.
+    pub fn outage(&self) -> Option<Error> {
+        self.copy().reads.outage()
     }
 
+    /// Why it is not known whether the thread waits for the person.
+    pub fn interactions_error(&self) -> Option<String> {
+        self.thread_state().interactions_error().map(str::to_owned)
+    }
+
+    /// Waits briefly for a pending subscription, so that the next read stays fresh.
     pub async fn await_push(&self) {
-        if *self.subscription.borrow() == Subscription::Subscribing {
-            let mut subscription = self.subscription.subscribe();
-            let _ = timeout(
-                SUBSCRIBE_PATIENCE,
-                subscription.wait_for(|now| *now != Subscription::Subscribing),
-            )
-            .await;
-        }
+        self.sync.await_subscription().await;
     }
 
-    /// Brings the picture up to the moment of this call. Callers who arrive together share one read.
-    pub async fn refresh(self: &Arc<Self>, transport: &dyn Transport) -> Result<()> {
-        self.refresh_since(transport, Instant::now()).await
+    /// Brings the copy up to the moment of this call.
+    pub async fn refresh(&self, transport: &dyn Transport) -> Result<()> {
+        self.sync.refresh(transport, Instant::now()).await
     }
 
-    async fn refresh_since(
-        self: &Arc<Self>,
-        transport: &dyn Transport,
+    /// Refreshes it, but stops waiting once Cloudroom has stalled. The read then continues in the
+    /// background, so that a slow Cloudroom is still read. The caller began to wait at `since`.
+    pub async fn refresh_unless_stalled(
+        &self,
+        transport: &Arc<dyn Transport>,
         since: Instant,
     ) -> Result<()> {
-        // Pushed changes are read over HTTP anyway, and others rely on all that this shows.
-        let is_pushed = transport.kind() == TransportKind::Cli && self.is_covered();
-        if is_pushed && self.read_since(&*self.server.client, since).await.is_ok() {
-            return Ok(());
-        }
-        self.read_since(transport, since).await
-    }
-
-    async fn read_since(self: &Arc<Self>, transport: &dyn Transport, since: Instant) -> Result<()> {
         if self.is_fresh() {
             return Ok(());
         }
-        let _turn = self.turn.lock().await;
-        if self.is_fresh() {
-            return Ok(());
-        }
-        let (by, last) = (transport.kind(), self.sync_state.lock().read.clone());
-        if let Some(shared) = last.filter(|read| read.began > since && read.serves(by)) {
-            return shared.outcome;
-        }
-        let began = Instant::now();
-        let _reading = self.begin_read();
-        let outcome = Box::pin(self.sync(transport, began)).await;
-        self.sync_state.lock().read = Some(LastRead { began, by, outcome: outcome.clone() });
-        self.plan_next_check(began);
-        self.backfill();
-        outcome
+        let (sync, reader) = (self.sync.clone(), transport.clone());
+        let task = tokio::spawn(async move { sync.refresh(&*reader, Instant::now()).await });
+        let refresh = async { task.await.map_err(|why| Error::new(Code::OperationFailed, why))? };
+        self.copy().progress.unless_stalled(transport.stall_limit(), since, refresh).await
     }
 
-    /// Returns when the picture may have changed. Without hints it polls, the more slowly the longer
-    /// nothing happens, on a schedule that all waiters share.
+    /// Drops `read` once Cloudroom has given this thread no answer for too long.
+    pub async fn unless_stalled<T>(
+        &self,
+        transport: &dyn Transport,
+        read: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        self.copy().progress.unless_stalled(transport.stall_limit(), Instant::now(), read).await
+    }
+
+    /// Returns when a read of this thread has had no answer for too long, whoever began it.
+    pub async fn stall(&self, transport: &dyn Transport) -> Error {
+        self.copy().progress.until_stalled(transport.stall_limit()).await
+    }
+
+    /// Returns when the copy may have changed. Without change notices it polls, on a schedule that
+    /// all waiters share.
     pub async fn changed(
-        self: &Arc<Self>,
+        &self,
         changes: &mut watch::Receiver<ThreadState>,
         transport: &dyn Transport,
     ) -> Result<()> {
-        let (last_read, pause) = {
-            let sync_state = self.sync_state.lock();
-            let last_read =
-                sync_state.read.as_ref().map_or(sync_state.changed_at, |read| read.began);
-            (last_read, (sync_state.lively_at.elapsed() / 4).clamp(POLL_FASTEST, POLL_SLOWEST))
-        };
+        let copy = self.copy();
+        let last_read = copy.reads.last_read_or_change();
         let due = if self.is_fresh() {
-            (Instant::now() + Duration::from_secs(1)).min(self.sync_state.lock().expires_at)
+            (Instant::now() + RECHECK_EVERY).min(copy.reads.expires_at())
         } else {
-            last_read + pause
+            last_read + copy.progress.poll_interval()
         };
         tokio::select! {
             _ = changes.changed() => Ok(()),
-            () = sleep_until(due) => self.refresh_since(transport, last_read).await,
+            () = sleep_until(due) => self.sync.refresh(transport, last_read).await,
         }
-    }
-
-    /// Notes that Cloudroom has changed, and reads the change if the thread is being pushed.
-    pub fn touch(self: &Arc<Self>) {
-        let mut sync_state = self.sync_state.lock();
-        sync_state.changed_at = Instant::now();
-        if *self.subscription.borrow() != Subscription::Covered
-            || std::mem::replace(&mut sync_state.is_scheduled, true)
-        {
-            return;
-        }
-        let tracked = self.clone();
-        tokio::spawn(async move {
-            if tracked.thread_state.receiver_count() == 0 {
-                tokio::time::sleep(GATHER).await;
-            }
-            let _place = tracked.server.threads.background.acquire().await;
-            // Hints that come during a reading share the next one.
-            drop(tracked.turn.lock().await);
-            tracked.sync_state.lock().is_scheduled = false;
-            tracked.refresh_in_background().await;
-        });
-    }
-
-    pub(super) fn cover(self: &Arc<Self>, subscription: Subscription) {
-        self.subscription.send_replace(subscription);
-        self.sync_state.lock().needs_thorough_read = true;
-        self.touch();
     }
 
     /// Follows a request of roomd's until it has ended.
-    pub fn track(self: &Arc<Self>, entry: &Entry, message: Message) -> MessageRef {
+    pub fn track(&self, entry: &Entry, mut message: Message) -> MessageRef {
         let mut is_new = false;
-        self.thread_state.send_if_modified(|thread_state| {
-            let before = thread_state.requests.len();
-            thread_state.track(entry, message.clone());
-            is_new = thread_state.requests.len() > before;
-            false
+        self.copy().modify_quietly(|state| {
+            let before = state.requests.len();
+            message = state.track(entry, message.clone());
+            is_new = state.requests.len() > before;
         });
         if is_new && entry.ending.is_none() {
-            let mut sync_state = self.sync_state.lock();
-            (sync_state.open_jobs.is_busy, sync_state.open_jobs.has_open_request) = (true, true);
-            drop(sync_state);
-            self.touch();
+            self.copy().note_new_request();
+            self.sync.note_change();
         }
-        let thread_state = self.thread_state();
-        let known = thread_state.requests.iter().rfind(|request| request.seq == entry.seq);
-        MessageRef {
-            message: known.map_or(message, |request| request.message.clone()),
-            request_id: Some(entry.id.clone()),
+        MessageRef { message, request_id: Some(entry.id.clone()) }
+    }
+
+    /// Has someone else's queued message looked up if it leaves the queue without a turn.
+    pub fn pin(&self, message_ref: &MessageRef) {
+        self.copy().modify_quietly(|state| state.pin(message_ref));
+    }
+
+    /// Records that roomd took this message out of the queue, which an older server cannot confirm.
+    pub async fn note_cancelled(&self, id: &str) {
+        self.copy().restore().await;
+        let request = self.thread_state().request_queued_as(id);
+        if let Some(seq) = request {
+            let cancelled = JobStatus { state: State::Cancelled, ..JobStatus::default() };
+            end_request(self.copy(), seq, cancelled, None).await;
         }
     }
 
-    /// Has a queued message of someone else's looked up if it leaves the queue without a turn.
-    pub fn pin(&self, message_ref: &MessageRef) {
-        self.thread_state.send_if_modified(|ThreadState { pinned, .. }| {
-            if message_ref.request_id.is_none()
-                && message_ref.message.key().is_some()
-                && !pinned.contains(&message_ref.message)
+    /// What became of `message_ref`, or of the newest message, reading further if that depends on
+    /// events that are not here yet. Also returns the message, once it is known which that is.
+    pub async fn find(
+        &self,
+        transport: &dyn Transport,
+        message_ref: Option<MessageRef>,
+    ) -> Result<(Option<MessageRef>, Assessment)> {
+        loop {
+            let (known, assessment) = self.cached_assessment(message_ref.clone());
+            let is_behind = self.thread_state().is_behind;
+            if is_behind && assessment.certainty != Certainty::Proved {
+                self.refresh(transport).await?;
+            } else if assessment.certainty != Certainty::NeedsHistory
+                || self.read_older(transport).await?.is_none()
             {
-                pinned.drain(..pinned.len().saturating_sub(PINNED));
-                pinned.push(message_ref.message.clone());
+                return Ok((known, assessment));
             }
-            false
-        });
+        }
+    }
+
+    /// Like [`Self::find`], without asking Cloudroom.
+    pub fn cached_assessment(
+        &self,
+        message_ref: Option<MessageRef>,
+    ) -> (Option<MessageRef>, Assessment) {
+        self.thread_state().judge_or_newest(message_ref)
+    }
+
+    /// Like [`Self::cached_assessment`], while Cloudroom cannot be read. Events that are missing for
+    /// that reason do not make a job unknown.
+    pub fn last_known(&self, message_ref: Option<MessageRef>) -> (Option<MessageRef>, Assessment) {
+        match self.cached_assessment(message_ref) {
+            (message_ref, Assessment { certainty: Certainty::NeedsHistory, status, .. })
+                if status.state == State::Unknown =>
+            {
+                (message_ref, Assessment::new(State::Running, Certainty::NeedsHistory))
+            }
+            known => known,
+        }
+    }
+
+    /// Up to `limit` events after `seq`, and whether there may be more.
+    pub async fn events(
+        &self,
+        transport: &dyn Transport,
+        seq: u64,
+        limit: usize,
+    ) -> Result<(Vec<Event>, bool)> {
+        self.copy().events(transport, seq, limit).await
+    }
+
+    /// The text of the answer at `seq`.
+    pub async fn answer(&self, transport: &dyn Transport, seq: u32) -> Result<Option<Arc<str>>> {
+        self.copy().answer(transport, seq).await
+    }
+
+    /// The thread's latest output, which is read once for each refresh, and only if asked for.
+    pub async fn output(&self, transport: &dyn Transport) -> Result<Arc<ClippedOutput>> {
+        let mut known = self.output.lock().await;
+        let last_read_at = self.copy().reads.last_read_at();
+        if let Some((read_at, output)) = &*known
+            && Some(*read_at) == last_read_at
+        {
+            return Ok(output.clone());
+        }
+        let output: Arc<ClippedOutput> = Arc::new(transport.output(&self.id).await?.into());
+        *known = last_read_at.map(|read_at| (read_at, output.clone()));
+        Ok(output)
+    }
+
+    /// The work as the newest turn left it, if that can be had soon. Over HTTP only.
+    pub async fn git_snapshot(&self) -> Option<GitSnapshot> {
+        self.sync.turn_end.git_snapshot(self.copy()).await
+    }
+
+    /// Reads every event that is not here yet.
+    pub async fn read_whole(&self, transport: &dyn Transport) -> Result<()> {
+        loop {
+            let is_behind = self.thread_state().is_behind;
+            if is_behind {
+                self.refresh(transport).await?;
+            } else if self.read_older(transport).await?.is_none() {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Reads one more page backwards. `None` at the start of the history, else whether the cache has
+    /// room for more.
+    pub async fn read_older(&self, transport: &dyn Transport) -> Result<Option<bool>> {
+        self.sync.read_older(transport).await
+    }
+
+    /// Brings its entry in the cached list up to date. A guess from Cloudroom's list may have
+    /// replaced that entry since the last read, so even a fresh copy is saved again.
+    pub async fn refresh_entry(&self, transport: &dyn Transport) -> Result<()> {
+        if self.is_fresh() {
+            self.copy().save().await;
+        }
+        self.refresh(transport).await?;
+        self.find(transport, None).await?;
+        Ok(())
+    }
+
+    /// Reads its events again if only memory has them, as after the cache was emptied. A search
+    /// sees only the cache.
+    pub async fn refill_cache(&self, transport: &dyn Transport) -> Result<()> {
+        let copy = self.copy();
+        let cached = copy.context.cache.extent(copy.key()).await?;
+        if cached == self.thread_state().history.extent {
+            return Ok(());
+        }
+        self.sync.realign_with_cache().await;
+        self.refresh(transport).await
     }
 }

@@ -1,6 +1,7 @@
 //! The cached list of threads, with those that need the person first.
 
 use std::collections::{HashMap, HashSet};
+use std::time::Duration;
 
 use rusqlite::{Connection, OptionalExtension, Row, params};
 use serde::Serialize;
@@ -76,7 +77,7 @@ impl Cache {
         for _ in 0..TRIES {
             let began = Instant::now();
             let outcome = read().await;
-            if self.rebuilt_at() < Some(began) {
+            if self.rebuilt_at().is_none_or(|rebuilt_at| rebuilt_at < began) {
                 return outcome;
             }
         }
@@ -150,6 +151,26 @@ impl Cache {
                     .collect()
             })
             .await
+    }
+
+    /// The threads that are queued or running, and were last read more than `age` ago. An entry from
+    /// the future was read before the clock was set back, so it counts too.
+    pub async fn under_way_and_older(
+        &self,
+        server: &str,
+        age: Duration,
+    ) -> Result<HashSet<ThreadId>> {
+        let server = server.to_owned();
+        let read = move |db: &Connection| {
+            // The `+` makes SQLite use the index on `urgency`.
+            let mut select = db.prepare_cached(
+                "SELECT id FROM threads WHERE urgency = ? AND +server = ? AND as_of NOT BETWEEN ? AND ?",
+            )?;
+            let values = params![urgency(State::Running), server, clock::ago(age), clock::now()];
+            select.query_map(values, |row| row.get(0))?.collect()
+        };
+        let ids: Vec<String> = self.0.read(read).await?;
+        Ok(ids.iter().filter_map(|id| id.parse().ok()).collect())
     }
 
     pub async fn save_entry(&self, server: &str, thread: Thread) -> Result<()> {

@@ -5,22 +5,23 @@ mod list;
 mod search;
 mod waits;
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 
 use rusqlite::{Connection, OptionalExtension, params};
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::time::Instant;
 
 pub use self::list::{Entry, Query};
-use super::git_snapshot::TurnEnd;
-use super::projects::Repos;
 use crate::backends::cloudroom::completion::ThreadSnapshot;
-use crate::backends::cloudroom::history::{History, Rewind};
+use crate::backends::cloudroom::history::{Cursor, History, Rewind};
 use crate::backends::cloudroom::model::Project;
-use crate::backends::cloudroom::names::ThreadId;
+use crate::backends::cloudroom::names::{GithubRepo, ProjectId, ThreadId};
 use crate::core::Result;
 use crate::core::store::{Durability, Json, OnCorruption, Schema, Store, json_column};
 use crate::jobs::State;
+use crate::jobs::git::GitSnapshot;
 
 const SCHEMA: Schema = Schema {
     migrations: &[
@@ -37,6 +38,18 @@ pub struct Cache(Store);
 pub struct ThreadKey {
     pub server: String,
     pub id: ThreadId,
+}
+
+/// The GitHub repository of each project, if it has one.
+pub type Repos = HashMap<ProjectId, Option<GithubRepo>>;
+
+/// A thread's branch and changes, as they were read when a turn ended.
+#[derive(Serialize, Deserialize)]
+pub struct TurnEnd {
+    pub turn: Cursor,
+    pub git_snapshot: GitSnapshot,
+    /// Whether the files and patches were read too, so that Cloudroom's copies are of that time.
+    pub with_patches: bool,
 }
 
 impl Cache {
@@ -101,11 +114,13 @@ impl Cache {
         self.0.read(read).await
     }
 
-    pub async fn save_turn_end(&self, thread: ThreadKey, reading: &TurnEnd) -> Result<()> {
+    pub async fn save_turn_end(&self, thread: ThreadKey, turn_end: &TurnEnd) -> Result<()> {
         let save = "REPLACE INTO turn_ends SELECT key, ? FROM threads WHERE id = ? AND server = ?";
-        let reading = json!(reading);
+        let turn_end = json!(turn_end);
         self.write(move |db| {
-            db.prepare_cached(save)?.execute(params![reading, &*thread.id, thread.server]).map(drop)
+            db.prepare_cached(save)?
+                .execute(params![turn_end, &*thread.id, thread.server])
+                .map(drop)
         })
         .await
     }
@@ -143,7 +158,7 @@ impl Cache {
     }
 }
 
-/// The id of a thread's row in `events`, `lifecycle` and `search`.
+/// The id of a thread's row in `events`, `marks` and `search`.
 fn row_id(key: i64, seq: u32) -> i64 {
     (key << 32) + i64::from(seq)
 }

@@ -1,0 +1,117 @@
+//! Reading a thread's branch and changes as a turn ends, while its sandbox is still awake.
+
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use tokio::time::{Instant, timeout_at};
+
+use super::cache::TurnEnd;
+use super::context::Context;
+use super::local_copy::LocalCopy;
+use crate::backends::cloudroom::history::{Cursor, LifecycleKind};
+use crate::backends::cloudroom::names::ThreadId;
+use crate::backends::cloudroom::transport::Transport;
+use crate::backends::cloudroom::work::{self, PATCHES_PER_REQUEST};
+use crate::core::{Result, clock};
+use crate::jobs::git::GitSnapshot;
+
+/// How long after its start a read is waited for. It runs git in the sandbox, which can take a
+/// minute, and the turn's answer matters more.
+const TIMEOUT: Duration = Duration::from_millis(500);
+
+/// Holds the read for the newest turn that has ended.
+#[derive(Default)]
+pub(super) struct TurnEndReader(Mutex<Option<GitRead>>);
+
+#[derive(Clone)]
+struct GitRead {
+    turn: Cursor,
+    began: Instant,
+    /// Stays empty if the read fails.
+    result: watch::Receiver<Option<GitSnapshot>>,
+}
+
+impl TurnEndReader {
+    /// The work as the newest turn left it, if that can be had soon.
+    pub async fn git_snapshot(&self, copy: &LocalCopy) -> Option<GitSnapshot> {
+        self.start(copy);
+        let GitRead { began, mut result, .. } = self.0.lock().clone()?;
+        match timeout_at(began + TIMEOUT, result.wait_for(Option::is_some)).await {
+            Ok(Ok(git_snapshot)) => git_snapshot.clone(),
+            // It is slow, or it has failed and logged that.
+            _ => None,
+        }
+    }
+
+    /// Starts one read for each turn that ends in a thread with a repository.
+    pub fn start(&self, copy: &LocalCopy) {
+        let Some((turn, is_awake)) = last_turn_end(copy) else {
+            *self.0.lock() = None;
+            return;
+        };
+        let mut newest = self.0.lock();
+        if newest.as_ref().is_some_and(|read| read.turn == turn) {
+            return;
+        }
+        let (sender, result) = watch::channel(None);
+        *newest = Some(GitRead { turn: turn.clone(), began: Instant::now(), result });
+        let (context, id) = (copy.context, copy.id.clone());
+        tokio::spawn(async move {
+            // A failure only leaves some rows out of a result. `thread_diff` reads again.
+            if let Err(error) = read(context, &id, turn, is_awake, sender).await {
+                tracing::warn!(thread = %id, code = error.code(), "a turn's changes were not read");
+            }
+        });
+    }
+}
+
+/// The event that ended the newest turn, and whether the sandbox is awake.
+fn last_turn_end(copy: &LocalCopy) -> Option<(Cursor, bool)> {
+    let state = copy.state();
+    let details = &state.snapshot.as_ref()?.details;
+    if details.thread.project_id.is_personal() {
+        return None;
+    }
+    let mut lifecycle = state.history.lifecycle.iter();
+    let end = lifecycle.rfind(|event| matches!(event.what, LifecycleKind::Ended { .. }))?;
+    Some((end.row.clone(), details.is_awake()))
+}
+
+async fn read(
+    context: &Context,
+    id: &ThreadId,
+    turn: Cursor,
+    is_awake: bool,
+    result: watch::Sender<Option<GitSnapshot>>,
+) -> Result<()> {
+    let (cache, transport) = (context.cache, &*context.client);
+    // The store logs a fault.
+    if let Ok(Some(cached)) = cache.turn_end(context.key(id)).await
+        && cached.turn == turn
+    {
+        result.send_replace(Some(cached.git_snapshot));
+        return Ok(());
+    }
+    let work = work::read(transport, id).await?;
+    let read_at = if is_awake { Some(clock::now()) } else { None };
+    let git_snapshot = GitSnapshot { work, read_at };
+    result.send_replace(Some(git_snapshot.clone()));
+
+    // The channel closes once a later turn has a read of its own.
+    if !is_awake || result.is_closed() {
+        return Ok(());
+    }
+    let mut end = TurnEnd { turn, git_snapshot, with_patches: false };
+    cache.save_turn_end(context.key(id), &end).await?;
+    let base = &end.git_snapshot.work.base;
+    let changed = transport.changed_files(id, base).await?;
+    for files in changed.files.chunks(PATCHES_PER_REQUEST) {
+        transport.patches(id, base, files).await?;
+    }
+    end.with_patches = true;
+    if !result.is_closed() {
+        cache.save_turn_end(context.key(id), &end).await?;
+    }
+    Ok(())
+}
