@@ -12,7 +12,7 @@ use roomd_proto::handshake::CONTROL_VERSION;
 use roomd_proto::job::State;
 use roomd_proto::limits::MAX_CRASHES;
 use roomd_tests::cloud::{Cloud, new_request_id};
-use roomd_tests::cloudroom::PERSONAL;
+use roomd_tests::cloudroom::{PERSONAL, Turns};
 use roomd_tests::{DEADLINE, World, eventually};
 use serde_json::{Value, json};
 
@@ -45,6 +45,22 @@ impl Command {
 
     fn next(&mut self) -> Response {
         serde_json::from_value(self.0.receive().expect("the daemon stays connected")).unwrap()
+    }
+
+    fn next_event(&mut self) -> Event {
+        match self.next() {
+            Response::Event(event) => event,
+            other => panic!("not an event: {other:?}"),
+        }
+    }
+
+    fn next_state_of(&mut self, request_id: &str) -> State {
+        loop {
+            if let Event::Job(job) = self.next_event() {
+                assert_eq!(job.request_id.as_deref(), Some(request_id));
+                return job.state;
+            }
+        }
     }
 }
 
@@ -83,6 +99,37 @@ fn a_subscriber_gets_typed_events_and_one_that_hangs_up_disturbs_nobody() {
     // A subscription does not keep the daemon from exiting.
     world.roomd(&["shutdown"]).ok();
     assert_eq!(world.daemon_pid(), None);
+}
+
+#[test]
+fn a_job_is_announced_once_for_each_change_of_state_with_no_agent_connected() {
+    let cloud = Cloud::new();
+    let thread = cloud.cloudroom.add_thread(PERSONAL);
+    cloud.cloudroom.set_turns(Turns::Hold);
+    thread.send("busy");
+    let mut agent = cloud.agent();
+    let mut subscriber = Command::subscribe(&cloud.world);
+    let id = new_request_id();
+    agent
+        .call("thread_tell", json!({"thread_id": thread.id, "prompt": "Go", "request_id": id}))
+        .ok();
+    drop(agent);
+    assert_eq!(subscriber.next_state_of(&id), State::Queued);
+
+    thread.finish();
+    assert_eq!(subscriber.next_state_of(&id), State::Running);
+
+    // Each of these makes the daemon read the thread, and none changes the job's state.
+    for remark in ["one", "two", "three"] {
+        thread.say(remark);
+        let event = subscriber.next_event();
+        assert!(!matches!(event, Event::Job(_)), "{event:?}");
+    }
+    thread.complete("Done");
+    assert_eq!(subscriber.next_state_of(&id), State::Completed);
+    // Whoever hears of an ending can read it.
+    let request = cloud.world.get(&format!("/v1/requests/{id}")).json();
+    assert_eq!(request["ending"]["state"], "completed", "{request}");
 }
 
 #[test]
