@@ -129,7 +129,7 @@ fn a_job_is_announced_once_for_each_change_of_state_with_no_agent_connected() {
     assert_eq!(subscriber.next_state_of(&id), State::Completed);
     // Whoever hears of an ending can read it.
     let request = cloud.world.get(&format!("/v1/requests/{id}")).json();
-    assert_eq!(request["ending"]["state"], "completed", "{request}");
+    assert_eq!(request["ending"], "completed", "{request}");
 }
 
 #[test]
