@@ -4,13 +4,13 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use roomd_proto::control::Done;
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::ids::Kind;
 use super::output::columns;
 use super::{Options, live};
 use crate::core::view::View;
+use crate::tools::jobs::transcript::TranscriptPage;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -27,13 +27,6 @@ pub struct Args {
     verbose: bool,
 }
 
-#[derive(Deserialize)]
-struct Page {
-    next_cursor: Option<u64>,
-    stale: bool,
-    entries: Vec<Value>,
-}
-
 impl Args {
     pub fn run(self, options: &Options) -> anyhow::Result<ExitCode> {
         let Self { id, follow, last, verbose } = self;
@@ -46,7 +39,7 @@ impl Args {
             });
             let request = daemon.call_request("thread_transcript", arguments, None);
             let Done { data, view } = daemon.follow(&request, live::progress())?;
-            let page: Page = serde_json::from_value(data)?;
+            let page: TranscriptPage = serde_json::from_value(data)?;
             match (options.json, follow) {
                 (true, true) => {
                     page.entries.iter().try_for_each(|entry| writeln!(io::stdout(), "{entry}"))?

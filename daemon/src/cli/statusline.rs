@@ -6,7 +6,7 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::json;
 
 use super::Options;
@@ -16,25 +16,24 @@ use crate::backends::cloudroom::is_outage;
 use crate::core::view::{View, inert};
 use crate::core::{Code, Error};
 use crate::jobs::Gaps;
-use crate::jobs::State;
+use crate::jobs::{JobId, State};
+use crate::tools::jobs::list::{ListOutput, Row};
 
 /// A status bar must not hang, even if Cloudroom does.
 const TIMEOUT: Duration = Duration::from_secs(5);
 const NAMED: usize = 3;
 const TITLE_CHARS: usize = 24;
 
-/// The part of `thread_list`'s answer that is shown.
-#[derive(Default, Serialize, Deserialize)]
+/// What this command prints.
+#[derive(Default, Serialize)]
 struct Work {
     #[serde(flatten)]
     gaps: Gaps,
-    #[serde(alias = "threads")]
     work: Vec<Item>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize)]
 struct Item {
-    #[serde(alias = "thread_id", alias = "task_id")]
     id: String,
     state: State,
     title: Option<String>,
@@ -68,7 +67,10 @@ fn fetch(mut daemon: Daemon) -> anyhow::Result<Work> {
     }
     // The list has what needs the person first, then what runs, so one page is enough.
     let mut work: Work = match daemon.call("thread_list", json!({ "limit": 100 })) {
-        Ok(listed) => serde_json::from_value(listed.data)?,
+        Ok(listed) => {
+            let ListOutput { gaps, threads, .. } = serde_json::from_value(listed.data)?;
+            Work { gaps, work: threads.into_iter().map(Item::from).collect() }
+        }
         Err(error) => match error.downcast_ref().filter(|error| is_outage(error)) {
             Some(outage) => Work::unknown(outage),
             None => return Err(error),
@@ -100,9 +102,17 @@ impl Work {
     }
 }
 
+impl From<Row> for Item {
+    fn from(row: Row) -> Self {
+        // Every row has one of the two ids.
+        let id = row.thread_id.or(row.task_id).unwrap_or_default();
+        Self { id, state: row.state, title: row.title }
+    }
+}
+
 impl Item {
     fn is_task(&self) -> bool {
-        self.id.starts_with("task_")
+        matches!(self.id.parse(), Ok(JobId::Task(_)))
     }
 
     fn words(&self) -> String {

@@ -14,6 +14,7 @@ use super::link::Daemon;
 use super::{Options, live, output};
 use crate::core::view::{self, Tone, inert};
 use crate::jobs::State;
+use crate::tools::jobs::wait_result::{AnswerPage, JobResult, WaitOutput};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -38,27 +39,6 @@ pub struct Wait {
 #[derive(Clone, Copy)]
 pub struct Timeout(Duration);
 
-#[derive(Deserialize)]
-struct Waited {
-    timed_out: bool,
-    results: Vec<Outcome>,
-}
-
-#[derive(Deserialize)]
-struct Outcome {
-    request_id: Option<String>,
-    state: State,
-    error_code: Option<String>,
-    #[serde(default)]
-    stale: bool,
-    answer: Option<Answer>,
-}
-
-#[derive(Deserialize)]
-struct Answer {
-    text: String,
-}
-
 /// For several jobs, the exit status is that of the verdict that comes last in this list.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Verdict {
@@ -81,12 +61,14 @@ impl Wait {
         let timeout = self.timeout.map_or(Duration::MAX, |Timeout(timeout)| timeout);
         if waited.timed_out && !timeout.is_zero() {
             // To a daemon that starts meanwhile, a thread's id could stand for a newer message.
-            let pin = |(id, seen): (String, Outcome)| seen.request_id.unwrap_or(id);
+            let pin = |(id, seen): (String, JobResult)| {
+                seen.request_id.map_or(id, |request| request.to_string())
+            };
             let ids: Vec<String> = ids.into_iter().zip(waited.results).map(pin).collect();
             (done, waited) = self.ask(daemon, &ids, timeout)?;
         }
         print(options, &done, &waited)?;
-        Ok(waited.verdict(self.any).into())
+        Ok(Verdict::of(&waited, self.any).into())
     }
 
     fn ask(
@@ -94,23 +76,25 @@ impl Wait {
         daemon: &mut Daemon,
         ids: &[String],
         timeout: Duration,
-    ) -> anyhow::Result<(Done, Waited)> {
+    ) -> anyhow::Result<(Done, WaitOutput)> {
         let arguments = json!({ "ids": ids, "until": if self.any { "any" } else { "all" } });
         let request = daemon.call_request("thread_wait", arguments, Some(timeout));
         let mut show = live::progress();
         let hint = view::toned(Tone::Quiet, "Waiting. Ctrl-C leaves the work running.");
         let done = daemon.follow(&request, move |view| show(view.line(hint.clone())))?;
-        let waited = Waited::deserialize(&done.data)?;
+        let waited = WaitOutput::deserialize(&done.data)?;
         Ok((done, waited))
     }
 }
 
 /// A pipe gets a single job's answer and nothing else, so that `$(roomd wait ID)` is that answer.
-fn print(options: &Options, done: &Done, waited: &Waited) -> io::Result<()> {
+fn print(options: &Options, done: &Done, waited: &WaitOutput) -> io::Result<()> {
     let output = options.output();
     match &waited.results[..] {
         [only] if !options.json && !io::stdout().is_terminal() => match &only.answer {
-            Some(Answer { text }) if only.state == State::Completed && !only.stale => {
+            Some(AnswerPage { text, .. })
+                if only.status.state == State::Completed && !only.stale =>
+            {
                 let text = inert::block(text);
                 output::print(format_args!("{}\n", text.strip_suffix('\n').unwrap_or(&text)))
             }
@@ -120,21 +104,22 @@ fn print(options: &Options, done: &Done, waited: &Waited) -> io::Result<()> {
     }
 }
 
-impl Waited {
-    fn verdict(&self, any: bool) -> Verdict {
-        let of = |outcome: &Outcome| match outcome.state {
-            _ if outcome.error_code.is_some() => Verdict::Fault,
-            State::Queued | State::Running if self.timed_out => Verdict::TimedOut,
+impl Verdict {
+    fn of(waited: &WaitOutput, any: bool) -> Verdict {
+        let of_one = |result: &JobResult| match result.status.state {
+            _ if result.error_code.is_some() => Verdict::Fault,
+            State::Queued | State::Running if waited.timed_out => Verdict::TimedOut,
             // Cloudroom is down, and the thread may have a newer message.
-            State::Completed if outcome.stale => Verdict::Fault,
+            State::Completed if result.stale => Verdict::Fault,
             // With --any, those that go on do not count.
             State::Completed | State::Queued | State::Running => Verdict::Completed,
             State::Failed | State::Interrupted | State::Cancelled => Verdict::Failed,
             State::NeedsInput | State::Paused | State::Unknown => Verdict::HeldUp,
         };
-        let completed = self.results.iter().filter(|one| one.state == State::Completed).count();
-        let needed = if any { 1 } else { self.results.len() };
-        match self.results.iter().map(of).max() {
+        let completed =
+            waited.results.iter().filter(|one| one.status.state == State::Completed).count();
+        let needed = if any { 1 } else { waited.results.len() };
+        match waited.results.iter().map(of_one).max() {
             // Whatever ended the wait early, work that goes on has not completed.
             Some(Verdict::Completed) if completed < needed => Verdict::TimedOut,
             worst => worst.unwrap_or(Verdict::Fault),
@@ -180,9 +165,11 @@ mod tests {
             (&["running", "needs_input"], false, Verdict::HeldUp),
         ];
         for (states, any, expected) in rows {
-            let results = Vec::from_iter(states.iter().map(|state| json!({ "state": state })));
-            let waited = Waited::deserialize(json!({ "timed_out": false, "results": results }));
-            assert_eq!(waited.unwrap().verdict(any), expected, "{states:?}, any: {any}");
+            let results = Vec::from_iter(states.iter().map(
+                |state| json!({ "state": state, "completion_verified": *state == "completed" }),
+            ));
+            let waited = WaitOutput::deserialize(json!({ "timed_out": false, "results": results }));
+            assert_eq!(Verdict::of(&waited.unwrap(), any), expected, "{states:?}, any: {any}");
         }
     }
 }
