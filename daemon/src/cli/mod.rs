@@ -21,6 +21,7 @@ mod setup;
 mod show;
 mod statusline;
 mod stop;
+mod trace;
 mod wait;
 mod watch;
 mod work;
@@ -85,6 +86,8 @@ enum Command {
     Show(show::Args),
     /// Print the transcript of a thread or a task
     Logs(logs::Args),
+    /// Print a job's events for a bug report, without any text, name or path
+    Trace(trace::Args),
     /// Show a thread's changed files and patches
     Diff(work::Diff),
     /// Bring a thread's branch into a worktree beside this repository
@@ -126,6 +129,7 @@ pub fn main() -> ExitCode {
         Command::Watch(args) => args.run(&options).or_else(output::end_stream),
         Command::Show(args) => args.run(&options),
         Command::Logs(args) => args.run(&options).or_else(output::end_stream),
+        Command::Trace(args) => args.run(&options),
         Command::Diff(args) => args.run(&options),
         Command::Checkout(args) => args.run(&options),
         Command::Approve(args) => args.run(&options),

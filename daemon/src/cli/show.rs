@@ -6,11 +6,17 @@ use serde_json::json;
 
 use super::Options;
 use super::ids::{Kind, WholeId};
+use crate::core::view::{self, View};
+use crate::words;
 
 #[derive(clap::Args)]
 pub struct Args {
     /// A thread, task or request
     id: String,
+
+    /// Also say which events, flags and timers decided a Cloud job's state
+    #[arg(short, long)]
+    verbose: bool,
 }
 
 impl Args {
@@ -18,10 +24,24 @@ impl Args {
         let mut daemon = options.daemon()?;
         let WholeId { kind, id } =
             daemon.complete(&self.id, &[Kind::Thread, Kind::Task, Kind::Request])?;
-        let card = match kind {
+        let mut card = match kind {
             Kind::Thread | Kind::Task => daemon.call("thread_card", json!({ "id": id }))?,
             Kind::Request => daemon.call("request_show", json!({ "request_id": id }))?,
         };
+        if self.verbose {
+            match daemon.call("job_explain", json!({ "id": id })) {
+                Ok(explained) => {
+                    card.data["explanation"] = explained.data;
+                    card.view = card.view.then(explained.view);
+                }
+                // The card is still worth having, for example while Cloudroom is down.
+                Err(error) => {
+                    let note =
+                        words!["There is no explanation. ", view::prose(&format!("{error:#}"))];
+                    options.output().aside(&View::new().line(note))?;
+                }
+            }
+        }
         options.output().done(&card)
     }
 }

@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use super::checkout::{self, doctor};
 use super::jobs::{ids, list, routes, show, transcript, wait};
 use super::tasks::Tasks;
-use super::{diff, requests};
+use super::{diff, explain, requests};
 use crate::backends::cloudroom::CloudroomSession;
 use crate::backends::cloudroom::settings::CloudroomSettings;
 use crate::backends::git::GitCode;
@@ -37,11 +37,13 @@ static THREAD_TOOLS: LazyLock<Vec<Tool<CloudroomSession>>> = LazyLock::new(|| {
 });
 
 /// What the `roomd` command needs, and no agent does.
-static PERSON_TOOLS: LazyLock<[Tool<CloudroomSession>; 5]> = LazyLock::new(|| {
+static PERSON_TOOLS: LazyLock<[Tool<CloudroomSession>; 7]> = LazyLock::new(|| {
     [
         Tool::new("id_complete", Effect::Read, ids::ABOUT, ids::complete),
         Tool::new("thread_card", Effect::Read, show::ABOUT, show::card),
         Tool::new("thread_transcript", Effect::Wait, transcript::ABOUT, transcript::transcript),
+        Tool::new("job_explain", Effect::Read, explain::ABOUT_EXPLAIN, explain::explain),
+        Tool::new("job_trace", Effect::Read, explain::ABOUT_TRACE, explain::trace),
         Tool::new("request_list", Effect::Read, requests::ABOUT_LIST, requests::list),
         Tool::new("request_show", Effect::Read, requests::ABOUT_SHOW, requests::show),
     ]

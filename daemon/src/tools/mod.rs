@@ -3,6 +3,7 @@
 pub mod checkout;
 mod cloudron;
 pub mod diff;
+mod explain;
 pub mod follow;
 pub mod issues;
 pub mod jobs;

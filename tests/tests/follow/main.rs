@@ -5,6 +5,7 @@ mod bad_rows;
 mod cache;
 mod coverage;
 mod endings;
+mod explain;
 mod list;
 mod long_turns;
 mod outages;

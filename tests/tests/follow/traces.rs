@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 use std::{fs, thread};
 
-use roomd_tests::cloudroom::{Stage, Trace, Variant};
+use roomd_tests::cloudroom::{Stage, Trace, Turns, Variant};
 use roomd_tests::{Agent, Cloud, DEADLINE, Transport, eventually, new_request_id};
 use serde_json::{Value, json};
 
@@ -20,6 +20,37 @@ fn every_trace_gives_its_right_states_over_http() {
 #[test]
 fn every_trace_gives_its_right_states_through_room_cli() {
     check_all(Transport::Cli);
+}
+
+#[test]
+fn what_roomd_trace_prints_is_a_trace_that_passes() {
+    let cloud = Cloud::new();
+    cloud.cloudroom.set_turns(Turns::Hold);
+    let mut agent = cloud.agent();
+    let (first, thread_id) = agent.spawn("sesame prompt");
+    let thread = cloud.cloudroom.thread(&thread_id);
+    eventually("its turn runs", || thread.running_turn().is_some());
+    thread.set_title("sesame title");
+    thread.call_tool("sesame tool", json!({ "path": "/sesame" }), "sesame result");
+    let second = agent.tell(&thread, "sesame tell");
+
+    let mut check_printed = |id: &str, state: &str| {
+        agent.sees(id, state);
+        let printed = cloud.world.roomd(&["trace", id]).ok();
+        for private in ["sesame", &thread_id, &second.replace('-', "")] {
+            assert!(!printed.contains(private), "{printed}");
+        }
+        let trace = Trace::load(cloud.world.write("trace.json", &printed));
+        assert_eq!(trace.stages[0].right_state, state, "{printed}");
+        assert_eq!(trace.stages[0].has_later_job, id == first, "{printed}");
+        check(&trace, Transport::Http);
+        check(&trace, Transport::Cli);
+    };
+    check_printed(&second, "queued");
+    thread.complete("sesame answer");
+    check_printed(&first, "completed");
+    thread.ask("approval");
+    check_printed(&thread_id, "needs_input");
 }
 
 /// A few traces run at a time, each on a thread that has its file's name.
@@ -49,6 +80,9 @@ fn check_all(transport: Transport) {
 }
 
 fn check(trace: &Trace, transport: Transport) {
+    if trace.http_only && matches!(transport, Transport::Cli) {
+        return;
+    }
     let cloud = Cloud::with(transport, Variant::Newer);
     cloud.cloudroom.serve_trace(trace);
     let (mut agent, mut request_id) = (cloud.agent(), new_request_id());
@@ -82,12 +116,16 @@ fn check(trace: &Trace, transport: Transport) {
         let by_thread = json!({ "thread_id": thread_id });
         let show = |id: &str| cloud.world.roomd(&["show", "--json", id]).json();
         expect(stage, "thread_wait by request", || wait_differs(stage, &agent.look(&request_id)));
-        expect(stage, "thread_wait by thread", || wait_differs(stage, &agent.look(&thread_id)));
-        for arguments in [by_request, by_thread] {
-            expect(stage, "thread_get", || {
-                state_differs(stage, &agent.call("thread_get", arguments.clone()).ok())
-            });
+        expect(stage, "thread_get by request", || {
+            state_differs(stage, &agent.call("thread_get", by_request.clone()).ok())
+        });
+        if stage.has_later_job {
+            continue;
         }
+        expect(stage, "thread_wait by thread", || wait_differs(stage, &agent.look(&thread_id)));
+        expect(stage, "thread_get by thread", || {
+            state_differs(stage, &agent.call("thread_get", by_thread.clone()).ok())
+        });
         expect(stage, "roomd show", || card_differs(stage, &show(&thread_id)));
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::backends::cloudroom::message::{REPORT, tag_of};
+use crate::backends::cloudroom::message::{REPORT, RESUME_PROMPT, tag_of};
 use crate::backends::cloudroom::model::{Event, SKIPPED_EVENT};
 use crate::core::clock::Millis;
 use crate::core::view::inert;
@@ -229,8 +229,7 @@ impl Origin {
     fn of(request: &Value) -> Self {
         let id = request["request"]["params"]["cloudMessageId"].as_str().unwrap_or_default();
         let text = request["input"][0]["text"].as_str().unwrap_or_default();
-        let is_scheduled_resume =
-            id.starts_with("auto_") && text.starts_with("[Cloudroom automation \"Resume after ");
+        let is_scheduled_resume = id.starts_with("auto_") && text.starts_with(RESUME_PROMPT);
         let kind = request["systemMessageKind"].as_str().unwrap_or_default();
         if id.starts_with(REPORT) || kind.starts_with("child-") {
             Self::Report(request["systemMessageSubject"]["threadId"].as_str().map(str::to_owned))

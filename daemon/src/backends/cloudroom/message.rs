@@ -18,6 +18,9 @@ pub const TELL: &str = "thread_tell";
 /// How the id of a child thread's report to its parent starts.
 pub const REPORT: &str = "notice_";
 
+/// How the prompt starts with which Cloudroom resumes a turn after a provider's limit.
+pub const RESUME_PROMPT: &str = "[Cloudroom automation \"Resume after ";
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Message {
     /// The prompt of a spawn.

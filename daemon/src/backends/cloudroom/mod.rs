@@ -25,6 +25,7 @@ pub mod policy;
 mod server;
 mod session;
 pub mod settings;
+pub mod trace;
 pub mod transport;
 pub mod work;
 

@@ -10,6 +10,9 @@ use crate::cloudroom::model::thread::{Flow, Thread};
 
 pub fn list(state: &mut State, call: &Call) -> Reply {
     let thread = call.thread(state)?;
+    if let Some(traced) = &thread.traced {
+        return ok(traced.queue.clone().into());
+    }
     let paused = thread.is_paused() && state.host.is_newer();
     ok(thread.listed_queue().map(|message| message.to_queue_entry(paused)).collect())
 }

@@ -13,6 +13,8 @@ use super::thread::{Execution, Status, Thread};
 pub struct Trace {
     pub about: String,
     pub prompt: String,
+    #[serde(default)]
+    pub http_only: bool,
     pub thread: Value,
     pub cloud: Value,
     pub events: Vec<Value>,
@@ -31,6 +33,12 @@ pub struct Stage {
     pub cloud: Value,
     #[serde(default)]
     pub also_listed: Vec<Value>,
+    #[serde(default)]
+    pub queue: Vec<String>,
+    #[serde(default)]
+    pub needs_input: bool,
+    #[serde(default)]
+    pub has_later_job: bool,
     pub tell_first: Option<Value>,
     pub idle_ms: Option<u64>,
     pub right_state: String,
@@ -45,6 +53,7 @@ pub struct Stage {
 pub struct Traced {
     pub thread: Value,
     pub cloud: Value,
+    pub queue: Vec<Value>,
 }
 
 impl Trace {
@@ -79,6 +88,16 @@ impl Thread {
             }
         }
         self.show_as(merged(&trace.thread, &stage.thread), merged(&trace.cloud, &stage.cloud));
+        if let Some(traced) = &mut self.traced {
+            traced.queue =
+                stage.queue.iter().map(|id| json!({"id": id, "createdAt": now()})).collect();
+        }
+        if stage.needs_input != self.has_pending_interaction() {
+            let status = if stage.needs_input { "pending" } else { "resolved" };
+            self.interactions =
+                vec![json!({"id": "pint_trace", "threadId": self.id, "status": status})];
+            self.changed("interactions-changed");
+        }
         if let Some(idle_ms) = stage.idle_ms {
             self.log.move_into_past(idle_ms);
             self.created_at -= idle_ms;
@@ -89,7 +108,7 @@ impl Thread {
     pub fn show_as(&mut self, thread: Value, cloud: Value) {
         self.parent_id = thread["parentThreadId"].as_str().map(str::to_owned);
         self.set_status(Status::deserialize(&thread["status"]).expect("a known status"));
-        self.traced = Some(Traced { thread, cloud });
+        self.traced = Some(Traced { thread, cloud, queue: Vec::new() });
     }
 
     /// The traced thread, in the project that the spawn named and with the simulator's times.

@@ -4,16 +4,23 @@
 //! ever reported. The state then says why, so that nobody waits for it.
 
 mod chain;
+mod children;
+mod explanation;
 mod started;
 #[cfg(test)]
 mod tests;
+mod turn;
 mod unstarted;
 
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::chain::note_resumption;
+pub use self::chain::POSSIBLE_TURN as SHORTEST_TIMER;
+pub use self::children::note_resumption;
+pub use self::explanation::Explanation;
+use self::explanation::explain;
+pub use self::started::{PLAN_LIMIT, RESUMES_BY_ITSELF};
 pub use self::unstarted::has_failed_start;
 use super::history::{History, LifecycleEvent, LifecycleKind};
 use super::message::{Message, creq};
@@ -22,10 +29,10 @@ use crate::core::clock::Millis;
 use crate::core::view::inert;
 use crate::jobs::{JobStatus, State};
 
-/// How long a message may take to show, where nothing tells of messages on their way.
+/// How long a sent message may take to appear, if Cloudroom does not count undelivered messages.
 const TRANSIT: Millis = 5000;
 
-/// How long Cloudroom may reconnect or catch up before that counts as holding a job up.
+/// How long Cloudroom may reconnect or catch up before a job stops counting as running.
 const PASSING_TROUBLE: Duration = Duration::from_mins(1);
 
 const NOT_READ_YET: &str = "Its events have not been read yet.";
@@ -58,6 +65,8 @@ pub struct Evidence<'a> {
     pub is_steady: bool,
     pub delivery: &'a Delivery,
     pub elapsed: Elapsed,
+    /// Where to record the steps of the decision, if somebody has asked for them.
+    pub explanation: Option<&'a Explanation>,
 }
 
 /// How long things had stayed as they are, when a read last confirmed them.
@@ -98,6 +107,13 @@ pub enum Certainty {
     NeedsHistory,
 }
 
+/// How long a job may stay in a state while nothing happens.
+struct Timer {
+    name: &'static str,
+    limit: Duration,
+    so_far: Duration,
+}
+
 impl Assessment {
     pub fn new(state: State, certainty: Certainty) -> Self {
         Self { status: JobStatus { state, ..JobStatus::default() }, certainty, ..Self::default() }
@@ -113,27 +129,50 @@ impl Assessment {
         self.because(reason)
     }
 
-    /// This finding, unless it has held for `limit` already.
-    fn for_at_most(mut self, limit: Duration, so_far: Duration) -> Option<Self> {
+    /// This assessment, unless the timer has run out.
+    fn until(mut self, Timer { name, limit, so_far }: Timer, evidence: Evidence) -> Option<Self> {
         if so_far >= limit {
+            explain!(evidence, "The timer for {name} has run out, after {} s.", limit.as_secs());
             return None;
         }
+        explain!(
+            evidence,
+            "The timer for {name} is at {} s of {} s.",
+            so_far.as_secs(),
+            limit.as_secs()
+        );
         self.changes_in = Some(limit - so_far);
         Some(self)
     }
 
     /// Trouble that usually passes in seconds pauses the job only once it has lasted.
-    fn in_trouble(self, reason: impl Into<String>, elapsed: Elapsed) -> Self {
+    fn in_trouble(self, reason: impl Into<String>, evidence: Evidence) -> Self {
         let passing = self.because(reason);
         let mut lasting = passing.clone();
         (lasting.status.state, lasting.changes_in) = (State::Paused, None);
-        passing.for_at_most(PASSING_TROUBLE, elapsed.in_trouble).unwrap_or(lasting)
+        let so_far = evidence.elapsed.in_trouble;
+        let timer = Timer { name: "trouble with the sandbox", limit: PASSING_TROUBLE, so_far };
+        passing.until(timer, evidence).unwrap_or(lasting)
     }
 }
 
 pub fn judge(message: &Message, evidence: Evidence) -> Assessment {
     let Evidence { snapshot, history, .. } = evidence;
+    explain!(
+        evidence,
+        "The thread's status is {:?}. Its events are known from seq {} to {}.",
+        snapshot.details.thread.status,
+        history.extent.floor + 1,
+        history.extent.head.seq
+    );
+    if !evidence.is_steady {
+        explain!(
+            evidence,
+            "The thread has changed since it was last read in full, so a missing event proves nothing."
+        );
+    }
     if *message == Message::Untraceable {
+        explain!(evidence, "The message was sent without a key.");
         return Assessment::new(State::Unknown, Certainty::Found)
             .because("This room-cli cannot mark a message, so its turn cannot be told apart. Wait on the thread id.");
     }
@@ -142,9 +181,10 @@ pub fn judge(message: &Message, evidence: Evidence) -> Assessment {
         LifecycleKind::Accepted { creq } => aliases.creqs.contains(creq),
         _ => event.turn.as_ref().is_some_and(|turn| aliases.ids.contains(turn)),
     };
-    if let Some(turn) =
-        history.lifecycle.iter().rfind(in_own_turn).and_then(|event| event.turn.as_deref())
+    if let Some(event) = history.lifecycle.iter().rfind(in_own_turn)
+        && let Some(turn) = event.turn.as_deref()
     {
+        explain!(evidence, "Its own turn is {turn}, as seq {} shows.", event.row.seq);
         // The part of the turn that has not been read may have started work that is still open.
         let is_start = |event: &LifecycleEvent| {
             event.what == LifecycleKind::Started && event.turn.as_deref() == Some(turn)
@@ -155,58 +195,69 @@ pub fn judge(message: &Message, evidence: Evidence) -> Assessment {
         // A turn is named after the message that began it. Any other message in it is a steer.
         let may_run_late =
             snapshot.details.thread.is_claude() && !aliases.creqs.contains(&creq(turn));
+        if may_run_late {
+            explain!(evidence, "It is a steer to Claude Code, so it may run in a later turn.");
+        }
         return started::judge(turn, may_run_late, evidence);
     }
     if snapshot.queue.iter().any(|queued| aliases.ids.contains(&queued.id)) {
+        explain!(evidence, "No turn has taken its message, which is in the queue.");
         return unstarted::in_queue(evidence);
     }
+    explain!(evidence, "No turn has taken its message, and it is not in the queue.");
     unstarted::without_turn(message, &aliases, evidence)
 }
 
 /// For a job that begins among events that have not been read.
 pub fn unread(evidence: Evidence) -> Assessment {
-    match evidence.snapshot.details.thread.is_at_rest() {
-        true => Assessment::new(State::Unknown, Certainty::NeedsHistory).because(NOT_READ_YET),
-        false => with_hold_up(Assessment::new(State::Running, Certainty::NeedsHistory), evidence),
+    explain!(evidence, "It begins among events that have not been read.");
+    if evidence.snapshot.details.thread.is_at_rest() {
+        Assessment::new(State::Unknown, Certainty::NeedsHistory).because(NOT_READ_YET)
+    } else {
+        with_hold_up(Assessment::new(State::Running, Certainty::NeedsHistory), evidence)
     }
 }
 
 /// For a thread whose newest message was sent without a key, and is in no event yet.
 pub fn unseen(sent_at: Millis, snapshot: &ThreadSnapshot) -> Assessment {
-    match snapshot.as_of < sent_at + TRANSIT {
-        true => Assessment::new(State::Queued, Certainty::Absent),
-        false => Assessment::new(State::Unknown, Certainty::Absent)
-            .because("The last message that roomd sent has not shown in the thread."),
+    if snapshot.as_of < sent_at + TRANSIT {
+        Assessment::new(State::Queued, Certainty::Absent)
+    } else {
+        Assessment::new(State::Unknown, Certainty::Absent)
+            .because("The last message that roomd sent has not shown in the thread.")
     }
 }
 
-/// Adds whatever keeps the whole thread from going on to a job that is under way.
-fn with_hold_up(
-    assessment: Assessment,
-    Evidence { snapshot, elapsed, .. }: Evidence,
-) -> Assessment {
+/// Applies whatever blocks the whole thread to a job that is under way.
+fn with_hold_up(assessment: Assessment, evidence: Evidence) -> Assessment {
+    let snapshot = evidence.snapshot;
     let cloud = &snapshot.details.cloud;
     if snapshot.needs_input {
+        explain!(evidence, "The thread has an open question or approval.");
         let reason = "The person has to open the thread in Cloudroom, and answer it.";
         return assessment.held(State::NeedsInput, reason);
     }
     if cloud.auth_required == Some(true) {
+        explain!(evidence, "The flag authRequired is set.");
         let reason = "The person has to open the thread in Cloudroom, and sign in to its provider.";
         return assessment.held(State::NeedsInput, reason);
     }
     if cloud.launch_cap == Some(true) {
+        explain!(evidence, "The flag launchCap is set.");
         let reason = "The account runs as many agents as it may. This one starts when it can.";
         return assessment.held(State::Paused, reason);
     }
     if cloud.usage_limit == Some(true) {
+        explain!(evidence, "The flag usageLimit is set.");
         return assessment.held(State::Paused, "A usage limit was reached. It may go on later.");
     }
     if !assessment.status.state.is_under_way() {
         return assessment;
     }
     if cloud.reconnecting == Some(true) {
+        explain!(evidence, "The flag reconnecting is set.");
         let reason = "Cloudroom cannot reach the sandbox, and is reconnecting.";
-        return assessment.in_trouble(reason, elapsed);
+        return assessment.in_trouble(reason, evidence);
     }
     match cloud.wait_notice() {
         Some(notice) => assessment.because(inert::excerpt(notice, 500)),

@@ -2,17 +2,19 @@
 
 use std::time::Duration;
 
-use super::chain::{Chain, POSSIBLE_TURN, TurnEnd};
-use super::{Assessment, Certainty, Evidence, PASSING_TROUBLE, cloud_error, with_hold_up};
+use super::chain::{Chain, POSSIBLE_TURN};
+use super::explanation::explain;
+use super::turn::TurnEnd;
+use super::{Assessment, Certainty, Evidence, PASSING_TROUBLE, Timer, cloud_error, with_hold_up};
 use crate::backends::cloudroom::model::Status;
 use crate::jobs::{State, WorkKind};
 
 /// A background command may be a server that never ends, so it holds a job as running only so long.
 const LONGEST_IDLE: Duration = Duration::from_mins(15);
 
-/// Cloudroom's own words in the error for a provider's limit. No flag tells of one.
-const PLAN_LIMIT: &str = "plan limit (not Cloudroom's)";
-const RESUMES_BY_ITSELF: &str = "Resumes at ";
+/// Cloudroom's own words in the error for a provider's limit. There is no flag for such a limit.
+pub const PLAN_LIMIT: &str = "plan limit (not Cloudroom's)";
+pub const RESUMES_BY_ITSELF: &str = "Resumes at ";
 
 const MOST_WORK_SHOWN: usize = 5;
 
@@ -22,10 +24,14 @@ pub fn judge(turn: &str, may_run_late: bool, evidence: Evidence) -> Assessment {
         Some(end) => after_turn(&chain, end, evidence),
         None => during_turn(&chain, evidence),
     };
-    assessment.answer = match assessment.status.waiting_on.is_empty() {
-        true => chain.last().answer,
-        false => chain.turns().rev().find_map(|turn| turn.answer),
+    assessment.answer = if assessment.status.waiting_on.is_empty() {
+        chain.last().answer
+    } else {
+        chain.turns().rev().find_map(|turn| turn.answer)
     };
+    if let Some(seq) = assessment.answer {
+        explain!(evidence, "Its last message is at seq {seq}.");
+    }
     assessment.status.waiting_on.truncate(MOST_WORK_SHOWN);
     assessment.status.tokens = chain.tokens();
     assessment.status.skipped_events = chain.skipped_events;
@@ -37,16 +43,28 @@ fn during_turn(chain: &Chain, evidence: Evidence) -> Assessment {
     let (turn, details) = (chain.last(), &snapshot.details);
     let is_idle = is_steady && details.thread.status == Status::Idle;
     let is_in_error = is_steady && details.thread.status == Status::Error;
+    explain!(evidence, "Its last turn, {}, has not reported an end.", turn.id);
 
     // The app shows a sleeping sandbox's thread as idle before it fetches the events that it missed.
     if is_idle && !turn.is_overtaken && details.may_be_asleep() && !details.thread.is_archived() {
         let catching_up = Assessment::new(State::Running, Certainty::Found)
             .because("The sandbox may be asleep. Cloudroom is fetching its last events.");
-        if let Some(assessment) = catching_up.for_at_most(PASSING_TROUBLE, elapsed.watched) {
+        explain!(evidence, "The thread is idle, but the flag awake is not set.");
+        let timer = Timer {
+            name: "a sleeping sandbox's last events",
+            limit: PASSING_TROUBLE,
+            so_far: elapsed.watched,
+        };
+        if let Some(assessment) = catching_up.until(timer, evidence) {
             return assessment;
         }
     }
     if turn.is_overtaken || is_idle || (is_in_error && chain.skipped_events > 0) {
+        if turn.is_overtaken {
+            explain!(evidence, "A later turn has started, so no end can come.");
+        } else {
+            explain!(evidence, "The thread has stopped working, so no end can come.");
+        }
         let cause = match turn.error {
             _ if chain.skipped_events > 0 => {
                 "The event that tells may be one that was skipped.".into()
@@ -58,6 +76,7 @@ fn during_turn(chain: &Chain, evidence: Evidence) -> Assessment {
             .because(format!("Its turn never reported an end. {cause}"));
     }
     if is_in_error {
+        explain!(evidence, "The thread's error status counts as the turn's failure.");
         let mut assessment = Assessment::new(State::Failed, Certainty::Proved);
         assessment.status.error = turn.error.map(str::to_owned).or_else(|| cloud_error(details));
         return assessment;
@@ -73,6 +92,13 @@ fn during_turn(chain: &Chain, evidence: Evidence) -> Assessment {
 }
 
 fn after_turn(chain: &Chain, end: &TurnEnd, evidence: Evidence) -> Assessment {
+    explain!(
+        evidence,
+        "Its last turn, {}, ended as {} at seq {}.",
+        chain.last().id,
+        <&str>::from(end.state),
+        end.seq
+    );
     let failure = failure_reason(chain, end);
     if matches!(end.state, State::Completed | State::Failed) {
         let unfinished = before_provider_resumes(chain, end, failure.as_deref(), evidence)
@@ -81,6 +107,10 @@ fn after_turn(chain: &Chain, end: &TurnEnd, evidence: Evidence) -> Assessment {
         if let Some(assessment) = unfinished {
             return assessment;
         }
+        explain!(
+            evidence,
+            "None of its work is open and no further turn is due, so that is its ending."
+        );
     }
 
     let certainty = if end.state.is_final() { Certainty::Proved } else { Certainty::Found };
@@ -112,9 +142,9 @@ fn failure_reason(chain: &Chain, end: &TurnEnd) -> Option<String> {
     // Cloudroom leaves out an error that equals the thread's last one.
     let repeated = || {
         let error = chain.turns().rev().find_map(|turn| turn.error).or_else(|| {
-            // A limit that a turn has got past since is over.
+            // If a turn has completed since, the limit is over.
             let (error, has_worked_since) = chain.earlier_error()?;
-            (!has_worked_since || !error.contains(PLAN_LIMIT)).then_some(error)
+            if has_worked_since && error.contains(PLAN_LIMIT) { None } else { Some(error) }
         })?;
         Some(format!("Cloudroom gave no new reason. The thread's last error was: {error}"))
     };
@@ -134,6 +164,7 @@ fn before_provider_resumes(
         return None;
     }
     if let Some(limit) = failure.filter(|reason| reason.contains(PLAN_LIMIT)) {
+        explain!(evidence, "The turn's error names a provider's plan limit.");
         let when = if limit.contains(RESUMES_BY_ITSELF) {
             ""
         } else {
@@ -147,8 +178,12 @@ fn before_provider_resumes(
     if details.thread.is_at_rest() && evidence.elapsed.is_confirmed {
         return None;
     }
-    Assessment::new(State::Running, Certainty::Found)
-        .for_at_most(POSSIBLE_TURN, evidence.elapsed.quiet)
+    let timer = Timer {
+        name: "a late error that names a plan limit",
+        limit: POSSIBLE_TURN,
+        so_far: evidence.elapsed.quiet,
+    };
+    Assessment::new(State::Running, Certainty::Found).until(timer, evidence)
 }
 
 fn with_open_work(chain: &Chain, end: &TurnEnd, evidence: Evidence) -> Option<Assessment> {
@@ -158,7 +193,11 @@ fn with_open_work(chain: &Chain, end: &TurnEnd, evidence: Evidence) -> Option<As
     let work = chain.open_work();
     if work.is_empty() {
         // A child of this turn would show only in a list that was read after the turn's end.
-        return (snapshot.children.after_seq < end.seq).then_some(assessment);
+        if snapshot.children.after_seq < end.seq {
+            explain!(evidence, "The thread's children have not been listed since that turn ended.");
+            return Some(assessment);
+        }
+        return None;
     }
 
     // An idle child is open only for its own background commands.
@@ -167,15 +206,18 @@ fn with_open_work(chain: &Chain, end: &TurnEnd, evidence: Evidence) -> Option<As
     let can_idle_for_ever = details.thread.is_at_rest() && !has_working_agent;
     assessment.status.waiting_on = work;
     if details.thread.is_archived() {
+        explain!(evidence, "The thread is archived.");
         return Some(
             assessment.held(State::Unknown, "The thread was archived before its work ended."),
         );
     }
     if let Some(child) = chain.open_children().find(|child| child.needs_input()) {
+        explain!(evidence, "The child {} has an open question or approval.", child.id);
         let reason = format!("The person has to open {} in Cloudroom, and answer it.", child.id);
         return Some(assessment.held(State::NeedsInput, reason));
     }
     if details.thread.is_at_rest() && details.cloud.paused == Some(true) {
+        explain!(evidence, "The flag paused is set.");
         let reason = "The thread was stopped before its work ended. A thread_tell resumes it.";
         return Some(assessment.held(State::Paused, reason));
     }
@@ -183,7 +225,12 @@ fn with_open_work(chain: &Chain, end: &TurnEnd, evidence: Evidence) -> Option<As
         let reason = "The thread has been idle for 15 minutes, with work still open. That may be \
             a server that never ends. If it does end, the job goes on.";
         let paused = assessment.clone().held(State::Paused, reason);
-        assessment = assessment.for_at_most(LONGEST_IDLE, elapsed.idle).unwrap_or(paused);
+        let timer = Timer {
+            name: "an idle thread with open work",
+            limit: LONGEST_IDLE,
+            so_far: elapsed.idle,
+        };
+        assessment = assessment.until(timer, evidence).unwrap_or(paused);
     }
     Some(with_hold_up(assessment, evidence))
 }
@@ -191,11 +238,15 @@ fn with_open_work(chain: &Chain, end: &TurnEnd, evidence: Evidence) -> Option<As
 /// Its work has ended, and Cloudroom has yet to open the turn that deals with the result.
 fn before_next_turn(chain: &Chain, evidence: Evidence) -> Option<Assessment> {
     let details = &evidence.snapshot.details;
-    let within = chain.expected_turn().filter(|_| !details.thread.is_archived())?;
+    if details.thread.is_archived() {
+        return None;
+    }
+    let limit = chain.expected_turn()?;
     let mut assessment = Assessment::new(State::Running, Certainty::Found);
     assessment.status.waiting_on = vec![WorkKind::Continuation.into()];
     if details.thread.is_at_rest() && details.cloud.reconnecting != Some(true) {
-        return assessment.for_at_most(within, evidence.elapsed.quiet);
+        let timer = Timer { name: "that turn to start", limit, so_far: evidence.elapsed.quiet };
+        return assessment.until(timer, evidence);
     }
     Some(with_hold_up(assessment, evidence))
 }

@@ -10,6 +10,7 @@ use std::time::Duration;
 use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout};
+use tracing::Instrument;
 
 use super::context::{BACKGROUND_READS, Context};
 use super::snapshot_reader::show_cloud_thread;
@@ -116,7 +117,7 @@ impl ListSync {
         let needs_whole_list = !is_current || self.skipped() > 0 || changed.len() > MAX_CHANGED;
         let transport = transport.clone();
         // The read continues if its caller gives up, so that even a slow list gets into the cache.
-        let read = tokio::spawn(async move {
+        let read = async move {
             // If this fails halfway, the next caller reads the whole list.
             let last_read_at = read_at.take();
             if !needs_whole_list && self.refresh_entries(&*transport, changed.clone()).await {
@@ -127,7 +128,8 @@ impl ListSync {
             self.read_whole_list(&*transport, changed).await?;
             *read_at = Some(began);
             Ok(())
-        });
+        };
+        let read = tokio::spawn(read.in_current_span());
         read.await.map_err(|why| Error::new(core::Code::OperationFailed, why))?
     }
 

@@ -9,7 +9,7 @@ use super::lookup::Lookups;
 use super::timers::Timers;
 use crate::backends::cloudroom::answers::Placement;
 use crate::backends::cloudroom::completion::{
-    self, Assessment, Certainty, Evidence, ThreadSnapshot,
+    self, Assessment, Certainty, Elapsed, Evidence, Explanation, ThreadSnapshot,
 };
 use crate::backends::cloudroom::history::{History, LifecycleEvent, LifecycleKind, Origin};
 use crate::backends::cloudroom::message::{Message, REPORT};
@@ -74,14 +74,35 @@ pub struct MessageRef {
 
 impl ThreadState {
     pub fn judge(&self, message_ref: &MessageRef) -> Assessment {
-        let request = self
-            .requests
-            .iter()
-            .rfind(|request| Some(&request.id) == message_ref.request_id.as_ref());
-        self.judge_message(&message_ref.message, request)
+        self.judge_message(&message_ref.message, self.request_of(message_ref))
+    }
+
+    /// Like [`Self::judge`], with the steps of the decision.
+    pub fn explain(&self, message_ref: &MessageRef) -> (Assessment, Vec<String>) {
+        let (request, explanation) = (self.request_of(message_ref), Explanation::default());
+        let assessment = self.decide(&message_ref.message, request, Some(&explanation));
+        (assessment, explanation.into_steps())
+    }
+
+    /// How long the thread has stayed as it is.
+    pub fn elapsed(&self) -> Elapsed {
+        self.timers.elapsed(false)
+    }
+
+    fn request_of(&self, message_ref: &MessageRef) -> Option<&Request> {
+        self.requests.iter().rfind(|request| Some(&request.id) == message_ref.request_id.as_ref())
     }
 
     pub(super) fn judge_message(&self, message: &Message, request: Option<&Request>) -> Assessment {
+        self.decide(message, request, None)
+    }
+
+    fn decide(
+        &self,
+        message: &Message,
+        request: Option<&Request>,
+        explanation: Option<&Explanation>,
+    ) -> Assessment {
         let assessment = match (&self.snapshot, self.gone) {
             (_, Some(reason)) => Assessment::new(State::Unknown, Certainty::Found).because(reason),
             (None, None) => Assessment::new(State::Queued, Certainty::Absent),
@@ -89,7 +110,7 @@ impl ThreadState {
                 let evidence = self.evidence(snapshot, request);
                 completion::judge(
                     message,
-                    Evidence { delivery: self.delivery(message), ..evidence },
+                    Evidence { delivery: self.delivery(message), explanation, ..evidence },
                 )
             }
         };
@@ -100,6 +121,9 @@ impl ThreadState {
         let is_same_ending = assessment.certainty == Certainty::Proved
             && assessment.status.state == ending.state
             && assessment.status.duration_ms == ending.duration_ms;
+        if let Some(explanation) = explanation {
+            explanation.add_recorded_ending(ending.state, assessment.status.state, is_same_ending);
+        }
         if is_same_ending {
             return assessment;
         }
@@ -117,6 +141,7 @@ impl ThreadState {
             history: &self.history,
             is_steady: self.steady_since.is_some_and(is_recent),
             delivery: &Delivery::NotKnown,
+            explanation: None,
             elapsed: self.timers.elapsed(request.is_some_and(|request| request.ending.is_none())),
         }
     }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
+use tracing::Instrument;
 
 use super::context::Context;
 use super::endings::end_request;
@@ -99,7 +100,9 @@ impl TrackedThread {
             return Ok(());
         }
         let (sync, reader) = (self.sync.clone(), transport.clone());
-        let task = tokio::spawn(async move { sync.refresh(&*reader, Instant::now()).await });
+        let task = tokio::spawn(
+            async move { sync.refresh(&*reader, Instant::now()).await }.in_current_span(),
+        );
         let refresh = async { task.await.map_err(|why| Error::new(Code::OperationFailed, why))? };
         self.copy().progress.unless_stalled(transport.stall_limit(), since, refresh).await
     }

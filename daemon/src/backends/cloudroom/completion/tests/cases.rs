@@ -165,7 +165,7 @@ fn a_turn_that_is_read_only_in_part_proves_nothing() {
 fn a_report_that_waits_in_the_queue_holds_its_job() {
     let mut scene = codex().child("thr_c").child_is("thr_c", "idle").later(300).answer("Asked.");
     check(&scene, "a", Completed, Some("Asked."), &[]);
-    scene.queue.push("notice_1");
+    scene.queue.push("notice_1".into());
     check(&scene, "a", Running, Some("Asked."), &[Continuation]);
 }
 
@@ -324,4 +324,17 @@ fn tokens_are_those_of_the_whole_job() {
     let next = first.end_task("suite", "completed").start("auto_1").answer("Green.");
     let both = used(next, counts(1, 199, 20), counts(6, 294, 30));
     assert_eq!(tokens(&both, "a"), Some(Tokens { input: 300, output: 30, total: 330 }));
+}
+
+#[test]
+fn a_late_event_of_an_old_turn_is_no_new_turn() {
+    let late_event = |mut scene: Scene| {
+        let turn = std::mem::replace(&mut scene.turn, "unread".to_owned());
+        Scene { turn, ..scene.event("thread/tokenUsage/updated", json!({})) }
+    };
+    check(&late_event(codex()), "a", Running, None, &[]);
+    check(&late_event(codex()).answer("Done."), "a", Completed, Some("Done."), &[]);
+
+    let skipped_earlier = codex().say("Lost.").skip_last().answer("One.").message("b");
+    check(&late_event(skipped_earlier), "b", Running, None, &[]);
 }

@@ -1,6 +1,7 @@
 //! Events and a thread's state in, a job's state and answer out.
 
 mod cases;
+mod explanations;
 mod properties;
 mod traces;
 
@@ -8,7 +9,9 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::{Assessment, Children, Elapsed, Evidence, ThreadSnapshot, judge, note_resumption};
+use super::{
+    Assessment, Children, Elapsed, Evidence, Explanation, ThreadSnapshot, judge, note_resumption,
+};
 use crate::backends::cloudroom::history::{History, LifecycleEvent};
 use crate::backends::cloudroom::message::{Message, creq};
 use crate::backends::cloudroom::model::{Child, Delivery, Event, SKIPPED_EVENT};
@@ -22,7 +25,8 @@ struct Scene {
     cloud: Value,
     events: Vec<Value>,
     children: Vec<Value>,
-    queue: Vec<&'static str>,
+    queue: Vec<String>,
+    needs_input: bool,
     /// How long all of this has stayed as it is.
     unchanged_for: Duration,
     now: Millis,
@@ -45,6 +49,7 @@ impl Scene {
             events: Vec::new(),
             children: Vec::new(),
             queue: Vec::new(),
+            needs_input: false,
             unchanged_for: Duration::ZERO,
             now: 1_000_000,
             turn: String::new(),
@@ -187,20 +192,42 @@ impl Scene {
         self.find_in(&history, message)
     }
 
+    /// The steps by which the state of the job with this id is decided, one to a line.
+    fn explain(&self, id: &str) -> String {
+        let (mut history, explanation) = (History::default(), Explanation::default());
+        history.append(&self.parsed_events());
+        let assessment = self.judge(&history, &sent(id), Some(&explanation));
+        assert_eq!(assessment, self.find(&sent(id)), "asking changes nothing");
+        explanation.into_steps().join("\n")
+    }
+
     fn find_in(&self, history: &History, message: &Message) -> Assessment {
+        self.judge(history, message, None)
+    }
+
+    fn snapshot(&self, history: &History) -> ThreadSnapshot {
         let queue: Vec<Value> = self.queue.iter().map(|id| json!({ "id": id })).collect();
-        let snapshot = ThreadSnapshot {
+        ThreadSnapshot {
             details: serde_json::from_value(json!({ "thread": self.thread, "cloud": self.cloud }))
                 .unwrap(),
             queue: serde_json::from_value(json!(queue)).unwrap(),
-            needs_input: false,
+            needs_input: self.needs_input,
             interactions_error: None,
             children: Children {
                 threads: serde_json::from_value(json!(self.children)).unwrap(),
                 after_seq: history.extent.head.seq,
             },
             as_of: self.now,
-        };
+        }
+    }
+
+    fn judge(
+        &self,
+        history: &History,
+        message: &Message,
+        explanation: Option<&Explanation>,
+    ) -> Assessment {
+        let snapshot = self.snapshot(history);
         let time = self.unchanged_for;
         let elapsed = Elapsed {
             is_confirmed: true,
@@ -212,7 +239,14 @@ impl Scene {
         let delivery = &Delivery::NotKnown;
         judge(
             message,
-            Evidence { snapshot: &snapshot, history, is_steady: true, delivery, elapsed },
+            Evidence {
+                snapshot: &snapshot,
+                history,
+                is_steady: true,
+                delivery,
+                elapsed,
+                explanation,
+            },
         )
     }
 

@@ -5,54 +5,28 @@
 //! does not say why. This module reads the events in order, and gives each such turn to the job
 //! whose work caused it.
 
-use std::collections::HashSet;
+mod open_work;
+
 use std::time::Duration;
 
 use super::Evidence;
-use crate::backends::cloudroom::history::{LifecycleEvent, LifecycleKind, Origin, Usage};
+use super::children::last_report;
+use super::explanation::explain;
+use super::turn::Turn;
+use crate::backends::cloudroom::history::{LifecycleEvent, LifecycleKind, Origin};
 use crate::backends::cloudroom::message::{REPORT, creq};
 use crate::backends::cloudroom::model::Child;
 use crate::core::clock::Millis;
-use crate::jobs::{OpenWork, State, Tokens, WorkKind};
+use crate::jobs::{OpenWork, State, Tokens};
 
 /// How long to wait for a turn that almost always comes. It begins with the model's first word.
 pub const LIKELY_TURN: Duration = Duration::from_secs(30);
 
-/// How long to wait for a turn that comes only if the turn before it missed the news.
+/// How long to wait for a turn that comes only if the agent did not learn of something in time.
 pub const POSSIBLE_TURN: Duration = Duration::from_secs(10);
-
-/// A child's last change and its report are written at about the same time, in either order.
-const REPORT_SLACK: Millis = 5000;
 
 /// The turns that Claude Code and Codex open by themselves have ids that start with this.
 const AUTOMATIC: &str = "auto_";
-
-pub struct Turn<'a> {
-    id: &'a str,
-    /// `None` if its start has not been read.
-    pub started_at: Option<Millis>,
-    /// The `seq` of its last message.
-    pub answer: Option<u32>,
-    /// An event that could not be read may have been its last message.
-    pub is_answer_lost: bool,
-    pub end: Option<TurnEnd<'a>>,
-    /// The last `system/error` that goes with it.
-    pub error: Option<&'a str>,
-    /// Another turn has started since.
-    pub is_overtaken: bool,
-    /// One of the job's background tasks was stopped after this turn had ended.
-    pub has_lost_task: bool,
-    usage: Option<Usage>,
-    /// The thread's running total before it began, if that is known.
-    total_before: Option<Tokens>,
-}
-
-pub struct TurnEnd<'a> {
-    pub seq: u32,
-    pub at: Millis,
-    pub state: State,
-    pub error: Option<&'a str>,
-}
 
 /// A turn that Cloudroom should open soon, because some work has just ended.
 #[derive(Clone, Copy)]
@@ -60,6 +34,7 @@ struct Expected {
     within: Duration,
     /// When the thread was last busy. The turn cannot begin before that.
     since: Millis,
+    cause: &'static str,
 }
 
 struct Requested<'a> {
@@ -79,7 +54,7 @@ impl Requested<'_> {
 
 pub struct Chain<'a> {
     evidence: Evidence<'a>,
-    /// The index of the first mark of the job's own turn.
+    /// The index of the first event of the job's own turn.
     start: usize,
     pub first: Turn<'a>,
     /// The turns that continue it.
@@ -99,6 +74,8 @@ pub struct Chain<'a> {
     total_tokens: Option<Tokens>,
     /// Another job's background task has ended, so the next automatic turn is that job's.
     is_other_task_ending: bool,
+    /// An event has been skipped since the newest turn began. It may have been a turn's start.
+    may_have_missed_start: bool,
 }
 
 impl<'a> Chain<'a> {
@@ -129,7 +106,7 @@ impl<'a> Chain<'a> {
             skipped_events: 0,
             tasks: Vec::new(),
             has_goal: false,
-            expected: may_run_late.then_some(Expected { within: POSSIBLE_TURN, since: began }),
+            expected: None,
             current: (turn, true),
             starts: vec![(began, true)],
             requested: Vec::new(),
@@ -137,7 +114,12 @@ impl<'a> Chain<'a> {
                 .is_some_and(|event| event.what == LifecycleKind::Goal { is_active: true }),
             total_tokens,
             is_other_task_ending: false,
+            may_have_missed_start: false,
         };
+        if may_run_late {
+            let cause = "the steer may have missed its turn";
+            chain.expected = Some(Expected { within: POSSIBLE_TURN, since: began, cause });
+        }
         for (index, event) in lifecycle.iter().enumerate().skip(start) {
             chain.add(index, event);
         }
@@ -162,81 +144,16 @@ impl<'a> Chain<'a> {
         Some((earlier[index].error()?, earlier[index..].iter().any(is_success)))
     }
 
-    /// Its background tasks, goal and child threads that have not ended.
-    pub fn open_work(&self) -> Vec<OpenWork> {
-        let mut work: Vec<OpenWork> = self.tasks.iter().map(|(_, task)| task.clone()).collect();
-        // A task's start or end may be among the skipped events. Cloudroom's own count then decides.
-        if self.skipped_events > 0 {
-            match self.evidence.snapshot.details.thread.background_count() {
-                Some(0) => work.clear(),
-                Some(count) if work.is_empty() && count > self.open_tasks_in_thread() => {
-                    work.push(WorkKind::BackgroundCommand.into())
-                }
-                _ => {}
-            }
-        }
-        let has_failed = self.last().end.as_ref().is_some_and(|end| end.state == State::Failed);
-        if self.has_goal && !has_failed {
-            work.push(WorkKind::Goal.into());
-        }
-        work.extend(self.open_children().map(Child::as_work));
-        work
-    }
-
-    /// How many background tasks, of any job, the events show as open.
-    fn open_tasks_in_thread(&self) -> usize {
-        let mut open = HashSet::new();
-        for event in &self.evidence.history.lifecycle {
-            match &event.what {
-                LifecycleKind::TaskStarted { id, .. } => open.insert(id),
-                LifecycleKind::TaskEnded { id, .. } => open.remove(id),
-                _ => continue,
-            };
-        }
-        open.len()
-    }
-
-    pub fn open_children(&self) -> impl Iterator<Item = &'a Child> {
-        self.children().filter(|(child, _)| child.is_running()).map(|(child, _)| child)
-    }
-
-    /// How long to wait, once the thread is idle, for a turn that continues the job.
-    pub fn expected_turn(&self) -> Option<Duration> {
-        let Evidence { snapshot, history, .. } = self.evidence;
-        let is_report_queued = snapshot.queue.iter().any(|queued| queued.id.starts_with(REPORT));
-        let newest_event_at = history.lifecycle.last().map_or(0, |event| event.at);
-        let owes_report = |(child, reported_at): (&Child, Option<Millis>)| {
-            let changed_at = child.updated_at.unwrap_or(newest_event_at);
-            let has_reported = reported_at.is_some_and(|at| changed_at <= at + REPORT_SLACK);
-            let is_overdue = newest_event_at - changed_at > millis(LIKELY_TURN);
-            !has_reported && !child.is_archived() && (is_report_queued || !is_overdue)
-        };
-        let is_requested = self.requested.iter().any(|message| message.is_ours);
-        if is_requested || self.children().any(owes_report) {
-            return Some(LIKELY_TURN);
-        }
-        self.expected.map(|expected| expected.within)
-    }
-
-    /// What all its turns used. `None` unless that is known for each turn that reported any.
-    pub fn tokens(&self) -> Option<Tokens> {
-        // For the other providers, `last` is only the last request to the model.
-        let is_last_whole_turn = self.evidence.snapshot.details.thread.is_claude();
-        let mut sum = None;
-        for turn in self.turns() {
-            let Some(Usage { last, total }) = turn.usage else { continue };
-            let used = if is_last_whole_turn { last } else { total.since(turn.total_before?) };
-            sum = Some(used.plus(sum.unwrap_or_default()));
-        }
-        sum
-    }
-
     /// The children whose current run is this job's, each with the time of its last report.
     fn children(&self) -> impl Iterator<Item = (&'a Child, Option<Millis>)> {
         let Evidence { snapshot, history, .. } = self.evidence;
         snapshot.children.threads.iter().filter_map(|child| {
             let reported_at = last_report(&history.lifecycle, &child.id);
-            self.owns_run(Some(child), reported_at, Millis::MAX).then_some((child, reported_at))
+            if self.owns_run(Some(child), reported_at, Millis::MAX) {
+                Some((child, reported_at))
+            } else {
+                None
+            }
         })
     }
 
@@ -280,7 +197,10 @@ impl<'a> Chain<'a> {
             self.expected.take_if(is_overdue);
         }
         if let Some(turn) = self.turn_begun_by(index, event) {
-            self.begin_turn(turn, event.at);
+            self.begin_turn(turn, event);
+        }
+        if matches!(event.what, LifecycleKind::Skipped { .. }) {
+            self.may_have_missed_start = true;
         }
         match &event.what {
             LifecycleKind::Requested { creq, message, origin } => {
@@ -297,6 +217,14 @@ impl<'a> Chain<'a> {
             }
             LifecycleKind::TaskEnded { id, was_stopped, duration_ms } => {
                 let is_ours = self.owns_task(index, id, event.at - duration_ms.unwrap_or(0));
+                if is_ours {
+                    let how = if *was_stopped { "was stopped" } else { "ended" };
+                    explain!(
+                        self.evidence,
+                        "Its background task {id} {how} at seq {}.",
+                        event.row.seq
+                    );
+                }
                 self.tasks.retain(|(known, _)| known != id);
                 if !was_stopped {
                     self.expect_turn_for_task(is_ours, event.at);
@@ -316,6 +244,7 @@ impl<'a> Chain<'a> {
                 self.last_mut().error = Some(message);
             }
             LifecycleKind::Skipped { may_be_answer } if self.owns_current_turn() => {
+                explain!(self.evidence, "The event at seq {} could not be read.", event.row.seq);
                 self.skipped_events += 1;
                 if *may_be_answer && self.current.1 {
                     let turn = self.last_mut();
@@ -327,7 +256,9 @@ impl<'a> Chain<'a> {
                 if event.turn.as_deref() == Some(self.current.0) && self.current.1 =>
             {
                 self.current.1 = false;
-                self.expected.iter_mut().for_each(|expected| expected.since = event.at);
+                if let Some(expected) = &mut self.expected {
+                    expected.since = event.at;
+                }
             }
             _ => {}
         }
@@ -345,24 +276,40 @@ impl<'a> Chain<'a> {
     /// Codex's `/compact` starts the last turn again under the same id, which is no new turn.
     fn turn_begun_by(&self, index: usize, event: &'a LifecycleEvent) -> Option<&'a str> {
         let turn = event.turn.as_deref().filter(|turn| *turn != self.current.0)?;
+        if event.what == LifecycleKind::Started {
+            return Some(turn);
+        }
+        // Without a skipped event, this is a late event of a turn whose start is too old to be known.
+        if !self.may_have_missed_start {
+            return None;
+        }
         // If its start was skipped, the first event that names a turn stands in for it.
-        let is_first_mention = || {
-            let mut earlier = self.evidence.history.lifecycle[..index].iter().rev();
-            earlier.all(|earlier| earlier.turn.as_deref() != Some(turn))
-        };
-        (event.what == LifecycleKind::Started || is_first_mention()).then_some(turn)
+        let mut earlier = self.evidence.history.lifecycle[..index].iter().rev();
+        if earlier.any(|earlier| earlier.turn.as_deref() == Some(turn)) { None } else { Some(turn) }
     }
 
-    fn begin_turn(&mut self, id: &'a str, at: Millis) {
-        let is_ours = self.can_continue() && self.has_caused(id);
+    fn begin_turn(&mut self, id: &'a str, event: &LifecycleEvent) {
+        let cause = if self.can_continue() { self.cause_of(id) } else { None };
+        let seq = event.row.seq;
+        match cause {
+            Some(cause) => {
+                explain!(self.evidence, "Turn {id}, from seq {seq}, continues it: {cause}.")
+            }
+            // A long thread has many more of these, and they say nothing new.
+            None if self.owns_current_turn() => {
+                explain!(self.evidence, "Turn {id}, from seq {seq}, is not part of this job.")
+            }
+            None => {}
+        }
         self.last_mut().is_overtaken = true;
-        if is_ours {
+        if cause.is_some() {
             self.later.push(Turn::new(id, self.total_tokens));
         }
-        // Whichever job's turn it is, it takes all news that the agent has not seen yet.
+        self.may_have_missed_start = false;
+        // Any turn, of whichever job, tells the agent of all tasks that have ended.
         (self.expected, self.is_other_task_ending) = (None, false);
         self.requested.clear();
-        self.starts.push((at, is_ours));
+        self.starts.push((event.at, cause.is_some()));
         self.current = (id, true);
     }
 
@@ -372,18 +319,34 @@ impl<'a> Chain<'a> {
         matches!(state, Some(State::Completed | State::Failed))
     }
 
-    fn has_caused(&self, turn: &str) -> bool {
+    /// How this job caused the turn. `None` if it did not.
+    fn cause_of(&self, turn: &str) -> Option<&'static str> {
         if let Some(message) = self.requested.iter().find(|message| message.begins(turn)) {
-            return message.is_ours;
+            if message.is_ours {
+                return Some("Cloudroom sent its child's report, or resumed it after a limit");
+            }
+            return None;
         }
-        if turn.starts_with(REPORT) {
-            return self.owns_current_turn();
+        if turn.starts_with(REPORT) && self.owns_current_turn() {
+            return Some("a child's report came right after its turn");
+        }
+        if !turn.starts_with(AUTOMATIC) {
+            return None;
+        }
+        if let Some(expected) = self.expected {
+            return Some(expected.cause);
+        }
+        if self.is_other_task_ending {
+            return None;
+        }
+        if self.has_goal {
+            return Some("its goal is active");
         }
         // A task that is still running can wake the agent too, with a line of its output.
-        let may_be_our_task = !self.tasks.is_empty() && self.owns_current_turn();
-        let may_be_ours = self.has_goal || may_be_our_task;
-        turn.starts_with(AUTOMATIC)
-            && (self.expected.is_some() || (may_be_ours && !self.is_other_task_ending))
+        if !self.tasks.is_empty() && self.owns_current_turn() {
+            return Some("its background task is running, and can wake the agent");
+        }
+        None
     }
 
     fn is_continued_by(&self, index: usize, origin: &Origin) -> bool {
@@ -416,7 +379,8 @@ impl<'a> Chain<'a> {
         let is_between_turns = !self.current.1;
         if is_ours {
             let within = if is_between_turns { LIKELY_TURN } else { POSSIBLE_TURN };
-            self.expected = Some(Expected { within, since: at });
+            self.expected =
+                Some(Expected { within, since: at, cause: "its background task has ended" });
             return;
         }
         self.is_other_task_ending = true;
@@ -428,65 +392,6 @@ impl<'a> Chain<'a> {
     fn last_mut(&mut self) -> &mut Turn<'a> {
         self.later.last_mut().unwrap_or(&mut self.first)
     }
-}
-
-impl<'a> Turn<'a> {
-    fn new(id: &'a str, total_before: Option<Tokens>) -> Self {
-        Self {
-            id,
-            started_at: None,
-            answer: None,
-            is_answer_lost: false,
-            end: None,
-            error: None,
-            is_overtaken: false,
-            has_lost_task: false,
-            usage: None,
-            total_before,
-        }
-    }
-
-    /// Only token use can follow its end.
-    fn add(&mut self, event: &'a LifecycleEvent) {
-        match &event.what {
-            LifecycleKind::Usage(usage) => self.usage = Some(*usage),
-            _ if self.end.is_some() => {}
-            LifecycleKind::Started => self.started_at = self.started_at.or(Some(event.at)),
-            LifecycleKind::Answered => {
-                (self.answer, self.is_answer_lost) = (Some(event.row.seq), false)
-            }
-            LifecycleKind::Ended { state, error } => {
-                let (seq, at, error) = (event.row.seq, event.at, error.as_deref());
-                self.end = Some(TurnEnd { seq, at, state: *state, error });
-            }
-            _ => {}
-        }
-    }
-}
-
-/// Notes when a child that has reported before was set running again, which no event records.
-/// `before` is the child as it was last listed.
-pub fn note_resumption(child: &mut Child, before: Option<&Child>, lifecycle: &[LifecycleEvent]) {
-    child.resumed_at = before.map(|before| before.resumed_at.clone()).unwrap_or_default();
-    let Some(reported_at) = last_report(lifecycle, &child.id) else { return };
-    let is_noted = child.resumed_at.last().is_some_and(|at| *at >= reported_at)
-        && before.is_some_and(Child::is_running);
-    if child.is_running() && !is_noted {
-        let newest_turn = lifecycle
-            .iter()
-            .rfind(|event| event.what == LifecycleKind::Started)
-            .map(|event| event.at);
-        let changed_at = child.updated_at.filter(|at| *at > reported_at);
-        child.resumed_at.push(changed_at.or(newest_turn).unwrap_or(0).max(reported_at));
-    }
-}
-
-fn last_report(lifecycle: &[LifecycleEvent], child: &str) -> Option<Millis> {
-    let is_its_report = |event: &&LifecycleEvent| match &event.what {
-        LifecycleKind::Requested { origin: Origin::Report(Some(id)), .. } => id == child,
-        _ => false,
-    };
-    lifecycle.iter().rfind(is_its_report).map(|event| event.at)
 }
 
 fn millis(span: Duration) -> Millis {
