@@ -173,8 +173,7 @@ fn what_was_read_as_the_turn_ended_outlasts_sleep_and_a_restart() {
     thread.finish();
     // Nobody is waiting.
     let cache = rusqlite::Connection::open(cloud.world.paths().cache()).unwrap();
-    let kept =
-        "SELECT reading ->> '$.git_snapshot.read_at' FROM turn_ends WHERE reading ->> 'with_patches'";
+    let kept = "SELECT reading ->> '$.git_snapshot.read_at' FROM turn_ends WHERE reading ->> 'with_patches'";
     let read_at: i64 = roomd_tests::eventually_some("the changes are read", || {
         cache.query_row(kept, [], |row| row.get(0)).ok()
     });
