@@ -9,7 +9,7 @@ use crate::job::State;
 #[serde(tag = "event", rename_all = "snake_case")]
 pub enum Event {
     Request(RequestEvent),
-    Thread(ThreadEvent),
+    Thread(ThreadRead),
     Task(TaskEvent),
     Job(JobEvent),
 }
@@ -37,7 +37,7 @@ pub enum RequestStage {
 
 /// The daemon has read a thread that it follows. The thread may not have changed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct ThreadEvent {
+pub struct ThreadRead {
     pub thread_id: String,
     pub state: State,
     pub last_seq: u32,

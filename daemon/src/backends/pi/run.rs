@@ -13,7 +13,7 @@ use super::events::Event;
 use super::plan::Plan;
 use super::process::{Disconnected, Exit, Pi, guard, node};
 use super::state_file::StateFile;
-use super::task::{Ending, EventRecorder, State, clip};
+use super::task::{Ending, State, TaskUpdater, clip};
 use crate::core::store::Durability;
 use crate::core::view::inert;
 use crate::core::{Caller, Error, Result};
@@ -99,15 +99,15 @@ impl Run {
         });
 
         pi.send(json!({"type": "prompt", "message": self.prompt})).await?;
-        let mut recorder = EventRecorder::new(self.plan.config.clipping);
+        let mut updater = TaskUpdater::new(self.plan.config.clipping);
         loop {
             match pi.next().await? {
-                Event::AgentSettled => return Ok(recorder.outcome()?),
+                Event::AgentSettled => return Ok(updater.outcome()?),
                 Event::Response { error: Some(why), .. } => return Err(refused(&why).into()),
                 Event::Response { data, .. } if data["disposition"] == "handled" => {
                     return Err(refused("it is an extension's command, so no model ran").into());
                 }
-                event => self.board.update(&self.live, |task| recorder.apply(task, event)),
+                event => self.board.update(&self.live, |task| updater.apply(task, event)),
             }
         }
     }

@@ -144,7 +144,7 @@ impl Output {
 }
 
 /// Applies the events of one Pi run to its task.
-pub struct EventRecorder {
+pub struct TaskUpdater {
     clipping: Clipping,
     /// The text so far belongs to the turn under way.
     text_is_current: bool,
@@ -152,7 +152,7 @@ pub struct EventRecorder {
     last_stop: Option<(StopReason, String)>,
 }
 
-impl EventRecorder {
+impl TaskUpdater {
     pub fn new(clipping: Clipping) -> Self {
         Self { clipping, text_is_current: false, last_stop: None }
     }

@@ -20,7 +20,7 @@ pub struct Client {
     pub syntax: Syntax,
     /// The table of servers in those files.
     pub table: &'static str,
-    pub shape: Shape,
+    pub command_format: CommandFormat,
     pub needs: &'static [(&'static str, Need)],
     /// For a client that passes only some variables to a server: the key that lists them.
     pub forwards_only: Option<&'static str>,
@@ -34,7 +34,7 @@ pub struct Client {
 }
 
 #[derive(Clone, Copy)]
-pub enum Shape {
+pub enum CommandFormat {
     /// `command`, `args` and `env`.
     Split,
     /// The program and its arguments in one `command` list, and `environment`.
@@ -93,7 +93,7 @@ pub static CLIENTS: [Client; 8] = [
         project_files: &[".pi/mcp.json"],
         syntax: Syntax::Json,
         table: "mcpServers",
-        shape: Shape::Split,
+        command_format: CommandFormat::Split,
         // By default Pi offers a server's tools only to scripts.
         needs: &[("exposure", Need::Text("direct")), ("timeout", Need::AtLeast(CALL))],
         forwards_only: None,
@@ -116,7 +116,7 @@ pub static CLIENTS: [Client; 8] = [
         ],
         syntax: Syntax::Jsonc,
         table: "mcpServers",
-        shape: Shape::Split,
+        command_format: CommandFormat::Split,
         needs: &[],
         forwards_only: None,
         user_commands: adds("mcp add -s user room -- {shim}"),
@@ -133,7 +133,7 @@ pub static CLIENTS: [Client; 8] = [
         project_files: &[".mcp.json"],
         syntax: Syntax::Json,
         table: "mcpServers",
-        shape: Shape::Split,
+        command_format: CommandFormat::Split,
         needs: &[("type", Need::Text("stdio"))],
         forwards_only: None,
         user_commands: adds_and_removes(
@@ -156,7 +156,7 @@ pub static CLIENTS: [Client; 8] = [
         project_files: &[".codex/config.toml"],
         syntax: Syntax::Toml,
         table: "mcp_servers",
-        shape: Shape::Split,
+        command_format: CommandFormat::Split,
         needs: &[
             ("tool_timeout_sec", Need::AtLeast(CALL_WITH_FORM)),
             // Codex passes on few variables, and a checkout fetches with the person's SSH agent.
@@ -177,7 +177,7 @@ pub static CLIENTS: [Client; 8] = [
         project_files: &[".gemini/settings.json"],
         syntax: Syntax::Jsonc,
         table: "mcpServers",
-        shape: Shape::Split,
+        command_format: CommandFormat::Split,
         needs: &[],
         forwards_only: None,
         // `gemini mcp add` saves other entries with each `$VARIABLE` expanded, secrets included.
@@ -195,7 +195,7 @@ pub static CLIENTS: [Client; 8] = [
         project_files: &["opencode.json", "opencode.jsonc"],
         syntax: Syntax::Jsonc,
         table: "mcp",
-        shape: Shape::Joined,
+        command_format: CommandFormat::Joined,
         needs: &[("type", Need::Text("local")), ("timeout", Need::AtLeast(CALL * 1000))],
         forwards_only: None,
         user_commands: adds("mcp add room -- {shim}"),
@@ -212,7 +212,7 @@ pub static CLIENTS: [Client; 8] = [
         project_files: &[".cursor/mcp.json"],
         syntax: Syntax::Jsonc,
         table: "mcpServers",
-        shape: Shape::Split,
+        command_format: CommandFormat::Split,
         needs: &[("type", Need::Text("stdio"))],
         forwards_only: None,
         user_commands: NO_COMMANDS,
@@ -233,7 +233,7 @@ pub static CLIENTS: [Client; 8] = [
         project_files: &[".vscode/mcp.json"],
         syntax: Syntax::Jsonc,
         table: "servers",
-        shape: Shape::Split,
+        command_format: CommandFormat::Split,
         needs: &[("type", Need::Text("stdio"))],
         forwards_only: None,
         user_commands: adds("--add-mcp {json}"),

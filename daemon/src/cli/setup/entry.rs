@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::bail;
 use serde_json::{Map, Value, json};
 
-use super::clients::{Client, Need, Shape};
+use super::clients::{Client, CommandFormat, Need};
 
 pub const SHIM: &str = "room-mcp";
 const ADAPTER: &str = "cloudroom-mcp";
@@ -38,7 +38,7 @@ pub struct Wanted {
     pub variables: Vec<(String, String)>,
 }
 
-impl Shape {
+impl CommandFormat {
     pub fn variables_key(self) -> &'static str {
         match self {
             Self::Split => "env",
@@ -50,7 +50,8 @@ impl Shape {
 impl Launch {
     pub fn read(client: &Client, entry: &Value) -> Self {
         let mut words = [&entry["command"], &entry["args"]].into_iter().flat_map(strings);
-        let variables = entry[client.shape.variables_key()].as_object().into_iter().flatten();
+        let variables =
+            entry[client.command_format.variables_key()].as_object().into_iter().flatten();
         Self {
             program: words.next().unwrap_or_default(),
             arguments: words.collect(),
@@ -123,14 +124,14 @@ pub fn wanted(client: &Client, present: Option<&Value>, wanted: &Wanted) -> anyh
     };
     let arguments = wanted.env_file.as_deref().map_or(arguments, reading);
 
-    match client.shape {
-        Shape::Split => {
+    match client.command_format {
+        CommandFormat::Split => {
             entry.insert("command".into(), json!(wanted.shim));
             if !arguments.is_empty() || entry.contains_key("args") {
                 entry.insert("args".into(), json!(arguments));
             }
         }
-        Shape::Joined => {
+        CommandFormat::Joined => {
             entry.insert("command".into(), json!([vec![wanted.shim.clone()], arguments].concat()));
         }
     }
@@ -139,7 +140,7 @@ pub fn wanted(client: &Client, present: Option<&Value>, wanted: &Wanted) -> anyh
             entry.insert((*key).into(), need.value());
         }
     }
-    set_variables(&mut entry, client.shape.variables_key(), &wanted.variables);
+    set_variables(&mut entry, client.command_format.variables_key(), &wanted.variables);
     Ok(entry.into())
 }
 

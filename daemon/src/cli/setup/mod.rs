@@ -193,7 +193,8 @@ fn snippet(
         None => (registration::location_for_new_entry(client, scope), None),
     };
     let mut entry = entry::wanted(client, present.as_ref(), wanted)?;
-    let variables = entry.get_mut(client.shape.variables_key()).and_then(Value::as_object_mut);
+    let variables =
+        entry.get_mut(client.command_format.variables_key()).and_then(Value::as_object_mut);
     for (name, value) in variables.into_iter().flatten() {
         if settings::is_secret(name, value.as_str().unwrap_or_default()) {
             *value = "(as it is now)".into();

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::chain::{Chain, POSSIBLE_TURN};
+use super::chain::{POSSIBLE_TURN, TurnChain};
 use super::explanation::explain;
 use super::turn::TurnEnd;
 use super::{Assessment, Certainty, Evidence, PASSING_TROUBLE, Timer, cloud_error, with_hold_up};
@@ -19,7 +19,7 @@ pub const RESUMES_BY_ITSELF: &str = "Resumes at ";
 const MOST_WORK_SHOWN: usize = 5;
 
 pub fn judge(turn: &str, may_run_late: bool, evidence: Evidence) -> Assessment {
-    let chain = Chain::read(turn, may_run_late, evidence);
+    let chain = TurnChain::read(turn, may_run_late, evidence);
     let mut assessment = match &chain.last().end {
         Some(end) => after_turn(&chain, end, evidence),
         None => during_turn(&chain, evidence),
@@ -38,7 +38,7 @@ pub fn judge(turn: &str, may_run_late: bool, evidence: Evidence) -> Assessment {
     assessment
 }
 
-fn during_turn(chain: &Chain, evidence: Evidence) -> Assessment {
+fn during_turn(chain: &TurnChain, evidence: Evidence) -> Assessment {
     let Evidence { snapshot, history, is_steady, elapsed, .. } = evidence;
     let (turn, details) = (chain.last(), &snapshot.details);
     let is_idle = is_steady && details.thread.status == Status::Idle;
@@ -91,7 +91,7 @@ fn during_turn(chain: &Chain, evidence: Evidence) -> Assessment {
     with_hold_up(assessment, evidence)
 }
 
-fn after_turn(chain: &Chain, end: &TurnEnd, evidence: Evidence) -> Assessment {
+fn after_turn(chain: &TurnChain, end: &TurnEnd, evidence: Evidence) -> Assessment {
     explain!(
         evidence,
         "Its last turn, {}, ended as {} at seq {}.",
@@ -131,7 +131,7 @@ fn after_turn(chain: &Chain, end: &TurnEnd, evidence: Evidence) -> Assessment {
     assessment
 }
 
-fn failure_reason(chain: &Chain, end: &TurnEnd) -> Option<String> {
+fn failure_reason(chain: &TurnChain, end: &TurnEnd) -> Option<String> {
     if end.state != State::Failed {
         return None;
     }
@@ -153,7 +153,7 @@ fn failure_reason(chain: &Chain, end: &TurnEnd) -> Option<String> {
 
 /// A turn that failed on a provider's limit is resumed by Cloudroom, unless the thread moves on.
 fn before_provider_resumes(
-    chain: &Chain,
+    chain: &TurnChain,
     end: &TurnEnd,
     failure: Option<&str>,
     evidence: Evidence,
@@ -186,7 +186,7 @@ fn before_provider_resumes(
     Assessment::new(State::Running, Certainty::Found).until(timer, evidence)
 }
 
-fn with_open_work(chain: &Chain, end: &TurnEnd, evidence: Evidence) -> Option<Assessment> {
+fn with_open_work(chain: &TurnChain, end: &TurnEnd, evidence: Evidence) -> Option<Assessment> {
     let Evidence { snapshot, elapsed, .. } = evidence;
     let details = &snapshot.details;
     let mut assessment = Assessment::new(State::Running, Certainty::Found);
@@ -236,7 +236,7 @@ fn with_open_work(chain: &Chain, end: &TurnEnd, evidence: Evidence) -> Option<As
 }
 
 /// Its work has ended, and Cloudroom has yet to open the turn that deals with the result.
-fn before_next_turn(chain: &Chain, evidence: Evidence) -> Option<Assessment> {
+fn before_next_turn(chain: &TurnChain, evidence: Evidence) -> Option<Assessment> {
     let details = &evidence.snapshot.details;
     if details.thread.is_archived() {
         return None;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
-use roomd_proto::event::{self, ThreadEvent};
+use roomd_proto::event::{self, ThreadRead};
 use tokio::sync::{OnceCell, watch};
 
 use super::cache::ThreadKey;
@@ -136,7 +136,7 @@ impl LocalCopy {
             (snapshot, known.state(), is_behind, known.history.rewinds.clone())
         };
         let last_seq = self.state().history.extent.head.seq;
-        let read = ThreadEvent { thread_id: self.id.to_string(), state, last_seq };
+        let read = ThreadRead { thread_id: self.id.to_string(), state, last_seq };
         self.context.core.events.publish(event::Event::Thread(read));
         // The store logs a fault.
         let _ = self.context.cache.save(self.key(), snapshot, state, is_behind, rewinds).await;

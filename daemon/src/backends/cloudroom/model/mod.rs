@@ -62,12 +62,12 @@ pub enum Delivery {
 }
 
 /// One row of a list, which may be unreadable without harming the other rows.
-pub enum Row<T> {
+pub enum MaybeReadable<T> {
     Readable(T),
     Unreadable(Box<RawValue>),
 }
 
-impl<'de, T: DeserializeOwned> Deserialize<'de> for Row<T> {
+impl<'de, T: DeserializeOwned> Deserialize<'de> for MaybeReadable<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let raw = Box::<RawValue>::deserialize(deserializer)?;
         Ok(match serde_json::from_str(raw.get()) {
@@ -77,7 +77,7 @@ impl<'de, T: DeserializeOwned> Deserialize<'de> for Row<T> {
     }
 }
 
-impl<T> Row<T> {
+impl<T> MaybeReadable<T> {
     pub fn readable(self) -> Option<T> {
         match self {
             Self::Readable(row) => Some(row),
@@ -93,10 +93,10 @@ pub struct ThreadList {
     pub skipped: usize,
 }
 
-impl From<Vec<Row<Thread>>> for ThreadList {
-    fn from(rows: Vec<Row<Thread>>) -> Self {
+impl From<Vec<MaybeReadable<Thread>>> for ThreadList {
+    fn from(rows: Vec<MaybeReadable<Thread>>) -> Self {
         let count = rows.len();
-        let threads: Vec<Thread> = rows.into_iter().filter_map(Row::readable).collect();
+        let threads: Vec<Thread> = rows.into_iter().filter_map(MaybeReadable::readable).collect();
         Self { skipped: count - threads.len(), threads }
     }
 }

@@ -20,8 +20,8 @@ use crate::backends::cloudroom::answers::{StopAnswer, TellAnswer};
 use crate::backends::cloudroom::catalog::Catalog;
 use crate::backends::cloudroom::client::{BODY_BYTES, Client, REQUEST_TIMEOUT};
 use crate::backends::cloudroom::model::{
-    Child, Cloud, Event, Interaction, Output, Project, Queued, Row, Thread, ThreadDetails,
-    ThreadList, WholeThread,
+    Child, Cloud, Event, Interaction, MaybeReadable, Output, Project, Queued, Thread,
+    ThreadDetails, ThreadList, WholeThread,
 };
 use crate::backends::cloudroom::names::{ProjectId, ThreadId};
 use crate::backends::cloudroom::settings::TransportKind;
@@ -132,7 +132,7 @@ impl Transport for Cli {
         thread: &ThreadId,
         bound: Bound,
         limit: usize,
-    ) -> Result<Vec<Row<Event>>> {
+    ) -> Result<Vec<MaybeReadable<Event>>> {
         let Bound::After(seq) = bound else { return Err(unsupported("read events backwards")) };
         let (after, rows) = (seq.to_string(), limit.to_string());
         let mut argv = vec!["thread", "log", thread, "--format", "json"];
@@ -140,7 +140,7 @@ impl Transport for Cli {
         self.run(RunKind::LongRead, &argv).await
     }
 
-    async fn child_rows(&self, parent: &ThreadId) -> Result<Vec<Row<Child>>> {
+    async fn child_rows(&self, parent: &ThreadId) -> Result<Vec<MaybeReadable<Child>>> {
         let argv = ["thread", "list", "--parent-thread", parent, "--include-hidden", "--json"];
         self.run(RunKind::LongRead, &argv).await
     }
@@ -148,7 +148,7 @@ impl Transport for Cli {
     async fn threads(&self) -> Result<ThreadList> {
         let argv =
             ["thread", "list", "--machine", "cloud", "--include-archived", "--all", "--json"];
-        self.run::<Vec<Row<Thread>>>(RunKind::LongRead, &argv).await.map(ThreadList::from)
+        self.run::<Vec<MaybeReadable<Thread>>>(RunKind::LongRead, &argv).await.map(ThreadList::from)
     }
 
     async fn project(&self, project: &ProjectId) -> Result<Project> {
@@ -156,9 +156,9 @@ impl Transport for Cli {
     }
 
     async fn projects(&self) -> Result<Vec<Project>> {
-        let rows: Vec<Row<Project>> =
+        let rows: Vec<MaybeReadable<Project>> =
             self.run(RunKind::Read, &["project", "list", "--json"]).await?;
-        Ok(rows.into_iter().filter_map(Row::readable).collect())
+        Ok(rows.into_iter().filter_map(MaybeReadable::readable).collect())
     }
 
     async fn catalog(&self) -> Result<Catalog> {

@@ -15,7 +15,7 @@ use crate::backends::cloudroom::answers::{StopAnswer, TellAnswer};
 use crate::backends::cloudroom::catalog::Catalog;
 use crate::backends::cloudroom::client::{BODY_BYTES, Client};
 use crate::backends::cloudroom::model::{
-    Child, Cloud, Delivery, Event, Interaction, Output, Project, Queued, Row, Thread,
+    Child, Cloud, Delivery, Event, Interaction, MaybeReadable, Output, Project, Queued, Thread,
     ThreadDetails, ThreadList, WholeThread,
 };
 use crate::backends::cloudroom::names::{Mode, ProjectId, ThreadId};
@@ -76,7 +76,7 @@ impl Transport for Client {
         thread: &ThreadId,
         bound: Bound,
         limit: usize,
-    ) -> Result<Vec<Row<Event>>> {
+    ) -> Result<Vec<MaybeReadable<Event>>> {
         let query = match bound {
             Bound::After(seq) => format!("afterSeq={seq}"),
             Bound::Before(Some(seq)) => format!("order=desc&beforeSeq={seq}"),
@@ -85,7 +85,7 @@ impl Transport for Client {
         self.read(&format!("/threads/{thread}/events?{query}&limit={limit}")).await
     }
 
-    async fn child_rows(&self, parent: &ThreadId) -> Result<Vec<Row<Child>>> {
+    async fn child_rows(&self, parent: &ThreadId) -> Result<Vec<MaybeReadable<Child>>> {
         let query = format!("parentThreadId={parent}&includeHidden=true&archived=false");
         self.read(&format!("/threads?{query}&limit={THREADS_PER_PAGE}")).await
     }
@@ -96,7 +96,7 @@ impl Transport for Client {
             let query = format!(
                 "/threads?executionTarget=cloud&sort=created&limit={THREADS_PER_PAGE}&offset={offset}"
             );
-            let rows: Vec<Row<Thread>> = self.read(&query).await?;
+            let rows: Vec<MaybeReadable<Thread>> = self.read(&query).await?;
             let (is_full, before) = (rows.len() >= THREADS_PER_PAGE, list.threads.len());
             let ThreadList { threads, skipped } = rows.into();
             list.threads
@@ -115,8 +115,8 @@ impl Transport for Client {
     }
 
     async fn projects(&self) -> Result<Vec<Project>> {
-        let rows: Vec<Row<Project>> = self.read("/projects").await?;
-        Ok(rows.into_iter().filter_map(Row::readable).collect())
+        let rows: Vec<MaybeReadable<Project>> = self.read("/projects").await?;
+        Ok(rows.into_iter().filter_map(MaybeReadable::readable).collect())
     }
 
     async fn catalog(&self) -> Result<Catalog> {

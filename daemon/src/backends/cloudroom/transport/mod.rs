@@ -16,8 +16,8 @@ use super::Code;
 use super::answers::{StopAnswer, TellAnswer};
 use super::catalog::Catalog;
 use super::model::{
-    Child, Delivery, Event, Interaction, Output, Project, Queued, Row, ThreadDetails, ThreadList,
-    WholeThread,
+    Child, Delivery, Event, Interaction, MaybeReadable, Output, Project, Queued, ThreadDetails,
+    ThreadList, WholeThread,
 };
 use super::names::{
     Branch, Mode, Model, ProjectId, Prompt, Provider, ReasoningLevel, ThreadId, Title,
@@ -90,9 +90,9 @@ pub trait Transport: Send + Sync {
         thread: &ThreadId,
         bound: Bound,
         limit: usize,
-    ) -> Result<Vec<Row<Event>>>;
+    ) -> Result<Vec<MaybeReadable<Event>>>;
     /// The threads that have this parent. Older servers add others.
-    async fn child_rows(&self, parent: &ThreadId) -> Result<Vec<Row<Child>>>;
+    async fn child_rows(&self, parent: &ThreadId) -> Result<Vec<MaybeReadable<Child>>>;
     /// Every thread, archived ones too. Older servers include the local ones.
     async fn threads(&self) -> Result<ThreadList>;
     async fn project(&self, project: &ProjectId) -> Result<Project>;
@@ -125,11 +125,13 @@ pub trait Transport: Send + Sync {
         let mut children = Vec::new();
         for row in self.child_rows(parent).await? {
             match row {
-                Row::Readable(child) if child.parent_thread_id.as_deref() == Some(parent) => {
+                MaybeReadable::Readable(child)
+                    if child.parent_thread_id.as_deref() == Some(parent) =>
+                {
                     children.push(child);
                 }
                 // It may still be running, so leaving it out could end its parent's job too soon.
-                Row::Unreadable(raw)
+                MaybeReadable::Unreadable(raw)
                     if pages::field::<ThreadId>(Some(&raw), &["parentThreadId"]).as_ref()
                         == Some(parent) =>
                 {

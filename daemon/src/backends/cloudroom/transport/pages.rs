@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 
 use super::Transport;
 use crate::backends::cloudroom::Code;
-use crate::backends::cloudroom::model::{Event, Row, SKIPPED_EVENT, Scope};
+use crate::backends::cloudroom::model::{Event, MaybeReadable, SKIPPED_EVENT, Scope};
 use crate::backends::cloudroom::names::ThreadId;
 use crate::core::{Error, Result};
 
@@ -117,7 +117,7 @@ impl Bound {
 
 impl Page {
     /// `None` if the rows are not those that were asked for.
-    fn of(mut rows: Vec<Row<Event>>, bound: Bound, limit: usize) -> Option<Self> {
+    fn of(mut rows: Vec<MaybeReadable<Event>>, bound: Bound, limit: usize) -> Option<Self> {
         let (after, before) = match bound {
             Bound::After(seq) => (u32::try_from(seq).unwrap_or(u32::MAX), None),
             Bound::Before(seq) => {
@@ -134,8 +134,8 @@ impl Page {
         for row in rows {
             let previous = events.last().map_or(after, |event| event.seq);
             let event = match row {
-                Row::Readable(event) => event,
-                Row::Unreadable(raw) => match first_guess {
+                MaybeReadable::Readable(event) => event,
+                MaybeReadable::Unreadable(raw) => match first_guess {
                     Some(seq) if events.is_empty() => skipped(seq, Some(&raw)),
                     _ => skipped(previous.checked_add(1)?, Some(&raw)),
                 },
@@ -153,10 +153,10 @@ impl Page {
 }
 
 /// The highest `seq` that the first of these rising rows can have, if they all come before `before`.
-fn guess_oldest_seq(rows: &[Row<Event>], before: Option<u32>) -> Option<u32> {
-    let seq_of = |row: &Row<Event>| match row {
-        Row::Readable(event) => Some(event.seq),
-        Row::Unreadable(raw) => field(Some(raw), &["seq"]),
+fn guess_oldest_seq(rows: &[MaybeReadable<Event>], before: Option<u32>) -> Option<u32> {
+    let seq_of = |row: &MaybeReadable<Event>| match row {
+        MaybeReadable::Readable(event) => Some(event.seq),
+        MaybeReadable::Unreadable(raw) => field(Some(raw), &["seq"]),
     };
     let known = rows.iter().enumerate().find_map(|(index, row)| Some((index, seq_of(row)?)));
     let (index, seq) = match known {

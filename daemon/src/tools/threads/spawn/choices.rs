@@ -2,7 +2,7 @@
 
 use serde_json::{Map, json};
 
-use super::job::Execution;
+use super::input_output::Execution;
 use crate::backends::cloudroom::UpstreamCode;
 use crate::backends::cloudroom::catalog::Catalog;
 use crate::backends::cloudroom::names::ReasoningLevel;

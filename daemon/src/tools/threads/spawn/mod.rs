@@ -1,7 +1,7 @@
 //! `thread_spawn`: start a Cloud thread.
 
 mod choices;
-mod job;
+mod input_output;
 mod register;
 mod repeat;
 
@@ -10,8 +10,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use self::job::{Execution, ExecutionInProject, Job, SpawnRecord};
-pub use self::job::{Input, SpawnOutput};
+use self::input_output::{Execution, ExecutionInProject, Job, SpawnRecord};
+pub use self::input_output::{Input, SpawnOutput};
 use crate::backends::cloudroom::message::{Note, SPAWN};
 use crate::backends::cloudroom::model::WholeThread;
 use crate::backends::cloudroom::names::{ProjectId, ReasoningLevel};

@@ -1,6 +1,6 @@
 //! What a repeat of a spawn does: after a lost answer, and after a start that failed.
 
-use super::job::SpawnOutput;
+use super::input_output::SpawnOutput;
 use crate::backends::cloudroom::completion::has_failed_start;
 use crate::backends::cloudroom::history::LifecycleKind;
 use crate::backends::cloudroom::message::Note;

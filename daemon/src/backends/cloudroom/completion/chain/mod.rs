@@ -52,7 +52,7 @@ impl Requested<'_> {
     }
 }
 
-pub struct Chain<'a> {
+pub struct TurnChain<'a> {
     evidence: Evidence<'a>,
     /// The index of the first event of the job's own turn.
     start: usize,
@@ -78,7 +78,7 @@ pub struct Chain<'a> {
     may_have_missed_start: bool,
 }
 
-impl<'a> Chain<'a> {
+impl<'a> TurnChain<'a> {
     /// Follows the job whose message was taken by `turn`. If `may_run_late`, the message is a steer
     /// that this turn may have missed.
     pub fn read(turn: &'a str, may_run_late: bool, evidence: Evidence<'a>) -> Self {

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use super::{Chain, LIKELY_TURN, millis};
+use super::{LIKELY_TURN, TurnChain, millis};
 use crate::backends::cloudroom::completion::Evidence;
 use crate::backends::cloudroom::completion::explanation::explain;
 use crate::backends::cloudroom::history::{LifecycleKind, Usage};
@@ -15,7 +15,7 @@ use crate::jobs::{OpenWork, State, Tokens, WorkKind};
 /// A child's last change and its report are written at about the same time, in either order.
 const REPORT_SLACK: Millis = 5000;
 
-impl<'a> Chain<'a> {
+impl<'a> TurnChain<'a> {
     /// Its background tasks, goal and child threads that have not ended.
     pub fn open_work(&self) -> Vec<OpenWork> {
         let mut work: Vec<OpenWork> = self.tasks.iter().map(|(_, task)| task.clone()).collect();
