@@ -1,5 +1,6 @@
 //! Following a request up to the moment at which it is sent. From there on its backend follows it.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -26,8 +27,13 @@ pub async fn follow(
     loop {
         // Asked before and after the journal is read, since an attempt may end or begin meanwhile.
         let was_being_sent = is_being_sent();
-        let found = find(core, backends, id).await?;
+        let found = find(core, backends, id).await;
         let may_change = was_being_sent || is_being_sent();
+        let found = match found {
+            // The store logs the fault, and the next look may succeed.
+            Err(error) if may_change && error.is(Code::StorageUnavailable) => None,
+            found => found?,
+        };
         let report = match found {
             Some((backend, entry)) if matches!(entry.stage, Stage::Unknown | Stage::Done) => {
                 return backend.follow_request(&entry, watch).await;
@@ -64,16 +70,22 @@ pub async fn follow(
     }
 }
 
+/// The newest request under this id that starts a job.
 async fn find<'a>(
     core: &'static Core,
     backends: &'a [Arc<dyn Backend>],
     id: &RequestId,
 ) -> Result<Option<(&'a dyn Backend, Entry)>> {
+    let mut entries = Vec::new();
     for backend in backends {
-        if let Some(entry) = core.journal.find(Some(backend.server()), id).await?
-            && backend.starts_job(&entry)?
-        {
-            return Ok(Some((&**backend, entry)));
+        let entry = core.journal.find(Some(backend.server()), id).await?;
+        entries.extend(entry.map(|entry| (&**backend, entry)));
+    }
+    // Each backend has its own ids, so a caller may have used this one twice.
+    entries.sort_by_key(|(_, entry)| Reverse(entry.seq));
+    for (backend, entry) in entries {
+        if backend.starts_job(&entry)? {
+            return Ok(Some((backend, entry)));
         }
     }
     Ok(None)

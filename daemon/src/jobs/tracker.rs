@@ -1,5 +1,7 @@
 //! Recording how a job ended, and announcing each change of its state. No caller is needed for either.
 
+use std::collections::HashMap;
+
 use parking_lot::Mutex;
 use roomd_proto::event::{Event, JobEvent};
 use serde::{Deserialize, Serialize};
@@ -15,6 +17,22 @@ pub struct JobTracker {
     thread_id: Option<String>,
     task_id: Option<String>,
     announced: Mutex<Option<State>>,
+}
+
+/// What was last announced of each request that has not ended. It outlasts the trackers, which a
+/// backend drops and makes again as it stops and starts following a job.
+#[derive(Default)]
+struct OpenRequests(Mutex<HashMap<String, State>>);
+
+impl OpenRequests {
+    fn replace(&self, request_id: &str, state: State) -> Option<State> {
+        let mut states = self.0.lock();
+        if state.is_final() {
+            states.remove(request_id)
+        } else {
+            states.insert(request_id.to_owned(), state)
+        }
+    }
 }
 
 /// The `ending` column of the journal. Released versions read it, so fields may only be added.
@@ -44,8 +62,14 @@ impl JobTracker {
     }
 
     /// Publishes an event, unless the job was in this state already. True if it did.
-    pub fn update(&self, core: &Core, state: State, title: Option<&str>) -> bool {
-        if self.announced.lock().replace(state) == Some(state) {
+    pub fn update(&self, core: &'static Core, state: State, title: Option<&str>) -> bool {
+        let mut last = self.announced.lock().replace(state);
+        if last != Some(state)
+            && let Some(request_id) = &self.request_id
+        {
+            last = core.shared::<OpenRequests>().replace(request_id, state);
+        }
+        if last == Some(state) {
             return false;
         }
         core.events.publish(Event::Job(JobEvent {

@@ -12,10 +12,9 @@ use crate::backends::cloudroom::mirror::{MessageRef, TrackedThread};
 use crate::backends::cloudroom::model::Event;
 use crate::backends::cloudroom::transport::Transport;
 use crate::backends::cloudroom::{CloudroomSession, ThreadHandle, trace};
-use crate::core::journal::RequestId;
 use crate::core::view::{self, Render, View};
 use crate::core::{Call, Code, Error, Result};
-use crate::jobs::State;
+use crate::jobs::{JobId, State};
 use crate::words;
 
 pub const ABOUT_EXPLAIN: &str = "Say which events, flags and timers decided a Cloud job's state.";
@@ -108,11 +107,14 @@ async fn read_more(
 
 /// The job's thread and, for a request id, its message.
 async fn open(session: &CloudroomSession, id: &str) -> Result<(ThreadHandle, Option<MessageRef>)> {
-    if let Ok(thread) = id.parse() {
-        return Ok((session.open(&thread).await?, None));
-    }
-    let request: RequestId =
-        id.parse().map_err(|_| Error::invalid("id", "must be a thread id or a request id"))?;
+    let request = match id.parse()? {
+        JobId::Request(request) => request,
+        JobId::Thread(thread) => return Ok((session.open(&thread).await?, None)),
+        JobId::Task(_) => {
+            let message = "A local task takes its state from Pi, not from Cloudroom's events.";
+            return Err(Error::new(Code::InvalidInput, message));
+        }
+    };
     let server = session.server;
     if let Some(entry) = server.core.journal.find(Some(server.name()), &request).await?
         && let Some((thread, message_ref)) = session.track(&entry).await

@@ -16,7 +16,9 @@ fn both_turns(provider: &str) -> (Vec<Value>, Vec<Value>) {
     api.cloudroom.set_turns(Turns::Hold);
     let mut spawn = crate::messages::spawn_body();
     spawn["providerId"] = provider.into();
-    api.post("/threads", spawn);
+    // Pi needs its models named with their vendor.
+    spawn["model"] = "vendor/demo".into();
+    assert_eq!(api.post("/threads", spawn).0, 201);
     let thread = api.cloudroom.threads().remove(0);
     thread.call_tool("bash", json!({"command": "npm test"}), "42 passing");
     thread.stream("All ");

@@ -1,6 +1,6 @@
 //! Finding work again.
 
-use roomd_tests::cloudroom::{NewThread, PERSONAL};
+use roomd_tests::cloudroom::{Background, NewThread, PERSONAL};
 use roomd_tests::{Agent, Cloud, eventually};
 use serde_json::{Value, json};
 
@@ -186,4 +186,24 @@ fn a_lost_change_notice_does_not_leave_a_thread_running_for_ever() {
         assert_eq!(listed["threads"][0]["state"], "completed", "{listed}");
         assert!(cloud.cloudroom.notices_dropped() > 0);
     }
+}
+
+#[test]
+fn an_idle_thread_with_background_work_stays_first_when_its_entry_has_expired() {
+    let cloud = Cloud::new();
+    let (thread, mut agent) = (held_thread(&cloud), cloud.agent());
+    thread.send("work");
+    thread.start_background(Background::Command, "npm test");
+    thread.complete("The suite is running.");
+    for _ in 0..3 {
+        cloud.cloudroom.add_thread(PERSONAL).send("newer");
+    }
+    let first = json!({ "limit": 1 });
+    eventually("its events are read", || {
+        ids(&mut agent, json!({ "state": "running" })) == [&*thread.id]
+    });
+
+    let cache = rusqlite::Connection::open(cloud.world.paths().cache()).unwrap();
+    cache.execute("UPDATE threads SET as_of = as_of - 31000", []).unwrap();
+    assert_eq!(ids(&mut agent, first), [&*thread.id]);
 }

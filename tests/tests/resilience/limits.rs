@@ -62,13 +62,15 @@ fn write_whose_caller_gave_up_waiting_for_the_lock_is_never_sent() {
 }
 
 #[test]
-fn answer_that_is_too_long_fails_one_call_and_repeats_nothing() {
+fn answer_that_is_too_long_spoils_one_call_and_repeats_nothing() {
     Cloud::each(|cloud| {
         let (thread, mut agent) = (idle_thread(cloud), cloud.agent());
         let read = json!({ "thread_id": thread.id });
         cloud.cloudroom.inject(Route::Output, Fault::Oversized(BODY_BYTES + 1));
-        assert_eq!(failure(&mut agent, GET, &read), ("output_limit".into(), false));
-        agent.call(GET, read).ok();
+        let partial = agent.call(GET, read.clone()).ok();
+        let reason = partial["stale_reason"].as_str().unwrap_or_default();
+        assert!(reason.contains(&BODY_BYTES.to_string()), "{partial}");
+        assert_eq!(agent.call(GET, read).ok()["stale_reason"], Value::Null);
 
         let call = spawn("Add a test");
         cloud.cloudroom.inject(Route::Spawn, Fault::Oversized(BODY_BYTES + 1));

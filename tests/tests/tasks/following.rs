@@ -56,6 +56,19 @@ fn one_wait_takes_tasks_and_threads_together() {
 
 #[test]
 #[ignore = "needs Pi"]
+fn a_request_id_that_was_used_for_a_spawn_and_then_a_task_names_the_task() {
+    let cloudroom = Cloudroom::start(Variant::Newer);
+    let lab = lab_with_cloud(&cloudroom);
+    let mut agent = lab.world.agent();
+    let id = spawn(&mut agent, "remote")["request_id"].clone();
+    dispatch(&mut agent, with(lab.task([Reply::say("Local answer.")]), json!({"request_id": id})));
+
+    let waited = agent.call("thread_wait", json!({"ids": [id]})).ok();
+    assert_eq!(waited["results"][0]["answer"]["text"], "Local answer.", "{waited:#}");
+}
+
+#[test]
+#[ignore = "needs Pi"]
 fn the_status_line_has_the_threads_and_tasks_under_way() {
     let cloudroom = Cloudroom::start(Variant::Newer);
     let lab = lab_with_cloud(&cloudroom);

@@ -94,11 +94,11 @@ async fn moved_before_cursor(
     let mut moved = Vec::new();
     for id in read.iter().filter(|entry| entry.is_behind).filter_map(thread_id) {
         if let Some(entry) = session.server.cache().entry(id).await?
-            && entry.place <= cursor
+            && entry.sort_key <= cursor
             && query.covers_project(&entry.project_id)
             && query.state.is_none_or(|state| state == entry.state)
         {
-            moved.push(Entry { place: cursor, ..entry });
+            moved.push(Entry { sort_key: cursor, ..entry });
         }
     }
     Ok(moved)

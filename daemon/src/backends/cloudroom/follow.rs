@@ -160,7 +160,7 @@ impl Follower<'_> {
         if !has_moved && !is_due {
             return Ok(None);
         }
-        match self.session.verdict(&project).await {
+        match self.session.check_project(&project).await {
             Ok((home, _)) => handle.home = home,
             Err(outage) if has_moved && is_outage(&outage) => return Ok(Some(outage)),
             Err(refusal) if has_moved || is_out_of_bounds(&refusal) => return Err(refusal),

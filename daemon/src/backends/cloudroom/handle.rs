@@ -49,7 +49,7 @@ impl ThreadHandle {
         }
     }
 
-    /// What became of `message_ref`, or of the newest message. The subject is returned once it is known.
+    /// Assesses `message_ref`, or else the newest message. Also returns that message, if it is known.
     pub async fn find(
         &mut self,
         transport: &dyn Transport,

@@ -101,6 +101,6 @@ fn listed(entry: Entry, repos: &Repos) -> Option<ListedJob> {
         title: entry.title,
         repo: repos.get(&project).and_then(|repo| repo.as_ref()).map(GithubRepo::to_string),
         updated_at: entry.updated_at,
-        sort_key: entry.place,
+        sort_key: entry.sort_key,
     })
 }

@@ -1,5 +1,5 @@
-//! One connection's way into Cloudroom, and the policy that every thread has to pass: Cloud only,
-//! and in Personal or a repository on the allowlist.
+//! One caller's access to Cloudroom. It may use only Cloud threads, and only those in Personal or
+//! in a repository on its allowlist.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -33,7 +33,7 @@ pub struct CloudroomSession {
     pub cursors: Cursors,
 }
 
-/// Where a thread is, which is what the allowlist judges.
+/// A thread's project, which is what the allowlist is checked against.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct ProjectRef {
     pub project_id: ProjectId,
@@ -58,7 +58,7 @@ impl CloudroomSession {
         Ok(Arc::new(session))
     }
 
-    /// The daemon's own way in, for looking up what an earlier daemon left unfinished.
+    /// The daemon's own session, for looking up what an earlier daemon left unfinished.
     pub fn unattended(core: &'static Core, server: &str) -> Option<Arc<Self>> {
         let mut environment = Environment::default();
         environment.set(SERVER_URL.name, server);
@@ -141,16 +141,16 @@ impl CloudroomSession {
             Some(project) => project,
             None => self.read_project(id).await?,
         };
-        let mut verdict = self.verdict(&project).await;
+        let mut checked = self.check_project(&project).await;
         // It may have been moved to another project since it was last seen.
-        if verdict.as_ref().is_err_and(|error| !is_outage(error))
+        if checked.as_ref().is_err_and(|error| !is_outage(error))
             && tracked.is_some()
             && let Ok(now) = self.read_project(id).await
             && now != project
         {
-            (verdict, project) = (self.verdict(&now).await, now);
+            (checked, project) = (self.check_project(&now).await, now);
         }
-        let (mut home, mut outage) = verdict?;
+        let (mut home, mut outage) = checked?;
 
         let tracked = self.server.follow(id, self.is_http());
         tracked.await_push().await;
@@ -161,7 +161,7 @@ impl CloudroomSession {
             refreshed => refreshed?,
         }
         if let Some(moved_to) = tracked.project().filter(|now| *now != project) {
-            (home, _) = self.verdict(&moved_to).await?;
+            (home, _) = self.check_project(&moved_to).await?;
         }
         Ok(ThreadHandle { tracked, home, outage })
     }
@@ -202,7 +202,7 @@ impl CloudroomSession {
         if state.is_final() && self.is_http() { tracked.git_snapshot().await } else { None }
     }
 
-    /// Follows a spawn or a tell that has left, so that its ending is proved and recorded.
+    /// Follows a spawn or a tell that was sent, so that its ending is proved and recorded.
     pub async fn track(&self, entry: &Entry) -> Option<(ThreadId, MessageRef)> {
         let (thread, mut message) =
             Message::of(self.server.core, entry).filter(|_| entry.stage.may_have_been_sent())?;
@@ -225,7 +225,7 @@ impl CloudroomSession {
 
     /// The project, if the caller may read it. If that had to be judged by what was last seen, also
     /// the reason.
-    pub async fn verdict(&self, project: &ProjectId) -> Result<(ProjectRef, Option<Error>)> {
+    pub async fn check_project(&self, project: &ProjectId) -> Result<(ProjectRef, Option<Error>)> {
         let (github_repo, outage) = self.server.repo(&*self.transport, project).await?;
         let home = ProjectRef { project_id: project.clone(), github_repo };
         self.allow(&home).map(|()| (home, outage))

@@ -11,11 +11,11 @@ use crate::backends::cloudron::settings::Config;
 use crate::core::toolset::Check;
 use crate::core::{Caller, Error};
 
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 
 pub async fn checks(caller: &Arc<Caller>) -> Vec<Check> {
     let config = match Config::read(caller.settings(), &caller.directory) {
-        Ok(config) => Config { retries: 0, timeout: config.timeout.min(PATIENCE), ..config },
+        Ok(config) => Config { retries: 0, timeout: config.timeout.min(TIMEOUT), ..config },
         Err(why) => {
             return vec![Check::failed("Cloudron settings", why, "Set it in ~/.config/roomd/env.")];
         }

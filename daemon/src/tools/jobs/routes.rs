@@ -69,7 +69,7 @@ async fn threads(State(core): Daemon, Params(params): Params<ListParams>) -> Res
         Ok((cache(core).list(query.clone()).await?, unread))
     };
     let (mut entries, unread) = cache(core).consistently(read).await?;
-    let next_cursor = (entries.len() > limit).then(|| entries[limit - 1].place.to_string());
+    let next_cursor = (entries.len() > limit).then(|| entries[limit - 1].sort_key.to_string());
     entries.truncate(limit);
     let as_of = entries.iter().map(|entry| entry.as_of).min();
     Ok(Json(json!({

@@ -15,7 +15,7 @@ use super::{CloudroomSession, Code};
 use crate::core::toolset::Check;
 use crate::core::{self, Caller, Error, Result};
 
-const PATIENCE: Duration = Duration::from_secs(20);
+const TIMEOUT: Duration = Duration::from_secs(20);
 
 /// How many of a provider's models a fix lists.
 const CHOICES: usize = 30;
@@ -147,5 +147,5 @@ fn failed(name: &str, error: &Error) -> Check {
 
 async fn in_time<T>(read: impl Future<Output = Result<T>>) -> Result<T> {
     let late = |_| Error::new(core::Code::Timeout, "Cloudroom did not answer in time.");
-    tokio::time::timeout(PATIENCE, read).await.map_err(late)?
+    tokio::time::timeout(TIMEOUT, read).await.map_err(late)?
 }

@@ -12,6 +12,9 @@ use crate::core::journal::Stage;
 /// After this long, an attempt is taken to be no longer on its way to Cloudroom or to the sandbox.
 const IN_FLIGHT_AT_MOST: Duration = Duration::from_mins(10);
 
+/// A message that has just left the queue may be recorded as failed or cancelled a moment later.
+const RECORDED_WITHIN: Duration = Duration::from_mins(1);
+
 /// The lookups for a request's latest attempt.
 pub(super) struct Lookups {
     stage: Stage,
@@ -24,6 +27,8 @@ pub(super) struct Lookups {
 enum Progress {
     NotAsked,
     Asked,
+    /// Every answer from this moment on has left the state unknown.
+    UnknownSince(Instant),
     /// The last answer cannot change.
     Final,
 }
@@ -45,9 +50,19 @@ impl Lookups {
         if began <= self.known_since {
             return;
         }
-        let was_never_saved = self.stage == Stage::Done && *answer == Delivery::NeverSaved;
-        let is_final = is_unknown && (was_never_saved || self.is_old());
-        self.progress = if is_final { Progress::Final } else { Progress::Asked };
+        if !is_unknown {
+            self.progress = Progress::Asked;
+            return;
+        }
+        let since = match self.progress {
+            Progress::UnknownSince(since) => since,
+            _ => began,
+        };
+        let is_final = match answer {
+            Delivery::NeverSaved => self.stage == Stage::Done || self.is_old(),
+            _ => self.is_old() && began - since >= RECORDED_WITHIN,
+        };
+        self.progress = if is_final { Progress::Final } else { Progress::UnknownSince(since) };
     }
 
     pub fn is_final(&self) -> bool {
@@ -83,7 +98,11 @@ mod tests {
             lookups.note_answer(lookups.known_since, &answer, is_unknown);
             assert!(!lookups.is_final(), "the read began before the attempt was known");
 
-            lookups.note_answer(Instant::now() + Duration::from_secs(1), &answer, is_unknown);
+            let first = Instant::now() + Duration::from_secs(1);
+            lookups.note_answer(first, &answer, is_unknown);
+            assert_eq!(lookups.is_final(), is_final && answer == Delivery::NeverSaved);
+
+            lookups.note_answer(first + RECORDED_WITHIN, &answer, is_unknown);
             lookups.note_attempt(stage, attempted_at);
             assert_eq!(lookups.is_final(), is_final, "{stage:?} {attempted_at} {answer:?}");
 

@@ -15,6 +15,7 @@ use crate::backends::cloudroom::history::LifecycleKind;
 use crate::backends::cloudroom::message::Message;
 use crate::backends::cloudroom::model::{Delivery, Interaction, ThreadDetails};
 use crate::backends::cloudroom::names::ThreadId;
+use crate::backends::cloudroom::settings::TransportKind;
 use crate::backends::cloudroom::transport::Transport;
 use crate::core::{Error, Result, clock};
 
@@ -39,7 +40,9 @@ impl SnapshotReader<'_> {
         for round in 0..ROUNDS {
             let is_thorough = round == 0 && (has_hidden_change || may_have_missed_notice);
             let snapshot = self.read_snapshot(is_thorough).await?;
-            let deliveries = self.look_up_deliveries(&snapshot, round == 0).await?;
+            // Putting off a lookup saves nothing with `room-cli`, which makes none.
+            let only_urgent = round == 0 && self.transport.kind() == TransportKind::Http;
+            let deliveries = self.look_up_deliveries(&snapshot, only_urgent).await?;
             let is_first = copy.state().snapshot.is_none();
             copy.progress.note_answer();
             self.replace_snapshot(snapshot);

@@ -63,7 +63,7 @@ pub struct Entry {
     #[serde(skip)]
     pub is_partial: bool,
     #[serde(skip)]
-    pub place: SortKey,
+    pub sort_key: SortKey,
 }
 
 const SELECT: &str = "SELECT id, state, title, project, server, updated_at, as_of, behind, urgency, key, floor > 0 OR head = 0 FROM threads";
@@ -175,10 +175,7 @@ impl Cache {
 
     pub async fn save_entry(&self, server: &str, thread: Thread) -> Result<()> {
         let server = server.to_owned();
-        self.write(move |db| {
-            save(db, &server, &thread, guess(&thread), true, clock::now()).map(drop)
-        })
-        .await
+        self.write(move |db| save_unread(db, &server, &thread, clock::now())).await
     }
 
     /// Takes Cloudroom's whole list as of then. The `changed` threads are known to have news, even
@@ -210,7 +207,7 @@ impl Cache {
                     seen > as_of || (known == version(thread) && !changed.contains(&thread.id))
                 });
                 if !is_known {
-                    save(db, &server, thread, guess(thread), true, as_of)?;
+                    save_unread(db, &server, thread, as_of)?;
                 }
             }
             let mut gone = known
@@ -247,6 +244,24 @@ fn list(db: &Connection, query: &Query) -> rusqlite::Result<Vec<Entry>> {
         }
     }
     Ok(entries)
+}
+
+/// Saves a thread whose events have yet to be read. An idle thread may be running background work,
+/// so one that was under way and looks the same keeps its state, and its place near the top.
+fn save_unread(
+    db: &Connection,
+    server: &str,
+    thread: &Thread,
+    as_of: Millis,
+) -> rusqlite::Result<()> {
+    let mut keep_state = db.prepare_cached(
+        "UPDATE threads SET behind = 1, as_of = ? WHERE server = ? AND id = ? AND version = ? AND urgency = ?",
+    )?;
+    let values = params![as_of, server, &*thread.id, version(thread), urgency(State::Running)];
+    if keep_state.execute(values)? == 0 {
+        save(db, server, thread, guess(thread), true, as_of)?;
+    }
+    Ok(())
 }
 
 /// Returns the thread's key.
@@ -326,7 +341,7 @@ fn entry(row: &Row) -> rusqlite::Result<Entry> {
         as_of: row.get(6)?,
         is_behind: row.get(7)?,
         is_partial: row.get(10)?,
-        place: SortKey::new(
+        sort_key: SortKey::new(
             row.get::<_, Option<i64>>(8)?.unwrap_or(i64::MAX),
             row.get(5)?,
             row.get(9)?,
