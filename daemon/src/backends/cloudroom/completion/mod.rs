@@ -256,7 +256,8 @@ fn with_hold_up(assessment: Assessment, evidence: Evidence) -> Assessment {
     }
     if cloud.reconnecting == Some(true) {
         explain!(evidence, "The flag reconnecting is set.");
-        let reason = "Cloudroom cannot reach the sandbox, and is reconnecting.";
+        let reason =
+            "Cloudroom cannot reach the sandbox, and is reconnecting. The job may go on later.";
         return assessment.in_trouble(reason, evidence);
     }
     match cloud.wait_notice() {
