@@ -93,9 +93,7 @@ pub async fn wait(jobs: Arc<Jobs>, call: Call, input: Input) -> Result<WaitOutpu
     let latest = wait.latest.send_replace(Vec::new());
     let timed_out = !wait.is_met(&latest);
     let results: Vec<Awaited> = latest.into_iter().flatten().collect();
-    for result in &results {
-        jobs.note_shown(&call, &result.report).await;
-    }
+    join_all(results.iter().map(|result| jobs.note_shown(&call, &result.report))).await;
     match call.wait_limit {
         Some(_) => Ok(WaitOutput::whole(&results, timed_out)),
         None => WaitOutput::new(results, timed_out, offset),

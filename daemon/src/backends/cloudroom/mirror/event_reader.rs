@@ -4,7 +4,7 @@
 //! The head is the newest event that has been read. An anchor is an event that only a rewind can
 //! delete; Cloudroom may prune any other.
 
-use super::local_copy::LocalCopy;
+use super::local_copy::{LocalCopy, UnsavedChange};
 use super::thread_state::ThreadState;
 use crate::backends::cloudroom::Code;
 use crate::backends::cloudroom::history::{Cursor, LifecycleKind};
@@ -24,14 +24,23 @@ pub(super) struct EventReader<'a> {
     pub transport: &'a dyn Transport,
 }
 
+#[derive(Default)]
+pub(super) struct NewEvents {
+    /// Whether they could change the state of a job.
+    pub has_news: bool,
+    /// The caller saves the last page, and need not hold up a waiter for that.
+    pub last_page: Option<UnsavedChange>,
+}
+
 impl EventReader<'_> {
-    /// Reads the events after the head. True if they could change the state of a job.
-    pub async fn read_newer(&self) -> Result<bool> {
+    /// Reads the events after the head.
+    pub async fn read_newer(&self) -> Result<NewEvents> {
         let (transport, id) = (self.transport, &self.copy.id);
-        let mut has_news = false;
+        let mut new = NewEvents::default();
         let mut is_behind = true;
         let mut read = 0;
         while is_behind && read < EVENTS_PER_SYNC {
+            self.save(new.last_page.take()).await;
             let head = self.head();
             if head.seq == 0 {
                 match transport.events_before(id, None).await {
@@ -42,7 +51,7 @@ impl EventReader<'_> {
                     newest => {
                         let newest = newest?;
                         let floor = floor_of(&newest.events, newest.is_full);
-                        has_news |= self.append(newest.events, Some(floor)).await;
+                        self.append(newest.events, Some(floor), &mut new);
                         is_behind = false;
                         continue;
                     }
@@ -57,7 +66,7 @@ impl EventReader<'_> {
             if checks_head {
                 if !starts_with(&page.events, &head) {
                     self.replace_deleted_head(&head).await?;
-                    has_news = true;
+                    new.has_news = true;
                     continue;
                 }
                 page.events.remove(0);
@@ -66,7 +75,7 @@ impl EventReader<'_> {
                     page = transport.events_after(id, head.seq.into(), None).await?;
                 }
             }
-            has_news |= self.append(page.events, None).await;
+            self.append(page.events, None, &mut new);
             is_behind = page.is_full || self.head().seq < head.seq;
         }
         self.copy.modify_quietly(|state| {
@@ -75,7 +84,13 @@ impl EventReader<'_> {
                 state.history.note_rewind();
             }
         });
-        Ok(has_news)
+        Ok(new)
+    }
+
+    pub async fn save(&self, page: Option<UnsavedChange>) {
+        if let Some(page) = page {
+            self.copy.save_change(page).await;
+        }
     }
 
     /// Reads the page before the oldest known event. False if the cache has little room left.
@@ -148,25 +163,23 @@ impl EventReader<'_> {
         Ok(starts_with(&page.events, row))
     }
 
-    /// True if any of the events is a lifecycle event.
-    async fn append(&self, events: Vec<Event>, floor: Option<u32>) -> bool {
+    fn append(&self, events: Vec<Event>, floor: Option<u32>, new: &mut NewEvents) {
         self.copy.progress.note_answer();
         if events.is_empty() {
-            return false;
+            return;
         }
         self.copy.progress.note_news();
-        let mut has_lifecycle_event = false;
         let append = |state: &mut ThreadState, events: &[Event]| {
             if let Some(floor) = floor {
                 state.history.extent.floor = floor;
             }
-            has_lifecycle_event = state.history.append(events);
+            let has_lifecycle_event = state.history.append(events);
             if has_lifecycle_event {
                 state.timers.note_change();
+                new.has_news = true;
             }
         };
-        self.copy.change_history(events, append).await;
-        has_lifecycle_event
+        new.last_page = Some(self.copy.change_in_memory(events, append));
     }
 
     /// Drops the events after `head`, or all of them, so that they are read again.

@@ -14,7 +14,7 @@ use super::freshness::ReadLog;
 use super::progress::ReadProgress;
 use super::thread_state::{OpenJobs, ThreadState};
 use super::timers::Timers;
-use crate::backends::cloudroom::history::History;
+use crate::backends::cloudroom::history::{History, SeqRange};
 use crate::backends::cloudroom::message::Message;
 use crate::backends::cloudroom::model::Event;
 use crate::backends::cloudroom::names::ThreadId;
@@ -33,6 +33,14 @@ pub(super) struct LocalCopy {
     restored: OnceCell<()>,
     /// The cache may hold events that were deleted, so events are read from Cloudroom instead.
     cache_missed_a_change: AtomicBool,
+}
+
+/// A change of the history that is in memory only. It has to be saved before the next one is made.
+#[must_use]
+pub(super) struct UnsavedChange {
+    before: SeqRange,
+    after: SeqRange,
+    events: Vec<Event>,
 }
 
 impl LocalCopy {
@@ -149,9 +157,24 @@ impl LocalCopy {
         events: Vec<Event>,
         change: impl FnOnce(&mut ThreadState, &[Event]),
     ) -> bool {
+        self.save_change(self.change_in_memory(events, change)).await
+    }
+
+    pub fn change_in_memory(
+        &self,
+        events: Vec<Event>,
+        change: impl FnOnce(&mut ThreadState, &[Event]),
+    ) -> UnsavedChange {
         let before = self.state().history.extent.clone();
         self.modify(|state| change(state, &events));
         let after = self.state().history.extent.clone();
+        UnsavedChange { before, after, events }
+    }
+
+    pub async fn save_change(
+        &self,
+        UnsavedChange { before, after, events }: UnsavedChange,
+    ) -> bool {
         let written = self.context.cache.rewrite(self.key(), before, after, events).await;
         self.cache_missed_a_change.store(written.is_err(), Ordering::Relaxed);
         match written {

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::time::{Instant, timeout};
 
-use super::event_reader::EventReader;
+use super::event_reader::{EventReader, NewEvents};
 use super::local_copy::LocalCopy;
 use super::progress::stalled;
 use crate::backends::cloudroom::Code;
@@ -37,22 +37,24 @@ impl SnapshotReader<'_> {
         let events = EventReader { copy, transport: self.transport };
         let has_hidden_change = copy.reads.needs_thorough_read();
         let may_have_missed_notice = !is_watched || began >= copy.reads.expires_at();
+        let mut unsaved = None;
         for round in 0..ROUNDS {
             let is_thorough = round == 0 && (has_hidden_change || may_have_missed_notice);
-            let snapshot = self.read_snapshot(is_thorough).await?;
-            // Putting off a lookup saves nothing with `room-cli`, which makes none.
-            let only_urgent = round == 0 && self.transport.kind() == TransportKind::Http;
-            let deliveries = self.look_up_deliveries(&snapshot, only_urgent).await?;
-            let is_first = copy.state().snapshot.is_none();
-            copy.progress.note_answer();
-            self.replace_snapshot(snapshot);
-            if is_first {
-                copy.save().await;
-            }
+            // After a turn's end, a waiter needs this snapshot, but not the events in the cache.
+            let (deliveries, ()) = tokio::join!(
+                self.refresh_snapshot(is_thorough, round == 0),
+                events.save(unsaved.take())
+            );
+            let deliveries = deliveries?;
             if has_hidden_change && round == 0 {
                 events.drop_deleted_requests().await?;
             }
-            let has_news = events.read_newer().await?;
+            let NewEvents { has_news, last_page } = events.read_newer().await?;
+            if has_news {
+                unsaved = last_page;
+            } else {
+                events.save(last_page).await;
+            }
             if copy.state().is_behind {
                 break;
             }
@@ -64,8 +66,28 @@ impl SnapshotReader<'_> {
                 break;
             }
         }
+        events.save(unsaved).await;
         copy.reads.note_caught_up(began);
         Ok(())
+    }
+
+    /// Replaces the copy's snapshot, and returns what Cloudroom says of the messages that it lacks.
+    async fn refresh_snapshot(
+        &self,
+        is_thorough: bool,
+        is_first_round: bool,
+    ) -> Result<HashMap<String, Delivery>> {
+        let snapshot = self.read_snapshot(is_thorough).await?;
+        // Putting off a lookup saves nothing with `room-cli`, which makes none.
+        let only_urgent = is_first_round && self.transport.kind() == TransportKind::Http;
+        let deliveries = self.look_up_deliveries(&snapshot, only_urgent).await?;
+        let is_first = self.copy.state().snapshot.is_none();
+        self.copy.progress.note_answer();
+        self.replace_snapshot(snapshot);
+        if is_first {
+            self.copy.save().await;
+        }
+        Ok(deliveries)
     }
 
     /// A thorough read also asks whether the thread has begun to wait for the person.
