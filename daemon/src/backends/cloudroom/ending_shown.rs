@@ -18,7 +18,8 @@ impl CloudroomSession {
         request: Option<&RequestId>,
         state: State,
     ) {
-        if !state.is_final() {
+        let is_acknowledged = request.is_some_and(|id| self.acknowledged.lock().contains(id));
+        if !state.is_final() || is_acknowledged {
             return;
         }
         let core = self.server.core;
@@ -28,7 +29,10 @@ impl CloudroomSession {
             (None, _) => return,
         };
         // The store logs a fault, which errs towards sending nothing twice.
-        if let Ok(Some(entry)) = entry {
+        let Ok(Some(entry)) = entry else { return };
+        if entry.is_acknowledged() {
+            self.acknowledged.lock().insert(entry.id);
+        } else {
             call.writer().ending_shown(&entry);
         }
     }

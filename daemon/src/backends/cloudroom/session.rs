@@ -1,10 +1,12 @@
 //! One caller's access to Cloudroom. It may use only Cloud threads, and only those in Personal or
 //! in a repository on its allowlist.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::OptionFuture;
+use parking_lot::Mutex;
 use roomd_proto::environment::Environment;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, timeout};
@@ -18,7 +20,7 @@ use super::policy::CloudroomPolicy;
 use super::settings::{CloudroomSettings, SERVER_URL, TransportKind};
 use super::transport::{Cli, Transport};
 use super::{Code, Server, Servers, ThreadHandle, is_outage};
-use crate::core::journal::{Entry, Stage};
+use crate::core::journal::{Entry, RequestId, Stage};
 use crate::core::settings::{BadSetting, Settings};
 use crate::core::tool::Session;
 use crate::core::{Caller, Core, Error, Result};
@@ -31,6 +33,9 @@ pub struct CloudroomSession {
     pub transport: Arc<dyn Transport>,
     pub(super) is_bound_by_allowlist: bool,
     pub cursors: Cursors,
+    /// Requests whose result is known to have been received, so that showing their ending again
+    /// needs no read of the journal.
+    pub(super) acknowledged: Mutex<HashSet<RequestId>>,
 }
 
 /// A thread's project, which is what the allowlist is checked against.
@@ -72,7 +77,8 @@ impl CloudroomSession {
         let CloudroomPolicy { settings, is_bound_by_allowlist } = policy;
         let server = core.shared::<Servers>().on_port(settings.origin.port);
         let transport = server.client.clone();
-        Self { server, settings, transport, is_bound_by_allowlist, cursors: Default::default() }
+        let (cursors, acknowledged) = Default::default();
+        Self { server, settings, transport, is_bound_by_allowlist, cursors, acknowledged }
     }
 
     pub fn is_http(&self) -> bool {

@@ -129,6 +129,11 @@ impl Serialize for Entry {
 }
 
 impl Entry {
+    /// Whether it is done and its caller has the result.
+    pub fn is_acknowledged(&self) -> bool {
+        self.stage == Stage::Done && self.answered
+    }
+
     pub(super) const SELECT: &str = "SELECT seq, id, tool, stage, server, target, client, reason, \
         created_at, updated_at, note, ending, fingerprint, answered, directory FROM requests";
 
