@@ -24,7 +24,10 @@ pub const TEXT_LIFETIME: Duration = Duration::from_hours(30 * 24);
 const EARLIEST_PLAUSIBLE: Millis = 1_767_225_600_000;
 
 const SCHEMA: Schema = Schema {
-    migrations: &[include_str!("../../../migrations/journal/001_requests.sql")],
+    migrations: &[
+        include_str!("../../../migrations/journal/001_requests.sql"),
+        include_str!("../../../migrations/journal/002_groups.sql"),
+    ],
     // Without `fullfsync`, a sync on macOS stops at the drive's cache.
     pragmas: "PRAGMA fullfsync = ON; PRAGMA secure_delete = ON",
     on_corruption: OnCorruption::Refuse,
