@@ -3,6 +3,7 @@
 mod approve;
 mod call;
 mod completions;
+mod confirm;
 mod daemon;
 mod doctor;
 mod exchange;
