@@ -1,17 +1,46 @@
-//! What the daemon announces to its subscribers. Events are not stored or replayed: the journal
-//! is the record, and an event only says that it is worth reading again.
+//! What the daemon announces to its subscribers.
+//!
+//! Job, group and consent events are kept in the journal for a while. The others are not stored or
+//! replayed: they only say that something is worth reading again.
 
 use serde::{Deserialize, Serialize};
+use strum::IntoStaticStr;
 
 use crate::job::State;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, IntoStaticStr)]
 #[serde(tag = "event", rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Event {
     Request(RequestEvent),
     Thread(ThreadRead),
     Task(TaskEvent),
-    Job(JobEvent),
+    /// A job has changed state.
+    Job(Announcement),
+    /// All of a group's jobs have ended or are held up.
+    Group(Announcement),
+    /// A request waits for the person's consent.
+    Consent(Announcement),
+}
+
+impl Event {
+    pub fn name(&self) -> &'static str {
+        self.into()
+    }
+
+    pub fn announcement(&self) -> Option<&Announcement> {
+        match self {
+            Self::Job(it) | Self::Group(it) | Self::Consent(it) => Some(it),
+            Self::Request(_) | Self::Thread(_) | Self::Task(_) => None,
+        }
+    }
+
+    pub fn announcement_mut(&mut self) -> Option<&mut Announcement> {
+        match self {
+            Self::Job(it) | Self::Group(it) | Self::Consent(it) => Some(it),
+            Self::Request(_) | Self::Thread(_) | Self::Task(_) => None,
+        }
+    }
 }
 
 /// A write has reached a new stage.
@@ -61,13 +90,27 @@ pub enum TaskState {
     Error,
 }
 
-/// A job has changed state.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct JobEvent {
+/// The fields of a job, group or consent event. The journal stores them, and hooks read them, so
+/// fields may only be added.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Announcement {
+    /// Stays the same when the event is delivered again.
+    pub event_id: String,
     pub state: State,
     pub request_id: Option<String>,
     pub thread_id: Option<String>,
     pub task_id: Option<String>,
+    pub group: Option<String>,
+    /// The job's name in its group.
+    pub name: Option<String>,
     /// Untrusted text.
     pub title: Option<String>,
+}
+
+impl Announcement {
+    /// The id of the request, local task or group that this is about.
+    pub fn subject(&self) -> &str {
+        let id = self.request_id.as_ref().or(self.task_id.as_ref()).or(self.group.as_ref());
+        id.map_or("", String::as_str)
+    }
 }

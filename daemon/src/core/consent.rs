@@ -118,19 +118,23 @@ pub(super) fn verdict(
 
 /// Replaces whatever was asked or answered for this request before, except an answer to this very
 /// question, which may have come in since the caller looked. Call [`forget_expired`] first.
+/// True if the question is new, and not one that was open already.
 pub(super) fn ask(
     db: &Connection,
     activity: &Activity,
     request: i64,
     pending: &Pending,
-) -> rusqlite::Result<()> {
+) -> rusqlite::Result<bool> {
     if verdict(db, activity, &pending.digest)?.is_some() {
-        return Ok(());
+        return Ok(false);
     }
+    let was_open =
+        db.prepare_cached("SELECT 1 FROM consents WHERE digest = ?")?.exists([&pending.digest])?;
     activity.note(request);
     let values =
         params![request, pending.digest, json!(pending.question).to_string(), pending.expires_at];
-    db.execute("REPLACE INTO consents VALUES (?, ?, ?, NULL, ?)", values).map(drop)
+    db.execute("REPLACE INTO consents VALUES (?, ?, ?, NULL, ?)", values)?;
+    Ok(!was_open)
 }
 
 pub(super) fn spend(db: &Connection, request: i64) -> rusqlite::Result<()> {

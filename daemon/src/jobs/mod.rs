@@ -21,4 +21,4 @@ pub use report::{JobReport, Notice, Stale};
 pub use roomd_proto::job::State;
 pub use service::Jobs;
 pub use status::{JobStatus, OpenWork, Tokens, WorkKind, is_zero};
-pub use tracker::{JobTracker, record_ending, recorded_ending};
+pub use tracker::{JobTracker, recorded_ending};

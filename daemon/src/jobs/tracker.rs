@@ -3,37 +3,27 @@
 use std::collections::HashMap;
 
 use parking_lot::Mutex;
-use roomd_proto::event::{Event, JobEvent};
+use roomd_proto::event::{Announcement, Event};
+use rusqlite::Connection;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{JobStatus, State, TaskId, Tokens, is_zero};
-use crate::core::journal::Entry;
+use crate::core::journal::{self, Entry};
+use crate::core::store::Durability;
 use crate::core::{Core, Result};
 
 /// A backend keeps one for each job that it follows, and tells it the job's state after each read.
+#[derive(Clone)]
 pub struct JobTracker {
-    request_id: Option<String>,
-    thread_id: Option<String>,
-    task_id: Option<String>,
-    announced: Mutex<Option<State>>,
+    /// The job's ids.
+    job: Announcement,
 }
 
-/// What was last announced of each request that has not ended. It outlasts the trackers, which a
-/// backend drops and makes again as it stops and starts following a job.
+/// The state last announced of each open job, so that a read which changes nothing writes nothing.
+/// It outlasts the trackers, which a backend drops and makes again as it stops and starts following.
 #[derive(Default)]
-struct OpenRequests(Mutex<HashMap<String, State>>);
-
-impl OpenRequests {
-    fn replace(&self, request_id: &str, state: State) -> Option<State> {
-        let mut states = self.0.lock();
-        if state.is_final() {
-            states.remove(request_id)
-        } else {
-            states.insert(request_id.to_owned(), state)
-        }
-    }
-}
+struct Announced(Mutex<HashMap<String, State>>);
 
 /// The `ending` column of the journal. Released versions read it, so fields may only be added.
 #[derive(Serialize, Deserialize)]
@@ -53,47 +43,66 @@ impl JobTracker {
     /// For a request that was sent to a thread.
     pub fn of_request(entry: &Entry) -> Self {
         let (request_id, thread_id) = (Some(entry.id.to_string()), entry.target.clone());
-        Self { request_id, thread_id, task_id: None, announced: Mutex::default() }
+        Self { job: Announcement { request_id, thread_id, ..Announcement::default() } }
     }
 
     pub fn of_task(id: &TaskId) -> Self {
-        let task_id = Some(id.to_string());
-        Self { request_id: None, thread_id: None, task_id, announced: Mutex::default() }
+        Self { job: Announcement { task_id: Some(id.to_string()), ..Announcement::default() } }
     }
 
-    /// Publishes an event, unless the job was in this state already. True if it did.
-    pub fn update(&self, core: &'static Core, state: State, title: Option<&str>) -> bool {
-        let mut last = self.announced.lock().replace(state);
-        if last != Some(state)
-            && let Some(request_id) = &self.request_id
-        {
-            last = core.shared::<OpenRequests>().replace(request_id, state);
-        }
-        if last == Some(state) {
-            return false;
-        }
-        core.events.publish(Event::Job(JobEvent {
-            state,
-            request_id: self.request_id.clone(),
-            thread_id: self.thread_id.clone(),
-            task_id: self.task_id.clone(),
-            title: title.map(str::to_owned),
-        }));
-        true
+    pub fn event(&self, state: State, title: Option<&str>) -> Event {
+        Event::Job(Announcement { state, title: title.map(str::to_owned), ..self.job.clone() })
     }
-}
 
-/// Puts a job's ending in the journal, where it outlasts the cache and the thread. Do this before
-/// announcing it, so that whoever hears of the ending can read it.
-pub async fn record_ending(
-    core: &Core,
-    request_seq: i64,
-    status: &JobStatus,
-    answer: Option<&str>,
-) -> Result<()> {
-    let JobStatus { state, error, duration_ms, tokens, skipped_events, .. } = status.clone();
-    let ending = StoredEnding { state, error, duration_ms, tokens, skipped_events };
-    core.journal.end(request_seq, json!(ending), answer.map(str::to_owned)).await
+    /// Announces a state that may still change, unless the job was in it already.
+    pub fn update(&self, core: &'static Core, state: State, title: Option<&str>) {
+        let (announced, id) = (&core.shared::<Announced>().0, self.job.subject().to_owned());
+        if announced.lock().insert(id.clone(), state) == Some(state) {
+            return;
+        }
+        let event = self.event(state, title);
+        let announce = move |db: &_| core.events.announce(db, event);
+        // Queued now, so that it cannot come after the job's ending.
+        let written = core.journal.store.queue_write(Durability::Written, announce);
+        tokio::spawn(async move {
+            // The store logs a failure, and the next update tries again.
+            if written.await.is_err() {
+                announced.lock().remove(&id);
+            }
+        });
+    }
+
+    /// Puts a request's ending in the journal, where it outlasts the cache and the thread.
+    pub async fn end(
+        &self,
+        core: &'static Core,
+        request_seq: i64,
+        status: &JobStatus,
+        answer: Option<&str>,
+        title: Option<&str>,
+    ) -> Result<()> {
+        let JobStatus { state, error, duration_ms, tokens, skipped_events, .. } = status.clone();
+        let ending = json!(StoredEnding { state, error, duration_ms, tokens, skipped_events });
+        let answer = answer.map(str::to_owned);
+        let record = move |db: &_| journal::end(db, request_seq, &ending, answer.as_deref());
+        self.end_with(core, state, title, record).await
+    }
+
+    /// Records an ending and announces it in one transaction, so whoever hears of it can read it.
+    /// `record` returns false if the job had ended already.
+    pub async fn end_with(
+        &self,
+        core: &'static Core,
+        state: State,
+        title: Option<&str>,
+        record: impl FnOnce(&Connection) -> rusqlite::Result<bool> + Send + 'static,
+    ) -> Result<()> {
+        let event = self.event(state, title);
+        let end = move |db: &_| if record(db)? { core.events.announce(db, event) } else { Ok(()) };
+        let outcome = core.journal.store.write(Durability::Written, end).await;
+        core.shared::<Announced>().0.lock().remove(self.job.subject());
+        outcome
+    }
 }
 
 /// How the job of this request ended, if that has been recorded.

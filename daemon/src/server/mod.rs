@@ -20,8 +20,8 @@ use sd_notify::NotifyState;
 use tokio::signal::unix::{SignalKind, signal};
 
 use self::instance::Instance;
-use crate::core::Core;
 use crate::core::lifetime::Exit;
+use crate::core::{Core, events};
 use crate::{api, tools};
 
 /// How long an exit waits for the answers to writes that were sent. The next daemon reconciles the
@@ -106,6 +106,7 @@ impl Serve {
         }
         tokio::spawn(api::http::serve(core, listener.into_listener()?));
         instance.watch(core);
+        tokio::spawn(events::publish_stored(core));
         tokio::spawn(run_maintenance(core));
         if self.detached {
             detach::report_ready()?;

@@ -94,7 +94,7 @@ impl Board {
             stop: self.stopping.child_token(),
         });
         self.live.lock().insert(id, live.clone());
-        self.publish_status(&live);
+        self.announce(&live);
         Ok(live)
     }
 
@@ -121,9 +121,10 @@ impl Board {
         tracing::info!(%id, ?state, code, "task ended");
 
         let stored = task.clone();
-        let save = move |db: &_| records::save(db, &stored);
+        let save = move |db: &_| records::save(db, &stored).map(|()| true);
+        let (state, label) = (task.summary.status().state, task.summary.label.as_deref());
         // If the journal cannot take the result, memory keeps it.
-        if self.core.journal.store.write(Durability::Written, save).await.is_ok() {
+        if live.tracker.end_with(self.core, state, label, save).await.is_ok() {
             self.live.lock().remove(&id);
         }
         drop(slot);
@@ -183,11 +184,14 @@ impl Board {
     /// Before anyone reads or adds a task, those that the last daemon left running are closed.
     async fn store(&self) -> Result<&Store> {
         let store = &self.core.journal.store;
-        let close_leftovers = |db: &_| {
+        let events = &self.core.events;
+        let close_leftovers = move |db: &_| {
             records::unfinished(db)?.into_iter().try_for_each(|mut task| {
                 let message = "The daemon crashed or was killed while the task ran.";
                 task.end(Ending::Failed(Error::new(Code::DaemonEnded, message)));
-                records::save(db, &task)
+                records::save(db, &task)?;
+                let (tracker, summary) = (JobTracker::of_task(&task.summary.id), &task.summary);
+                events.announce(db, tracker.event(summary.status().state, summary.label.as_deref()))
             })
         };
         let recover = || async {
@@ -202,17 +206,21 @@ impl Board {
     }
 
     fn publish_status(&self, live: &Live) {
-        let summary = &live.task.borrow().summary;
-        let status = summary.status();
-        if live.tracker.update(self.core, status.state, summary.label.as_deref()) {
-            self.announce(summary);
+        let status = live.task.borrow().summary.status();
+        if live.status.borrow().state != status.state {
+            self.announce(live);
         }
         if *live.status.borrow() != status {
             live.status.send_replace(status);
         }
     }
 
-    fn announce(&self, task: &Summary) {
+    fn announce(&self, live: &Live) {
+        let task = &live.task.borrow().summary;
+        // An ending is announced as it is recorded.
+        if !task.state.has_ended() {
+            live.tracker.update(self.core, task.status().state, task.label.as_deref());
+        }
         let state = match task.state {
             State::Starting => TaskState::Starting,
             State::Running => TaskState::Running,

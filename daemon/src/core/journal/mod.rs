@@ -15,7 +15,7 @@ pub use self::entry::{Entry, RequestId, Stage};
 pub use self::queries::Filter;
 use super::clock::Millis;
 use super::store::{Durability, OnCorruption, Schema, Store};
-use super::{Result, clock, consent};
+use super::{Result, clock, consent, events};
 
 /// How long prompts and answers are kept. Keys, fingerprints and outcomes stay for good.
 pub const TEXT_LIFETIME: Duration = Duration::from_hours(30 * 24);
@@ -175,20 +175,6 @@ impl Journal {
         self.store.write(Durability::Synced, add).await
     }
 
-    /// Records how the work that a request started ended. The first record stands.
-    pub async fn end(&self, seq: i64, ending: Value, answer: Option<String>) -> Result<()> {
-        self.change(move |db| {
-            let mut end = db.prepare_cached(
-                "UPDATE requests SET ending = ? WHERE seq = ? AND ending IS NULL",
-            )?;
-            match (end.execute(params![ending.to_string(), seq])?, answer) {
-                (1, Some(answer)) => keep_text(db, seq, Text::Answer, &answer),
-                _ => Ok(0),
-            }
-        })
-        .await
-    }
-
     /// Marks the requests that an earlier daemon left unfinished as unknown or failed. Toolsets then
     /// reconcile the unknown ones.
     pub async fn close_interrupted(&'static self) -> Result<()> {
@@ -217,6 +203,7 @@ impl Journal {
         self.activity.forget_old();
         let forget = move |db: &Connection| {
             consent::forget_expired(db, &self.activity)?;
+            events::stored::forget_old(db)?;
             let latest = clock::bounds().latest;
             if latest > EARLIEST_PLAUSIBLE {
                 // What was written while the clock was ahead would otherwise stay that much longer.
@@ -248,6 +235,23 @@ impl Journal {
     ) -> Result<()> {
         self.store.write(Durability::Written, change).await.map(drop)
     }
+}
+
+/// Records how the work that a request started ended. False if that was recorded already: the first
+/// record stands.
+pub fn end(
+    db: &Connection,
+    seq: i64,
+    ending: &Value,
+    answer: Option<&str>,
+) -> rusqlite::Result<bool> {
+    let mut end =
+        db.prepare_cached("UPDATE requests SET ending = ? WHERE seq = ? AND ending IS NULL")?;
+    let is_first = end.execute(params![ending.to_string(), seq])? == 1;
+    if is_first && let Some(answer) = answer {
+        keep_text(db, seq, Text::Answer, answer)?;
+    }
+    Ok(is_first)
 }
 
 /// Text from before this date is older than [`TEXT_LIFETIME`].

@@ -66,6 +66,15 @@ impl Store {
         durability: Durability,
         change: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T> {
+        self.queue_write(durability, change).await
+    }
+
+    /// Like [`Self::write`], but the change takes its place in the queue before this returns.
+    pub fn queue_write<T: Send + 'static>(
+        &self,
+        durability: Durability,
+        change: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
+    ) -> impl Future<Output = Result<T>> {
         let (job, answer) = job(|db| {
             db.prepare_cached("SAVEPOINT change")?.execute([])?;
             let result = change(db);
@@ -79,7 +88,7 @@ impl Store {
         });
         // If the thread has ended, `outcome` reports that.
         let _ = self.writes.send((durability, job));
-        self.outcome(answer).await
+        self.outcome(answer)
     }
 
     /// Erases deleted data from the files, and shrinks them if much was deleted.

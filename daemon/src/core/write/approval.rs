@@ -1,5 +1,7 @@
 //! The step of an attempt that needs the person's yes.
 
+use roomd_proto::event::{Announcement, Event};
+use roomd_proto::job::State;
 use serde_json::{Value, json};
 
 use super::{Attempt, digest};
@@ -44,14 +46,17 @@ impl Attempt {
         };
         // An entry that is in doubt keeps its stage, or it would look as if nothing had been sent.
         let entry_in_doubt = if self.in_doubt() { self.seq() } else { None };
-        let stored = pending.clone();
+        let (stored, events) = (pending.clone(), &self.core().events);
         let ask = move |db: &_| {
             consent::forget_expired(db, activity)?;
             let seq = match entry_in_doubt {
                 Some(seq) => seq,
                 None => draft.save(db, activity, Stage::Waiting, &Value::Null)?,
             };
-            consent::ask(db, activity, seq, &stored).map(|()| seq)
+            if consent::ask(db, activity, seq, &stored)? {
+                events.announce(db, consent_event(&stored))?;
+            }
+            Ok(seq)
         };
         let seq = store.write(Durability::Written, ask).await?;
         self.state.lock().seq = Some(seq);
@@ -59,6 +64,15 @@ impl Attempt {
         self.announce(Stage::Waiting);
         Err(needs_confirmation(&id))
     }
+}
+
+fn consent_event(pending: &Pending) -> Event {
+    Event::Consent(Announcement {
+        state: State::NeedsInput,
+        request_id: Some(pending.request_id.to_string()),
+        title: Some(format!("{} from {}", pending.tool, pending.client)),
+        ..Announcement::default()
+    })
 }
 
 fn needs_confirmation(id: &RequestId) -> Error {

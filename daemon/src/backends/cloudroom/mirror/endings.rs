@@ -5,7 +5,7 @@ use super::turn_end::TurnEndReader;
 use crate::backends::cloudroom::completion::Certainty;
 use crate::backends::cloudroom::settings::TransportKind;
 use crate::backends::cloudroom::transport::Transport;
-use crate::jobs::{JobStatus, record_ending};
+use crate::jobs::JobStatus;
 
 /// Announces changes of state, and records the endings that are proved.
 pub(super) async fn record_endings(
@@ -51,16 +51,18 @@ pub(super) async fn end_request(
     ending: JobStatus,
     answer: Option<&str>,
 ) {
-    let core = copy.context.core;
+    let (tracker, title) = {
+        let thread_state = copy.state();
+        let Some(request) = thread_state.requests.iter().rfind(|it| it.seq == seq) else { return };
+        (request.tracker.clone(), thread_state.title().map(str::to_owned))
+    };
     // The store logs a failure, and the next read tries again.
-    if record_ending(core, seq, &ending, answer).await.is_err() {
+    if tracker.end(copy.context.core, seq, &ending, answer, title.as_deref()).await.is_err() {
         return;
     }
     copy.modify(|thread_state| {
-        let title = thread_state.title().map(str::to_owned);
         if let Some(request) = thread_state.requests.iter_mut().rfind(|it| it.seq == seq) {
-            let state = request.ending.get_or_insert(ending).state;
-            request.tracker.update(core, state, title.as_deref());
+            request.ending.get_or_insert(ending);
         }
     });
 }
