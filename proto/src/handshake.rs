@@ -87,6 +87,9 @@ pub struct Hello {
     /// The process that started this client, by which a status line knows its own agent's tasks.
     #[serde(default)]
     pub host_pid: Option<u32>,
+    /// For the files that the daemon's child processes create on this client's behalf.
+    #[serde(default)]
+    pub umask: Option<u32>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -11,17 +11,27 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::clock::{self, Millis};
-use super::settings::{BadSetting, Settings};
+use super::settings::{BadSetting, Settings, Variable};
 use super::{Core, Toolset, registry};
+
+pub const WORKSPACE: Variable = Variable::new(
+    "ROOMD_WORKSPACE",
+    "",
+    "The absolute path of the agent's project, for a client that starts servers elsewhere and lists no MCP roots",
+);
 
 /// An agent or a terminal that has passed the file challenge.
 pub struct Caller {
     pub core: &'static Core,
+    /// Where its process was started. Its project is [`Self::workspace`].
     pub directory: PathBuf,
     /// Held in memory only, for this caller's own calls and child processes.
     pub environment: Environment,
     /// The process that started the client: for a shim, its agent.
     pub host_pid: Option<u32>,
+    pub umask: Option<u32>,
+    /// The folders that an editor has open.
+    roots: Mutex<Vec<PathBuf>>,
     pub(super) session: Uuid,
     role: Role,
     version: Version,
@@ -41,13 +51,15 @@ pub struct CallerIdentity {
 
 impl Caller {
     pub fn join(core: &'static Core, hello: Hello, pid: Option<i32>) -> Arc<Self> {
-        let Hello { version, role, session, directory, environment, host_pid, .. } = hello;
+        let Hello { version, role, session, directory, environment, host_pid, umask, .. } = hello;
         let (name, connected_at) = (OnceLock::new(), clock::now());
         let caller = Self {
             core,
             directory,
             environment,
             host_pid,
+            umask,
+            roots: Mutex::default(),
             session,
             role,
             version,
@@ -67,8 +79,28 @@ impl Caller {
         self.role == Role::Terminal
     }
 
+    /// The folders that the caller works in. There is at least one, and the main one comes first.
+    pub fn workspaces(&self) -> Vec<PathBuf> {
+        // An editor with no folder open passes `${workspaceFolder}` as it is.
+        let named = self.settings().text(WORKSPACE).filter(|path| path.starts_with('/'));
+        let roots = self.roots.lock();
+        match named {
+            Some(path) if !self.is_person() => vec![path.into()],
+            _ if roots.is_empty() => vec![self.directory.clone()],
+            _ => roots.clone(),
+        }
+    }
+
+    pub fn workspace(&self) -> PathBuf {
+        self.workspaces().swap_remove(0)
+    }
+
+    pub fn set_roots(&self, roots: Vec<PathBuf>) {
+        *self.roots.lock() = roots;
+    }
+
     pub fn identity(&self) -> CallerIdentity {
-        let directory = self.directory.display().to_string();
+        let directory = self.workspace().display().to_string();
         CallerIdentity { client: self.name().to_owned(), directory }
     }
 
@@ -131,7 +163,7 @@ impl Callers {
             name: caller.name().to_owned(),
             pid: caller.pid,
             version: caller.version.clone(),
-            directory: caller.directory.clone(),
+            directory: caller.workspace(),
             connected_at: caller.connected_at,
         };
         agents.map(describe).collect()

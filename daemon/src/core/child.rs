@@ -8,6 +8,7 @@ use std::path::Path;
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
+use roomd_proto::sys;
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, Command};
@@ -68,6 +69,7 @@ pub struct Program {
     command: Command,
     input: Vec<u8>,
     output_bytes: usize,
+    umask: Option<u32>,
 }
 
 impl Program {
@@ -80,7 +82,7 @@ impl Program {
         let mut command = Command::new(program);
         command.env_clear().envs(environment).current_dir(directory).process_group(0);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        Self { command, input: Vec::new(), output_bytes: DEFAULT_OUTPUT_BYTES }
+        Self { command, input: Vec::new(), output_bytes: DEFAULT_OUTPUT_BYTES, umask: None }
     }
 
     pub fn args(mut self, args: impl IntoIterator<Item: AsRef<OsStr>>) -> Self {
@@ -109,9 +111,22 @@ impl Program {
         self
     }
 
+    /// Without one, it inherits the daemon's.
+    pub fn umask(mut self, umask: Option<u32>) -> Self {
+        self.umask = umask;
+        self
+    }
+
     /// Starts it with all three streams piped, for a caller that talks to it.
     pub fn spawn(&mut self) -> Result<Running, Failure> {
-        self.command.spawn().map(|child| Running { child }).map_err(Failure::NotStarted)
+        // A child can only inherit a umask. Other threads see it too for this moment, which does no
+        // harm: the daemon's own files are in a private folder.
+        let own_umask = self.umask.map(sys::replace_umask);
+        let spawned = self.command.spawn();
+        if let Some(own_umask) = own_umask {
+            sys::replace_umask(own_umask);
+        }
+        spawned.map(|child| Running { child }).map_err(Failure::NotStarted)
     }
 
     /// Like [`Self::run`], for a program that makes one request to an outside service.

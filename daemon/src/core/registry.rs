@@ -8,7 +8,7 @@ use roomd_proto::paths::STATE_DIR_VARIABLE;
 
 use super::settings::{BadSetting, Settings, Variable};
 use super::tool::Bound;
-use super::{Caller, Toolset, consent, log};
+use super::{Caller, Toolset, caller, consent, log};
 
 pub const TOOLSETS: Variable =
     Variable::new("ROOMD_TOOLSETS", "", "The toolsets to offer. Without it, `threads,follow`");
@@ -88,7 +88,9 @@ pub fn chosen(
 /// Every variable that roomd reads.
 pub fn variables(all: &[&'static dyn Toolset]) -> impl Iterator<Item = Variable> {
     let of_toolsets = all.iter().flat_map(|toolset| toolset.variables()).copied();
-    [TOOLSETS, STATE_DIR, consent::FORM_TIMEOUT, log::LEVEL].into_iter().chain(of_toolsets)
+    [TOOLSETS, STATE_DIR, caller::WORKSPACE, consent::FORM_TIMEOUT, log::LEVEL]
+        .into_iter()
+        .chain(of_toolsets)
 }
 
 /// A mistyped name is refused, since it would silently leave a safeguard off.

@@ -13,3 +13,17 @@ pub use self::server::{AsyncStream, BoundSocket, Listener, Peer, is_out_of_descr
 pub fn uid() -> u32 {
     rustix::process::geteuid().as_raw()
 }
+
+/// This process's umask. It can only be read by setting it, so it is briefly the strictest.
+pub fn umask() -> u32 {
+    let mask = replace_umask(0o077);
+    replace_umask(mask);
+    mask
+}
+
+/// Sets the umask of the whole process, and returns the previous one.
+#[allow(clippy::unnecessary_cast, reason = "a mode has 16 bits on macOS")]
+pub fn replace_umask(mask: u32) -> u32 {
+    let mask = rustix::fs::Mode::from_raw_mode((mask & 0o777) as rustix::fs::RawMode);
+    rustix::process::umask(mask).as_raw_mode() as u32
+}

@@ -6,7 +6,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 
-use serde_json::json;
+use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
 use super::{Agent, Era};
@@ -20,7 +20,7 @@ pub struct Launch<'a> {
     world: &'a World,
     era: Era,
     name: String,
-    forms: bool,
+    capabilities: Value,
     program: PathBuf,
     arguments: Vec<OsString>,
     directory: PathBuf,
@@ -33,7 +33,7 @@ impl<'a> Launch<'a> {
             world,
             era: Era::Legacy,
             name: "test-agent".to_owned(),
-            forms: false,
+            capabilities: json!({}),
             program: programs::room_mcp().to_owned(),
             arguments: Vec::new(),
             directory: world.home().to_owned(),
@@ -51,8 +51,15 @@ impl<'a> Launch<'a> {
     }
 
     /// Declares that this client can show forms.
-    pub fn forms(self) -> Self {
-        Self { forms: true, ..self }
+    pub fn forms(mut self) -> Self {
+        self.capabilities["elicitation"] = json!({"form": {}});
+        self
+    }
+
+    /// Declares that this client can list its open folders.
+    pub fn roots(mut self) -> Self {
+        self.capabilities["roots"] = json!({"listChanged": true});
+        self
     }
 
     pub fn directory(self, directory: impl AsRef<Path>) -> Self {
@@ -110,7 +117,7 @@ impl<'a> Launch<'a> {
             shim: self.world.spawn(&mut command),
             era: self.era,
             info: json!({"name": self.name, "version": "1"}),
-            capabilities: if self.forms { json!({"elicitation": {"form": {}}}) } else { json!({}) },
+            capabilities: self.capabilities,
             input,
             output: BufReader::new(output),
             timeout: None,

@@ -2,6 +2,7 @@
 //! `initialize`, and the modern one (2026-07-28), in which each request describes its client.
 
 mod forms;
+mod roots;
 mod transport;
 
 use std::convert::Infallible;
@@ -12,7 +13,7 @@ use rmcp::model::{
     ListToolsResult, MetaObject, PaginatedRequestParams, ProgressNotificationParam,
     ServerCapabilities, ServerConfig, SubscriptionFilter, ToolAnnotations,
 };
-use rmcp::service::RequestContext;
+use rmcp::service::{NotificationContext, RequestContext};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use roomd_proto::handshake::RECEIPT_KEY;
 use roomd_proto::limits::CALLS_IN_FLIGHT;
@@ -21,6 +22,7 @@ use tokio::sync::{Semaphore, watch};
 use tokio_util::sync::CancellationToken;
 
 use self::forms::{Forms, Next};
+use self::roots::Roots;
 use self::transport::{CallTracker, MadeAt, ShimTransport};
 use super::lines::Stream;
 use crate::core::call::Progress;
@@ -33,6 +35,7 @@ type Context = RequestContext<RoleServer>;
 struct McpServer {
     registry: ToolRegistry,
     forms: Forms,
+    roots: Roots,
     tracker: Arc<CallTracker>,
     in_flight: Semaphore,
 }
@@ -43,6 +46,7 @@ pub(super) async fn serve(registry: ToolRegistry, stream: Stream) {
         ShimTransport::new(registry.caller.core, stream, tracker.clone(), hang_up.clone());
     let server = McpServer {
         forms: Forms::new(registry.form_timeout),
+        roots: Roots::default(),
         registry,
         tracker,
         in_flight: Semaphore::new(CALLS_IN_FLIGHT),
@@ -74,6 +78,10 @@ impl ServerHandler for McpServer {
         Some(requested.clone())
     }
 
+    async fn on_roots_list_changed(&self, _: NotificationContext<RoleServer>) {
+        self.roots.changed();
+    }
+
     async fn list_tools(
         &self,
         _: Option<PaginatedRequestParams>,
@@ -101,6 +109,7 @@ impl ServerHandler for McpServer {
             return Ok(render(tool.spec, Err(busy)).into());
         };
         self.learn_name(&context);
+        self.roots.refresh(&self.registry.caller, &context).await;
         let mut call =
             Call::new(&self.registry.caller, &context.id.to_string(), context.ct.clone());
         call.age = self.tracker.take_age(&context.id);

@@ -51,6 +51,7 @@ const FALSE: &str = "ROOMD_GIT_FALSE";
 pub struct Git {
     pub config: Config,
     environment: Vec<(String, String)>,
+    umask: Option<u32>,
     /// Where processes start. Never a worktree of an untrusted branch.
     directory: PathBuf,
     /// Which tree git works on, if not the one around `directory`.
@@ -65,6 +66,11 @@ pub struct Config(Vec<(String, String)>);
 
 impl Git {
     pub fn of(caller: &Caller) -> Self {
+        Self::at(caller, &caller.workspace())
+    }
+
+    /// Git for one of the caller's folders.
+    pub fn at(caller: &Caller, directory: &Path) -> Self {
         let is_inherited = |name: &str| {
             !name.starts_with("GIT_") || INHERITED.iter().any(|prefix| name.starts_with(prefix))
         };
@@ -74,7 +80,7 @@ impl Git {
         };
         let environment =
             caller.child_environment().filter(|(name, _)| is_inherited(name)).map(own);
-        Self::new(environment.collect(), &caller.directory, Vec::new())
+        Self::new(environment.collect(), caller.umask, directory)
     }
 
     /// Git for a linked worktree, where conditional includes may give it other filters.
@@ -82,17 +88,17 @@ impl Git {
         // Given explicitly, or git would use an enclosing repository if the worktree is damaged.
         let location = [OsStr::new("-C"), worktree.as_os_str()].into_iter();
         let location = location.chain(["--git-dir=.git", "--work-tree=."].map(OsStr::new));
-        let location = location.map(OsStr::to_owned).collect();
-        let mut git = Self::new(self.environment.clone(), &self.directory, location);
+        let mut git = Self::new(self.environment.clone(), self.umask, &self.directory);
+        git.location = location.map(OsStr::to_owned).collect();
         git.lock = WorktreeLock::acquire(worktree, TIMEOUT).await;
         git.read_config().await?;
         Ok(git)
     }
 
-    fn new(environment: Vec<(String, String)>, directory: &Path, location: Vec<OsString>) -> Self {
+    fn new(environment: Vec<(String, String)>, umask: Option<u32>, directory: &Path) -> Self {
         let (config, directory) = (Config::default(), directory.to_owned());
         let (overrides, lock) = (config.overrides(), WorktreeLock::default());
-        Self { config, environment, directory, location, overrides, lock }
+        Self { config, environment, umask, directory, location: Vec::new(), overrides, lock }
     }
 
     /// Has to come before any command that changes something.
@@ -139,7 +145,7 @@ impl Git {
 
     pub fn program(&self, name: &str) -> Program {
         let environment = self.environment.iter().map(|(name, value)| (&**name, &**value));
-        Program::new(name, environment, &self.directory)
+        Program::new(name, environment, &self.directory).umask(self.umask)
     }
 
     /// The id of the commit that `name` stands for, if it is here.

@@ -68,6 +68,7 @@ impl Pi {
         // The guard comes last, so that it judges a call as the other extensions left it.
         let extensions = plan.config.extensions.iter().map(AsRef::as_ref).chain([guard]);
         let mut program = Program::new(&plan.program, caller.child_environment(), &plan.cwd)
+            .umask(caller.umask)
             .env(AGENT_DIR.name, &plan.config.agent_dir)
             .env(guard::POLICY_VARIABLE, guard::policy(plan, caller))
             .args(FLAGS)
