@@ -6,6 +6,7 @@ mod cli_transport;
 mod concurrency;
 mod configuration;
 mod failures;
+mod fork;
 mod get;
 mod http_transport;
 mod input;

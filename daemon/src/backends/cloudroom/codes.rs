@@ -24,6 +24,8 @@ pub enum Code {
     CloudOnly,
     /// The thread is archived or deleted.
     ThreadNotWritable,
+    /// The thread to fork is archived, or has not finished a turn.
+    ForkUnavailable,
     /// Cloudroom does not say which model the thread has.
     ExecutionUnknown,
     /// The thread is busy, has queued messages or waits for the person.

@@ -167,6 +167,7 @@ impl AgreedStart {
                     github_repo: Some(repo),
                     base_branch: base_branch.clone(),
                     machine: None,
+                    fork: None,
                     provider: Some(provider.clone()),
                     model: Some(model.clone()),
                     reasoning_level: Some(*reasoning_level),

@@ -2,6 +2,7 @@
 
 pub mod call;
 pub mod events;
+mod fork;
 mod git;
 mod projects;
 mod queue;

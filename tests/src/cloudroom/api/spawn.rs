@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::call::*;
+use super::fork;
 use super::settings::check_catalog;
 use crate::cloudroom::model::State;
 use crate::cloudroom::model::catalog::REASONING_LEVELS;
@@ -42,11 +43,17 @@ pub fn spawn(state: &mut State, call: &Call) -> Reply {
     let provider = provider.ok_or_else(|| unsupported("a provider"))?;
     let model = model.ok_or_else(|| refuse(400, "model_required", "Choose a model"))?;
     let execution = Execution::new(provider, model, reasoning);
+    let fork = fork::read(state, &body, &execution)?;
 
     let earlier = key.and_then(|key| state.host.spawn_keys.get(key));
     if let Some(thread) = earlier.and_then(|id| state.thread(id)).filter(|thread| !thread.deleted) {
         let same_prompt = thread.messages.first().is_some_and(|first| first.truth.text == prompt);
-        if thread.project_id != project_id || thread.execution != execution || !same_prompt {
+        let is_same = thread.project_id == project_id
+            && thread.execution == execution
+            && thread.source_end_seq == fork.as_ref().map(|fork| fork.end_seq)
+            && same_prompt;
+        // The key of a native fork is not compared with anything.
+        if !is_same && !fork.is_some_and(|fork| fork.is_native) {
             return Err(refuse(
                 409,
                 "request_conflict",
@@ -66,14 +73,21 @@ pub fn spawn(state: &mut State, call: &Call) -> Reply {
     if let Some(key) = key {
         state.host.spawn_keys.insert(key.to_owned(), id.clone());
     }
-    state.insert(Thread {
+    let mut thread = Thread {
         title: title.map(str::to_owned),
         base_branch: base_branch.map(str::to_owned),
         spawn_key: key.map(str::to_owned),
         local: !cloud,
         hidden,
         ..Thread::new(id.clone(), project_id, execution)
-    });
+    };
+    if let Some(fork) = fork {
+        thread.source_id = Some(fork.source_id);
+        thread.source_end_seq = Some(fork.end_seq);
+        thread.project_id = fork.project_id;
+        thread.log = fork.log;
+    }
+    state.insert(thread);
     let created = state.change(&id, |agent| {
         match trace {
             Some(mut trace) => {

@@ -64,7 +64,8 @@ impl CloudThread {
     pub fn fork(&self, prompt: &str) -> CloudThread {
         self.add_relative(prompt, |source, fork| {
             fork.source_id = Some(source.id.clone());
-            fork.log = source.log.copy_for_fork();
+            let end = source.log.turn_end(None).expect("a finished turn to fork from");
+            fork.log = source.log.copy_for_fork(end);
         })
     }
 

@@ -59,10 +59,17 @@ impl Log {
         Log { last_serial: history.len, history, rows: Vec::new() }
     }
 
-    /// The conversation up to the end of the last finished turn, numbered from 1.
-    pub fn copy_for_fork(&self) -> Log {
+    /// The `seq` that ends the turn which holds row `within`, or else the last finished turn.
+    pub fn turn_end(&self, within: Option<u64>) -> Option<u64> {
         let ends = Filter { types: &["turn/completed"], ..Filter::ALL };
-        let end = self.read(&ends).next_back().expect("a finished turn to fork from").seq;
+        let Some(within) = within else { return self.read(&ends).next_back().map(|row| row.seq) };
+        let starts = Filter { after: 0, before: within + 1, types: &["turn/started"] };
+        let turn_id = self.read(&starts).next_back()?.turn_id.clone();
+        self.read(&ends).find(|row| row.turn_id == turn_id).map(|row| row.seq)
+    }
+
+    /// The conversation up to row `end`, numbered from 1.
+    pub fn copy_for_fork(&self, end: u64) -> Log {
         let kept = Filter { after: 0, before: end + 1, types: FORKED_TYPES };
         let renumber = |(row, seq): (Cow<Row>, u64)| Row { serial: seq, seq, ..row.into_owned() };
         let rows: Vec<_> = self.read(&kept).zip(1..).map(renumber).collect();

@@ -107,6 +107,8 @@ pub struct Thread {
     pub parent_id: Option<String>,
     /// The thread that it is a fork of.
     pub source_id: Option<String>,
+    /// The last row of the source that was copied.
+    pub source_end_seq: Option<u64>,
     pub base_branch: Option<String>,
     pub spawn_key: Option<String>,
     pub local: bool,

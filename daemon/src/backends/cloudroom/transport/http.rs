@@ -135,6 +135,9 @@ impl Transport for Client {
             "reasoningLevel": thread.reasoning_level,
             "title": thread.title,
             "baseBranch": thread.base_branch,
+            "originKind": thread.fork.map(|_| "fork"),
+            "sourceThreadId": thread.fork.map(|fork| &fork.source),
+            "sourceSeqEnd": thread.fork.map(|fork| fork.last_seq),
             "input": input(thread.prompt),
         }));
         self.write(Method::POST, "/threads", &body).await

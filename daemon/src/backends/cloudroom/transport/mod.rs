@@ -9,6 +9,7 @@ mod retry;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
 
 pub use self::cli::Cli;
 use self::pages::{Bound, Page};
@@ -35,6 +36,15 @@ pub struct NewThread<'a> {
     pub provider: &'a Provider,
     pub model: &'a Model,
     pub reasoning_level: ReasoningLevel,
+    /// Only the HTTP transport can fork.
+    pub fork: Option<&'a ForkPoint>,
+}
+
+/// A fork takes the source's conversation up to the end of the turn that holds `last_seq`.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct ForkPoint {
+    pub source: ThreadId,
+    pub last_seq: u32,
 }
 
 pub struct NewSettings<'a> {

@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::fork::Fork;
 use crate::backends::cloudroom::Code;
 use crate::backends::cloudroom::answers::permanent_thread_fields;
 use crate::backends::cloudroom::names::{
@@ -28,6 +29,8 @@ pub struct Input {
     pub github_repo: Option<GithubRepo>,
     /// A branch on GitHub to start from.
     pub base_branch: Option<Branch>,
+    /// A thread whose conversation and code to copy.
+    pub fork: Option<ThreadId>,
     pub machine: Option<Machine>,
     /// Such as codex, claude-code, pi or acp-devin. Give a model with it.
     pub provider: Option<Provider>,
@@ -42,10 +45,12 @@ pub enum Machine {
 }
 
 /// The request, with the connection's defaults filled in.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Job {
     pub(super) prompt: Prompt,
     pub(super) title: Option<Title>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) fork: Option<Fork>,
     #[serde(flatten)]
     pub(super) execution: Execution,
     /// If the caller named no level and the model lacks the default one, another is used.
@@ -58,7 +63,7 @@ pub struct Execution {
     pub provider: Provider,
     pub model: Model,
     pub reasoning_level: ReasoningLevel,
-    machine: Machine,
+    pub(super) machine: Machine,
     pub base_branch: Option<Branch>,
     pub github_repo: Option<GithubRepo>,
 }
@@ -106,7 +111,11 @@ pub struct ExecutionInProject {
 
 impl Job {
     pub(super) fn resolve(input: Input, defaults: &CloudroomSettings) -> Result<Self> {
-        let github_repo = input.github_repo.or_else(|| defaults.default_repo.clone());
+        let fork = Fork::of(&input)?;
+        let github_repo = match fork {
+            Some(_) => None,
+            None => input.github_repo.or_else(|| defaults.default_repo.clone()),
+        };
         let base_branch = match (&github_repo, input.base_branch) {
             (Some(_), named) => named.or_else(|| defaults.base_branch.clone()),
             (None, None) => None,
@@ -124,7 +133,7 @@ impl Job {
             github_repo,
         };
         let level_is_default = input.reasoning_level.is_none();
-        Ok(Self { prompt: input.prompt, title: input.title, execution, level_is_default })
+        Ok(Self { prompt: input.prompt, title: input.title, fork, execution, level_is_default })
     }
 
     pub(super) fn question(&self) -> Question {
@@ -132,6 +141,7 @@ impl Job {
         let view = self
             .execution
             .describe(heading)
+            .field_if("Fork of", self.fork.as_ref().map(|fork| view::name(&fork.source)))
             .field_if("Title", self.title.as_deref().map(view::prose))
             .line("Prompt:")
             .fence(&self.prompt)

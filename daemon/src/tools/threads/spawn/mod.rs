@@ -1,6 +1,7 @@
 //! `thread_spawn`: start a Cloud thread.
 
 mod choices;
+mod fork;
 mod input_output;
 mod register;
 mod repeat;
@@ -10,6 +11,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use self::fork::PinnedFork;
 use self::input_output::{Execution, ExecutionInProject, Job, SpawnRecord};
 pub use self::input_output::{Input, SpawnOutput};
 use crate::backends::cloudroom::message::{Note, SPAWN};
@@ -29,6 +31,8 @@ pub struct Spawn {
     id: Option<RequestId>,
     job: Job,
     needs_consent: bool,
+    /// Set once the source of a fork has been read.
+    pinned_fork: Option<PinnedFork>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -37,6 +41,8 @@ struct SpawnNote {
     message: Note,
     /// The level that was sent, which a resend has to repeat. Absent from older records.
     reasoning_level: Option<ReasoningLevel>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    fork: Option<PinnedFork>,
 }
 
 pub async fn spawn(
@@ -66,7 +72,7 @@ impl Spawn {
     fn of(session: Arc<CloudroomSession>, id: Option<RequestId>, job: Job) -> Self {
         let needs_consent =
             session.settings.spawn_needs_consent(job.execution.github_repo.as_ref());
-        Self { session, id, job, needs_consent }
+        Self { session, id, job, needs_consent, pinned_fork: None }
     }
 
     /// For a spawn that the person was shown as part of something else. It ignores this
@@ -97,6 +103,43 @@ impl Spawn {
             }
         }
         Ok(spawned)
+    }
+
+    async fn start(&self, attempt: &Attempt) -> Result<SpawnOutput> {
+        let (session, execution) = (&self.session, &self.job.execution);
+        execution.check()?;
+        let (transport, repo) = (&*session.transport, execution.github_repo.as_ref());
+        let earlier = attempt.earlier_in_doubt().and_then(|entry| Note::of(&entry));
+        if earlier.is_none() {
+            if self.needs_consent {
+                attempt.consent(self.job.question()).await?;
+            }
+            // The slot is held until the new thread is tracked, and so counts as running.
+            attempt
+                .hold(session.server.start(transport, None, session.settings.max_running).await?);
+        }
+
+        attempt.add_error_field("github_repo", repo);
+        let (project, repository_registration_used) = match (&self.pinned_fork, repo) {
+            (Some(fork), _) => (fork.project.clone(), false),
+            (None, Some(repo)) => register::project_of(session, attempt, repo).await?,
+            (None, None) => (ProjectId::personal(), false),
+        };
+        attempt.add_error_field("phase", "thread_creation");
+        attempt.add_error_field("repository_registration_used", repository_registration_used);
+        attempt.add_error_field("project_id", &project);
+        transport.check_reachable().await?;
+
+        let (thread, execution) = self.create(attempt, &project, earlier.as_ref()).await?;
+        session.server.touch(&thread.id);
+        Ok(SpawnOutput {
+            thread_id: thread.id.clone(),
+            completion_verified: false,
+            repository_registration_used,
+            note: "Started, not finished. Its request_id or thread_id tells when it is.".into(),
+            requested_execution: ExecutionInProject { execution, project },
+            thread: json!(thread),
+        })
     }
 
     /// `earlier` is the note of an attempt that may have arrived, whose key is used again.
@@ -159,9 +202,14 @@ impl Spawn {
             provider: &execution.provider,
             model: &execution.model,
             reasoning_level: execution.reasoning_level,
+            fork: self.pinned_fork.as_ref().map(|fork| &fork.point),
         };
         let send = async { self.check(transport.spawn(new).await?, project) };
-        let note = SpawnNote { message: note, reasoning_level: Some(execution.reasoning_level) };
+        let note = SpawnNote {
+            message: note,
+            reasoning_level: Some(execution.reasoning_level),
+            fork: self.pinned_fork.clone(),
+        };
         attempt.send(note, send).await
     }
 
@@ -207,39 +255,10 @@ impl Write for Spawn {
     }
 
     async fn perform(&self, attempt: &Attempt) -> Result<SpawnOutput> {
-        let (session, execution) = (&self.session, &self.job.execution);
-        execution.check()?;
-        let (transport, repo) = (&*session.transport, execution.github_repo.as_ref());
-        let earlier = attempt.earlier_in_doubt().and_then(|entry| Note::of(&entry));
-        if earlier.is_none() {
-            if self.needs_consent {
-                attempt.consent(self.job.question()).await?;
-            }
-            // The slot is held until the new thread is tracked, and so counts as running.
-            attempt
-                .hold(session.server.start(transport, None, session.settings.max_running).await?);
+        match &self.job.fork {
+            Some(fork) => self.with_source(fork, attempt).await?.start(attempt).await,
+            None => self.start(attempt).await,
         }
-
-        attempt.add_error_field("github_repo", repo);
-        let (project, repository_registration_used) = match repo {
-            Some(repo) => register::project_of(session, attempt, repo).await?,
-            None => (ProjectId::personal(), false),
-        };
-        attempt.add_error_field("phase", "thread_creation");
-        attempt.add_error_field("repository_registration_used", repository_registration_used);
-        attempt.add_error_field("project_id", &project);
-        transport.check_reachable().await?;
-
-        let (thread, execution) = self.create(attempt, &project, earlier.as_ref()).await?;
-        session.server.touch(&thread.id);
-        Ok(SpawnOutput {
-            thread_id: thread.id.clone(),
-            completion_verified: false,
-            repository_registration_used,
-            note: "Started, not finished. Its request_id or thread_id tells when it is.".into(),
-            requested_execution: ExecutionInProject { execution, project },
-            thread: json!(thread),
-        })
     }
 
     async fn reconcile(&self, earlier: &Entry) -> Result<Reconciled<SpawnOutput>> {
