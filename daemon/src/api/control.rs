@@ -19,7 +19,7 @@ use crate::core::events::Lagged;
 use crate::core::lifetime::Exit;
 use crate::core::registry::{self, ToolRegistry};
 use crate::core::settings::BadSetting;
-use crate::core::tool::{Answer, Spec};
+use crate::core::tool::{Answer, Bound};
 use crate::core::toolset::Check;
 use crate::core::view::{self, View};
 use crate::core::write::PendingAck;
@@ -155,8 +155,9 @@ impl Connection {
 
     fn tools(&self) -> Result<Done> {
         let registry = self.registry()?;
-        let describe = |Spec { name, description, schema, .. }: &Spec| json!({ "name": name, "description": description, "input_schema": schema });
-        let row = |spec: &Spec| [spec.name.into(), view::text(spec.description).into()];
+        let describe = |Bound { spec, schema, .. }: &Bound| json!({ "name": spec.name, "description": spec.description, "input_schema": schema });
+        let row =
+            |Bound { spec, .. }: &Bound| [spec.name.into(), view::text(spec.description).into()];
         Ok(Done {
             data: json!({ "tools": public_tools(registry).map(describe).collect::<Value>() }),
             view: View::new().table(["Tool", "What it does"], public_tools(registry).map(row)),
@@ -172,7 +173,7 @@ impl Connection {
     ) -> Result<Done> {
         let registry = self.registry()?;
         let tool = registry.tool(tool).ok_or_else(|| {
-            let known: Vec<&str> = public_tools(registry).map(|spec| spec.name).collect();
+            let known: Vec<&str> = public_tools(registry).map(|tool| tool.spec.name).collect();
             Error::invalid("tool", format!("must be one of: {}", known.join(", ")))
                 .guide("ROOMD_TOOLSETS turns on other toolsets.")
         })?;
@@ -232,6 +233,6 @@ fn unreadable_request(cause: &serde_json::Error) -> Error {
     )
 }
 
-fn public_tools(registry: &ToolRegistry) -> impl Iterator<Item = &'static Spec> {
-    registry.tools.iter().map(|tool| tool.spec).filter(|spec| !spec.person_only)
+fn public_tools(registry: &ToolRegistry) -> impl Iterator<Item = &Bound> {
+    registry.tools.iter().filter(|tool| !tool.spec.person_only)
 }

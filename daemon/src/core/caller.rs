@@ -131,11 +131,11 @@ impl Caller {
         }
     }
 
-    /// Terminal commands need the default toolsets, whatever the agents are given.
+    /// Those that its settings choose, and for a terminal also those that its commands need.
     pub fn toolsets(&self) -> Result<Vec<&'static dyn Toolset>, BadSetting> {
         let chosen = registry::chosen(self.settings(), self.core.toolsets)?;
         let is_on = |toolset: &&dyn Toolset| {
-            (self.is_person() && toolset.on_by_default())
+            (self.is_person() && toolset.on_in_terminal())
                 || chosen.iter().any(|other| other.name() == toolset.name())
         };
         Ok(self.core.toolsets.iter().copied().filter(is_on).collect())

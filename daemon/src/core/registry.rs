@@ -8,7 +8,7 @@ use roomd_proto::paths::STATE_DIR_VARIABLE;
 
 use super::settings::{BadSetting, Settings, Variable};
 use super::tool::Bound;
-use super::{Caller, Toolset, caller, consent, log};
+use super::{Caller, Toolset, caller, consent, log, schema};
 
 pub const TOOLSETS: Variable =
     Variable::new("ROOMD_TOOLSETS", "", "The toolsets to offer. Without it, `threads,follow`");
@@ -31,12 +31,17 @@ impl ToolRegistry {
         log::level(caller.settings())?;
         let form_timeout = consent::form_timeout(caller.settings())?;
         let (mut tools, mut instructions) = (Vec::new(), Vec::new());
-        for toolset in caller.toolsets()? {
+        let toolsets = caller.toolsets()?;
+        for toolset in &toolsets {
             let bound = toolset.connect(caller)?;
             tools.extend(bound.tools);
             instructions.push(bound.instructions);
         }
         tools.retain(|tool| caller.is_person() || !tool.spec.person_only);
+        let names: Vec<&str> = toolsets.iter().map(|toolset| toolset.name()).collect();
+        for tool in &mut tools {
+            schema::restrict(&mut tool.schema, &names);
+        }
         instructions.retain(|text| !text.is_empty());
         Ok(Self {
             caller: caller.clone(),

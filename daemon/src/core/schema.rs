@@ -1,6 +1,8 @@
 //! Input schemas that every client and model API accepts: no `$ref`, unions, type arrays or integer
 //! formats.
 
+use std::sync::Arc;
+
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
 use schemars::{JsonSchema, Schema};
@@ -18,6 +20,32 @@ pub fn portable<I: JsonSchema>() -> Map<String, Value> {
     root.entry("properties").or_insert_with(|| json!({}));
     root.insert("additionalProperties".into(), false.into());
     root
+}
+
+/// Marks an input that exists only while the named toolset is on:
+/// `#[schemars(extend("x-toolset" = "files"))]`.
+const TOOLSET_KEY: &str = "x-toolset";
+
+/// Removes the marked inputs whose toolset is off, and the marks of the others.
+pub fn restrict(schema: &mut Arc<Map<String, Value>>, toolsets: &[&str]) {
+    // Most schemas have no mark, and stay shared between connections.
+    if schema.values().any(has_mark) {
+        restrict_object(Arc::make_mut(schema), toolsets);
+    }
+}
+
+fn has_mark(value: &Value) -> bool {
+    value.as_object().is_some_and(|it| it.contains_key(TOOLSET_KEY) || it.values().any(has_mark))
+}
+
+fn restrict_object(object: &mut Map<String, Value>, toolsets: &[&str]) {
+    object.shift_remove(TOOLSET_KEY);
+    object.retain(|_, value| {
+        value.get(TOOLSET_KEY).and_then(Value::as_str).is_none_or(|it| toolsets.contains(&it))
+    });
+    for inner in object.values_mut().filter_map(Value::as_object_mut) {
+        restrict_object(inner, toolsets);
+    }
 }
 
 fn flatten(schema: &mut Schema) {

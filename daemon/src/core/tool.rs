@@ -60,7 +60,8 @@ pub struct Spec {
     pub name: &'static str,
     pub description: &'static str,
     pub effect: Effect,
-    pub schema: Arc<Map<String, Value>>,
+    /// Has the inputs of every toolset. A connection is offered [`Bound::schema`].
+    schema: Arc<Schema>,
     /// The text of an MCP result is the data as JSON, and not the view.
     pub json_as_text: bool,
     /// Serves a terminal command, and is not offered to agents.
@@ -123,7 +124,9 @@ impl From<Error> for Reply {
 }
 
 type Running = BoxFuture<'static, Reply>;
-type Handler<S> = dyn Fn(Arc<S>, Call, Map<String, Value>) -> Result<Running> + Send + Sync;
+type Schema = Map<String, Value>;
+type Handler<S> =
+    dyn Fn(Arc<S>, Call, &Schema, Map<String, Value>) -> Result<Running> + Send + Sync;
 type Recover<S> = for<'a> fn(&'static Core, Arc<S>, &'a Entry) -> BoxFuture<'a, Result<()>>;
 
 pub struct Tool<S> {
@@ -147,9 +150,8 @@ impl<S: Session> Tool<S> {
         F: Future<Output: Into<Reply>> + Send + 'static,
     {
         let schema = Arc::new(schema::portable::<I>());
-        let fields = schema.clone();
-        let handler = Box::new(move |session, call, arguments| {
-            let running = run(session, call, input::parse(&fields, arguments)?);
+        let handler = Box::new(move |session, call, offered: &Schema, arguments| {
+            let running = run(session, call, input::parse(offered, arguments)?);
             Ok(running.map(Into::into).boxed())
         });
         let spec = Spec {
@@ -188,8 +190,15 @@ impl<S: Session> Tool<S> {
 
     pub fn bind(&'static self, session: &Arc<S>) -> Bound {
         let (session, timeout) = (session.clone(), session.timeout());
-        let start = move |call, arguments| (self.handler)(session.clone(), call, arguments);
-        Bound { spec: &self.spec, timeout, start: Box::new(start) }
+        let start = move |call, offered: &Schema, arguments| {
+            (self.handler)(session.clone(), call, offered, arguments)
+        };
+        Bound {
+            spec: &self.spec,
+            schema: self.spec.schema.clone(),
+            timeout,
+            start: Box::new(start),
+        }
     }
 }
 
@@ -208,11 +217,13 @@ pub async fn recover<S>(
     }
 }
 
-type Start = dyn Fn(Call, Map<String, Value>) -> Result<Running> + Send + Sync;
+type Start = dyn Fn(Call, &Schema, Map<String, Value>) -> Result<Running> + Send + Sync;
 
 /// A tool together with one connection's session.
 pub struct Bound {
     pub spec: &'static Spec,
+    /// The inputs that this connection may give.
+    pub schema: Arc<Schema>,
     pub timeout: Duration,
     start: Box<Start>,
 }
@@ -226,7 +237,7 @@ impl Bound {
 
     async fn run_in_span(&self, call: &Call, arguments: Map<String, Value>) -> Reply {
         let call = call.with_timeout(self.timeout);
-        let running = match (self.start)(call.clone(), arguments) {
+        let running = match (self.start)(call.clone(), &self.schema, arguments) {
             Ok(running) => running.map(Ok),
             Err(bad_input) => return bad_input.into(),
         };

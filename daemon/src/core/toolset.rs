@@ -21,6 +21,11 @@ pub trait Toolset: Send + Sync {
         false
     }
 
+    /// Whether the person's own commands have it, whatever the agents are given.
+    fn on_in_terminal(&self) -> bool {
+        self.on_by_default()
+    }
+
     /// Every variable that it reads. A `ROOMD_*` variable that no toolset lists is refused.
     fn variables(&self) -> &'static [Variable];
 

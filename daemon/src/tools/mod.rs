@@ -4,6 +4,7 @@ pub mod checkout;
 mod cloudron;
 pub mod diff;
 mod explain;
+pub mod files;
 pub mod follow;
 pub mod issues;
 pub mod jobs;
@@ -14,5 +15,11 @@ pub mod threads;
 use crate::core::Toolset;
 
 /// In the order in which their tools are listed.
-pub static ALL: &[&dyn Toolset] =
-    &[&threads::Threads, &follow::Follow, &issues::Issues, &tasks::Tasks, &cloudron::Cloudron];
+pub static ALL: &[&dyn Toolset] = &[
+    &threads::Threads,
+    &follow::Follow,
+    &files::Files,
+    &issues::Issues,
+    &tasks::Tasks,
+    &cloudron::Cloudron,
+];

@@ -88,9 +88,7 @@ impl ServerHandler for McpServer {
         context: Context,
     ) -> Result<ListToolsResult, ErrorData> {
         self.learn_name(&context);
-        Ok(ListToolsResult::with_all_items(
-            self.registry.tools.iter().map(|tool| describe(tool.spec)).collect(),
-        ))
+        Ok(ListToolsResult::with_all_items(self.registry.tools.iter().map(describe).collect()))
     }
 
     async fn call_tool(
@@ -170,13 +168,13 @@ impl McpServer {
     }
 }
 
-fn describe(spec: &Spec) -> rmcp::model::Tool {
+fn describe(Bound { spec, schema, .. }: &Bound) -> rmcp::model::Tool {
     let annotations = ToolAnnotations::new()
         .read_only(spec.effect.is_read_only())
         .destructive(spec.effect == Effect::Destructive)
         .idempotent(spec.effect.is_read_only())
         .open_world(true);
-    rmcp::model::Tool::new(spec.name, spec.description, spec.schema.clone()).annotate(annotations)
+    rmcp::model::Tool::new(spec.name, spec.description, schema.clone()).annotate(annotations)
 }
 
 /// Clients show the model either the text or the data, so each is complete.
