@@ -1,5 +1,43 @@
 -- Groups and their jobs
 
+CREATE TABLE groups (
+    id           TEXT PRIMARY KEY,
+    server       TEXT NOT NULL,
+    label        TEXT,
+    max_parallel INTEGER,
+    -- Whether the scheduler has anything left to do for it.
+    is_open      INTEGER NOT NULL
+) STRICT;
+
+CREATE INDEX groups_open ON groups (id) WHERE is_open;
+
+-- A job has a row in `requests` only once it has been sent. Until then its instruction is one of the
+-- `texts` of its batch.
+CREATE TABLE group_jobs (
+    seq         INTEGER PRIMARY KEY,
+    request_id  TEXT NOT NULL UNIQUE,
+    group_id    TEXT NOT NULL REFERENCES groups,
+    -- The request that added it. That row's note is the caller's policy.
+    batch       INTEGER NOT NULL REFERENCES requests,
+    name        TEXT NOT NULL,
+    title       TEXT,
+    repo        TEXT,
+    provider    TEXT,
+    model       TEXT,
+    -- A JSON list of the jobs that it depends on.
+    waits_on    TEXT NOT NULL,
+    -- Where it stands for as long as it has not been delivered, and why.
+    state       TEXT NOT NULL,
+    reason      TEXT,
+    -- A stop has asked that it not be sent.
+    is_stopped  INTEGER NOT NULL DEFAULT 0,
+    -- A retry has taken over its name.
+    is_replaced INTEGER NOT NULL DEFAULT 0,
+    created_at  INTEGER NOT NULL
+) STRICT;
+
+CREATE UNIQUE INDEX group_jobs_by_name ON group_jobs (group_id, name) WHERE NOT is_replaced;
+
 -- Job, group and consent events. They are deleted after 7 days.
 CREATE TABLE events (
     position   INTEGER PRIMARY KEY AUTOINCREMENT,

@@ -21,6 +21,11 @@ pub trait Backend: Send + Sync {
     /// Whether this request of its own starts a job. Fails if the caller may not know of it.
     fn starts_job(&self, entry: &Entry) -> Result<bool>;
 
+    /// Fails if the caller may not know of jobs in this repository, given as `owner/name`.
+    fn check_repo(&self, _repo: &str) -> Result<()> {
+        Ok(())
+    }
+
     /// Reports on a job that it [owns](Self::owns), until nothing about it can change any more.
     async fn follow(&self, id: &JobId, watch: &Watch<'_>) -> Result<()>;
 

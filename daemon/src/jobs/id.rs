@@ -2,13 +2,16 @@
 
 use std::str::FromStr;
 
+use serde::{Deserialize, Serialize};
+
 use crate::checked_text;
 use crate::core::input::keep_if;
 use crate::core::journal::RequestId;
 use crate::core::write::digest;
 use crate::core::{Code, Error};
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum JobId {
     /// The job that this spawn, tell or dispatch started.
     Request(RequestId),

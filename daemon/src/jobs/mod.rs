@@ -6,6 +6,7 @@
 mod backend;
 mod gaps;
 pub mod git;
+pub mod group;
 mod id;
 pub mod list;
 mod report;
@@ -16,6 +17,7 @@ mod tracker;
 
 pub use backend::{Backend, Watch};
 pub use gaps::Gaps;
+pub use group::{GroupId, JobName, Member};
 pub use id::{JobId, TaskId, ThreadId};
 pub use report::{JobReport, Notice, Stale};
 pub use roomd_proto::job::State;

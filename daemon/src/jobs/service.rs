@@ -7,7 +7,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::list::{ListPage, ListQuery};
-use super::{Backend, JobId, JobReport, Notice, Watch, request};
+use super::{Backend, GroupId, JobId, JobReport, Member, Notice, Watch, group, request};
 use crate::core::tool::Session;
 use crate::core::{Call, Core, Result};
 
@@ -37,6 +37,16 @@ impl Jobs {
         }
         let owner = self.backends.iter().find(|backend| backend.owns(id));
         owner.ok_or_else(JobId::unrecognised)?.follow(id, watch).await
+    }
+
+    /// The jobs of a group, in order. Fails unless the caller may know of them all.
+    pub async fn members(&self, id: &GroupId) -> Result<Vec<Member>> {
+        let members = group::members(self.core, id).await?;
+        for member in &members {
+            let backend = self.backends.iter().find(|backend| backend.server() == member.server);
+            member.check_visible(&**backend.ok_or_else(|| group::unknown(id))?)?;
+        }
+        Ok(members)
     }
 
     /// The jobs of every backend, in order. There may be more than the query's limit.

@@ -6,10 +6,10 @@ use parking_lot::Mutex;
 use roomd_proto::event::{Announcement, Event};
 use rusqlite::Connection;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{JobStatus, State, TaskId, Tokens, is_zero};
-use crate::core::journal::{self, Entry};
+use crate::core::journal::{self, Entry, RequestId};
 use crate::core::store::Durability;
 use crate::core::{Core, Result};
 
@@ -107,7 +107,11 @@ impl JobTracker {
 
 /// How the job of this request ended, if that has been recorded.
 pub fn recorded_ending(entry: &Entry) -> Option<JobStatus> {
-    match StoredEnding::deserialize(entry.ending.as_ref()?) {
+    parse_ending(&entry.id, entry.ending.as_ref()?)
+}
+
+pub(super) fn parse_ending(request: &RequestId, ending: &Value) -> Option<JobStatus> {
+    match StoredEnding::deserialize(ending) {
         Ok(StoredEnding { state, error, duration_ms, tokens, skipped_events }) => Some(JobStatus {
             state,
             error,
@@ -117,7 +121,7 @@ pub fn recorded_ending(entry: &Entry) -> Option<JobStatus> {
             ..JobStatus::default()
         }),
         Err(_) => {
-            tracing::warn!(request = %entry.id, "a recorded ending cannot be read");
+            tracing::warn!(%request, "a recorded ending cannot be read");
             None
         }
     }

@@ -36,6 +36,10 @@ impl Backend for CloudroomSession {
         Ok(true)
     }
 
+    fn check_repo(&self, repo: &str) -> Result<()> {
+        self.allow_repo(&repo.parse().map_err(|rule| Error::invalid("github_repo", rule))?)
+    }
+
     async fn follow(&self, id: &JobId, watch: &Watch<'_>) -> Result<()> {
         let JobId::Thread(thread) = id else { return Ok(()) };
         Follower { session: self, watch, thread, entry: None }.run(None).await
