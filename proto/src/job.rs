@@ -12,6 +12,8 @@ use strum::{EnumString, IntoStaticStr};
     Default,
     PartialEq,
     Eq,
+    PartialOrd,
+    Ord,
     Serialize,
     Deserialize,
     JsonSchema,

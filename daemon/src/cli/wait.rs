@@ -13,7 +13,7 @@ use super::ids::Kind;
 use super::link::Daemon;
 use super::{Options, live, output};
 use crate::core::view::{self, Tone, inert};
-use crate::jobs::State;
+use crate::jobs::{GroupId, State};
 use crate::tools::jobs::wait_result::{AnswerPage, JobResult, WaitOutput};
 
 #[derive(clap::Args)]
@@ -25,7 +25,7 @@ Exit status:
     4  needs you, is paused, or its end cannot be proved
   124  still under way after --timeout")]
 pub struct Wait {
-    /// Requests, tasks or threads. A thread stands for its newest message
+    /// Requests, groups, tasks or threads. A thread stands for its newest message
     #[arg(required = true, value_name = "ID")]
     pub ids: Vec<String>,
     /// Return as soon as one of them has ended
@@ -55,16 +55,21 @@ impl Wait {
     }
 
     pub fn run_on(&self, options: &Options, daemon: &mut Daemon) -> anyhow::Result<ExitCode> {
-        let whole = daemon.complete_all(&self.ids, &[Kind::Thread, Kind::Request, Kind::Task])?;
+        let whole = daemon.complete_all(&self.ids, &[Kind::Thread, Kind::Request, Kind::Task, Kind::Group])?;
         let ids: Vec<String> = whole.into_iter().map(|whole| whole.id).collect();
         let (mut done, mut waited) = self.ask(daemon, &ids, Duration::ZERO)?;
         let timeout = self.timeout.map_or(Duration::MAX, |Timeout(timeout)| timeout);
         if waited.timed_out && !timeout.is_zero() {
             // To a daemon that starts meanwhile, a thread's id could stand for a newer message.
-            let pin = |(id, seen): (String, JobResult)| {
-                seen.request_id.map_or(id, |request| request.to_string())
+            let mut outside_groups = waited.results.into_iter().filter(|seen| seen.group.is_none());
+            let pin = |id: String| {
+                if id.starts_with(GroupId::PREFIX) {
+                    return id;
+                }
+                let request = outside_groups.next().and_then(|seen| seen.request_id);
+                request.map_or(id, |request| request.to_string())
             };
-            let ids: Vec<String> = ids.into_iter().zip(waited.results).map(pin).collect();
+            let ids: Vec<String> = ids.into_iter().map(pin).collect();
             (done, waited) = self.ask(daemon, &ids, timeout)?;
         }
         print(options, &done, &waited)?;
@@ -91,7 +96,7 @@ impl Wait {
 fn print(options: &Options, done: &Done, waited: &WaitOutput) -> io::Result<()> {
     let output = options.output();
     match &waited.results[..] {
-        [only] if !options.json && !io::stdout().is_terminal() => match &only.answer {
+        [only] if only.group.is_none() && !options.json && !io::stdout().is_terminal() => match &only.answer {
             Some(AnswerPage { text, .. })
                 if only.status.state == State::Completed && !only.stale =>
             {

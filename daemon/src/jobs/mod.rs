@@ -4,6 +4,7 @@
 //! runs jobs implements [`Backend`]. [`JobTracker`] journals endings and announces changes of state.
 
 mod backend;
+mod expand;
 mod gaps;
 pub mod git;
 pub mod group;
@@ -16,6 +17,7 @@ mod status;
 mod tracker;
 
 pub use backend::{Backend, Watch};
+pub use expand::NamedJob;
 pub use gaps::Gaps;
 pub use group::{GroupId, JobName, Member};
 pub use id::{JobId, TaskId, ThreadId};

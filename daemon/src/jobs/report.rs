@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::git::GitSnapshot;
-use super::{JobStatus, TaskId, ThreadId};
+use super::{GroupId, JobStatus, TaskId, ThreadId};
 use crate::core::clock::Millis;
 use crate::core::journal::{Entry, RequestId};
 
@@ -12,6 +12,14 @@ pub struct JobReport {
     pub thread_id: Option<ThreadId>,
     pub request_id: Option<RequestId>,
     pub task_id: Option<TaskId>,
+    /// Set if the job was asked for through its group.
+    pub group: Option<GroupId>,
+    /// Its name in that group.
+    pub name: Option<String>,
+    pub title: Option<String>,
+    pub model: Option<String>,
+    /// `owner/name`.
+    pub repo: Option<String>,
     pub status: JobStatus,
     /// An interim answer while the status has `waiting_on`.
     pub answer: Option<Arc<str>>,

@@ -28,7 +28,7 @@ fn block(out: &mut String, block: &Block) {
             fields.iter().for_each(|(label, value)| row(&["- ", label, ": "], value))
         }
         Block::List(items) => items.iter().for_each(|item| row(&["- "], item)),
-        Block::Table { head, rows } => {
+        Block::Table { head, rows, .. } => {
             out.extend(["| ", &head.join(" | "), " |\n|", &"---|".repeat(head.len()), "\n"]);
             for cells in rows {
                 cells.iter().for_each(|one| cell(out, one));

@@ -30,7 +30,13 @@ enum Block {
     Paragraph(Line),
     Fields(Vec<(Cow<'static, str>, Line)>),
     List(Vec<Line>),
-    Table { head: Vec<Cow<'static, str>>, rows: Vec<Vec<Line>> },
+    Table {
+        head: Vec<Cow<'static, str>>,
+        rows: Vec<Vec<Line>>,
+        /// The columns that a narrow terminal leaves out, in that order.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        optional: Vec<Cow<'static, str>>,
+    },
     Fence(String),
 }
 
@@ -212,7 +218,22 @@ impl View {
     ) -> Self {
         let rows: Vec<Vec<Line>> = rows.into_iter().map(Vec::from).collect();
         let head = head.map(Cow::from).into();
-        if rows.is_empty() { self } else { self.push(Block::Table { head, rows }) }
+        if rows.is_empty() { self } else { self.push(Block::Table { head, rows, optional: Vec::new() }) }
+    }
+
+    /// A table of many columns. Empty ones are left out. A terminal that is too narrow for the rest
+    /// also leaves out those named in `optional`, in that order.
+    pub fn wide_table<const N: usize>(
+        self,
+        head: [&'static str; N],
+        optional: &[&'static str],
+        rows: impl IntoIterator<Item = [Line; N]>,
+    ) -> Self {
+        let mut rows: Vec<Vec<Line>> = rows.into_iter().map(Vec::from).collect();
+        let mut head: Vec<_> = head.map(Cow::from).into();
+        remove_empty_columns(&mut head, &mut rows);
+        let optional = optional.iter().copied().map(Cow::from).collect();
+        if rows.is_empty() { self } else { self.push(Block::Table { head, rows, optional }) }
     }
 
     /// Foreign text of any length, with its line breaks, tabs and ordinary Unicode.
@@ -241,23 +262,53 @@ impl View {
     }
 }
 
+fn remove_empty_columns(head: &mut Vec<Cow<'static, str>>, rows: &mut [Vec<Line>]) {
+    let has_text = |cell: &Line| cell.0.iter().any(|span| !span.1.is_empty());
+    for column in (0..head.len()).rev() {
+        if !rows.iter().any(|row| row.get(column).is_some_and(has_text)) {
+            remove_column(head, rows, column);
+        }
+    }
+}
+
+fn remove_column(head: &mut Vec<Cow<'static, str>>, rows: &mut [Vec<Line>], column: usize) {
+    head.remove(column);
+    for row in rows.iter_mut().filter(|row| column < row.len()) {
+        row.remove(column);
+    }
+}
+
 /// The part of `text` from byte `offset` that fits `budget` bytes even as a JSON string, and the
 /// offset of the rest if there is more. `None` if `offset` is not where a character starts.
 pub fn page(text: &str, offset: usize, budget: usize) -> Option<(&str, Option<usize>)> {
     let rest = text.get(offset..)?;
     let mut spent = 0;
     let overflow = rest.char_indices().find(|(_, character)| {
-        spent += match character {
-            '"' | '\\' | '\n' | '\r' | '\t' => 2,
-            // A run of backticks lengthens the fence at both of its ends.
-            '`' => 3,
-            '\0'..' ' => 6,
-            other => other.len_utf8(),
-        };
+        spent += escaped_bytes(*character);
         spent > budget
     });
     Some(match overflow {
         Some((end, _)) => (&rest[..end], Some(offset + end)),
         None => (rest, None),
     })
+}
+
+/// The end of `text` that fits `budget` bytes, counted as for [`page`].
+pub fn last_page(text: &str, budget: usize) -> &str {
+    let mut spent = 0;
+    let overflow = text.char_indices().rfind(|(_, character)| {
+        spent += escaped_bytes(*character);
+        spent > budget
+    });
+    overflow.map_or(text, |(start, character)| &text[start + character.len_utf8()..])
+}
+
+fn escaped_bytes(character: char) -> usize {
+    match character {
+        '"' | '\\' | '\n' | '\r' | '\t' => 2,
+        // A run of backticks lengthens the fence at both of its ends.
+        '`' => 3,
+        '\0'..' ' => 6,
+        other => other.len_utf8(),
+    }
 }

@@ -9,6 +9,8 @@ use super::{Block, Kind, Line, Span, Tone, View};
 
 const GAP: &str = "  ";
 const NARROWEST_COLUMN: usize = 12;
+/// Optional columns give way before a cell is cut to less than this.
+const READABLE_CELL: usize = 18;
 const PLAIN: Style = Style::new();
 const BOLD: Style = Style::new().bold();
 const DIM: Style = Style::new().dimmed();
@@ -60,7 +62,11 @@ fn block(block: &Block, columns: usize) -> Vec<String> {
         Block::List(items) => {
             items.iter().flat_map(|item| hanging(&"  - ".into(), item, PLAIN, columns)).collect()
         }
-        Block::Table { head, rows } => table(head, rows, columns),
+        Block::Table { head, rows, optional } => {
+            let (mut head, mut rows) = (head.clone(), rows.clone());
+            choose_columns(&mut head, &mut rows, optional, columns);
+            table(&head, &rows, columns)
+        }
         Block::Fence(text) => text.lines().flat_map(|line| fenced(line, columns)).collect(),
     }
 }
@@ -80,28 +86,41 @@ fn fenced(line: &str, columns: usize) -> Vec<String> {
     rows.iter().map(|row| format!("{DIM}│{DIM:#} {}", paint(row, PLAIN))).collect()
 }
 
-/// A column with nothing in it is left out.
-fn table(head: &[Cow<'static, str>], rows: &[Vec<Line>], columns: usize) -> Vec<String> {
-    let is_used = |column: &usize| {
-        rows.iter().any(|row| row.get(*column).is_some_and(|cell| width(cell) > 0))
-    };
-    let used: Vec<usize> = (0..head.len()).filter(is_used).collect();
-    let keep_used =
-        |row: &Vec<Line>| used.iter().filter_map(|column| row.get(*column).cloned()).collect();
-    let head = head.iter().map(|title| super::own(title.to_uppercase()).into()).collect();
-    let (head, rows): (Vec<Line>, Vec<Vec<Line>>) =
-        (keep_used(&head), rows.iter().map(keep_used).collect());
+/// Leaves out the columns with nothing in them, and as many optional ones as it takes.
+fn choose_columns(
+    head: &mut Vec<Cow<'static, str>>,
+    rows: &mut [Vec<Line>],
+    optional: &[Cow<'static, str>],
+    columns: usize,
+) {
+    super::remove_empty_columns(head, rows);
+    for title in optional {
+        let readable_width = |column: usize| {
+            let cells = rows.iter().filter_map(|row| row.get(column));
+            let room = |cell| if can_be_cut(cell) { width(cell).min(READABLE_CELL) } else { width(cell) };
+            cells.map(room).max().unwrap_or(0).max(head[column].len()) + GAP.len()
+        };
+        if (0..head.len()).map(readable_width).sum::<usize>() <= columns.saturating_add(GAP.len()) {
+            return;
+        }
+        if let Some(column) = head.iter().position(|other| other == title) {
+            super::remove_column(head, rows, column);
+        }
+    }
+}
 
+fn can_be_cut(cell: &Line) -> bool {
+    cell.0.iter().any(|span| matches!(span.0, Kind::Excerpt | Kind::Tail))
+}
+
+fn table(head: &[Cow<'static, str>], rows: &[Vec<Line>], columns: usize) -> Vec<String> {
+    let head: Vec<Line> = head.iter().map(|title| super::own(title.to_uppercase()).into()).collect();
     let cells_of =
         |column: usize| rows.iter().chain([&head]).filter_map(move |row| row.get(column));
     let mut widths: Vec<usize> =
         (0..head.len()).map(|column| cells_of(column).map(width).max().unwrap_or(0)).collect();
-    let can_be_cut = |column: &usize| {
-        cells_of(*column)
-            .flat_map(|cell| &cell.0)
-            .any(|span| matches!(span.0, Kind::Excerpt | Kind::Tail))
-    };
-    let flexible: Vec<usize> = (0..head.len()).filter(can_be_cut).collect();
+    let flexible: Vec<usize> =
+        (0..head.len()).filter(|column| cells_of(*column).any(can_be_cut)).collect();
 
     // The last column is the title or the remark, so it gets twice the room of another.
     let excess = |column: usize, width: usize| match column + 1 == head.len() {

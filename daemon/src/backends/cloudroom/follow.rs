@@ -134,16 +134,25 @@ impl Follower<'_> {
         } else {
             self.session.finished_work(&handle.tracked, status.state).await
         };
-        let thread_id = Some(self.thread.clone());
+        let thread_state = handle.tracked.thread_state();
+        let model_now = thread_state.snapshot.as_ref().and_then(|it| it.details.cloud.model.clone());
         Ok(JobReport {
-            thread_id,
+            thread_id: Some(self.thread.clone()),
             request_id,
+            title: thread_state.title().map(str::to_owned),
+            model: self.model_sent_to().or(model_now),
+            repo: handle.home.github_repo.as_ref().map(ToString::to_string),
             status,
             answer,
             work,
             notice,
             ..JobReport::default()
         })
+    }
+
+    /// A later message may have changed the thread's model.
+    fn model_sent_to(&self) -> Option<String> {
+        Note::of(self.entry?)?.model
     }
 
     /// Fails if the thread or its project has left the allowlist. Gives the outage if the thread has
@@ -205,7 +214,8 @@ impl Follower<'_> {
                 && let Some(status) = recorded_ending(entry)
             {
                 let answer = self.recorded_answer(&entry.id).await?;
-                return Ok(JobReport { answer, ..JobReport::of_request(entry, status) });
+                let model = self.model_sent_to();
+                return Ok(JobReport { answer, model, ..JobReport::of_request(entry, status) });
             }
             if is_thread_deleted(error) {
                 let status = JobStatus::because(State::Unknown, error.to_string());
@@ -223,6 +233,7 @@ impl Follower<'_> {
         JobReport {
             thread_id: Some(self.thread.clone()),
             request_id: self.entry.map(|entry| entry.id.clone()),
+            model: self.model_sent_to(),
             status: JobStatus::new(state),
             stale: Some(Stale { as_of, reason: outage.to_string() }),
             ..JobReport::default()

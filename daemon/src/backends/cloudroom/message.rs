@@ -44,6 +44,8 @@ pub struct Note {
     pub home: ProjectRef,
     /// Of the first attempt.
     pub sent_at: Millis,
+    /// The model that the message was sent to. Absent from older records.
+    pub model: Option<String>,
 }
 
 impl Note {

@@ -23,13 +23,18 @@ impl PiBackend {
 
     async fn follow_task(&self, id: &TaskId, watch: &Watch<'_>) -> Result<()> {
         let mut changes = self.0.watch_status(id).await?;
+        let Summary { label, model, .. } = self.0.follow(id).await?.borrow().summary.clone();
         loop {
             let status = changes.borrow_and_update().clone();
             let has_ended = !status.state.is_under_way();
             let mut report =
-                JobReport { task_id: Some(id.clone()), status, ..JobReport::default() };
+                JobReport { task_id: Some(id.clone()), title: label.clone(), model: model.clone(), status, ..JobReport::default() };
             if has_ended {
-                report.answer = self.0.follow(id).await?.borrow().answer().map(Arc::from);
+                let task = self.0.follow(id).await?;
+                let task = task.borrow();
+                report.answer = task.answer().map(Arc::from);
+                // Pi says which model it chose only once it runs.
+                report.model = task.summary.model.clone();
             }
             (watch.post)(report);
             if has_ended || watch.is_last_look || changes.changed().await.is_err() {

@@ -1,5 +1,6 @@
 //! The tools that wait for jobs, list them and show them.
 
+mod changes;
 pub mod ids;
 pub mod list;
 pub mod routes;

@@ -11,8 +11,8 @@ use tokio::time::{Instant, sleep_until};
 
 use super::wait_result::{Awaited, WaitOutput};
 use crate::core::view::Render;
-use crate::core::{Call, Error, Result};
-use crate::jobs::{JobId, JobReport, Jobs, Notice, Watch};
+use crate::core::{Call, Result};
+use crate::jobs::{JobReport, Jobs, NamedJob, Notice, Watch};
 
 pub const ABOUT: &str = "Wait for jobs and get each one's own answer. States: queued, running (these two keep the wait \
     going), needs_input, paused, completed, failed, interrupted, cancelled, unknown. An interim_answer is not the result: \
@@ -25,7 +25,7 @@ const HEARTBEAT: Duration = Duration::from_secs(5);
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Input {
-    /// request_ids, task ids, or thread ids, which stand for their newest message.
+    /// request_ids, groups, task ids, or thread ids, which stand for their newest message.
     #[schemars(length(min = 1, max = 50))]
     ids: Vec<String>,
     /// Default all.
@@ -33,7 +33,7 @@ pub struct Input {
     /// Default 45000. 0 only looks.
     #[schemars(range(max = 50_000))]
     wait_ms: Option<u64>,
-    /// The next_offset of a truncated answer. Takes a single id.
+    /// A next_offset: of the result, or of an answer if its id is given alone.
     offset: Option<usize>,
 }
 
@@ -49,7 +49,7 @@ enum Until {
 struct Wait<'a> {
     jobs: &'a Jobs,
     call: &'a Call,
-    ids: &'a [String],
+    ids: &'a [NamedJob],
     until: Until,
     /// The latest on each id. `None` until its first report.
     latest: watch::Sender<Vec<Option<Awaited>>>,
@@ -61,9 +61,9 @@ struct Wait<'a> {
 pub async fn wait(jobs: Arc<Jobs>, call: Call, input: Input) -> Result<WaitOutput> {
     let Input { ids, until, wait_ms, offset } = input;
     let offset = offset.unwrap_or(0);
-    if offset > 0 && ids.len() > 1 {
-        return Err(Error::invalid("offset", "pages one answer, so it takes a single id"));
-    }
+    let ids = call.bounded(jobs.expand(&ids)).await?;
+    // A later page of a table belongs to a wait that is over.
+    let wait_ms = if offset > 0 && ids.len() > 1 { Some(0) } else { wait_ms };
     let length =
         call.wait_limit.unwrap_or(Duration::from_millis(wait_ms.unwrap_or(DEFAULT_WAIT_MS)));
     // A wait of no length is for looking, so it takes as long as that needs.
@@ -124,14 +124,15 @@ impl Wait<'_> {
             may_be_resumed: is_person || !self.call.age.is_zero(),
             is_last_look,
         };
-        let typed = JobId::trim(&self.ids[index]);
+        let typed = &self.ids[index].id;
         let follow = async { self.jobs.follow(&typed.parse()?, &watch).await };
         if let Err(error) = follow.await {
             self.post(index, Awaited::failure(typed, &error));
         }
     }
 
-    fn post(&self, index: usize, result: Awaited) {
+    fn post(&self, index: usize, mut result: Awaited) {
+        self.ids[index].describe(&mut result.report);
         self.latest.send_if_modified(|latest| {
             let has_changed = latest[index].as_ref() != Some(&result);
             latest[index] = Some(result);

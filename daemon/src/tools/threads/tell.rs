@@ -256,6 +256,7 @@ impl Tell {
                 is_steer: *mode == Mode::Steer,
                 home: context.home.clone(),
                 sent_at,
+                model: Some(context.requested_execution.model.clone()),
             };
             let reasoning_level = &context.requested_execution.reasoning_level;
             let message = NewMessage { key: key.as_deref(), prompt, mode: *mode, reasoning_level };

@@ -192,6 +192,7 @@ impl Spawn {
                 github_repo: execution.github_repo.clone(),
             },
             sent_at,
+            model: Some(execution.model.to_string()),
         };
         let new = NewThread {
             key: &key,
