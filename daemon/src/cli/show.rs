@@ -25,8 +25,8 @@ impl Args {
         let WholeId { kind, id } =
             daemon.complete(&self.id, &[Kind::Thread, Kind::Task, Kind::Request])?;
         let mut card = match kind {
-            Kind::Thread | Kind::Task => daemon.call("thread_card", json!({ "id": id }))?,
             Kind::Request => daemon.call("request_show", json!({ "request_id": id }))?,
+            _ => daemon.call("thread_card", json!({ "id": id }))?,
         };
         if self.verbose {
             match daemon.call("job_explain", json!({ "id": id })) {

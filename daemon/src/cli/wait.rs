@@ -55,7 +55,8 @@ impl Wait {
     }
 
     pub fn run_on(&self, options: &Options, daemon: &mut Daemon) -> anyhow::Result<ExitCode> {
-        let whole = daemon.complete_all(&self.ids, &[Kind::Thread, Kind::Request, Kind::Task, Kind::Group])?;
+        let whole = daemon
+            .complete_all(&self.ids, &[Kind::Thread, Kind::Request, Kind::Task, Kind::Group])?;
         let ids: Vec<String> = whole.into_iter().map(|whole| whole.id).collect();
         let (mut done, mut waited) = self.ask(daemon, &ids, Duration::ZERO)?;
         let timeout = self.timeout.map_or(Duration::MAX, |Timeout(timeout)| timeout);
@@ -96,15 +97,17 @@ impl Wait {
 fn print(options: &Options, done: &Done, waited: &WaitOutput) -> io::Result<()> {
     let output = options.output();
     match &waited.results[..] {
-        [only] if only.group.is_none() && !options.json && !io::stdout().is_terminal() => match &only.answer {
-            Some(AnswerPage { text, .. })
-                if only.status.state == State::Completed && !only.stale =>
-            {
-                let text = inert::block(text);
-                output::print(format_args!("{}\n", text.strip_suffix('\n').unwrap_or(&text)))
+        [only] if only.group.is_none() && !options.json && !io::stdout().is_terminal() => {
+            match &only.answer {
+                Some(AnswerPage { text, .. })
+                    if only.status.state == State::Completed && !only.stale =>
+                {
+                    let text = inert::block(text);
+                    output::print(format_args!("{}\n", text.strip_suffix('\n').unwrap_or(&text)))
+                }
+                _ => output.aside(&done.view),
             }
-            _ => output.aside(&done.view),
-        },
+        }
         _ => output.show(&done.data, &done.view),
     }
 }

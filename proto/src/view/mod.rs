@@ -218,7 +218,11 @@ impl View {
     ) -> Self {
         let rows: Vec<Vec<Line>> = rows.into_iter().map(Vec::from).collect();
         let head = head.map(Cow::from).into();
-        if rows.is_empty() { self } else { self.push(Block::Table { head, rows, optional: Vec::new() }) }
+        if rows.is_empty() {
+            self
+        } else {
+            self.push(Block::Table { head, rows, optional: Vec::new() })
+        }
     }
 
     /// A table of many columns. Empty ones are left out. A terminal that is too narrow for the rest

@@ -97,7 +97,8 @@ fn choose_columns(
     for title in optional {
         let readable_width = |column: usize| {
             let cells = rows.iter().filter_map(|row| row.get(column));
-            let room = |cell| if can_be_cut(cell) { width(cell).min(READABLE_CELL) } else { width(cell) };
+            let room =
+                |cell| if can_be_cut(cell) { width(cell).min(READABLE_CELL) } else { width(cell) };
             cells.map(room).max().unwrap_or(0).max(head[column].len()) + GAP.len()
         };
         if (0..head.len()).map(readable_width).sum::<usize>() <= columns.saturating_add(GAP.len()) {
@@ -114,7 +115,8 @@ fn can_be_cut(cell: &Line) -> bool {
 }
 
 fn table(head: &[Cow<'static, str>], rows: &[Vec<Line>], columns: usize) -> Vec<String> {
-    let head: Vec<Line> = head.iter().map(|title| super::own(title.to_uppercase()).into()).collect();
+    let head: Vec<Line> =
+        head.iter().map(|title| super::own(title.to_uppercase()).into()).collect();
     let cells_of =
         |column: usize| rows.iter().chain([&head]).filter_map(move |row| row.get(column));
     let mut widths: Vec<usize> =

@@ -135,7 +135,8 @@ impl Follower<'_> {
             self.session.finished_work(&handle.tracked, status.state).await
         };
         let thread_state = handle.tracked.thread_state();
-        let model_now = thread_state.snapshot.as_ref().and_then(|it| it.details.cloud.model.clone());
+        let model_now =
+            thread_state.snapshot.as_ref().and_then(|it| it.details.cloud.model.clone());
         Ok(JobReport {
             thread_id: Some(self.thread.clone()),
             request_id,

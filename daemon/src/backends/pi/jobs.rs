@@ -27,8 +27,13 @@ impl PiBackend {
         loop {
             let status = changes.borrow_and_update().clone();
             let has_ended = !status.state.is_under_way();
-            let mut report =
-                JobReport { task_id: Some(id.clone()), title: label.clone(), model: model.clone(), status, ..JobReport::default() };
+            let mut report = JobReport {
+                task_id: Some(id.clone()),
+                title: label.clone(),
+                model: model.clone(),
+                status,
+                ..JobReport::default()
+            };
             if has_ended {
                 let task = self.0.follow(id).await?;
                 let task = task.borrow();

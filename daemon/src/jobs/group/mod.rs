@@ -5,11 +5,20 @@ mod names;
 
 pub use self::member::{Dependency, Member, find, member_of, members, visible_members};
 pub use self::names::{GroupId, JobName};
-use crate::core::{Code, Error};
+use crate::core::{Code, Core, Error, Result};
 
 /// The most jobs in a group, not counting those that a retry has replaced.
 pub const MAX_JOBS: usize = 100;
 
 pub fn unknown(id: &GroupId) -> Error {
     Error::new(Code::UnknownId, format!("roomd has no group {id}."))
+}
+
+/// The ids that begin with `start`, in order.
+pub async fn ids_starting(core: &Core, start: String, limit: usize) -> Result<Vec<String>> {
+    let read = move |db: &rusqlite::Connection| {
+        let query = "SELECT id FROM groups WHERE id >= ?1 AND id < ?1 || '~' ORDER BY id LIMIT ?2";
+        db.prepare_cached(query)?.query_map((start, limit as i64), |row| row.get(0))?.collect()
+    };
+    core.journal.store.read(read).await
 }

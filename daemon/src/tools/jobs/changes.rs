@@ -42,7 +42,8 @@ impl Changes {
 
     pub fn leave_out_branch(&mut self) {
         let counts = self.counts();
-        self.work = counts.map(|(diffstat, uncommitted)| ShownWork::Counts { diffstat, uncommitted });
+        self.work =
+            counts.map(|(diffstat, uncommitted)| ShownWork::Counts { diffstat, uncommitted });
     }
 
     pub fn branch(&self) -> Option<&str> {

@@ -1,4 +1,4 @@
-//! `id_complete`: from what the person typed to the thread, request or task that they mean.
+//! `id_complete`: from what the person typed to the thread, request, task or group that they mean.
 
 use std::sync::Arc;
 
@@ -11,9 +11,9 @@ use crate::backends::pi::board::Board;
 use crate::core::journal::{Filter, RequestId};
 use crate::core::view::{self, Render, View, inert};
 use crate::core::{self, Call, Error, Result};
-use crate::jobs::{Gaps, JobId, TaskId};
+use crate::jobs::{Gaps, GroupId, JobId, TaskId, group};
 
-pub const ABOUT: &str = "Complete the unique start of a thread, request or task id.";
+pub const ABOUT: &str = "Complete the unique start of a thread, request, task or group id.";
 
 /// How many characters Cloudroom puts after `thr_`.
 const THREAD_ID_CHARS: usize = 10;
@@ -27,6 +27,7 @@ pub enum Kind {
     Thread,
     Request,
     Task,
+    Group,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -81,7 +82,7 @@ impl Search<'_> {
             return Ok(whole);
         }
         let mut candidates = self.threads(gaps).await?;
-        match self.requests_and_tasks().await {
+        match self.in_journal().await {
             Ok(more) => candidates.extend(more),
             Err(error) if candidates.is_empty() => return Err(error),
             Err(error) => gaps.note_journal_error(&error),
@@ -109,7 +110,9 @@ impl Search<'_> {
     }
 
     fn as_thread(&self) -> Option<ThreadId> {
-        if !self.kinds.contains(&Kind::Thread) || self.typed.starts_with(TaskId::PREFIX) {
+        let is_other =
+            [TaskId::PREFIX, GroupId::PREFIX].iter().any(|it| self.typed.starts_with(it));
+        if !self.kinds.contains(&Kind::Thread) || is_other {
             return None;
         }
         let rest = self.typed.strip_prefix(ThreadId::PREFIX).unwrap_or(self.typed);
@@ -150,6 +153,17 @@ impl Search<'_> {
             let tasks = Board::of(server.core).list().await?;
             let ids = tasks.iter().map(|task| task.id.to_string());
             ids.filter(is_meant).for_each(|id| add(Kind::Task, id));
+        }
+        Ok(found)
+    }
+
+    async fn in_journal(&self) -> Result<Vec<WholeId>> {
+        let mut found = self.requests_and_tasks().await?;
+        if self.kinds.contains(&Kind::Group) {
+            let rest = self.typed.strip_prefix(GroupId::PREFIX).unwrap_or(self.typed);
+            let start = format!("{}{rest}", GroupId::PREFIX);
+            let ids = group::ids_starting(self.session.server.core, start, CANDIDATES).await?;
+            found.extend(ids.into_iter().map(|id| WholeId { kind: Kind::Group, id }));
         }
         Ok(found)
     }

@@ -66,7 +66,10 @@ impl Fitter<'_> {
     }
 
     fn card(&self, offset: usize) -> WaitOutput {
-        self.shrink_answers(Limits { offset, ..Limits::new(Detail::Full, RESULT_BYTES, ERROR_CHARS) }, 0)
+        self.shrink_answers(
+            Limits { offset, ..Limits::new(Detail::Full, RESULT_BYTES, ERROR_CHARS) },
+            0,
+        )
     }
 
     /// Short answers are given whole, and the long ones share what space is left.
@@ -102,7 +105,8 @@ impl Fitter<'_> {
         let with = |in_full: usize, rest: Limits| {
             let limits = |index| if index < in_full { short_limits() } else { rest };
             let rows = self.awaited.iter().enumerate();
-            let mut output = self.of_rows(rows.map(|(index, job)| JobResult::new(job, limits(index))));
+            let mut output =
+                self.of_rows(rows.map(|(index, job)| JobResult::new(job, limits(index))));
             output.next_offset = (in_full < self.awaited.len()).then_some(in_full);
             output
         };
@@ -132,7 +136,8 @@ impl Fitter<'_> {
     }
 
     fn group_limits(&self) -> Limits {
-        let answer_bytes = share(self.answer_lengths(), GROUP_ANSWERS_BYTES).max(SHORT_ANSWER_BYTES);
+        let answer_bytes =
+            share(self.answer_lengths(), GROUP_ANSWERS_BYTES).max(SHORT_ANSWER_BYTES);
         if self.awaited.len() <= ROWS_WITH_BRANCH {
             Limits::new(Detail::Full, answer_bytes, ERROR_CHARS)
         } else {
@@ -142,7 +147,8 @@ impl Fitter<'_> {
 
     /// A wait that timed out is followed by another, so it says only what cannot wait for that.
     fn attention(&self) -> WaitOutput {
-        let in_state = |state| self.awaited.iter().filter(move |job| job.report.status.state == state);
+        let in_state =
+            |state| self.awaited.iter().filter(move |job| job.report.status.state == state);
         let limits = Limits::new(Detail::Compact, 0, SHORT_ERROR_CHARS);
         let jobs = ATTENTION.into_iter().flat_map(in_state).take(ATTENTION_ROWS);
         let stale = self.awaited.iter().find_map(|job| job.report.stale.as_ref());

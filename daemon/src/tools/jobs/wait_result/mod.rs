@@ -63,9 +63,7 @@ enum Layout {
     #[default]
     Card,
     /// `first_row` counts from 0.
-    Table {
-        first_row: usize,
-    },
+    Table { first_row: usize },
     /// Only the jobs that need attention.
     Attention,
 }
@@ -137,7 +135,12 @@ impl WaitOutput {
         }
         for (index, (state, count)) in self.counts.iter().enumerate() {
             let separator = if index == 0 { ": " } else { ", " };
-            line.0.extend([separator.into(), view::number(*count), " ".into(), view::state(*state)]);
+            line.0.extend([
+                separator.into(),
+                view::number(*count),
+                " ".into(),
+                view::state(*state),
+            ]);
         }
         (!line.0.is_empty()).then_some(line)
     }
@@ -155,7 +158,11 @@ impl WaitOutput {
         });
         let has_cut_answer = self.is_over && self.results.iter().any(JobResult::has_cut_answer);
         let more_rows = self.next_offset.map(|offset| {
-            words!["For the other jobs in full, repeat this call with offset ", view::number(offset), "."]
+            words![
+                "For the other jobs in full, repeat this call with offset ",
+                view::number(offset),
+                "."
+            ]
         });
         with_answers
             .line_if(has_cut_answer.then_some("To read a cut answer, wait on its request alone."))
@@ -164,7 +171,9 @@ impl WaitOutput {
 
     fn ending(&self) -> Option<Line> {
         if self.layout == Layout::Attention {
-            return Some(words!["Timed out. Wait again to go on. thread_list shows a whole group."]);
+            return Some(words![
+                "Timed out. Wait again to go on. thread_list shows a whole group."
+            ]);
         }
         if self.timed_out {
             let listed = self.results.iter().filter(|result| result.status.state.is_under_way());

@@ -139,7 +139,10 @@ impl JobResult {
             id: fault.as_ref().and_then(|fault| fault.unrecognised_id.clone()),
             name: report.name.clone(),
             group: report.group.clone(),
-            title: shortened(report.title.as_deref().filter(|_| report.name.is_none()), TITLE_CHARS),
+            title: shortened(
+                report.title.as_deref().filter(|_| report.name.is_none()),
+                TITLE_CHARS,
+            ),
             task_id: report.task_id.clone(),
             thread_id: report.thread_id.clone(),
             request_id: report.request_id.clone(),
@@ -212,7 +215,11 @@ impl JobResult {
             return view;
         };
         let rest = answer.next_offset.map(|offset| {
-            words!["Cut. For the rest, wait on this id alone with offset ", view::number(offset), "."]
+            words![
+                "Cut. For the rest, wait on this id alone with offset ",
+                view::number(offset),
+                "."
+            ]
         });
         let view = view.line(words![self.answer_label(), ":"]).fence(&answer.text).line_if(rest);
         match &answer.end {
