@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use roomd_tests::cloudroom::{ChangedFile, PERSONAL, Turns, Workspace};
+use roomd_tests::cloudroom::{GitReads, PERSONAL, Turns, Workspace};
 use roomd_tests::git::{Entry, REPO, Repository};
 use roomd_tests::{Agent, Cloud};
 use serde_json::json;
@@ -41,6 +41,7 @@ pub fn run() {
     row("`git fetch` and `git worktree add`, 20,000 files", plain, "");
     row("`thread_checkout` of the same", ours, "");
     row("Ratio of the medians", format!("{:.2}", ours.median / plain.median), "1.2");
+    cloud.cloudroom.add_origin(REPO, &repo.remote);
     changes(&cloud, &project, &mut agent, &mut inputs);
 }
 
@@ -72,12 +73,9 @@ fn with_roomd(repo: &Repository, agent: &mut Agent, thread: &str) -> Duration {
 fn changes(cloud: &Cloud, project: &str, agent: &mut Agent, inputs: &mut Inputs) {
     cloud.cloudroom.set_turns(Turns::Hold);
     let [thread, personal] = [project, PERSONAL].map(|project| cloud.cloudroom.add_thread(project));
-    let changed = files(CHANGED_FILES, inputs).into_iter();
-    let files = changed.map(|(path, text)| ChangedFile::committed(&path, &format!("+{text}\n")));
-    thread.set_workspace(Workspace {
-        files: files.collect(),
-        ..Workspace::new("room/job", &"a".repeat(40))
-    });
+    thread.checkout().apply(&entries(&files(CHANGED_FILES, inputs)));
+    thread.checkout().commit("Work");
+    thread.set_git_reads(GitReads::Once);
 
     for (label, thread) in [("no repository", &personal), ("with branch and diffstat", &thread)] {
         let wake = sample(200, || wake_up(agent, thread, "Done."));

@@ -1,7 +1,7 @@
 //! Every tool that `calls` leaves out, through each interface, at the usual size and at ten times it.
 
 use roomd_tests::cloudron::{Cloudron, DNS_TOKEN, State};
-use roomd_tests::cloudroom::{ChangedFile, Workspace};
+use roomd_tests::cloudroom::GitReads;
 use roomd_tests::git::{REPO, Repository};
 use roomd_tests::github::Github;
 use roomd_tests::model::{Ending, Reply};
@@ -51,12 +51,13 @@ fn work(interface: Interface, size: usize) -> Rows {
     let world = cloud.world.set("CLOUDROOM_GITHUB_REPO", REPO);
     let repo = Repository::new(world, &entries(&files(200 * size, &mut inputs)));
     let changed = files(10 * size, &mut inputs);
-    let commit = repo.push("room/job", Some("main"), &entries(&changed));
+    cloud.cloudroom.add_origin(REPO, &repo.remote);
     let thread = cloud.cloudroom.add_thread(&cloud.cloudroom.add_project(REPO));
-    let patch =
-        |(path, text): &(String, String)| ChangedFile::committed(path, &format!("+{text}\n"));
-    let files = changed.iter().map(patch).collect();
-    thread.set_workspace(Workspace { files, ..Workspace::new("room/job", &commit) });
+    let checkout = thread.checkout();
+    checkout.apply(&entries(&changed));
+    checkout.commit("Work");
+    checkout.push();
+    thread.set_git_reads(GitReads::Once);
 
     let mut caller = Caller::new(world, interface, &repo.clone);
     let mut call = |tool| caller.call(world, tool, json!({ "thread_id": thread.id }));

@@ -1,29 +1,27 @@
 //! `thread_diff`, and the changes on a finished thread's card.
 
-use roomd_tests::cloudroom::{ChangedFile, CloudThread, Fault, Route, Sandbox, Turns, Workspace};
-use roomd_tests::git::REPO;
+use roomd_tests::cloudroom::{CloudThread, Fault, Route, Sandbox, Turns};
+use roomd_tests::git::Entry::File;
 use roomd_tests::{Agent, Cloud, eventually};
 use serde_json::{Value, json};
 
-use crate::{BRANCH, assert_code};
+use crate::{BRANCH, Scene, assert_code};
 
-fn patch(path: &str, added: &str) -> String {
-    format!("--- a/{path}\n+++ b/{path}\n@@ -1 +1 @@\n-old\n+{added}\n")
+/// What git prints in the sandbox for the changes under `path`.
+fn patch(thread: &CloudThread, path: &str) -> String {
+    thread.checkout().git(&["diff", "origin/main", "--", path]) + "\n"
 }
 
-fn workspace(files: Vec<ChangedFile>) -> Workspace {
-    Workspace { files, ..Workspace::new(BRANCH, &"a".repeat(40)) }
-}
-
-/// A thread with one committed file and one that is not. Nothing is pushed, and there is no clone.
+/// A thread with one committed file and one that is not. Nothing is pushed, and the agent is in no
+/// clone.
 fn at_work() -> (Cloud, Agent, CloudThread) {
-    let cloud = Cloud::new();
-    let thread = cloud.cloudroom.add_thread(&cloud.cloudroom.add_project(REPO));
-    thread.set_workspace(workspace(vec![
-        ChangedFile::committed("src/a.rs", &patch("src/a.rs", "first")),
-        ChangedFile::uncommitted("src2/b.rs", &patch("src2/b.rs", "second")),
-    ]));
-    let agent = cloud.agent_allowing(REPO);
+    let Scene { cloud, thread, .. } =
+        Scene::with_sandbox(&[File("src/a.rs", "old\n"), File("src2/b.rs", "old\n")]);
+    let checkout = thread.checkout();
+    checkout.write("src/a.rs", "first\n");
+    checkout.commit("Change a");
+    checkout.write("src2/b.rs", "second\n");
+    let agent = cloud.agent();
     (cloud, agent, thread)
 }
 
@@ -46,7 +44,7 @@ fn files_and_patches_need_no_push_and_no_clone() {
     let (cloud, mut agent, thread) = at_work();
     let reply = agent.call("thread_diff", json!({"thread_id": thread.id}));
     let diff = reply.ok();
-    assert_eq!(diff["patch"], patch("src/a.rs", "first") + &patch("src2/b.rs", "second"));
+    assert_eq!(diff["patch"], patch(&thread, "."));
     assert_eq!(
         diff["files"][1],
         json!({"path": "src2/b.rs", "change": "modified", "additions": 1, "deletions": 1})
@@ -65,7 +63,7 @@ fn paths_choose_files_and_whole_folders() {
     let (_cloud, mut agent, thread) = at_work();
     for paths in [json!(["src"]), json!(["./src/"]), json!("src/a.rs")] {
         let diff = agent.call("thread_diff", json!({"thread_id": thread.id, "paths": paths})).ok();
-        assert_eq!(diff["patch"], patch("src/a.rs", "first"));
+        assert_eq!(diff["patch"], patch(&thread, "src"));
     }
     let mut files = |paths| {
         agent.call("thread_diff", json!({"thread_id": thread.id, "paths": paths})).ok()["files"]
@@ -79,11 +77,11 @@ fn paths_choose_files_and_whole_folders() {
 #[test]
 fn a_long_diff_comes_whole_in_pages_that_no_client_cuts() {
     let (_cloud, mut agent, thread) = at_work();
-    let paths = (0..120).map(|number| format!("folder/{}{number}.rs", "long".repeat(20)));
-    let files: Vec<_> = paths
-        .map(|path| ChangedFile::committed(&path, &patch(&path, &"\"é`".repeat(99))))
-        .collect();
-    thread.set_workspace(workspace(files.clone()));
+    for number in 0..120 {
+        let path = format!("folder/{}{number}.rs", "long".repeat(20));
+        thread.checkout().write(&path, format!("{number}{}\n", "\"é`".repeat(99)));
+    }
+    thread.checkout().commit("Add many files");
 
     let (mut whole, mut offset) = (String::new(), json!(0));
     while !offset.is_null() {
@@ -94,7 +92,7 @@ fn a_long_diff_comes_whole_in_pages_that_no_client_cuts() {
         whole += page["patch"].as_str().unwrap();
         offset = page["next_offset"].clone();
     }
-    assert_eq!(whole, files.iter().map(|file| &*file.patch).collect::<String>());
+    assert_eq!(whole, patch(&thread, "."));
     let past =
         agent.call("thread_diff", json!({"thread_id": thread.id, "offset": whole.len() + 1}));
     assert_eq!(assert_code(&past, "invalid_input")["field"], "offset");
@@ -103,22 +101,17 @@ fn a_long_diff_comes_whole_in_pages_that_no_client_cuts() {
 #[test]
 fn no_file_name_crowds_the_patch_off_the_first_page() {
     let (_cloud, mut agent, thread) = at_work();
-    thread.set_workspace(workspace(vec![ChangedFile::committed(&"`".repeat(2900), "+x\n")]));
+    thread.checkout().write(&vec!["`".repeat(200); 14].join("/"), "x\n");
     let diff = agent.call("thread_diff", json!({"thread_id": thread.id})).ok();
-    assert_eq!(diff["patch"], "+x\n");
+    assert!(diff["patch"].as_str().unwrap().starts_with("diff --git a/```"));
 }
 
 #[test]
 fn what_cloudroom_cuts_is_said_to_be_cut() {
     let (cloud, mut agent, thread) = at_work();
-    cloud
-        .cloudroom
-        .inject(Route::DiffFiles, Fault::Rewrite(|files| files["truncated"] = true.into()));
-    cloud.cloudroom.inject(
-        Route::DiffPatch,
-        Fault::Rewrite(|all| all["patches"][0]["truncated"] = true.into()),
-    );
-    let text = agent.call("thread_diff", json!({"thread_id": thread.id})).text();
+    thread.checkout().write("src/a.rs", "a long file\n".repeat(50_000));
+    (0..500).for_each(|number| thread.checkout().write(&format!("tmp/{number}"), ""));
+    let text = cloud.world.roomd(&["diff", &thread.id, "src"]).ok();
     assert!(text.contains("More files changed") && text.contains("cut the patch of \"src/a.rs\""));
 
     cloud.cloudroom.inject(Route::DiffPatch, Fault::DropReply);
@@ -131,12 +124,16 @@ fn what_cloudroom_cuts_is_said_to_be_cut() {
 #[test]
 fn roomd_diff_prints_all_of_it_and_obeys_none_of_it() {
     let (cloud, _agent, thread) = at_work();
-    let hostile = patch("x", &format!("\u{1b}[2J\u{202e}{}end", "long ".repeat(5000)));
-    thread.set_workspace(workspace(vec![ChangedFile::committed("x\u{1b}]0;owned\u{7}", &hostile)]));
+    let hostile = format!("\u{1b}[2J\u{202e}{}end\n", "long ".repeat(5000));
+    thread.checkout().write("x\u{1b}]0;owned\u{7}", hostile);
+    thread.checkout().commit("Add x");
     let shown = cloud.world.roomd(&["diff", &thread.id]).ok();
     assert!(shown.contains("long end\n") && shown.contains("2 hidden characters"), "{shown}");
     assert!(!shown.contains(['\u{1b}', '\u{7}', '\u{202e}']));
-    assert_eq!(cloud.world.roomd(&["diff", &thread.id, "--json"]).json()["patch"], hostile);
+    assert_eq!(
+        cloud.world.roomd(&["diff", &thread.id, "--json"]).json()["patch"],
+        patch(&thread, ".")
+    );
 }
 
 #[test]
@@ -161,7 +158,7 @@ fn a_finished_threads_card_shows_its_branch_and_diffstat_and_when_they_were_read
     assert_eq!(cloud.cloudroom.count(Route::GitStatus), 1);
 
     let wait = start_turn(&mut agent, &thread);
-    thread.set_workspace(workspace(Vec::new()));
+    thread.checkout().git(&["reset", "--hard", "origin/main"]);
     thread.finish();
     assert_eq!(work_on_card(&mut agent, &wait)["diffstat"]["files"], 0);
 }
@@ -183,7 +180,7 @@ fn what_was_read_as_the_turn_ended_outlasts_sleep_and_a_restart() {
     assert_eq!(work_on_card(&mut agent, &wait)["read_at"], read_at);
     let diff = agent.call("thread_diff", json!({"thread_id": thread.id, "paths": ["src2"]})).ok();
     assert_eq!((&diff["stale"], &diff["read_at"]), (&json!(true), &json!(read_at)));
-    assert_eq!(diff["patch"], patch("src2/b.rs", "second"));
+    assert_eq!(diff["patch"], patch(&thread, "src2"));
 }
 
 #[test]

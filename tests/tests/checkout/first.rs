@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use roomd_tests::cloudroom::{ChangedFile, Fault, PERSONAL, Route, Sandbox, Variant, Workspace};
+use roomd_tests::cloudroom::{Fault, PERSONAL, Route, Sandbox, Variant, Workspace};
 use roomd_tests::git::Entry::File;
 use roomd_tests::terminal::Terminal;
 use roomd_tests::{Cloud, Run, Transport, programs};
@@ -97,9 +97,10 @@ fn a_branch_behind_the_sandbox_comes_with_the_tell_that_fixes_it() {
 
 #[test]
 fn uncommitted_work_is_pointed_out_with_the_tell_that_fixes_it() {
-    let scene = Scene::new();
-    let files = vec![ChangedFile::uncommitted("src/late.rs", "+late\n")];
-    scene.thread.set_workspace(Workspace { files, ..Workspace::new(BRANCH, &scene.push_a_fix()) });
+    let scene = Scene::with_sandbox(&[]);
+    scene.thread.checkout().push();
+    // Too large to be brought back without a push.
+    scene.thread.checkout().write("late.log", "late\n".repeat(300_000));
     let reply = scene.checkout();
     assert!(reply.ok()["warning"].as_str().unwrap().contains("uncommitted"));
     assert!(reply.text().contains(&send_the_fix(&scene, &reply.ok())));

@@ -42,6 +42,16 @@ impl Scene {
         Self { cloud, repo, thread }
     }
 
+    /// The thread's sandbox is a real clone, on [`BRANCH`].
+    fn with_sandbox(more: &[Entry]) -> Self {
+        let mut scene = Self::with(Cloud::new(), more);
+        let cloudroom = &scene.cloud.cloudroom;
+        cloudroom.add_origin(REPO, &scene.repo.remote);
+        scene.thread = cloudroom.add_thread(&cloudroom.projects()[0].id);
+        scene.thread.checkout().git(&["branch", "--move", BRANCH]);
+        scene
+    }
+
     /// The remote agent commits on top of `parent`, and pushes with force.
     fn push(&self, parent: &str, entries: &[Entry]) -> String {
         self.push_to(BRANCH, parent, entries)

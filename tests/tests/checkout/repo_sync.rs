@@ -1,6 +1,6 @@
 //! Work that Cloudroom's RepoSync has pushed to the base branch, and not to the thread's own.
 
-use roomd_tests::cloudroom::{ChangedFile, Fault, Route, Workspace};
+use roomd_tests::cloudroom::{Fault, Route, Workspace};
 use roomd_tests::git::Entry::{self, File};
 use serde_json::json;
 
@@ -70,10 +70,9 @@ fn a_risky_file_needs_consent_on_the_base_branch_too() {
 
 #[test]
 fn work_that_was_never_committed_is_not_mistaken_for_synced() {
-    let scene = Scene::new();
-    let start = scene.repo.git(&["rev-parse", "main"]);
-    let files = vec![ChangedFile::uncommitted("src/fix.rs", "+fn fix() {}\n")];
-    scene.thread.set_workspace(Workspace { files, ..Workspace::new(BRANCH, &start) });
+    let scene = Scene::with_sandbox(&[]);
+    // Too large to be brought back without a push.
+    scene.thread.checkout().write("src/fix.rs", "fn fix() {}\n".repeat(100_000));
     assert_code(&scene.checkout(), "branch_not_pushed");
     scene.assert_nothing_made();
 }

@@ -71,18 +71,3 @@ fn a_sleeping_sandbox_shows_the_workspace_as_last_read() {
     thread.set_sandbox(Sandbox::Asleep);
     assert_eq!(head(), "1111");
 }
-
-#[test]
-fn a_sleeping_sandbox_has_only_the_diffs_that_were_read_before() {
-    let api = Api::new(Variant::Newer);
-    let thread = api.cloudroom.add_thread(&api.cloudroom.add_project("acme/widgets"));
-    let files = vec![ChangedFile::committed("a.rs", "--- a/a.rs\n+++ b/a.rs\n-old\n+new\n+more\n")];
-    thread.set_workspace(Workspace { files, ..Workspace::new("room/a", "1111") });
-    let read = |path| api.get(&format!("/environments/cloudgit_{}/{path}", thread.id)).1;
-    let awake = read("diff/files?target=all&mergeBaseBranch=main");
-    assert_eq!(awake["shortstat"], "1 files changed, 2 insertions(+), 1 deletions(-)");
-
-    thread.set_sandbox(Sandbox::Asleep);
-    assert_eq!(read("diff/files?target=all&mergeBaseBranch=main"), awake);
-    assert_eq!(read("status")["outcome"], "unavailable");
-}

@@ -2,6 +2,7 @@
 
 mod cli;
 mod events;
+mod git;
 mod messages;
 mod network;
 mod providers;

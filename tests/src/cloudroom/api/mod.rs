@@ -56,6 +56,7 @@ pub enum Route {
     GitStatus,
     DiffFiles,
     DiffPatch,
+    DiffFile,
     PullRequest,
     /// Any other path or method.
     Unknown,
@@ -133,6 +134,7 @@ pub fn table() -> Vec<(Route, Method, &'static str, Handler)> {
         (Route::GitStatus, get(), "/environments/{id}/status", With(git::status)),
         (Route::DiffFiles, get(), "/environments/{id}/diff/files", With(git::files)),
         (Route::DiffPatch, post(), "/environments/{id}/diff/patch", With(git::patch)),
+        (Route::DiffFile, get(), "/environments/{id}/diff/file", With(git::file)),
         (Route::PullRequest, get(), "/environments/{id}/pull-request", With(git::pull_request)),
     ]
 }

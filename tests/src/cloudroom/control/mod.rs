@@ -1,5 +1,6 @@
 //! The test's handle on the simulator: its lifetime, script, faults and record.
 
+mod checkout;
 mod outages;
 mod seed;
 mod thread;

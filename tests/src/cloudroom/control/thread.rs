@@ -179,10 +179,6 @@ impl CloudThread {
             agent.thread.changed("interactions-changed");
         });
     }
-
-    pub fn set_workspace(&self, workspace: Workspace) {
-        self.change(|agent| agent.thread.workspace = Some(workspace));
-    }
 }
 
 /// Playing the person in the app.

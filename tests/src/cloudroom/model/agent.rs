@@ -5,12 +5,10 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use super::hub::Target;
-use super::project::PERSONAL;
 use super::record::{Fate, Instruction, Kind, Stop};
 use super::script::{Sandbox, Starts, Steers};
 use super::thread::{Flow, Message, Start, Status, Thread};
 use super::work::{OpenWork, Work};
-use super::workspace::Workspace;
 use super::{Host, ids, now};
 
 /// How often `thread-list` subscribers hear of one thread's plain new events.
@@ -160,14 +158,7 @@ impl Agent<'_> {
                 self.fail_start("Connect your subscription to use this agent in Cloud.");
             }
             Starts::Succeed => {
-                let id = &self.thread.id;
-                let prefix = if self.host.is_newer() { "room" } else { "cloudroom" };
-                let branch = format!("{prefix}/task-{}", &id[id.len() - 4..]);
-                let mut checkout = Workspace::new(&branch, &ids::hex_digest(id)[..40]);
-                if self.thread.project_id == PERSONAL {
-                    (checkout.branch, checkout.head) = (None, None);
-                }
-                self.thread.workspace.get_or_insert(checkout);
+                self.check_out();
                 self.thread.start = Start::Done;
                 self.provisioning("completed", "The sandbox is ready");
             }

@@ -2,7 +2,9 @@
 
 pub mod agent;
 pub mod catalog;
+pub mod checkout;
 pub mod family;
+pub mod git_reads;
 pub mod history;
 pub mod hub;
 pub mod ids;
@@ -19,6 +21,7 @@ pub mod work;
 pub mod workspace;
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::Weak;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
@@ -41,6 +44,8 @@ pub struct Host {
     pub variant: Variant,
     pub script: script::Script,
     pub catalog: Vec<catalog::Harness>,
+    /// The bare repository that stands in for each GitHub repository that has one.
+    pub origins: Vec<(String, PathBuf)>,
     pub hub: hub::Hub,
     pub record: record::Record,
     /// The thread of each message id and the message's position there. Ids are server-wide.
@@ -63,6 +68,7 @@ impl State {
             variant,
             script: Default::default(),
             catalog: catalog::standard(),
+            origins: Vec::new(),
             hub: Default::default(),
             record: Default::default(),
             messages: HashMap::new(),
@@ -78,7 +84,14 @@ impl State {
         ids::opaque("thr", self.threads.len())
     }
 
-    pub fn insert(&mut self, thread: Thread) {
+    pub fn insert(&mut self, mut thread: Thread) {
+        let project = self.projects.get(&thread.project_id);
+        let is_its = |repo: &str| project.is_some_and(|project| project.is_on_github_as(repo));
+        let origin = self.host.origins.iter().find(|(repo, _)| is_its(repo));
+        thread.origin = origin.map(|(_, path)| path.clone());
+        let source = thread.source_id.as_ref().or(thread.parent_id.as_ref());
+        thread.source_checkout = source.and_then(|id| self.thread(id)?.checkout.clone());
+
         self.positions.insert(thread.id.clone(), self.threads.len());
         self.threads.push(thread);
     }

@@ -2,12 +2,18 @@
 
 use std::time::Duration;
 
+use super::checkout::Checkout;
+
 #[derive(Default)]
 pub struct Script {
     pub turns: Turns,
     pub starts: Starts,
     pub steers: Steers,
+    pub work: Option<Edits>,
 }
+
+/// What a turn with a given prompt does to a real checkout.
+pub type Edits = Box<dyn Fn(&Checkout, &str) + Send>;
 
 /// What happens to a turn once it has begun.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

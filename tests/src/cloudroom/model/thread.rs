@@ -1,11 +1,13 @@
 //! A thread's stored state, and the shapes in which the API shows it.
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::path::PathBuf;
 use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::checkout::Checkout;
 use super::family::Family;
 use super::log::Log;
 use super::now;
@@ -14,7 +16,7 @@ use super::script::{Sandbox, Turns};
 use super::trace::Traced;
 use super::turn::{Turn, text_input};
 use super::work::{Background, OpenWork};
-use super::workspace::Workspace;
+use super::workspace::{GitReads, Workspace};
 
 /// The agent that a thread runs. The default is the one that roomd's own defaults name.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -146,7 +148,13 @@ pub struct Thread {
     pub traced: Option<Traced>,
     pub interactions: Vec<Value>,
 
+    /// What its sandbox will clone, unless it is a fork or a child and copies `source_checkout`.
+    pub origin: Option<PathBuf>,
+    pub source_checkout: Option<Checkout>,
+    /// A started thread has either a real checkout or a reported one.
+    pub checkout: Option<Checkout>,
     pub workspace: Option<Workspace>,
+    pub git_reads: GitReads,
     /// The last answer to each git read, which is all there is while the sandbox sleeps.
     pub git_answers: HashMap<String, Value>,
 

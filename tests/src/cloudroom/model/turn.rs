@@ -159,7 +159,9 @@ impl Agent<'_> {
     }
 
     pub fn complete_turn(&mut self, answer: Option<&str>) {
-        let answer = answer.map_or_else(|| answer_to(&self.turn().prompt), str::to_owned);
+        let prompt = self.turn().prompt.clone();
+        self.work_on(&prompt);
+        let answer = answer.map_or_else(|| answer_to(&prompt), str::to_owned);
         self.say(&answer);
         self.end_turn(Fate::Completed);
     }
