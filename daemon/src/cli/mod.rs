@@ -2,6 +2,7 @@
 
 mod approve;
 mod call;
+mod clean;
 mod completions;
 mod confirm;
 mod daemon;
@@ -93,6 +94,8 @@ enum Command {
     Diff(work::Diff),
     /// Bring a thread's branch into a worktree beside this repository
     Checkout(work::Checkout),
+    /// Remove the worktrees and branches that roomd made here, if nothing in them would be lost
+    Clean(clean::Args),
     /// Answer a request that waits for your consent
     Approve(approve::Args),
     /// List the writes that roomd has made, and any whose outcome is unknown
@@ -133,6 +136,7 @@ pub fn main() -> ExitCode {
         Command::Trace(args) => args.run(&options),
         Command::Diff(args) => args.run(&options),
         Command::Checkout(args) => args.run(&options),
+        Command::Clean(args) => args.run(&options),
         Command::Approve(args) => args.run(&options),
         Command::Requests(args) => args.run(&options),
         Command::Call(args) => args.run(&options),

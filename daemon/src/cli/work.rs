@@ -9,7 +9,7 @@ use super::Options;
 use super::ids::Kind;
 
 /// A first fetch of a large repository takes longer than an agent's call may.
-const TIMEOUT: Duration = Duration::from_hours(1);
+pub const TIMEOUT: Duration = Duration::from_hours(1);
 
 #[derive(clap::Args)]
 pub struct Diff {

@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use async_trait::async_trait;
 
-use super::checkout::{self, doctor};
+use super::checkout::{self, clean, doctor};
 use super::jobs::{ids, list, routes, show, transcript, wait};
 use super::tasks::Tasks;
 use super::{diff, explain, requests};
@@ -33,6 +33,9 @@ static THREAD_TOOLS: LazyLock<Vec<Tool<CloudroomSession>>> = LazyLock::new(|| {
     vec![
         Tool::new("thread_diff", Effect::Read, diff::ABOUT, diff::diff),
         Tool::new(checkout::CHECKOUT, Effect::Write, checkout::ABOUT, checkout::checkout),
+        Tool::new(clean::LIST, Effect::Wait, clean::ABOUT_LIST, clean::list).person_only(),
+        Tool::new(clean::REMOVE, Effect::Destructive, clean::ABOUT_REMOVE, clean::remove)
+            .person_only(),
     ]
 });
 
@@ -95,6 +98,6 @@ impl Toolset for Follow {
     }
 
     async fn checks(&self, caller: &Arc<Caller>) -> Vec<Check> {
-        vec![doctor::git(caller).await]
+        vec![doctor::git(caller).await, doctor::folder_access(caller).await]
     }
 }

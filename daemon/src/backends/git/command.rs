@@ -1,15 +1,18 @@
 //! Runs git with the caller's credentials. Hooks and filters are off, so that a fetched branch
 //! cannot make git run code.
 
+use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use regex::Regex;
 
-use super::GitCode;
+use super::fetch::Tips;
 use super::worktree_lock::WorktreeLock;
+use super::{GitCode, access};
 use crate::core::child::{Output, Program};
 use crate::core::{Caller, Error, Result};
 
@@ -58,6 +61,8 @@ pub struct Git {
     location: Vec<OsString>,
     overrides: Vec<String>,
     lock: WorktreeLock,
+    /// By remote.
+    pub(super) fetched: Mutex<HashMap<String, Tips>>,
 }
 
 /// The person's configuration, in order of rising precedence.
@@ -98,7 +103,8 @@ impl Git {
     fn new(environment: Vec<(String, String)>, umask: Option<u32>, directory: &Path) -> Self {
         let (config, directory) = (Config::default(), directory.to_owned());
         let (overrides, lock) = (config.overrides(), WorktreeLock::default());
-        Self { config, environment, umask, directory, location: Vec::new(), overrides, lock }
+        let (location, fetched) = Default::default();
+        Self { config, environment, umask, directory, location, overrides, lock, fetched }
     }
 
     /// Has to come before any command that changes something.
@@ -140,7 +146,10 @@ impl Git {
         let git = self.lock.pass_to(git).env("GIT_OPTIONAL_LOCKS", "0");
         // Some of its messages are read, so they must not be translated.
         let running = git.env("LC_ALL", "C").output_limit(OUTPUT_BYTES).run(TIMEOUT);
-        running.await.map_err(|why| Error::new(GitCode::GitFailed, format!("git {why}")))
+        running.await.map_err(|why| {
+            let message = format!("git {why}");
+            access::explain(Error::new(GitCode::GitFailed, &message), &message)
+        })
     }
 
     pub fn program(&self, name: &str) -> Program {
@@ -151,6 +160,12 @@ impl Git {
     /// The id of the commit that `name` stands for, if it is here.
     pub async fn commit(&self, name: &str) -> Result<Option<String>> {
         self.query(["rev-parse", "--verify", "--quiet", &format!("{name}^{{commit}}")]).await
+    }
+
+    /// What differs between two commits or trees, in a `format` whose records end in NUL.
+    pub async fn diff_tree(&self, format: &str, from: &str, to: &str) -> Result<String> {
+        let options = ["diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none"];
+        self.text([&options[..], &[format, from, to]].concat()).await
     }
 
     /// Whether `commit` is `earlier` or descends from it.
@@ -208,7 +223,8 @@ pub fn failure(output: &Output) -> Error {
         LazyLock::new(|| Regex::new(r"://[^/\s]*@").expect("the pattern is valid"));
     let stderr = CREDENTIALS.replace_all(output.stderr.trim(), "://");
     let stderr = &stderr[..stderr.floor_char_boundary(1000)];
-    Error::new(GitCode::GitFailed, format!("git failed ({}): {stderr}", output.status))
+    let message = format!("git failed ({}): {stderr}", output.status);
+    access::explain(Error::new(GitCode::GitFailed, message), stderr)
 }
 
 /// A relative entry would find programs in the branch's own tree.

@@ -1,15 +1,25 @@
 //! The user's git repository: fetching an untrusted branch, scanning it, and giving it a worktree.
 
+pub mod access;
+mod base;
+pub mod branch_name;
+pub mod cleanup;
 mod command;
+pub mod fetch;
+mod lfs;
+pub mod missing;
 pub mod remote;
+mod repository;
 pub mod risk_scan;
 pub mod risky_paths;
+mod status;
 pub mod worktree;
 mod worktree_lock;
 
 use strum::{EnumMessage, IntoStaticStr, VariantArray};
 
 pub use self::command::Git;
+pub use self::repository::Repository;
 
 #[derive(Clone, Copy, Debug, EnumMessage, IntoStaticStr, VariantArray)]
 #[strum(serialize_all = "snake_case")]

@@ -1,14 +1,16 @@
-//! Finding the remote that stands for a GitHub repository, and fetching one branch from it.
+//! Finding the remote that stands for a GitHub repository, and its default branch.
 
 use std::time::Duration;
 
 use url::Url;
 
-use super::command::{self, Config, Git};
+use super::command::{Config, Git};
+use super::fetch;
 use crate::core::Result;
 
 const GITHUB_HOSTS: [&str; 3] = ["github.com", "www.github.com", "ssh.github.com"];
 const SSH_TIMEOUT: Duration = Duration::from_secs(5);
+const REMOTES_NAMED: usize = 5;
 
 /// What a remote's URL says, in any of the spellings that git takes.
 #[derive(Debug, PartialEq)]
@@ -31,35 +33,59 @@ impl Address {
         let path = path.trim_matches('/');
         Some(Self { host, repo: path.strip_suffix(".git").unwrap_or(path).to_owned(), over_ssh })
     }
+
+    async fn is_on_github(&self, git: &Git) -> bool {
+        is_github(&self.host) || (self.over_ssh && is_alias_of_github(git, &self.host).await)
+    }
 }
 
 /// The name of the remote for `repo`. Of several, `origin` or else the first.
 pub async fn find(git: &Git, repo: &str) -> Option<String> {
-    let mut candidates = candidates(&git.config, repo);
+    let mut candidates = addresses(&git.config);
+    candidates.retain(|(_, address)| address.repo.eq_ignore_ascii_case(repo));
     candidates.sort_by_key(|(name, address)| (!is_github(&address.host), *name != "origin"));
-    for (name, Address { host, over_ssh, .. }) in candidates {
-        if is_github(&host) || (over_ssh && is_alias_of_github(git, &host).await) {
+    for (name, address) in candidates {
+        if address.is_on_github(git).await {
             return Some(name.to_owned());
         }
     }
     None
 }
 
-/// Fetches `branch` into its remote-tracking ref, and gives its commit. `None` if it is not there.
-pub async fn fetch(git: &Git, remote: &str, branch: &str) -> Result<Option<String>> {
-    let tracking = format!("refs/remotes/{remote}/{branch}");
-    let refspec = format!("+refs/heads/{branch}:{tracking}");
-    // Without `--refmap=`, the remote's own refspecs could move a local branch as well.
-    let only_this = ["--refmap=", "--no-tags", "--no-prune", "--no-write-fetch-head"];
-    let args = [&["fetch", "--quiet"], &only_this[..], &["--", remote, &refspec]].concat();
-    let output = git.output(args).await?;
-    if output.status.success() {
-        git.commit(&tracking).await
-    } else if output.stderr.contains("couldn't find remote ref") {
-        Ok(None)
-    } else {
-        Err(command::failure(&output))
+/// The GitHub remote whose `branch` is at exactly `commit`. GitHub redirects the old name of a
+/// repository that was renamed or transferred, so its clones keep working under that name.
+pub async fn find_by_commit(git: &Git, branch: &str, commit: &str) -> Option<String> {
+    for (name, address) in addresses(&git.config) {
+        if !address.is_on_github(git).await {
+            continue;
+        }
+        match fetch::list(git, name).await {
+            Ok(heads) if heads.get(branch).is_some_and(|head| head == commit) => {
+                return Some(name.to_owned());
+            }
+            Ok(_) => {}
+            Err(error) => tracing::debug!(code = error.code(), "cannot list a remote's branches"),
+        }
     }
+    None
+}
+
+/// A sentence that names the clone's remotes, without any credentials in their URLs.
+pub fn describe_all(git: &Git) -> String {
+    let describe = |(name, url): (&str, &str)| match Address::parse(url) {
+        Some(Address { host, repo, .. }) => format!("{name} is {host}/{repo}"),
+        None => format!("{name} is not on a server"),
+    };
+    let remotes = Vec::from_iter(urls(&git.config).into_iter().take(REMOTES_NAMED).map(describe));
+    if remotes.is_empty() {
+        return "It has no remote.".to_owned();
+    }
+    format!("Its remote {}.", remotes.join(", and "))
+}
+
+/// Fetches `branch`, and gives its commit. `None` if it is not there.
+pub async fn fetch(git: &Git, remote: &str, branch: &str) -> Result<Option<String>> {
+    Ok(fetch::branches(git, remote, &[branch]).await?.commit(branch).map(str::to_owned))
 }
 
 /// The remote's default branch, as the clone remembers it.
@@ -69,20 +95,25 @@ pub async fn default_branch(git: &Git, remote: &str) -> Result<Option<String>> {
     Ok(target.and_then(|target| target.strip_prefix(&prefix).map(str::to_owned)))
 }
 
-/// The remotes whose path is `repo`, as they are written or as `insteadOf` rewrites them.
-fn candidates<'a>(config: &'a Config, repo: &str) -> Vec<(&'a str, Address)> {
-    let (mut found, mut seen) = (Vec::new(), Vec::new());
+/// Each remote's name and first URL, which is the only one that git fetches from.
+fn urls(config: &Config) -> Vec<(&str, &str)> {
+    let mut urls: Vec<(&str, &str)> = Vec::new();
     for (name, url) in config.named("remote", "url") {
-        // Git fetches from a remote's first URL only.
-        if seen.contains(&name) {
-            continue;
+        if urls.iter().all(|(seen, _)| *seen != name) {
+            urls.push((name, url));
         }
-        seen.push(name);
-        let addresses = [Address::parse(url), Address::parse(&rewritten(config, url))];
-        let addresses = addresses.into_iter().flatten();
-        let matching = addresses.filter(|address| address.repo.eq_ignore_ascii_case(repo));
-        found.extend(matching.map(|address| (name, address)));
     }
+    urls
+}
+
+/// Each remote's address as it is written, and as `insteadOf` rewrites it if that differs.
+fn addresses(config: &Config) -> Vec<(&str, Address)> {
+    let mut found = Vec::new();
+    for (name, url) in urls(config) {
+        let both = [Address::parse(url), Address::parse(&rewritten(config, url))];
+        found.extend(both.into_iter().flatten().map(|address| (name, address)));
+    }
+    found.dedup();
     found
 }
 

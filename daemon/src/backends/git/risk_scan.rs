@@ -5,6 +5,8 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use super::Repository;
+use super::base::Base;
 use super::command::Git;
 use super::risky_paths::{self, Kind};
 use crate::core::Result;
@@ -16,11 +18,17 @@ const SUBMODULE: &str = "160000";
 const LINKS_FOLLOWED: usize = 64;
 
 pub struct RiskScan {
+    /// The commit or tree that it was compared with.
+    pub base: String,
     /// By kind, then by path.
     pub risks: Vec<Risk>,
     pub build_files: Vec<String>,
     /// The lines added to and deleted from each changed file.
     pub line_counts: Vec<(u64, u64)>,
+    /// All that the commit has, changed or not.
+    pub submodules: Vec<String>,
+    pub changes_submodules: bool,
+    pub has_attributes: bool,
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -37,27 +45,29 @@ struct Link {
     blob: String,
 }
 
-/// `root` is the top of the person's working tree.
-pub async fn scan(git: &Git, root: &Path, commit: &str) -> Result<RiskScan> {
-    let (bases, links) = tokio::try_join!(bases(git, commit), links(git, commit))?;
-    let Bases { fork, head } = bases;
+/// `commit` has been fetched from `remote`.
+pub async fn scan(repository: &Repository, remote: &str, commit: &str) -> Result<RiskScan> {
+    let Repository { git, root, .. } = repository;
+    let (Base { base, deleted_locally }, tree) =
+        tokio::try_join!(Base::find(git, remote, commit), Tree::read(git, commit))?;
     let (mut changes, line_counts) =
-        tokio::try_join!(diff(git, &fork, commit), line_counts(git, &fork, commit))?;
+        tokio::try_join!(diff(git, &base, commit), line_counts(git, &base, commit))?;
     let build_files =
         changes.keys().filter(|path| risky_paths::is_build_file(path)).cloned().collect();
-    // The branch may still carry a bad file that the person's own commits have since fixed.
-    if let Some(head) = head.filter(|head| *head != fork) {
-        for (path, mode) in diff(git, &head, commit).await? {
-            let known = changes.entry(path).or_default();
-            *known = known.or(mode);
-        }
-    }
+    let changes_submodules = changes.values().any(|kind| *kind == Some(Kind::Submodule));
+    let links = tree.links();
 
     let hooks = hook_folders(git, root);
     let risk_of_path = |path: &str| {
         let overlaps = |folder: &String| risky_paths::overlap(path, folder);
         if hooks.iter().any(overlaps) { Some(Kind::Hook) } else { risky_paths::risky(path) }
     };
+    // The branch may bring back a bad file that the person has removed.
+    for path in deleted_locally {
+        if risk_of_path(&path).is_some() && tree.entries().any(|entry| entry.path == path) {
+            changes.entry(path).or_default();
+        }
+    }
     let (mut risks, mut targets) = (Vec::new(), Vec::new());
     let is_unchanged = |link: &&Link| !changes.contains_key(&link.path);
     for link in links.iter().filter(is_unchanged).filter(|link| risk_of_path(&link.path).is_some())
@@ -85,45 +95,21 @@ pub async fn scan(git: &Git, root: &Path, commit: &str) -> Result<RiskScan> {
         risks.push(Risk { kind, path });
     }
     risks.sort();
-    Ok(RiskScan { risks, build_files, line_counts })
-}
-
-struct Bases {
-    /// Where the commit left the person's history, or the empty tree if they share none.
-    fork: String,
-    head: Option<String>,
-}
-
-async fn bases(git: &Git, commit: &str) -> Result<Bases> {
-    let head = git.commit("HEAD").await?;
-    let fork = match &head {
-        Some(head) => git.query(["merge-base", head, commit]).await?,
-        None => None,
-    };
-    let fork = match fork {
-        Some(fork) => fork,
-        None => git.text(["hash-object", "-t", "tree", "--stdin"]).await?,
-    };
-    Ok(Bases { fork, head })
-}
-
-async fn diff_tree(git: &Git, format: &str, from: &str, to: &str) -> Result<String> {
-    git.text([
-        "diff-tree",
-        "-r",
-        "-z",
-        "--no-renames",
-        "--ignore-submodules=none",
-        format,
-        from,
-        to,
-    ])
-    .await
+    let submodules = tree.entries().filter(|entry| entry.mode == SUBMODULE);
+    Ok(RiskScan {
+        base,
+        risks,
+        build_files,
+        line_counts,
+        submodules: submodules.map(|entry| entry.path.to_owned()).collect(),
+        changes_submodules,
+        has_attributes: tree.entries().any(|entry| entry.path.ends_with(".gitattributes")),
+    })
 }
 
 /// Reads records of the form `:<old mode> <new mode> …\0<path>\0`.
 async fn diff(git: &Git, from: &str, to: &str) -> Result<Changes> {
-    let listing = diff_tree(git, "--raw", from, to).await?;
+    let listing = git.diff_tree("--raw", from, to).await?;
     let mut fields = listing.split_terminator('\0');
     let mut changes = Changes::new();
     while let (Some(record), Some(path)) = (fields.next(), fields.next()) {
@@ -139,7 +125,7 @@ async fn diff(git: &Git, from: &str, to: &str) -> Result<Changes> {
 
 /// Reads records of the form `<added>\t<deleted>\t<path>\0`. A binary file's counts are `-`.
 async fn line_counts(git: &Git, from: &str, to: &str) -> Result<Vec<(u64, u64)>> {
-    let listing = diff_tree(git, "--numstat", from, to).await?;
+    let listing = git.diff_tree("--numstat", from, to).await?;
     let counts = |record: &str| {
         let mut numbers = record.split('\t').map(|number| number.parse().unwrap_or(0));
         (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0))
@@ -147,15 +133,31 @@ async fn line_counts(git: &Git, from: &str, to: &str) -> Result<Vec<(u64, u64)>>
     Ok(listing.split_terminator('\0').map(counts).collect())
 }
 
-/// Reads records of the form `<mode> <type> <id>\t<path>\0`.
-async fn links(git: &Git, commit: &str) -> Result<Vec<Link>> {
-    let listing = git.text(["ls-tree", "-r", "-z", "--full-tree", commit]).await?;
-    let link = |record: &str| {
-        let (blob, path) =
-            record.strip_prefix(SYMLINK)?.strip_prefix(" blob ")?.split_once('\t')?;
-        Some(Link { path: path.to_owned(), blob: blob.to_owned() })
-    };
-    Ok(listing.split_terminator('\0').filter_map(link).collect())
+/// Records of the form `<mode> <type> <id>\t<path>\0`.
+struct Tree(String);
+
+struct Entry<'a> {
+    mode: &'a str,
+    id: &'a str,
+    path: &'a str,
+}
+
+impl Tree {
+    async fn read(git: &Git, commit: &str) -> Result<Self> {
+        git.text(["ls-tree", "-r", "-z", "--full-tree", commit]).await.map(Self)
+    }
+
+    fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
+        self.0.split_terminator('\0').filter_map(|record| {
+            let (object, path) = record.split_once('\t')?;
+            Some(Entry { mode: object.split_once(' ')?.0, id: object.rsplit_once(' ')?.1, path })
+        })
+    }
+
+    fn links(&self) -> Vec<Link> {
+        let links = self.entries().filter(|entry| entry.mode == SYMLINK);
+        links.map(|entry| Link { path: entry.path.to_owned(), blob: entry.id.to_owned() }).collect()
+    }
 }
 
 /// The paths in the tree from which the person's git runs programs.

@@ -3,26 +3,20 @@
 //! roomd moves only what it made. Its worktree is the one whose folder ends in the thread's id, and
 //! its branches carry that id in their configuration.
 
+use std::collections::HashSet;
 use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use super::GitCode;
+use super::branch_name::{self, OWNER_VARIABLE};
 use super::command::{self, Git};
+use super::repository::{Repository, Worktree, exists};
+use super::status::{self, Status};
 use super::worktree_lock::WorktreeLock;
-use super::{GitCode, risky_paths};
-use crate::core::{Caller, Error, Result};
+use crate::core::{Error, Result};
 
-const OWNER_VARIABLE: &str = "roomd-thread";
 /// The reason on a worktree's lock until it is complete.
-const UNFINISHED: &str = "roomd has not finished making it";
-
-pub struct Repository {
-    pub git: Git,
-    /// The top of the caller's working tree.
-    pub root: PathBuf,
-    /// The git directory that all of its worktrees share.
-    pub common: PathBuf,
-}
+pub(super) const UNFINISHED: &str = "roomd has not finished making it";
 
 /// The commit to bring in, and where it came from.
 pub struct Source<'a> {
@@ -52,38 +46,12 @@ pub enum Step {
     },
 }
 
-#[derive(Default)]
-struct Worktree {
-    path: PathBuf,
-    head: String,
-    branch: Option<String>,
-    lock: Option<String>,
-}
-
 impl Repository {
-    pub async fn of(caller: &Caller) -> Result<Self> {
-        let git = Git::of(caller);
-        let args = ["rev-parse", "--path-format=absolute", "--show-toplevel", "--git-common-dir"];
-        let output = git.output(args).await?;
-        let mut paths = output.stdout.split(|byte| *byte == b'\n').map(OsStr::from_bytes);
-        match (output.status.success(), paths.next(), paths.next()) {
-            (true, Some(root), Some(common)) => {
-                Ok(Self { git, root: root.into(), common: common.into() })
-            }
-            _ => {
-                let (directory, why) = (caller.directory.display(), command::failure(&output));
-                let message = format!("{directory} is in no git working tree: {why}");
-                Err(Error::new(GitCode::WrongRepository, message))
-            }
-        }
-    }
-
-    /// Changes nothing.
+    /// Changes no branch or working file.
     pub async fn plan(&self, source: &Source<'_>) -> Result<Plan> {
-        let (mut others, suffix) = (self.worktrees().await?, format!(".{}", source.thread));
-        let is_ours =
-            |tree: &Worktree| tree.path.as_os_str().as_bytes().ends_with(suffix.as_bytes());
-        let ours = others.iter().skip(1).position(is_ours).map(|index| others.remove(index + 1));
+        let mut others = self.worktrees().await?;
+        let ours = others.iter().position(|tree| tree.thread() == Some(source.thread));
+        let ours = ours.map(|index| others.remove(index));
 
         let mut leftover = None;
         if let Some(ours) = ours {
@@ -96,11 +64,11 @@ impl Repository {
             }
             leftover = Some(ours.path);
         }
-        let path = self.beside(&suffix);
+        let path = self.path_for(source.thread, &others);
         if leftover.as_ref() != Some(&path) && exists(&path).await {
             return Err(path_taken(&path, "exists, and is not this thread's worktree"));
         }
-        let (branch, new_branch) = self.choose_branch(source, &others).await?;
+        let (branch, new_branch) = branch_name::choose(&self.git, source, &others).await?;
         Ok(Plan { path, branch, step: Step::Create { new_branch, leftover } })
     }
 
@@ -154,72 +122,17 @@ impl Repository {
         Ok(Plan { path, branch, step: Step::FastForward { from: head } })
     }
 
-    async fn enter_clean(&self, path: &Path) -> Result<Git> {
+    /// Also gives the files that only look modified.
+    async fn enter_clean(&self, path: &Path) -> Result<(Git, Vec<String>)> {
         let inside = self.git.enter(path).await?;
-        if is_clean(&inside).await? {
-            Ok(inside)
-        } else {
-            Err(changed(path, "has uncommitted changes"))
+        match status::read(&inside, path).await? {
+            Status::Clean { lookalikes } => Ok((inside, lookalikes)),
+            Status::Changed => Err(changed(path, "has uncommitted changes")),
         }
-    }
-
-    /// Beside the main worktree, since a linked one may itself lie inside it.
-    fn beside(&self, suffix: &str) -> PathBuf {
-        let main = match self.common.parent() {
-            Some(parent) if self.common.ends_with(".git") => parent,
-            _ => &self.root,
-        };
-        let mut path = main.as_os_str().to_owned();
-        path.push(suffix);
-        path.into()
-    }
-
-    /// The pushed branch's own name if it is free, else one made from the thread's id. Also says
-    /// whether the branch has to be created.
-    async fn choose_branch(
-        &self,
-        source: &Source<'_>,
-        others: &[Worktree],
-    ) -> Result<(String, bool)> {
-        let format = "--format=%(refname:lstrip=2) %(objectname)";
-        let listing = self.git.text(["for-each-ref", format, "refs/heads"]).await?;
-        let branches: Vec<_> = listing.lines().filter_map(|line| line.split_once(' ')).collect();
-        let by_thread = format!("roomd/{}", source.thread);
-        let by_commit = format!("{by_thread}-{:.12}", source.commit);
-
-        for name in [source.branch, &by_thread, &by_commit] {
-            let is_on_it = |tree: &Worktree| tree.branch.as_deref() == Some(name);
-            if others.iter().any(is_on_it) || self.would_shadow(name) {
-                continue;
-            }
-            // Names that differ in case, or where one is a folder of the other, share a file.
-            let Some((found, at)) =
-                branches.iter().find(|(other, _)| risky_paths::overlap(name, other))
-            else {
-                return Ok((name.to_owned(), true));
-            };
-            let is_ours = *found == name && self.owns(name, source);
-            if is_ours && self.git.contains(source.commit, at).await? {
-                return Ok((name.to_owned(), false));
-            }
-        }
-        let message =
-            format!("No branch name is free: {by_commit} is taken too. Nothing was made.");
-        Err(Error::new(GitCode::PathTaken, message))
-    }
-
-    /// A local `origin/main` would win over the remote's whenever the person typed that name, and
-    /// one in hex over a commit id.
-    fn would_shadow(&self, name: &str) -> bool {
-        let remotes = self.git.config.named("remote", "url").map(|(remote, _)| remote);
-        let mut reserved = remotes.chain(["refs", "heads", "tags", "remotes"]);
-        reserved.any(|prefix| risky_paths::is_within(name, prefix))
-            || name.bytes().all(|byte| byte.is_ascii_hexdigit())
-            || name.to_ascii_uppercase().ends_with("_HEAD")
     }
 
     fn owns(&self, branch: &str, source: &Source) -> bool {
-        self.git.config.named("branch", OWNER_VARIABLE).any(|pair| pair == (branch, source.thread))
+        branch_name::owner(&self.git, branch) == Some(source.thread)
     }
 
     async fn describe_branch(&self, branch: &str, source: &Source<'_>) -> Result<()> {
@@ -253,17 +166,21 @@ impl Repository {
     }
 
     async fn fast_forward(&self, path: &Path, from: &str, to: &str) -> Result<()> {
-        let inside = self.enter_clean(path).await?;
+        let (inside, lookalikes) = self.enter_clean(path).await?;
+        let deleted = delete_outdated(&inside, path, lookalikes, (from, to)).await?;
         let merge = ["merge", "--quiet", "--ff-only", "--no-squash", "--no-autostash"];
         let output = inside.output([&merge[..], &["--no-overwrite-ignore", to]].concat()).await?;
         if output.status.success() {
             return Ok(());
         }
+        for file in deleted {
+            inside.run(["checkout-index", "--force", "--index", "--", &file]).await?;
+        }
         // Git checks before it writes, and ends a refusal with this word.
         if output.stderr.contains("Aborting") {
             return Err(changed(path, "has files that the new commits would overwrite"));
         }
-        if !is_clean(&inside).await? {
+        if matches!(status::read(&inside, path).await?, Status::Changed) {
             // Roll back the partial merge. Loading the new commit into the index first makes the
             // second command delete the added files. It writes only the paths in which the two
             // commits differ, so other edits are kept.
@@ -273,30 +190,9 @@ impl Repository {
         Err(command::failure(&output))
     }
 
-    async fn remove(&self, path: &Path) -> Result<()> {
+    pub(super) async fn remove(&self, path: &Path) -> Result<()> {
         let _lock = WorktreeLock::acquire(path, command::TIMEOUT).await;
         self.git.run(worktree_args(&["remove", "--force", "--force"], path)).await.map(drop)
-    }
-
-    /// The main one comes first.
-    async fn worktrees(&self) -> Result<Vec<Worktree>> {
-        let listing = self.git.run(["worktree", "list", "--porcelain", "-z"]).await?;
-        let mut trees = Vec::new();
-        for field in listing.split(|byte| *byte == 0) {
-            if let Some(path) = field.strip_prefix(b"worktree ") {
-                trees.push(Worktree { path: OsStr::from_bytes(path).into(), ..Default::default() });
-            }
-            let (field, Some(tree)) = (String::from_utf8_lossy(field), trees.last_mut()) else {
-                continue;
-            };
-            match field.split_once(' ').unwrap_or((&field, "")) {
-                ("HEAD", commit) => tree.head = commit.to_owned(),
-                ("branch", name) => tree.branch = name.strip_prefix("refs/heads/").map(Into::into),
-                ("locked", reason) => tree.lock = Some(reason.to_owned()),
-                _ => {}
-            }
-        }
-        Ok(trees)
     }
 }
 
@@ -305,14 +201,27 @@ fn worktree_args<'a>(args: &'a [&str], path: &'a Path) -> impl Iterator<Item = &
     words.chain([path.as_os_str()]).collect::<Vec<_>>().into_iter()
 }
 
-async fn is_clean(inside: &Git) -> Result<bool> {
-    let status = ["status", "--porcelain", "--untracked-files=normal", "--ignore-submodules=all"];
-    Ok(inside.run(status).await?.is_empty())
-}
-
-/// A dangling link counts.
-async fn exists(path: &Path) -> bool {
-    tokio::fs::symlink_metadata(path).await.is_ok()
+/// Deletes those of the `lookalikes` that differ between the commits, since git would refuse to
+/// replace them. Returns their paths.
+async fn delete_outdated(
+    inside: &Git,
+    path: &Path,
+    mut lookalikes: Vec<String>,
+    (from, to): (&str, &str),
+) -> Result<Vec<String>> {
+    if lookalikes.is_empty() {
+        return Ok(lookalikes);
+    }
+    let listing = inside.diff_tree("--name-only", from, to).await?;
+    let outdated: HashSet<&str> = listing.split_terminator('\0').collect();
+    lookalikes.retain(|file| outdated.contains(&**file));
+    for file in &lookalikes {
+        // Git then names the file in its refusal.
+        if let Err(error) = tokio::fs::remove_file(path.join(file)).await {
+            tracing::warn!(%error, "cannot delete an outdated file");
+        }
+    }
+    Ok(lookalikes)
 }
 
 fn path_taken(path: &Path, why: &str) -> Error {

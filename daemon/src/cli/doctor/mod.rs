@@ -1,5 +1,6 @@
 //! `roomd doctor`: everything between an agent and Cloudroom, with a fix for each problem.
 
+mod access;
 mod clients;
 mod installation;
 mod settings;
@@ -75,6 +76,7 @@ fn run_checks(mut daemon: Daemon) -> Report {
             }
         }
     }
+    access::compare(&mut checks, &daemon.client.hello.directory);
     Report { checks, settings: settings::list(&environment) }
 }
 

@@ -3,9 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::sandbox::Tell;
+use super::steps::Inspected;
 use crate::backends::cloudroom::work::Diffstat;
+use crate::backends::git::missing::Missing;
 use crate::backends::git::risk_scan::Risk;
-use crate::backends::git::worktree::{Plan, Source};
 use crate::core::consent::Question;
 use crate::core::view::{self, Render, Tone, View};
 use crate::words;
@@ -36,6 +37,8 @@ pub struct Output {
     pub warning: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub thread_tell: Option<Tell>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub missing: Vec<Missing>,
     pub build_files: Vec<String>,
     pub build_files_omitted: usize,
 }
@@ -66,6 +69,7 @@ impl Render for Output {
             .line_if(found_on)
             .line_if(self.ahead_of_sandbox.then_some(ahead))
             .line_if(self.stale.then_some(stale))
+            .then(missing_view(&self.missing))
             .line_if(has_build_files.then_some("Changed build files, which run when you build:"))
             .list(self.build_files.iter().map(|path| view::name(path)))
             .line_if(more(self.build_files_omitted))
@@ -78,7 +82,20 @@ impl Render for Output {
     }
 }
 
-pub fn question(repo: &str, source: &Source, plan: &Plan, risks: &[Risk]) -> Question {
+pub fn missing_view(missing: &[Missing]) -> View {
+    let advice = |Missing { what, command }: &Missing| {
+        words![
+            view::prose(what),
+            ". To get the files, run ",
+            view::name(command),
+            " in the worktree."
+        ]
+    };
+    missing.iter().map(advice).fold(View::new(), View::line)
+}
+
+pub fn question(work: &Inspected) -> Question {
+    let (source, risks) = (work.source(), &work.scan.risks);
     let shown = sample(risks, RISKS_IN_QUESTION);
     let item = |risk: &Risk| words![view::name(&risk.path), " (", risk.kind.words(), ")"];
     let view = View::new()
@@ -90,13 +107,17 @@ pub fn question(repo: &str, source: &Source, plan: &Plan, risks: &[Risk]) -> Que
         ])
         .list(shown.iter().map(item))
         .line_if(more(risks.len() - shown.len()))
-        .field("Repository", view::name(repo))
+        .field("Repository", view::name(&work.sandbox.repo))
         .field("Thread", view::name(source.thread))
         .field("Branch", view::name(source.branch))
         .field("Commit", view::name(source.commit))
-        .field("Into", view::name(&plan.path.to_string_lossy()))
-        .field("To read it", view::name(&format!("git diff HEAD {}", source.commit)));
+        .field("Into", view::name(&work.plan.path.to_string_lossy()))
+        .field("To read it", diff_command(work));
     Question::new(view, "Check out this commit")
+}
+
+pub fn diff_command(work: &Inspected) -> view::Span {
+    view::name(&format!("git diff {:.12} {}", work.scan.base, work.source().commit))
 }
 
 /// At most `limit` risks, taken from each kind in turn, so that many of one kind hide no other.
@@ -119,6 +140,6 @@ pub fn legible(path: &str) -> String {
     }
 }
 
-fn more(omitted: usize) -> Option<view::Line> {
+pub fn more(omitted: usize) -> Option<view::Line> {
     if omitted == 0 { None } else { Some(words!["And ", view::number(omitted), " more."]) }
 }

@@ -6,10 +6,11 @@ use super::CheckoutCode;
 use crate::backends::cloudroom::names::{Branch, GithubRepo, ThreadId};
 use crate::backends::cloudroom::work::{self, Position, Work};
 use crate::backends::cloudroom::{CloudroomSession, Code};
-use crate::backends::git::{Git, GitCode, remote};
+use crate::backends::git::fetch::Tips;
+use crate::backends::git::{Git, GitCode, Repository, remote};
 use crate::checked_text;
 use crate::core::input::keep_if;
-use crate::core::{Error, Result};
+use crate::core::{Caller, Error, Result};
 
 checked_text!(CommitId, |text| {
     let is_valid =
@@ -18,7 +19,7 @@ checked_text!(CommitId, |text| {
 });
 
 pub struct Sandbox<'a> {
-    thread: &'a ThreadId,
+    pub thread: &'a ThreadId,
     pub repo: GithubRepo,
     pub branch: Branch,
     pub head: CommitId,
@@ -59,7 +60,7 @@ impl<'a> Sandbox<'a> {
         };
         let Some(branch) = branch.as_deref().and_then(usable_branch) else {
             let message = "The sandbox is on no branch, or on one whose name is not safe to use.";
-            let prompt = "Commit all your work on a new branch with a plain ASCII name, and push it \
+            let prompt = "Commit all your work on a new branch with a short, plain name, and push it \
                 with `git push -u origin HEAD`.";
             let tell = Tell { thread_id: thread.clone(), prompt: prompt.to_owned() };
             return Err(tell.into_error(CheckoutCode::BranchUnusable, message));
@@ -67,12 +68,38 @@ impl<'a> Sandbox<'a> {
         Ok(Self { thread, repo, branch, head, base, has_uncommitted, is_awake: details.is_awake() })
     }
 
+    pub async fn find_clone(&self, caller: &Caller) -> Result<Repository> {
+        let Self { thread, repo, .. } = self;
+        Repository::for_repo(caller, repo).await.map_err(|error| {
+            if !error.is(GitCode::WrongRepository) {
+                return error;
+            }
+            error.guide(format!(
+                "Run `roomd checkout {thread}` in a clone, such as `gh repo clone {repo}` makes."
+            ))
+        })
+    }
+
+    async fn find_remote(&self, git: &Git) -> Result<String> {
+        let Self { thread, repo, branch, head, .. } = self;
+        if let Some(remote) = remote::find(git, repo).await {
+            return Ok(remote);
+        }
+        remote::find_by_commit(git, branch, head).await.ok_or_else(|| {
+            let seen = remote::describe_all(git);
+            let message = format!("No remote of this repository is {repo} on GitHub. {seen}");
+            let url = format!("https://github.com/{repo}.git");
+            Error::new(GitCode::WrongRepository, message).guide(format!(
+                "If the repository was renamed, run `git remote set-url REMOTE {url}`. In a fork, \
+                 run `git remote add upstream {url}`. Otherwise run `roomd checkout {thread}` in a \
+                 clone, such as `gh repo clone {repo}` makes."
+            ))
+        })
+    }
+
     pub async fn fetch(&self, git: &Git) -> Result<Fetched> {
         let Self { thread, repo, branch, head, .. } = self;
-        let Some(remote) = remote::find(git, repo).await else {
-            let message = format!("No remote of this repository is {repo} on GitHub.");
-            return Err(self.suggest_clone(Error::new(GitCode::WrongRepository, message)));
-        };
+        let remote = self.find_remote(git).await?;
         let pushed = remote::fetch(git, &remote, branch).await?;
         let (code, message) = match pushed {
             Some(commit) if git.contains(&commit, head).await? => {
@@ -102,7 +129,7 @@ impl<'a> Sandbox<'a> {
         }
         let base = match &self.base {
             Some(base) => Some(base.clone()),
-            None => remote::default_branch(git, &remote).await?.as_deref().and_then(usable_branch),
+            None => Tips::of(git, &remote).default_branch().and_then(usable_branch),
         };
         let Some(base) = base.filter(|base| *base != self.branch) else { return Ok(None) };
         let Some(tip) = remote::fetch(git, &remote, &base).await? else { return Ok(None) };
@@ -112,22 +139,12 @@ impl<'a> Sandbox<'a> {
         }
         Ok(Some(Fetched { remote, commit, found_on: Some(base) }))
     }
-
-    pub fn suggest_clone(&self, error: Error) -> Error {
-        if error.is(GitCode::WrongRepository) {
-            error.guide(format!(
-                "Run `roomd checkout {}` in a clone, such as `gh repo clone {}` makes.",
-                self.thread, self.repo
-            ))
-        } else {
-            error
-        }
-    }
 }
 
-/// Fetching `HEAD` would overwrite the branch that the remote's own `HEAD` points to.
+/// Fetching `HEAD` would overwrite the branch that the remote's own `HEAD` points to. A name that
+/// ends in an ellipsis was too long, and has been cut.
 fn usable_branch(name: &str) -> Option<Branch> {
-    if !name.is_ascii() || name.eq_ignore_ascii_case("HEAD") {
+    if name.ends_with('…') || name.eq_ignore_ascii_case("HEAD") {
         return None;
     }
     name.parse().ok()

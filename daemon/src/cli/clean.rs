@@ -1,0 +1,69 @@
+//! `roomd clean`.
+
+use std::process::ExitCode;
+
+use anyhow::ensure;
+use serde_json::json;
+
+use super::Options;
+use super::confirm::Confirm;
+use super::work::TIMEOUT;
+use crate::core::view::Render;
+use crate::jobs::ThreadId;
+use crate::tools::checkout::clean::{Action, Checkout, Checkouts, LIST, REMOVE, RemoveInput};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Only those of these threads
+    ids: Vec<String>,
+    /// Show the list, and remove nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Also remove those with changes, ignored files or commits that exist nowhere else
+    #[arg(long)]
+    force: bool,
+    #[command(flatten)]
+    confirm: Confirm,
+}
+
+impl Args {
+    pub(super) fn run(self, options: &Options) -> anyhow::Result<ExitCode> {
+        let (mut daemon, output) = (options.daemon()?, options.output());
+        let request = daemon.call_request(LIST, json!({ "force": self.force }), Some(TIMEOUT));
+        let mut list: Checkouts = serde_json::from_value(daemon.request(&request)?.data)?;
+        if !self.ids.is_empty() {
+            let threads = self.ids.iter().map(|typed| complete(typed, &list.checkouts));
+            let threads = threads.collect::<anyhow::Result<Vec<String>>>()?;
+            list.checkouts.retain(|checkout| threads.contains(&checkout.thread_id));
+        }
+
+        let is_to_go = |checkout: &Checkout| checkout.action == Action::Remove;
+        let chosen = list.checkouts.iter().filter(|checkout| is_to_go(checkout));
+        let keys: Vec<String> = chosen.map(|checkout| checkout.key.clone()).collect();
+        if !self.dry_run && !keys.is_empty() {
+            let question = format!("Remove {} of {}", keys.len(), list.checkouts.len());
+            self.confirm.require(&output, &list.view(), &question)?;
+            let request = daemon.call_request(REMOVE, RemoveInput { keys }, Some(TIMEOUT));
+            let done: Checkouts = serde_json::from_value(daemon.request(&request)?.data)?;
+            list.checkouts.retain(|checkout| !is_to_go(checkout));
+            list.checkouts.extend(done.checkouts);
+        }
+        output.show(&list, &list.view())?;
+
+        let has = |action| list.checkouts.iter().any(|checkout| checkout.action == action);
+        let was_refused = !self.ids.is_empty() && !self.dry_run && has(Action::Keep);
+        Ok(if was_refused || has(Action::Failed) { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    }
+}
+
+/// Among the checkouts, so that it also works for a thread that Cloudroom has forgotten.
+fn complete(typed: &str, checkouts: &[Checkout]) -> anyhow::Result<String> {
+    let prefix = ThreadId::PREFIX;
+    let start = format!("{prefix}{}", typed.strip_prefix(prefix).unwrap_or(typed));
+    let mut threads: Vec<&String> = checkouts.iter().map(|checkout| &checkout.thread_id).collect();
+    let is_whole = threads.contains(&&start);
+    threads.retain(|thread| if is_whole { **thread == start } else { thread.starts_with(&start) });
+    ensure!(!threads.is_empty(), "this clone has no checkout of {typed}.");
+    ensure!(threads.len() == 1, "{typed} is the start of {} threads' ids.", threads.len());
+    Ok(threads[0].clone())
+}

@@ -1,0 +1,69 @@
+//! Whether a thread's work would outlive its sandbox.
+
+use super::sandbox::Sandbox;
+use crate::backends::cloudroom::CloudroomSession;
+use crate::backends::cloudroom::names::ThreadId;
+use crate::backends::cloudroom::work::{self, Work};
+use crate::backends::git::Repository;
+use crate::core::{Caller, Result};
+
+#[derive(Debug, PartialEq)]
+pub enum Saved {
+    /// The thread works in no repository, so git cannot tell.
+    NoRepository,
+    /// It has changed nothing since its base branch.
+    Unchanged,
+    Pushed,
+    /// A branch that roomd made in the caller's clone has all of it.
+    CheckedOut,
+    /// Why it is not saved, or why that cannot be shown.
+    No(String),
+}
+
+/// Judges the sandbox's latest commit and its uncommitted changes. It may fetch, and changes no
+/// branch or worktree. Fails only if the thread itself cannot be read.
+pub async fn is_saved(
+    session: &CloudroomSession,
+    caller: &Caller,
+    thread: &ThreadId,
+) -> Result<Saved> {
+    let (details, home) = session.inspect(thread).await?;
+    if home.github_repo.is_none() {
+        return Ok(Saved::NoRepository);
+    }
+    if !details.is_awake() && !was_read_after_last_turn(session, thread).await? {
+        let why = "Its sandbox is asleep, and roomd did not see what its last turn left there.";
+        return Ok(Saved::No(why.to_owned()));
+    }
+    let judged = judge(session, caller, thread).await;
+    Ok(judged.unwrap_or_else(|error| Saved::No(error.message().to_owned())))
+}
+
+/// For a sleeping sandbox, Cloudroom repeats its last answer, however old that is.
+async fn was_read_after_last_turn(session: &CloudroomSession, thread: &ThreadId) -> Result<bool> {
+    let snapshot = session.open_fresh(thread).await?.tracked.git_snapshot().await;
+    Ok(snapshot.is_some_and(|snapshot| snapshot.read_at.is_some()))
+}
+
+async fn judge(session: &CloudroomSession, caller: &Caller, thread: &ThreadId) -> Result<Saved> {
+    let work = work::read(&*session.transport, thread).await?;
+    if is_unchanged(session, thread, &work).await? {
+        return Ok(Saved::Unchanged);
+    }
+    let sandbox = Sandbox::read(session, thread).await?;
+    let mut repository = Repository::for_repo(caller, &sandbox.repo).await?;
+    repository.git.read_config().await?;
+    sandbox.fetch(&repository.git).await?;
+    if sandbox.has_uncommitted {
+        return Ok(Saved::No("Its sandbox has uncommitted work.".to_owned()));
+    }
+    Ok(Saved::Pushed)
+}
+
+/// A status counts no commits if the base was not found either, so the list of files confirms it.
+async fn is_unchanged(session: &CloudroomSession, thread: &ThreadId, work: &Work) -> Result<bool> {
+    if work.uncommitted.is_some() || work.diffstat.files > 0 {
+        return Ok(false);
+    }
+    Ok(session.transport.changed_files(thread, &work.base).await?.files.is_empty())
+}

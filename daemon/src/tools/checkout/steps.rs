@@ -1,0 +1,94 @@
+//! The steps of one thread's checkout, which a single checkout and a group's have in common.
+
+use super::report::{self, Output, PATHS_IN_RESULT};
+use super::sandbox::{Fetched, Sandbox, Tell};
+use crate::backends::git::risk_scan::{self, RiskScan};
+use crate::backends::git::worktree::{Plan, Source, Step};
+use crate::backends::git::{Repository, missing};
+use crate::core::Result;
+use crate::core::locks::LockGuard;
+use crate::core::write::Attempt;
+
+/// Takes the repository's lock, and reads the configuration that the last holder may have changed.
+pub async fn lock(repository: &mut Repository, attempt: &Attempt) -> Result<LockGuard> {
+    let lock = attempt.lock("repository", &repository.common.to_string_lossy()).await?;
+    repository.git.read_config().await?;
+    Ok(lock)
+}
+
+/// A thread's work, fetched and scanned. None of its files is on disk yet.
+pub struct Inspected<'a> {
+    pub sandbox: Sandbox<'a>,
+    fetched: Fetched,
+    pub scan: RiskScan,
+    pub plan: Plan,
+}
+
+impl<'a> Inspected<'a> {
+    pub async fn new(repository: &Repository, sandbox: Sandbox<'a>) -> Result<Self> {
+        let fetched = sandbox.fetch(&repository.git).await?;
+        let source = source(&sandbox, &fetched);
+        let (plan, scan) = tokio::try_join!(
+            repository.plan(&source),
+            risk_scan::scan(repository, source.remote, source.commit)
+        )?;
+        Ok(Self { sandbox, fetched, scan, plan })
+    }
+
+    pub fn source(&self) -> Source<'_> {
+        source(&self.sandbox, &self.fetched)
+    }
+
+    pub fn writes_files(&self) -> bool {
+        !matches!(self.plan.step, Step::Keep)
+    }
+
+    pub fn needs_consent(&self) -> bool {
+        self.writes_files() && !self.scan.risks.is_empty()
+    }
+
+    pub async fn apply(&self, repository: &Repository) -> Result<()> {
+        repository.apply(&self.plan, &self.source()).await
+    }
+
+    /// Describes the worktree once the plan has been applied.
+    pub async fn output(self, repository: &Repository) -> Result<Output> {
+        let reused = !matches!(self.plan.step, Step::Create { .. });
+        let has_moved = reused && self.writes_files();
+        let Self { sandbox, fetched, scan, plan } = self;
+        let Fetched { commit, found_on, .. } = fetched;
+        let missing = missing::find(&repository.git, &plan.path, &scan, has_moved).await?;
+        let build_files = scan.build_files.iter().take(PATHS_IN_RESULT);
+        let (warning, thread_tell) = if sandbox.has_uncommitted {
+            let warning = "The sandbox has uncommitted work, which is not in this checkout.";
+            (Some(warning.to_owned()), Some(Tell::to_push(sandbox.thread)))
+        } else {
+            (None, None)
+        };
+        Ok(Output {
+            thread_id: sandbox.thread.to_string(),
+            path: plan.path.to_string_lossy().into_owned(),
+            branch: plan.branch,
+            reused,
+            previous_commit: match plan.step {
+                Step::FastForward { from } => Some(from),
+                _ => None,
+            },
+            diffstat: scan.line_counts.into_iter().collect(),
+            ahead_of_sandbox: commit != *sandbox.head,
+            commit,
+            found_on: found_on.map(|base| base.to_string()),
+            stale: !sandbox.is_awake,
+            warning,
+            thread_tell,
+            missing,
+            build_files: build_files.map(|path| report::legible(path)).collect(),
+            build_files_omitted: scan.build_files.len().saturating_sub(PATHS_IN_RESULT),
+        })
+    }
+}
+
+fn source<'a>(sandbox: &'a Sandbox, fetched: &'a Fetched) -> Source<'a> {
+    let Fetched { remote, commit, .. } = fetched;
+    Source { thread: sandbox.thread, remote, branch: &sandbox.branch, commit }
+}
