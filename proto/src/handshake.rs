@@ -28,6 +28,10 @@ pub const RECEIPT_KEY: &str = "roomd/receipt";
 /// The notification that hands a receipt back: `{"receipt": "..."}`. Repeats are harmless.
 pub const DELIVERED_METHOD: &str = "notifications/roomd/delivered";
 
+/// A key in a result's `_meta`. Its value is the parameters of a `tools/call` that the shim makes by
+/// itself, and repeats to each new daemon until one answers. The agent sees nothing of that call.
+pub const FOLLOW_UP_KEY: &str = "roomd/follow_up";
+
 /// Comes before a call that is sent again, so that a wait does not start over:
 /// `{"id": 7, "age_ms": 30000}`.
 pub const RESENT_METHOD: &str = "notifications/roomd/resent";
@@ -87,6 +91,9 @@ pub struct Hello {
     /// The process that started this client, by which a status line knows its own agent's tasks.
     #[serde(default)]
     pub host_pid: Option<u32>,
+    /// Whether this client acts on [`FOLLOW_UP_KEY`].
+    #[serde(default)]
+    pub makes_follow_ups: bool,
     /// For the files that the daemon's child processes create on this client's behalf.
     #[serde(default)]
     pub umask: Option<u32>,

@@ -110,6 +110,11 @@ impl Paths {
         self.state.join("cache.db")
     }
 
+    /// The folder for the messages that wake agents.
+    pub fn wake_ups(&self) -> PathBuf {
+        self.state.join("wake-ups")
+    }
+
     pub fn log(&self) -> PathBuf {
         self.state.join("roomd.log")
     }

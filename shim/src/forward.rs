@@ -159,7 +159,7 @@ impl Daemon {
             connection.watchdog.reset();
             return Self::Connected { client, connection };
         }
-        match connection.watchdog.check(now) {
+        match connection.watchdog.check(now, session.shortest_wait(now)) {
             Action::Wait => {}
             Action::Ping => session.ping(),
             Action::GiveUp => {

@@ -93,6 +93,7 @@ impl Client {
             environment,
             successor,
             host_pid: Some(std::os::unix::process::parent_id()),
+            makes_follow_ups: role == Role::Agent,
             umask: Some(roomd_proto::sys::umask()),
         };
         Ok(Self { paths, hello, daemon })

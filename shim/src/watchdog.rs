@@ -4,11 +4,15 @@
 //! Silence is counted in ticks, not read from a clock. However long the shim itself was suspended,
 //! that counts as one tick, and a daemon that slept with it has time to answer.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use roomd_proto::handshake::HEARTBEAT;
 
 use crate::session::Due;
+
+/// Once every open call is this old, the daemon may be silent this long before it is asked. It
+/// reports a wait's progress more often than that, so a long wait needs no pings.
+const LONG_CALL: Duration = Duration::from_secs(10);
 
 pub struct Watchdog {
     max_silent_ticks: u32,
@@ -34,9 +38,12 @@ impl Watchdog {
         self.next_tick = None;
     }
 
-    /// What to do now, while a reply is expected.
-    pub fn check(&mut self, now: Instant) -> Action {
-        if now < *self.next_tick.get_or_insert(now + HEARTBEAT) {
+    /// What to do now, while a reply is expected. The newest open call has lasted `shortest_wait`.
+    pub fn check(&mut self, now: Instant, shortest_wait: Duration) -> Action {
+        let latest = now + if shortest_wait < LONG_CALL { HEARTBEAT } else { LONG_CALL };
+        let next_tick = self.next_tick.map_or(latest, |planned| planned.min(latest));
+        self.next_tick = Some(next_tick);
+        if now < next_tick {
             return Action::Wait;
         }
         self.next_tick = Some(now + HEARTBEAT);
@@ -59,7 +66,19 @@ mod tests {
     use super::*;
 
     fn actions(watchdog: &mut Watchdog, start: Instant, seconds: &[u32]) -> Vec<Action> {
-        seconds.iter().map(|&second| watchdog.check(start + HEARTBEAT * second)).collect()
+        let check = |&second| watchdog.check(start + HEARTBEAT * second, Duration::ZERO);
+        seconds.iter().map(check).collect()
+    }
+
+    #[test]
+    fn a_long_call_is_left_in_peace_until_a_new_one_is_made() {
+        let (mut watchdog, start) = (Watchdog::new(4), Instant::now());
+        let mut check = |second| watchdog.check(start + HEARTBEAT * second, LONG_CALL);
+        assert_eq!([0, 9, 10, 11, 12, 13].map(&mut check), [Wait, Wait, Ping, Wait, Wait, GiveUp]);
+
+        watchdog.reset();
+        assert_eq!(watchdog.check(start, LONG_CALL), Wait);
+        assert_eq!(actions(&mut watchdog, start, &[2, 3]), [Wait, Ping]);
     }
 
     #[test]

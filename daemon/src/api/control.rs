@@ -155,7 +155,7 @@ impl Connection {
 
     fn tools(&self) -> Result<Done> {
         let registry = self.registry()?;
-        let describe = |Bound { spec, schema, .. }: &Bound| json!({ "name": spec.name, "description": spec.description, "input_schema": schema });
+        let describe = |Bound { spec, schema, description, .. }: &Bound| json!({ "name": spec.name, "description": description, "input_schema": schema });
         let row =
             |Bound { spec, .. }: &Bound| [spec.name.into(), view::text(spec.description).into()];
         Ok(Done {

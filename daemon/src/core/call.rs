@@ -12,14 +12,16 @@ use super::deadline::Deadline;
 use super::journal::RequestId;
 use super::tool::DEFAULT_TIMEOUT;
 use super::view::View;
+use super::wait_limits::{WaitLimits, WaitMode};
 use super::write::{WriteResult, Writer};
-use super::{Caller, Error, Result, Write};
+use super::{Caller, Code, Error, Result, Write};
 
 #[derive(Clone)]
 pub struct Call {
     pub caller: Arc<Caller>,
     /// How long a wait may last, where the API lifts the tool's own limit.
     pub wait_limit: Option<Duration>,
+    pub wait_mode: WaitMode,
     /// How long the client had been waiting when this daemon got the call.
     pub age: Duration,
     /// The id of this call's write if it names none. A resent call gets the same id.
@@ -43,6 +45,7 @@ impl Call {
         Self {
             caller: caller.clone(),
             wait_limit: None,
+            wait_mode: WaitMode::default(),
             age: Duration::ZERO,
             default_id: Uuid::new_v5(&caller.session, tag.as_bytes()).into(),
             deadline: Deadline::after(DEFAULT_TIMEOUT, cancellation),
@@ -67,6 +70,17 @@ impl Call {
     /// Moves the deadline to `timeout` after the start of the call.
     pub fn with_timeout(&self, timeout: Duration) -> Self {
         Self { deadline: Deadline { timeout, ..self.deadline.clone() }, ..self.clone() }
+    }
+
+    pub fn wait_limits(&self) -> Result<WaitLimits> {
+        WaitLimits::read(self.caller.settings())
+            .map_err(|bad| Error::new(Code::InvalidSettings, bad))
+    }
+
+    /// How long this call is to wait, if it was given this `wait_ms`.
+    pub fn wait_length(&self, wait_ms: Option<u64>) -> Result<Duration> {
+        let length = self.wait_limits()?.length(wait_ms, self.wait_mode);
+        Ok(self.wait_limit.unwrap_or(length))
     }
 
     /// When a wait of this length ends. A restart of the daemon does not begin it anew.
@@ -116,6 +130,10 @@ impl Call {
     /// Waits until the call is cancelled or its deadline passes.
     pub async fn ended(&self) -> Error {
         self.deadline.ended().await
+    }
+
+    pub fn cancellation(&self) -> &CancellationToken {
+        &self.deadline.cancellation
     }
 
     /// Fails if the call is already over.

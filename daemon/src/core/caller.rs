@@ -32,6 +32,8 @@ pub struct Caller {
     pub umask: Option<u32>,
     /// The folders that an editor has open.
     roots: Mutex<Vec<PathBuf>>,
+    /// Whether its shim makes follow-up calls, which background waits need.
+    pub makes_follow_ups: bool,
     pub(super) session: Uuid,
     role: Role,
     version: Version,
@@ -58,6 +60,7 @@ impl Caller {
             directory,
             environment,
             host_pid,
+            makes_follow_ups: hello.makes_follow_ups,
             umask,
             roots: Mutex::default(),
             session,

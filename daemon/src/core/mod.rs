@@ -26,6 +26,7 @@ pub mod store;
 pub mod tool;
 pub mod toolset;
 pub mod view;
+pub mod wait_limits;
 pub mod write;
 
 use std::any::{Any, TypeId};

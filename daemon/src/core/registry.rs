@@ -8,6 +8,7 @@ use roomd_proto::paths::STATE_DIR_VARIABLE;
 
 use super::settings::{BadSetting, Settings, Variable};
 use super::tool::Bound;
+use super::wait_limits::{MAX_BACKGROUND, MAX_WAIT, WaitLimits};
 use super::{Caller, Toolset, caller, consent, log, schema};
 
 pub const TOOLSETS: Variable =
@@ -30,6 +31,7 @@ impl ToolRegistry {
         refuse_unknown(caller.settings(), caller.core.toolsets)?;
         log::level(caller.settings())?;
         let form_timeout = consent::form_timeout(caller.settings())?;
+        let wait_limits = WaitLimits::read(caller.settings())?;
         let (mut tools, mut instructions) = (Vec::new(), Vec::new());
         let toolsets = caller.toolsets()?;
         for toolset in &toolsets {
@@ -41,6 +43,7 @@ impl ToolRegistry {
         let names: Vec<&str> = toolsets.iter().map(|toolset| toolset.name()).collect();
         for tool in &mut tools {
             schema::restrict(&mut tool.schema, &names);
+            tool.limit_waits(wait_limits);
         }
         instructions.retain(|text| !text.is_empty());
         Ok(Self {
@@ -64,6 +67,7 @@ pub fn check_settings(
 ) -> Result<(), BadSetting> {
     refuse_unknown(settings, all)?;
     consent::form_timeout(settings)?;
+    WaitLimits::read(settings)?;
     for toolset in chosen(settings, all)? {
         toolset.check_settings(settings, directory)?;
     }
@@ -93,9 +97,17 @@ pub fn chosen(
 /// Every variable that roomd reads.
 pub fn variables(all: &[&'static dyn Toolset]) -> impl Iterator<Item = Variable> {
     let of_toolsets = all.iter().flat_map(|toolset| toolset.variables()).copied();
-    [TOOLSETS, STATE_DIR, caller::WORKSPACE, consent::FORM_TIMEOUT, log::LEVEL]
-        .into_iter()
-        .chain(of_toolsets)
+    [
+        TOOLSETS,
+        STATE_DIR,
+        caller::WORKSPACE,
+        MAX_WAIT,
+        MAX_BACKGROUND,
+        consent::FORM_TIMEOUT,
+        log::LEVEL,
+    ]
+    .into_iter()
+    .chain(of_toolsets)
 }
 
 /// A mistyped name is refused, since it would silently leave a safeguard off.

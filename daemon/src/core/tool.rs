@@ -1,5 +1,6 @@
 //! A tool is declared once, here, and can then be called over MCP and from the terminal.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,6 +15,7 @@ use tracing::field::Empty;
 use super::consent::Pending;
 use super::journal::Entry;
 use super::view::{Render, View};
+use super::wait_limits::WaitLimits;
 use super::write::{self, PendingAck, Recoverable, WriteError, WriteResult};
 use super::{Call, Code, Core, Error, Result, input, schema};
 
@@ -68,6 +70,8 @@ pub struct Spec {
     pub person_only: bool,
     /// Set if its request starts a job that can be waited for.
     pub starts_turn: Option<Turn>,
+    /// Its `wait_ms` is bounded by the caller's [`WaitLimits`].
+    waits_long: bool,
 }
 
 /// What a tool returned: data for programs, and a view for whoever reads.
@@ -162,6 +166,7 @@ impl<S: Session> Tool<S> {
             json_as_text: false,
             person_only: false,
             starts_turn: None,
+            waits_long: false,
         };
         Self { spec, handler, recover: None }
     }
@@ -173,6 +178,12 @@ impl<S: Session> Tool<S> {
 
     pub fn person_only(mut self) -> Self {
         self.spec.person_only = true;
+        self
+    }
+
+    /// For a tool that passes its `wait_ms` to [`Call::wait_length`].
+    pub fn waits_long(mut self) -> Self {
+        self.spec.waits_long = true;
         self
     }
 
@@ -195,6 +206,7 @@ impl<S: Session> Tool<S> {
         };
         Bound {
             spec: &self.spec,
+            description: self.spec.description.into(),
             schema: self.spec.schema.clone(),
             timeout,
             start: Box::new(start),
@@ -222,6 +234,8 @@ type Start = dyn Fn(Call, &Schema, Map<String, Value>) -> Result<Running> + Send
 /// A tool together with one connection's session.
 pub struct Bound {
     pub spec: &'static Spec,
+    /// What this connection is told of the tool.
+    pub description: Cow<'static, str>,
     /// The inputs that this connection may give.
     pub schema: Arc<Schema>,
     pub timeout: Duration,
@@ -229,6 +243,20 @@ pub struct Bound {
 }
 
 impl Bound {
+    /// Puts this connection's limit into the description and the schema, which enforces it.
+    pub(super) fn limit_waits(&mut self, limits: WaitLimits) {
+        if !self.spec.waits_long {
+            return;
+        }
+        let field = &mut Arc::make_mut(&mut self.schema)["properties"]["wait_ms"];
+        let about = field["description"].as_str().unwrap_or_default();
+        let default = limits.default_wait().as_millis().to_string();
+        field["description"] = about.replace("{default}", &default).into();
+        field["maximum"] = (limits.longest.as_millis() as u64).into();
+        let seconds = limits.longest.as_secs();
+        self.description = format!("{} One call waits up to {seconds} s.", self.description).into();
+    }
+
     pub async fn run(&self, call: &Call, arguments: Map<String, Value>) -> Reply {
         // A write fills in `request_id` once it knows which request this call is.
         let span = tracing::info_span!("call", tool = %self.spec.name, id = %call.id(), request_id = Empty);

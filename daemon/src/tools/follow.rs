@@ -24,7 +24,7 @@ pub struct Follow;
 /// The tools that work on the jobs of any backend.
 static JOB_TOOLS: LazyLock<Vec<Tool<Jobs>>> = LazyLock::new(|| {
     vec![
-        Tool::new("thread_wait", Effect::Wait, wait::ABOUT, wait::wait),
+        Tool::new(wait::NAME, Effect::Wait, wait::ABOUT, wait::wait).waits_long(),
         Tool::new("thread_list", Effect::Read, list::ABOUT, list::list),
     ]
 });
@@ -79,8 +79,8 @@ impl Toolset for Follow {
     }
 
     fn connect(&self, caller: &Arc<Caller>) -> Result<BoundToolset, BadSetting> {
-        let instructions = "Follow jobs with one thread_wait on all their request_ids, not by polling. \
-            Only completion_verified proves that one finished. thread_list finds earlier work.";
+        let instructions = "Never poll: call thread_wait once, with all request_ids and background: true. \
+            On will_wake, end your turn. Only completion_verified proves that a job finished. thread_list finds earlier work.";
         let cloudroom = CloudroomSession::connect(caller)?;
         let mut backends: Vec<Arc<dyn Backend>> = vec![cloudroom.clone()];
         if caller.is_person() || caller.toolsets()?.iter().any(|on| on.name() == Tasks.name()) {

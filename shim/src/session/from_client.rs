@@ -72,10 +72,7 @@ impl Session {
             );
             return self.outbox.push(request.fail("overloaded", &cause));
         }
-        if let Some(connection) = &mut self.connection {
-            connection.outbox.push_tagged(request.line.clone(), Some(id));
-        }
-        self.open.insert(id, request);
+        self.open_request(id, request);
     }
 
     /// Some clients also cancel calls that have been answered. The daemon does not hear of those.

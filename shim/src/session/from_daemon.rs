@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use roomd_proto::handshake::RECEIPT_KEY;
+use roomd_proto::handshake::{FOLLOW_UP_KEY, RECEIPT_KEY};
 
 use super::frame::Frame;
 use super::json::{Object, same, splice};
@@ -41,6 +41,9 @@ impl Session {
 
     fn reply(&mut self, line: &str, id: &str, message: &Object) {
         let Some(request) = id.parse().ok().and_then(|id| self.open.remove(&id)) else { return };
+        if request.kind == Kind::FollowUp {
+            return;
+        }
         let mut line = splice(line, id, &request.id);
         if matches!(request.kind, Kind::Listen(_))
             && let Some(tag) =
@@ -48,13 +51,26 @@ impl Session {
         {
             line = splice(&line, tag, &request.id);
         }
-        let receipt = message.child("result").child("_meta").get(RECEIPT_KEY);
-        self.outbox.push_tagged(line, receipt);
+        let meta = message.child("result").child("_meta");
+        if meta.raw(FOLLOW_UP_KEY).is_some() {
+            line = self.follow_up(line);
+        }
+        self.outbox.push_tagged(line, meta.get(RECEIPT_KEY));
         if message.raw("result").is_some() {
             self.learn_era(request);
         }
         // This daemon works, so if it exits, reconnect without a delay.
         self.backoff = Duration::ZERO;
+    }
+
+    /// Makes the call that this reply asks for, and gives the reply without it. The call takes the
+    /// place of the request that was answered, so the limit on open requests holds.
+    fn follow_up(&mut self, reply: String) -> String {
+        let meta = Object::parse(&reply).child("result").child("_meta");
+        let Some(params) = meta.raw(FOLLOW_UP_KEY) else { return reply };
+        self.last_id += 1;
+        self.open_request(self.last_id, Request::follow_up(self.last_id, params));
+        splice(&reply, params, "true")
     }
 
     fn learn_era(&mut self, accepted: Request) {

@@ -68,6 +68,10 @@ pub fn clock(since_connecting: Duration) -> String {
     notification(CLOCK_METHOD, json!({"ms": since_connecting.as_millis()}))
 }
 
+pub fn call(id: u64, params: &str) -> String {
+    format!(r#"{{"jsonrpc":"2.0","id":{id},"method":"tools/call","params":{params}}}"#)
+}
+
 /// Any reply will do, an error included, so it need not suit the client's era.
 pub fn ping(id: u64) -> String {
     format!(r#"{{"jsonrpc":"2.0","id":{id},"method":"ping"}}"#)

@@ -33,7 +33,7 @@ const RECEIPTS: usize = 32;
 const FIRST_BACKOFF: Duration = Duration::from_millis(50);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
 
-/// How long open requests may delay the exit. A tool call may take a minute, so it gets a moment.
+/// How long open requests may delay the exit. A tool call may take an hour, so it gets a moment.
 /// The daemon answers anything else at once, so only a stalled one uses up the longer grace.
 const CALL_GRACE: Duration = Duration::from_millis(500);
 const GRACE: Duration = Duration::from_secs(5);
@@ -143,7 +143,7 @@ impl Session {
         }
         for (&id, request) in &self.open {
             if let Some(since) = request.first_written
-                && request.kind == Kind::Call
+                && matches!(request.kind, Kind::Call | Kind::FollowUp)
             {
                 outbox.push(messages::resent(id, now - since));
             }
@@ -173,7 +173,8 @@ impl Session {
         if now - connection.since >= CRASH_WINDOW {
             self.backoff = Duration::ZERO;
         }
-        self.retry = if dismissed { Due::Never } else { self.back_off(now) };
+        let has_follow_up = self.open.values().any(|request| request.kind == Kind::FollowUp);
+        self.retry = if dismissed && !has_follow_up { Due::Never } else { self.back_off(now) };
     }
 
     /// No daemon could be found or started, or the one that was connected is stuck.
@@ -219,6 +220,12 @@ impl Session {
         self.listens_to_daemon() && self.open.values().any(Request::is_awaited)
     }
 
+    /// How long the newest of the requests that the client waits for has been open.
+    pub fn shortest_wait(&self, now: Instant) -> Duration {
+        let newest = self.open.values().rfind(|request| request.is_awaited());
+        newest.and_then(|request| request.first_written).map_or(Duration::ZERO, |since| now - since)
+    }
+
     /// Asks the daemon for a sign of life. The client never sees the reply.
     pub fn ping(&mut self) {
         self.last_id += 1;
@@ -261,6 +268,14 @@ impl Session {
         if let Some(connection) = &mut self.connection {
             connection.outbox = Outbox::new();
         }
+    }
+
+    /// Sends a request to the present daemon, and to each later one until it is answered.
+    fn open_request(&mut self, id: u64, request: Request) {
+        if let Some(connection) = &mut self.connection {
+            connection.outbox.push_tagged(request.line.clone(), Some(id));
+        }
+        self.open.insert(id, request);
     }
 
     /// Sends a line to the present daemon only. It is not sent again after a restart.

@@ -6,7 +6,7 @@ use roomd_proto::Version;
 use roomd_proto::limits::{CRASH_WINDOW, MAX_CRASHES};
 
 use super::json::Object;
-use super::messages::{Failure, VERSION_KEY};
+use super::messages::{self, Failure, VERSION_KEY};
 
 pub struct Request {
     /// The client's own, as it was written.
@@ -29,6 +29,8 @@ pub enum Kind {
     /// Answered without choosing an era.
     Probe,
     Call,
+    /// A call that the daemon asked the shim to make. The client does not know of it.
+    FollowUp,
     /// Open for as long as the client wants. Holds the release that last acknowledged it.
     Listen(Option<Version>),
     Other,
@@ -65,9 +67,14 @@ impl Request {
         }
     }
 
+    pub fn follow_up(id: u64, params: &str) -> Self {
+        let line = messages::call(id, params);
+        Self { kind: Kind::FollowUp, ..Self::new("", line, "tools/call", params) }
+    }
+
     /// Whether the client is waiting for its reply. It is not, for an acknowledged subscription.
     pub fn is_awaited(&self) -> bool {
-        !matches!(self.kind, Kind::Listen(Some(_)))
+        !matches!(self.kind, Kind::Listen(Some(_)) | Kind::FollowUp)
     }
 
     pub fn written(&mut self, now: Instant) {

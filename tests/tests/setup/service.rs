@@ -118,6 +118,7 @@ fn a_managed_daemon_hands_over_by_exiting_for_its_manager() {
         directory: world.home().to_owned(),
         environment: Environment::default(),
         host_pid: None,
+        makes_follow_ups: false,
         umask: None,
         successor: Some(world.home().join("bin/newer-roomd")),
     };

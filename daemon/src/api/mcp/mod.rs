@@ -1,17 +1,20 @@
 //! Serves MCP to one agent, in either style of the protocol: the legacy one, which opens with
 //! `initialize`, and the modern one (2026-07-28), in which each request describes its client.
 
+mod background;
 mod forms;
 mod roots;
 mod transport;
 
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::time::Duration;
 
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
-    ListToolsResult, MetaObject, PaginatedRequestParams, ProgressNotificationParam,
-    ServerCapabilities, ServerConfig, SubscriptionFilter, ToolAnnotations,
+    CallToolRequestParams, CallToolResponse, CallToolResult, CancelTaskParams, ContentBlock,
+    GetTaskParams, GetTaskResult, Implementation, ListToolsResult, MetaObject,
+    PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities, ServerConfig,
+    SubscriptionFilter, ToolAnnotations,
 };
 use rmcp::service::{NotificationContext, RequestContext};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
@@ -21,6 +24,7 @@ use serde_json::Map;
 use tokio::sync::{Semaphore, watch};
 use tokio_util::sync::CancellationToken;
 
+use self::background::Background;
 use self::forms::{Forms, Next};
 use self::roots::Roots;
 use self::transport::{CallTracker, MadeAt, ShimTransport};
@@ -29,12 +33,14 @@ use crate::core::call::Progress;
 use crate::core::registry::ToolRegistry;
 use crate::core::tool::{Answer, Bound, Reply, Spec};
 use crate::core::{Call, Code, Effect, Error, Result};
+use crate::tools::jobs::wait;
 
 type Context = RequestContext<RoleServer>;
 
 struct McpServer {
     registry: ToolRegistry,
     forms: Forms,
+    background: Background,
     roots: Roots,
     tracker: Arc<CallTracker>,
     in_flight: Semaphore,
@@ -47,6 +53,7 @@ pub(super) async fn serve(registry: ToolRegistry, stream: Stream) {
     let server = McpServer {
         forms: Forms::new(registry.form_timeout),
         roots: Roots::default(),
+        background: Background::default(),
         registry,
         tracker,
         in_flight: Semaphore::new(CALLS_IN_FLIGHT),
@@ -64,7 +71,11 @@ pub(super) async fn serve(registry: ToolRegistry, stream: Stream) {
 impl ServerHandler for McpServer {
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(
-            ServerCapabilities::builder().enable_tools().enable_tool_list_changed().build(),
+            ServerCapabilities::builder()
+                .enable_tools()
+                .enable_tool_list_changed()
+                .enable_tasks()
+                .build(),
         )
         .with_server_info(Implementation::new("roomd", roomd_proto::version().to_string()))
         .with_instructions(&self.registry.instructions)
@@ -111,12 +122,24 @@ impl ServerHandler for McpServer {
         let mut call =
             Call::new(&self.registry.caller, &context.id.to_string(), context.ct.clone());
         call.age = self.tracker.take_age(&context.id);
-        let progress = call.watch_progress();
+        let (progress, age) = (call.watch_progress(), call.age);
         Ok(tokio::select! {
             biased;
             response = self.answer(tool, call, request, &context) => response,
-            never = relay_progress(progress, &context) => match never {},
+            never = relay_progress(progress, age, &context) => match never {},
         })
+    }
+
+    async fn get_task(
+        &self,
+        request: GetTaskParams,
+        _: Context,
+    ) -> Result<GetTaskResult, ErrorData> {
+        self.background.tasks.get(&request.task_id)
+    }
+
+    async fn cancel_task(&self, request: CancelTaskParams, _: Context) -> Result<(), ErrorData> {
+        self.background.tasks.cancel(&request.task_id)
     }
 }
 
@@ -138,6 +161,9 @@ impl McpServer {
             call.made_at(made);
         }
         let arguments = request.arguments.unwrap_or_default();
+        if tool.spec.name == wait::NAME {
+            return self.background.wait(tool, call, arguments, context).await;
+        }
         if tool.spec.effect.is_read_only() {
             return render(tool.spec, tool.run(&call, arguments).await.result).into();
         }
@@ -168,13 +194,13 @@ impl McpServer {
     }
 }
 
-fn describe(Bound { spec, schema, .. }: &Bound) -> rmcp::model::Tool {
+fn describe(Bound { spec, schema, description, .. }: &Bound) -> rmcp::model::Tool {
     let annotations = ToolAnnotations::new()
         .read_only(spec.effect.is_read_only())
         .destructive(spec.effect == Effect::Destructive)
         .idempotent(spec.effect.is_read_only())
         .open_world(true);
-    rmcp::model::Tool::new(spec.name, spec.description, schema.clone()).annotate(annotations)
+    rmcp::model::Tool::new(spec.name, description.clone(), schema.clone()).annotate(annotations)
 }
 
 /// Clients show the model either the text or the data, so each is complete.
@@ -192,12 +218,18 @@ fn render(spec: &Spec, result: Result<Answer>) -> CallToolResult {
 }
 
 /// Passes a call's progress on if the client asked for it. It ends by being dropped.
-async fn relay_progress(mut progress: watch::Receiver<Progress>, context: &Context) -> Infallible {
+async fn relay_progress(
+    mut progress: watch::Receiver<Progress>,
+    age: Duration,
+    context: &Context,
+) -> Infallible {
     while progress.changed().await.is_ok()
         && let Some(token) = context.meta.get_progress_token()
     {
         let Progress { summary, step, .. } = progress.borrow_and_update().clone();
-        let note = ProgressNotificationParam::new(token, step as f64).with_message(summary);
+        // Progress must rise. A resent call counts from its age, which is above any earlier step.
+        let count = age.as_millis() as f64 + f64::from(step);
+        let note = ProgressNotificationParam::new(token, count).with_message(summary);
         if let Err(cause) = context.peer.notify_progress(note).await {
             tracing::debug!(%cause, "cannot send progress");
         }

@@ -11,17 +11,14 @@ use tokio::time::{Instant, sleep_until};
 
 use super::wait_result::{Awaited, WaitOutput};
 use crate::core::view::Render;
+use crate::core::wait_limits::PROGRESS_INTERVAL;
 use crate::core::{Call, Result};
 use crate::jobs::{JobReport, Jobs, NamedJob, Notice, Watch};
 
+pub const NAME: &str = "thread_wait";
 pub const ABOUT: &str = "Wait for jobs and get each one's own answer. States: queued, running (these two keep the wait \
     going), needs_input, paused, completed, failed, interrupted, cancelled, unknown. An interim_answer is not the result: \
     background work is still open. That, and timed_out, are normal: call again with the ids still under way.";
-
-const DEFAULT_WAIT_MS: u64 = 45_000;
-
-/// Some clients extend their timeout as long as progress comes.
-const HEARTBEAT: Duration = Duration::from_secs(5);
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Input {
@@ -30,9 +27,11 @@ pub struct Input {
     ids: Vec<String>,
     /// Default all.
     until: Option<Until>,
-    /// Default 45000. 0 only looks.
-    #[schemars(range(max = 50_000))]
+    /// Default {default}. 0 only looks.
     wait_ms: Option<u64>,
+    /// Best for long jobs. On will_wake: true, end your turn: a message will wake you.
+    #[expect(dead_code, reason = "the MCP server acts on it, since only it knows the client")]
+    background: Option<bool>,
     /// A next_offset: of the result, or of an answer if its id is given alone.
     offset: Option<usize>,
 }
@@ -59,13 +58,12 @@ struct Wait<'a> {
 }
 
 pub async fn wait(jobs: Arc<Jobs>, call: Call, input: Input) -> Result<WaitOutput> {
-    let Input { ids, until, wait_ms, offset } = input;
+    let Input { ids, until, wait_ms, offset, .. } = input;
     let offset = offset.unwrap_or(0);
     let ids = call.bounded(jobs.expand(&ids)).await?;
     // A later page of a table belongs to a wait that is over.
     let wait_ms = if offset > 0 && ids.len() > 1 { Some(0) } else { wait_ms };
-    let length =
-        call.wait_limit.unwrap_or(Duration::from_millis(wait_ms.unwrap_or(DEFAULT_WAIT_MS)));
+    let length = call.wait_length(wait_ms)?;
     // A wait of no length is for looking, so it takes as long as that needs.
     let first_reports_by =
         if length.is_zero() { call.deadline() } else { Instant::now() + jobs.usual_read_time() };
@@ -93,7 +91,9 @@ pub async fn wait(jobs: Arc<Jobs>, call: Call, input: Input) -> Result<WaitOutpu
     let latest = wait.latest.send_replace(Vec::new());
     let timed_out = !wait.is_met(&latest);
     let results: Vec<Awaited> = latest.into_iter().flatten().collect();
-    join_all(results.iter().map(|result| jobs.note_shown(&call, &result.report))).await;
+    if call.wait_mode.shows_result(timed_out) {
+        join_all(results.iter().map(|result| jobs.note_shown(&call, &result.report))).await;
+    }
     match call.wait_limit {
         Some(_) => Ok(WaitOutput::whole(&results, timed_out)),
         None => WaitOutput::new(results, timed_out, offset),
@@ -171,7 +171,7 @@ impl Wait<'_> {
             };
             tokio::select! {
                 _ = changes.changed() => {}
-                () = sleep_until(end.min(now + HEARTBEAT)) => reported = None,
+                () = sleep_until(end.min(now + PROGRESS_INTERVAL)) => reported = None,
             }
         }
     }

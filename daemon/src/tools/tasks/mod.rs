@@ -33,7 +33,7 @@ const INSTRUCTIONS: &str = "dispatch_task runs work in a Pi agent on this machin
 static TOOLS: LazyLock<[Tool<Config>; 4]> = LazyLock::new(|| {
     [
         Tool::new("dispatch_task", Effect::Write, dispatch::ABOUT, dispatch::run),
-        Tool::new("get_status", Effect::Wait, status::ABOUT, status::run),
+        Tool::new("get_status", Effect::Wait, status::ABOUT, status::run).waits_long(),
         Tool::new("get_result", Effect::Read, result::ABOUT, result::run),
         Tool::new("cancel_task", Effect::Destructive, cancel::ABOUT, cancel::run),
     ]

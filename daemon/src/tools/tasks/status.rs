@@ -2,15 +2,16 @@
 
 use std::fmt::Write;
 use std::sync::Arc;
-use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use tokio::time::{Instant, timeout_at};
 
 use crate::backends::pi::board::Board;
 use crate::backends::pi::settings::Config;
 use crate::backends::pi::task::{State, Step, Summary, Task, TaskId};
 use crate::core::view::{self, RESULT_BYTES, Render, Span, Tone, View, weight};
+use crate::core::wait_limits::PROGRESS_INTERVAL;
 use crate::core::{Call, Error, Result};
 use crate::words;
 
@@ -26,7 +27,6 @@ pub struct Input {
     #[serde(rename = "taskId")]
     id: TaskId,
     /// Wait up to this long for the task to end.
-    #[schemars(range(min = 0, max = 50_000))]
     wait_ms: Option<u64>,
 }
 
@@ -59,11 +59,15 @@ pub struct Status {
 }
 
 pub async fn run(_: Arc<Config>, call: Call, input: Input) -> Result<Status> {
+    let end = call.end_of_wait(call.wait_length(input.wait_ms.or(Some(0)))?);
     let mut task = Board::of(call.caller.core).follow(&input.id).await?;
-    if let Some(wait) = input.wait_ms.filter(|ms| *ms > 0).map(Duration::from_millis) {
-        // Running out of time is no error: the status says that the task goes on.
+    // Running out of time is no error: the status says that the task goes on.
+    while Instant::now() < end {
         let ended = task.wait_for(|task| task.summary.state.has_ended());
-        let _ = tokio::time::timeout_at(call.end_of_wait(wait), ended).await;
+        if timeout_at(end.min(Instant::now() + PROGRESS_INTERVAL), ended).await.is_ok() {
+            break;
+        }
+        call.report("still running".to_owned(), Brief::of(&task.borrow().summary).view());
     }
     Ok(Status::of(&task.borrow()))
 }
