@@ -5,6 +5,7 @@ use std::env;
 use roomd_proto::environment::Environment;
 use roomd_proto::paths;
 
+use super::waiting;
 use crate::cli::setup::clients::{CLIENTS, Client, Scope};
 use crate::cli::setup::entry::Owner;
 use crate::cli::setup::registration::{self, Found};
@@ -16,13 +17,13 @@ use crate::core::toolset::Check;
 pub fn entries(checks: &mut Vec<Check>) -> Vec<(&'static str, Environment)> {
     let Ok(home) = paths::home() else { return Vec::new() };
     let project = env::current_dir().ok().filter(|folder| *folder != home);
-    let scopes =
-        [Some(Scope::User { home: home.clone() }), project.map(|folder| Scope::Project { folder })];
+    let mut scopes = vec![Scope::User { home: home.clone() }];
+    scopes.extend(project.map(|folder| Scope::Project { folder }));
 
     let (before, mut own) = (checks.len(), Vec::new());
     for client in &CLIENTS {
         let earlier = checks.len();
-        for scope in scopes.iter().flatten() {
+        for (index, scope) in scopes.iter().enumerate() {
             let found = registration::find(client, scope).unwrap_or_else(|error| {
                 let fix = format!("Correct that file, then run {}.", command(client, scope));
                 checks.push(Check::failed(client.name, format!("{error:#}"), fix));
@@ -37,6 +38,11 @@ pub fn entries(checks: &mut Vec<Check>) -> Vec<(&'static str, Environment)> {
                     own.extend(found.launch.environment().map(|settings| (client.name, settings)));
                 }
                 checks.push(check.unwrap_or_else(|| Check::ok(client.name, &found.location)));
+                if found.owner() == Owner::Roomd {
+                    let setup = command(client, scope);
+                    checks.extend(waiting::limit(&found, &setup));
+                    checks.extend(waiting::extension(&found, &scopes[..=index], &setup));
+                }
             }
         }
         if checks.len() == earlier && client.is_installed(&home) {
@@ -82,8 +88,7 @@ fn problem(found: &Found, scope: &Scope) -> Option<Check> {
             "Turn it on in the agent's MCP settings.",
         ));
     }
-    if let Some((key, _)) = client.needs.iter().find(|(key, need)| !need.is_met_by(entry.get(key)))
-    {
+    if let Some((key, _)) = client.needs.iter().find(|(key, _)| entry.get(key).is_none()) {
         return Some(warning(&format!("lacks the `{key}` that roomd needs"), &again));
     }
     if program.canonicalize().ok() != shim().ok().map(Into::into) {

@@ -4,6 +4,7 @@ mod access;
 mod clients;
 mod installation;
 mod settings;
+mod waiting;
 
 use std::process::ExitCode;
 

@@ -13,6 +13,7 @@ use crate::core::registry;
 use crate::core::settings::{Settings, Variable};
 use crate::core::toolset::Check;
 use crate::core::view::{self, Line, View};
+use crate::core::wait_limits::MAX_WAIT;
 use crate::tools;
 
 #[derive(Serialize)]
@@ -51,8 +52,10 @@ pub fn table(settings: &[Setting]) -> View {
     View::new().table(["setting", "value", "from"], settings.iter().map(row))
 }
 
+/// Most entries set the longest wait, on which none of the daemon's checks depends.
 pub fn differ(ours: &Environment, theirs: &Environment) -> bool {
-    registry::variables(tools::ALL).any(|one| ours.get(one.name) != theirs.get(one.name))
+    registry::variables(tools::ALL)
+        .any(|one| one.name != MAX_WAIT.name && ours.get(one.name) != theirs.get(one.name))
 }
 
 /// Settings files that hold a secret and that other users can read.

@@ -2,13 +2,11 @@
 
 use std::env;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use super::document::Syntax;
-
-/// Seconds. The longest deadline that a call can be given is two minutes.
-const CALL: u64 = 180;
-/// Seconds. A client with forms keeps the call open while the person thinks.
-const CALL_WITH_FORM: u64 = 900;
+use super::extensions::{self, Extension};
+use super::long_waits::Timeout;
 
 pub struct Client {
     pub name: &'static str,
@@ -22,6 +20,9 @@ pub struct Client {
     pub table: &'static str,
     pub command_format: CommandFormat,
     pub needs: &'static [(&'static str, Need)],
+    pub timeout: Timeout,
+    /// What roomd needs in order to wake this client.
+    pub extension: Option<Extension>,
     /// For a client that passes only some variables to a server: the key that lists them.
     pub forwards_only: Option<&'static str>,
     user_commands: Commands,
@@ -41,11 +42,10 @@ pub enum CommandFormat {
     Joined,
 }
 
-/// A member that an entry must have. What the person chose stays, unless it is too low.
+/// A member that an entry must have. What the person chose stays.
 pub enum Need {
     Text(&'static str),
     List(&'static [&'static str]),
-    AtLeast(u64),
 }
 
 /// Arguments of the client's own program. `{shim}` is the shim's path, and `{json}` is an object
@@ -95,7 +95,9 @@ pub static CLIENTS: [Client; 8] = [
         table: "mcpServers",
         command_format: CommandFormat::Split,
         // By default Pi offers a server's tools only to scripts.
-        needs: &[("exposure", Need::Text("direct")), ("timeout", Need::AtLeast(CALL))],
+        needs: &[("exposure", Need::Text("direct"))],
+        timeout: Timeout::in_seconds("timeout", Duration::from_mins(1)),
+        extension: Some(extensions::PI),
         forwards_only: None,
         user_commands: adds_and_removes("mcp add room -- {shim}", "mcp remove room"),
         project_commands: adds_and_removes("mcp add room -l -- {shim}", "mcp remove room -l"),
@@ -118,6 +120,8 @@ pub static CLIENTS: [Client; 8] = [
         table: "mcpServers",
         command_format: CommandFormat::Split,
         needs: &[],
+        timeout: Timeout::Unknown,
+        extension: None,
         forwards_only: None,
         user_commands: adds("mcp add -s user room -- {shim}"),
         project_commands: adds("mcp add -s project room -- {shim}"),
@@ -135,6 +139,8 @@ pub static CLIENTS: [Client; 8] = [
         table: "mcpServers",
         command_format: CommandFormat::Split,
         needs: &[("type", Need::Text("stdio"))],
+        timeout: Timeout::in_millis("timeout", Duration::from_hours(27)),
+        extension: None,
         forwards_only: None,
         user_commands: adds_and_removes(
             "mcp add --scope user room -- {shim}",
@@ -157,11 +163,10 @@ pub static CLIENTS: [Client; 8] = [
         syntax: Syntax::Toml,
         table: "mcp_servers",
         command_format: CommandFormat::Split,
-        needs: &[
-            ("tool_timeout_sec", Need::AtLeast(CALL_WITH_FORM)),
-            // Codex passes on few variables, and a checkout fetches with the person's SSH agent.
-            ("env_vars", Need::List(&["SSH_AUTH_SOCK"])),
-        ],
+        // Codex passes on few variables, and a checkout fetches with the person's SSH agent.
+        needs: &[("env_vars", Need::List(&["SSH_AUTH_SOCK"]))],
+        timeout: Timeout::in_seconds("tool_timeout_sec", Duration::from_mins(5)),
+        extension: None,
         forwards_only: Some("env_vars"),
         user_commands: adds_and_removes("mcp add room -- {shim}", "mcp remove room"),
         project_commands: NO_COMMANDS,
@@ -179,6 +184,8 @@ pub static CLIENTS: [Client; 8] = [
         table: "mcpServers",
         command_format: CommandFormat::Split,
         needs: &[],
+        timeout: Timeout::in_millis("timeout", Duration::from_mins(10)),
+        extension: None,
         forwards_only: None,
         // `gemini mcp add` saves other entries with each `$VARIABLE` expanded, secrets included.
         user_commands: NO_COMMANDS,
@@ -196,7 +203,9 @@ pub static CLIENTS: [Client; 8] = [
         syntax: Syntax::Jsonc,
         table: "mcp",
         command_format: CommandFormat::Joined,
-        needs: &[("type", Need::Text("local")), ("timeout", Need::AtLeast(CALL * 1000))],
+        needs: &[("type", Need::Text("local"))],
+        timeout: Timeout::in_millis("timeout", Duration::from_mins(1)),
+        extension: Some(extensions::OPENCODE),
         forwards_only: None,
         user_commands: adds("mcp add room -- {shim}"),
         project_commands: NO_COMMANDS,
@@ -214,6 +223,8 @@ pub static CLIENTS: [Client; 8] = [
         table: "mcpServers",
         command_format: CommandFormat::Split,
         needs: &[("type", Need::Text("stdio"))],
+        timeout: Timeout::Unknown,
+        extension: None,
         forwards_only: None,
         user_commands: NO_COMMANDS,
         project_commands: NO_COMMANDS,
@@ -235,6 +246,8 @@ pub static CLIENTS: [Client; 8] = [
         table: "servers",
         command_format: CommandFormat::Split,
         needs: &[("type", Need::Text("stdio"))],
+        timeout: Timeout::Never,
+        extension: None,
         forwards_only: None,
         user_commands: adds("--add-mcp {json}"),
         project_commands: NO_COMMANDS,
@@ -264,6 +277,22 @@ impl Client {
             Scope::User { home } => self.skills.under(home).join("skills"),
             Scope::Project { folder } => folder.join(self.skills.folder).join("skills"),
         }
+    }
+
+    pub fn extensions_folder(&self, scope: &Scope) -> Option<PathBuf> {
+        let extension = self.extension.as_ref()?;
+        Some(match scope {
+            Scope::User { home } => self.user_root.under(home).join(extension.user_folder),
+            Scope::Project { folder } => folder.join(extension.project_folder),
+        })
+    }
+
+    /// The variable that has moved the client's folder, with its value, if the client would not
+    /// pass it on. `codex queue` cannot find a conversation without it.
+    pub fn withheld_root(&self) -> Option<(String, String)> {
+        let name = self.forwards_only.and(self.user_root.moved_by)?;
+        let folder = std::path::absolute(env::var_os(name)?).ok()?;
+        Some((name.to_owned(), folder.to_str()?.to_owned()))
     }
 
     pub fn commands(&self, scope: &Scope) -> Commands {

@@ -8,6 +8,8 @@ use anyhow::bail;
 use serde_json::{Map, Value, json};
 
 use super::clients::{Client, CommandFormat, Need};
+use super::long_waits::LONG_WAIT;
+use crate::core::wait_limits::MAX_WAIT;
 
 pub const SHIM: &str = "room-mcp";
 const ADAPTER: &str = "cloudroom-mcp";
@@ -136,15 +138,22 @@ pub fn wanted(client: &Client, present: Option<&Value>, wanted: &Wanted) -> anyh
         }
     }
     for (key, need) in client.needs {
-        if !need.is_met_by(entry.get(*key)) {
-            entry.insert((*key).into(), need.value());
-        }
+        entry.entry(*key).or_insert_with(|| need.value());
     }
-    set_variables(&mut entry, client.command_format.variables_key(), &wanted.variables);
-    Ok(entry.into())
+
+    let mut entry = Value::Object(entry);
+    let mut variables = Vec::from_iter(client.withheld_root());
+    if client.timeout.allows_long_waits() && !Launch::read(client, &entry).sets_longest_wait() {
+        variables.push((MAX_WAIT.name.to_owned(), LONG_WAIT.as_millis().to_string()));
+    }
+    variables.extend_from_slice(&wanted.variables);
+    set_variables(&mut entry, client.command_format.variables_key(), &variables);
+    let longest_wait = Launch::read(client, &entry).longest_wait().unwrap_or(LONG_WAIT);
+    client.timeout.cover(&mut entry, longest_wait);
+    Ok(entry)
 }
 
-fn set_variables(entry: &mut Map<String, Value>, key: &str, changes: &[(String, String)]) {
+fn set_variables(entry: &mut Value, key: &str, changes: &[(String, String)]) {
     let mut variables = entry.get(key).and_then(Value::as_object).cloned().unwrap_or_default();
     for (name, value) in changes {
         match value.as_str() {
@@ -152,26 +161,16 @@ fn set_variables(entry: &mut Map<String, Value>, key: &str, changes: &[(String, 
             value => variables.insert(name.clone(), value.into()),
         };
     }
-    if !variables.is_empty() || entry.contains_key(key) {
-        entry.insert(key.into(), variables.into());
+    if !variables.is_empty() || entry.get(key).is_some() {
+        entry[key] = variables.into();
     }
 }
 
 impl Need {
-    pub fn is_met_by(&self, present: Option<&Value>) -> bool {
-        match self {
-            Self::AtLeast(least) => {
-                present.and_then(Value::as_f64).is_some_and(|value| value >= *least as f64)
-            }
-            Self::Text(_) | Self::List(_) => present.is_some(),
-        }
-    }
-
     fn value(&self) -> Value {
         match self {
             Self::Text(text) => json!(text),
             Self::List(items) => json!(items),
-            Self::AtLeast(least) => json!(least),
         }
     }
 }

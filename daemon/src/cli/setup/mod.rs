@@ -1,8 +1,12 @@
-//! `roomd setup`: registers the shim with coding agents, and installs the skills that go with it.
+//! `roomd setup`: registers the shim with coding agents, and installs the skills and extensions that
+//! go with it.
 
 pub(super) mod clients;
 pub(super) mod document;
 pub(super) mod entry;
+pub(super) mod extensions;
+mod long_waits;
+mod owned_file;
 pub(super) mod registration;
 mod report;
 pub(super) mod settings;
@@ -37,7 +41,7 @@ pub struct Args {
     /// Show each entry and where it goes, and change nothing
     #[arg(long, conflicts_with = "remove")]
     print: bool,
-    /// Take roomd's entry and skills out again
+    /// Take roomd's entry, skills and extension out again
     #[arg(long, conflicts_with_all = ["env", "toolsets"])]
     remove: bool,
     /// Set a variable in the entry; an empty value removes it
@@ -75,7 +79,10 @@ impl Args {
             } else {
                 self.register(client, &scope, &wanted, &mut report.entries)
             };
-            report.failures.extend(result.context(client.name).err());
+            match result.and_then(|()| extensions::sync(client, &scope, !self.remove)) {
+                Ok(change) => report.extensions.extend(change),
+                Err(error) => report.failures.push(error.context(client.name)),
+            }
         }
         match sync_skills(&scope, &report.entries) {
             Ok(skills) => report.skills = skills,

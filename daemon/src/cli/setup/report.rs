@@ -30,6 +30,7 @@ pub type Done = Vec<(Outcome, ConfigLocation)>;
 pub struct Report {
     pub entries: Done,
     pub skills: Vec<(Outcome, PathBuf)>,
+    pub extensions: Vec<(Outcome, PathBuf)>,
     pub failures: Vec<anyhow::Error>,
 }
 
@@ -37,7 +38,9 @@ impl Report {
     pub fn show(&self, output: &Output, scope: &Scope) -> anyhow::Result<ExitCode> {
         let entries = self.entries.iter().map(|(done, at)| (at.client.name, *done, at.to_string()));
         let skills = self.skills.iter().map(|(done, file)| ("skill", *done, tilde(file)));
-        let rows: Vec<_> = entries.chain(skills).collect();
+        let extensions =
+            self.extensions.iter().map(|(done, file)| ("extension", *done, tilde(file)));
+        let rows: Vec<_> = entries.chain(extensions).chain(skills).collect();
 
         let results = rows.iter().map(|(what, outcome, location)| {
             json!({ "what": what, "outcome": <&str>::from(outcome), "where": location })

@@ -1,65 +1,65 @@
 //! Keeps a skills folder in step with the clients that read it.
+//!
+//! In a skill's source, a list item that begins like `- <!-- threads follow -->` is kept only if
+//! those toolsets are on. So a skill never names a tool that the agent lacks.
 
-use std::fs;
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use anyhow::Context;
-
-use super::document::write_file;
 use super::entry::Launch;
+use super::owned_file::{self, STAMP};
 use super::report::Outcome;
-use crate::core::registry;
 use crate::core::settings::Settings;
 use crate::core::toolset::Skill;
+use crate::core::{Toolset, registry};
 use crate::tools;
+use crate::tools::follow::Follow;
+use crate::tools::threads::Threads;
 
 /// Codex may show the model nothing of a skill but its name.
 const HANDOFF_SKILL: Skill = Skill { name: "cloudroom-handoff", text: include_str!("SKILL.md") };
 
-/// Marks a skill file that roomd may rewrite. A file without it belongs to the user.
-const STAMP: &str =
-    "<!-- `roomd setup` rewrites this file. Delete this line to keep your edits. -->";
+type ToolsetNames = BTreeSet<&'static str>;
 
 /// Leaves in `folder` the skills that these entries call for, and none of our others.
 pub fn sync(folder: &Path, entries: &[Launch]) -> anyhow::Result<Vec<(Outcome, PathBuf)>> {
-    let wanted: Vec<&str> = entries.iter().flat_map(skills_of).map(|skill| skill.name).collect();
-    let of_toolsets = tools::ALL.iter().filter_map(|toolset| toolset.skill());
+    let entries = Vec::from_iter(entries.iter().map(toolsets_of));
+    let handoff = (HANDOFF_SKILL, ToolsetNames::from([Threads.name(), Follow.name()]));
+    let of_toolsets = tools::ALL
+        .iter()
+        .filter_map(|toolset| Some((toolset.skill()?, ToolsetNames::from([toolset.name()]))));
 
     let mut changes = Vec::new();
-    for skill in [HANDOFF_SKILL].into_iter().chain(of_toolsets) {
+    for (skill, called_for_by) in [handoff].into_iter().chain(of_toolsets) {
+        let users = entries.iter().filter(|toolsets| !toolsets.is_disjoint(&called_for_by));
+        let in_common = users.cloned().reduce(|common, next| &common & &next);
+        let text = in_common.map(|on| format!("{}\n\n<!-- {STAMP} -->\n", tailor(skill.text, &on)));
         let file = folder.join(skill.name).join("SKILL.md");
-        let text = if wanted.contains(&skill.name) {
-            Some(format!("{}\n{STAMP}\n", skill.text))
-        } else {
-            None
-        };
-        if let Some(outcome) = put(&file, text)? {
+        if let Some(outcome) = owned_file::put(&file, text)? {
             changes.push((outcome, file));
         }
     }
     Ok(changes)
 }
 
-fn skills_of(entry: &Launch) -> Vec<Skill> {
+fn toolsets_of(entry: &Launch) -> ToolsetNames {
     let environment = entry.environment().unwrap_or_default();
     let chosen = registry::chosen(Settings(&environment), tools::ALL).unwrap_or_default();
-    [HANDOFF_SKILL].into_iter().chain(chosen.iter().filter_map(|toolset| toolset.skill())).collect()
+    chosen.iter().map(|toolset| toolset.name()).collect()
 }
 
-fn put(file: &Path, wanted: Option<String>) -> anyhow::Result<Option<Outcome>> {
-    let present = fs::read(file).ok().map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-    Ok(match (present, wanted) {
-        (present, wanted) if present == wanted => None,
-        (Some(theirs), _) if !theirs.contains(STAMP) => Some(Outcome::Kept),
-        (present, Some(text)) => {
-            write_file(file, &text)?;
-            Some(if present.is_some() { Outcome::Updated } else { Outcome::Added })
-        }
-        (_, None) => {
-            fs::remove_file(file).with_context(|| format!("cannot remove {}", file.display()))?;
-            // Fails, rightly, if the person keeps other files there.
-            let _ = fs::remove_dir(file.parent().unwrap_or(file));
-            Some(Outcome::Removed)
-        }
-    })
+/// Leaves out the items that need another toolset, and any heading that has nothing left under it.
+fn tailor(source: &str, on: &ToolsetNames) -> String {
+    let tailor_item = |item: &str| {
+        let Some((needs, text)) = item.strip_prefix("<!--").and_then(|it| it.split_once("-->"))
+        else {
+            return Some(item.to_owned());
+        };
+        needs.split_whitespace().all(|name| on.contains(name)).then(|| text.trim_start().to_owned())
+    };
+    let sections = source.split("\n## ").map(|section| {
+        Vec::from_iter(section.trim_end().split("\n- ").filter_map(tailor_item)).join("\n- ")
+    });
+    let filled = sections.filter(|section| section.trim_end().contains('\n'));
+    Vec::from_iter(filled).join("\n\n## ")
 }
