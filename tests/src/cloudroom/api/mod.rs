@@ -1,5 +1,6 @@
 //! The route table. Each handler runs from start to end under the state's lock.
 
+mod account;
 pub mod call;
 pub mod events;
 mod fork;
@@ -32,6 +33,8 @@ pub enum Route {
     Register,
     /// `GET /cloudroom`
     Catalog,
+    SignIn,
+    ThreadCredits,
     Spawn,
     RetryStart,
     ListThreads,
@@ -84,7 +87,7 @@ impl Route {
     }
 
     pub(super) fn is_only_newer(self) -> bool {
-        matches!(self, Route::Challenge | Route::Prove | Route::Delivery)
+        matches!(self, Route::Challenge | Route::Prove | Route::Delivery | Route::ThreadCredits)
     }
 }
 
@@ -113,6 +116,8 @@ pub fn table() -> Vec<(Route, Method, &'static str, Handler)> {
         (Route::GetProject, get(), "/projects/{id}", With(projects::show)),
         (Route::Register, post(), "/cloudroom/account/repo-suggestions/github", Handler::Register),
         (Route::Catalog, get(), "/cloudroom", With(settings::catalog)),
+        (Route::SignIn, get(), "/cloudroom/account/{key}", With(account::sign_in)),
+        (Route::ThreadCredits, get(), "/cloudroom/threads/{id}/credits", With(account::thread_credits)),
         (Route::Spawn, post(), "/threads", With(spawn::spawn)),
         (Route::RetryStart, post(), "/cloudroom/threads/{id}/retry-start", With(spawn::retry_start)),
         (Route::ListThreads, get(), "/threads", With(threads::list)),

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::account::plan_usage;
 use super::call::*;
 use crate::cloudroom::model::agent::Agent;
 use crate::cloudroom::model::catalog::{Harness, REASONING_LEVELS};
@@ -27,6 +28,8 @@ pub fn catalog(state: &mut State, _: &Call) -> Reply {
     ok(json!({
         "ready": true,
         "account": {"id": "account-1"},
+        "plan": state.host.account.plan.map(|plan| plan.name),
+        "planUsage": state.host.account.plan.map(plan_usage),
         "error": null,
         "steer": true,
         "rewind": true,

@@ -126,7 +126,13 @@ impl CloudThread {
     }
 
     pub fn call_tool(&self, tool: &str, arguments: Value, result: &str) {
-        self.change(|agent| agent.call_tool(tool, &arguments, result));
+        self.change(|agent| agent.call_tool(tool, &arguments, result, 0));
+    }
+
+    /// Runs a shell command, which fails unless its exit code is 0.
+    pub fn run_command(&self, command: &str, output: &str, exit_code: i32) {
+        let arguments = json!({ "command": command });
+        self.change(|agent| agent.call_tool("bash", &arguments, output, exit_code));
     }
 
     /// Stores any event, within the running turn if there is one.
@@ -151,6 +157,16 @@ impl CloudThread {
 
     /// Opens an interaction of a kind such as `approval` or `plugin`, and returns its id.
     pub fn ask(&self, kind: &str) -> String {
+        self.open_interaction(json!({"kind": "plugin"}), json!({"kind": kind}))
+    }
+
+    /// Opens the card of the plugin `secrets` or `gpu`, and returns its id.
+    pub fn show_card(&self, plugin: &str, title: &str, data: Value) -> String {
+        let origin = json!({"kind": "plugin", "pluginId": plugin});
+        self.open_interaction(origin, json!({"kind": "plugin", "title": title, "data": data}))
+    }
+
+    fn open_interaction(&self, origin: Value, payload: Value) -> String {
         self.change(|agent| {
             let thread = &mut *agent.thread;
             let id = ids::opaque("pint", thread.interactions.len());
@@ -160,8 +176,8 @@ impl CloudThread {
                 "turnId": thread.running.as_ref().map(|turn| &turn.id),
                 "status": "pending",
                 "statusReason": null,
-                "origin": {"kind": "plugin"},
-                "payload": {"kind": kind},
+                "origin": origin,
+                "payload": payload,
                 "resolution": null,
                 "createdAt": now(),
                 "resolvedAt": null,

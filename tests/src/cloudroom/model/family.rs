@@ -27,7 +27,7 @@ impl Family {
     }
 
     /// A tool call's item when it starts and when it completes, without its id and status.
-    pub fn tool_items(self, tool: &str, arguments: &Value, result: &str) -> (Value, Value) {
+    pub fn tool_items(self, tool: &str, arguments: &Value, result: &str, exit_code: i32) -> (Value, Value) {
         if let (Family::Codex, Some(command)) = (self, arguments["command"].as_str()) {
             let started = json!({
                 "type": "commandExecution",
@@ -37,7 +37,7 @@ impl Family {
             });
             let mut completed = started.clone();
             completed["aggregatedOutput"] = result.into();
-            completed["exitCode"] = 0.into();
+            completed["exitCode"] = exit_code.into();
             completed["durationMs"] = 1.into();
             return (started, completed);
         }
@@ -45,6 +45,11 @@ impl Family {
         if matches!(self, Family::Codex | Family::Acp) {
             completed["arguments"] = arguments.clone();
         }
+        let result = match self {
+            Family::Claude if exit_code != 0 => format!("Exit code {exit_code}\n{result}"),
+            Family::Pi if exit_code != 0 => format!("{result}\n\nCommand exited with code {exit_code}"),
+            _ => result.to_owned(),
+        };
         let text = json!({"type": "text", "text": result});
         completed["result"] = match self {
             Family::Codex | Family::Claude => result.into(),

@@ -1,5 +1,6 @@
 //! Everything the simulated server knows.
 
+pub mod account;
 pub mod agent;
 pub mod catalog;
 pub mod checkout;
@@ -46,6 +47,7 @@ pub struct Host {
     pub catalog: Vec<catalog::Harness>,
     /// The bare repository that stands in for each GitHub repository that has one.
     pub origins: Vec<(String, PathBuf)>,
+    pub account: account::Account,
     pub hub: hub::Hub,
     pub record: record::Record,
     /// The thread of each message id and the message's position there. Ids are server-wide.
@@ -69,6 +71,7 @@ impl State {
             script: Default::default(),
             catalog: catalog::standard(),
             origins: Vec::new(),
+            account: Default::default(),
             hub: Default::default(),
             record: Default::default(),
             messages: HashMap::new(),

@@ -142,15 +142,16 @@ impl Agent<'_> {
         }
     }
 
-    pub fn call_tool(&mut self, tool: &str, arguments: &Value, result: &str) {
+    pub fn call_tool(&mut self, tool: &str, arguments: &Value, result: &str, exit_code: i32) {
         if self.family() == Family::Pi {
             // Pi's tool calls are parts of a message, which is saved even if it has no text.
             self.say("");
         }
         let id = self.next_item_id();
-        let (started, completed) = self.family().tool_items(tool, arguments, result);
+        let (started, completed) = self.family().tool_items(tool, arguments, result, exit_code);
+        let outcome = if exit_code == 0 { "completed" } else { "failed" };
         let rows =
-            [("item/started", started, "pending"), ("item/completed", completed, "completed")];
+            [("item/started", started, "pending"), ("item/completed", completed, outcome)];
         for (kind, mut item, status) in rows {
             item["id"] = json!(id);
             item["status"] = status.into();
