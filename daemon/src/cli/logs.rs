@@ -25,13 +25,23 @@ pub struct Args {
     /// Add reasoning, whole tool results and every other event
     #[arg(short, long)]
     verbose: bool,
+    /// Print only the newest entries, with each tool call and its result as one
+    #[arg(short, long, value_name = "COUNT", conflicts_with_all = ["follow", "last", "verbose"])]
+    tail: Option<usize>,
+    /// Print only the newest failures: of commands, other tools and turns
+    #[arg(long, conflicts_with_all = ["follow", "last", "verbose"])]
+    failures_only: bool,
 }
 
 impl Args {
     pub fn run(self, options: &Options) -> anyhow::Result<ExitCode> {
-        let Self { id, follow, last, verbose } = self;
+        let Self { id, follow, last, verbose, tail, failures_only } = self;
         let mut daemon = options.daemon()?;
         let id = daemon.complete(&id, &[Kind::Thread, Kind::Task])?.id;
+        if tail.is_some() || failures_only {
+            let arguments = json!({ "id": id, "tail": tail, "failures_only": failures_only });
+            return options.output().done(&daemon.call("thread_log", arguments)?);
+        }
         let (mut cursor, mut entries, mut printed) = (None, Vec::new(), View::new());
         let stale = loop {
             let arguments = json!({

@@ -25,12 +25,15 @@ fn a_transcript_tells_what_was_said_and_done_once_each() {
         "│ Looking.",
         "bash: cargo test",
         "bash done",
+        "│ ok",
+        "bytes cut",
+        "│ THE END",
         "│ All green.",
         "Turn completed",
     ];
     assert_in_order(&shown, &story);
     assert_eq!(shown.matches("Look").count(), 1, "{shown}");
-    assert!(!shown.contains("THE END") && !shown.contains("brand/new"), "{shown}");
+    assert!(shown.matches("│ ok").count() < 99 && !shown.contains("brand/new"), "{shown}");
 
     assert_in_order(
         &cloud.world.roomd(&["logs", "-v", &thread.id]).ok(),

@@ -24,6 +24,9 @@ pub const ABOUT: &str = "Read a page of the transcript of a thread or a task.";
 /// The most that Cloudroom gives at once.
 const PAGE_EVENTS: usize = 100;
 
+/// How much a brief view shows of a tool's output, unless the tool failed.
+const OUTPUT_BYTES: usize = 240;
+
 /// A task's text grows without any change to its status.
 const TASK_REFRESH: Duration = Duration::from_millis(500);
 
@@ -93,7 +96,7 @@ pub async fn transcript(
                 next_cursor: (has_more || input.follow).then_some(cursor),
                 stale,
                 entries: news.iter().map(|one| json!(one)).collect(),
-                view: news.iter().fold(View::new(), |view, one| view.then(one.view(detail))),
+                view: news.into_iter().fold(View::new(), |view, one| view.then(shown(one, detail))),
             });
         }
         if stale {
@@ -118,6 +121,13 @@ pub async fn transcript(
             call.report("Cloudroom is back".into(), View::new());
         }
     }
+}
+
+fn shown(mut entry: TranscriptEntry, detail: Detail) -> View {
+    if detail == Detail::Brief && entry.is_tool_result() {
+        entry.shorten(OUTPUT_BYTES);
+    }
+    entry.view(detail)
 }
 
 /// The cursor of the first page. With Cloudroom down, it is no earlier than the cache reaches.

@@ -3,15 +3,24 @@
 use serde::Serialize;
 use serde_json::Value;
 
+use super::shorten::{Middle, shorten};
+use super::tool_use::{self, first_of};
 use crate::backends::cloudroom::history::{self, LifecycleEvent};
 use crate::backends::cloudroom::model::Event;
+use crate::backends::pi::task::{Step, StepState, Task};
 use crate::core::clock::Millis;
-use crate::core::view::{self, Line, Tone, View};
+use crate::core::view::{self, Line, Tone, View, inert};
 use crate::jobs::State;
 use crate::words;
 
-/// How much of a tool's arguments or result a brief transcript shows.
-const BRIEF_CHARS: usize = 100;
+/// How much of a tool's arguments or result fits on its line.
+const LINE_CHARS: usize = 100;
+
+/// The least that is kept of a failure's output, which is what a reader came for.
+const FAILURE_BYTES: usize = 1600;
+const LONGEST_INPUT: usize = 1000;
+const LONGEST_ERROR: usize = 2000;
+const MOST_FILES: usize = 10;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Detail {
@@ -19,15 +28,20 @@ pub enum Detail {
     All,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct TranscriptEntry {
-    seq: u64,
+    pub seq: u64,
     at: Option<Millis>,
     #[serde(flatten)]
     what: EntryKind,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub truncated: bool,
+    /// The same in a tool's call and its result.
+    #[serde(skip)]
+    pub call_id: Option<String>,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 enum EntryKind {
     Prompt {
@@ -42,11 +56,21 @@ enum EntryKind {
     },
     ToolCall {
         tool: String,
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        files: Vec<String>,
         text: String,
     },
     ToolResult {
         tool: String,
+        /// What the tool was given, where the call has no entry of its own.
+        #[serde(skip_serializing_if = "String::is_empty")]
+        input: String,
+        /// Those that it changes.
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        files: Vec<String>,
         failed: bool,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        exit_code: Option<i64>,
         text: String,
     },
     TurnEnd {
@@ -64,15 +88,100 @@ enum EntryKind {
 }
 
 impl TranscriptEntry {
+    fn new(seq: u64, what: EntryKind) -> Self {
+        Self { seq, at: None, what, truncated: false, call_id: None }
+    }
+
     pub fn of(event: &Event, detail: Detail) -> Option<Self> {
         let what = EntryKind::of(event)?;
-        let is_minor = matches!(what, EntryKind::Reasoning { .. } | EntryKind::Other { .. });
-        let happening = Self { seq: event.seq.into(), at: event.created_at, what };
-        (detail == Detail::All || !is_minor).then_some(happening)
+        let call_id = match what {
+            EntryKind::Reasoning { .. } | EntryKind::Other { .. } if detail == Detail::Brief => {
+                return None;
+            }
+            EntryKind::ToolCall { .. } | EntryKind::ToolResult { .. } => {
+                event.data["item"]["id"].as_str().map(str::to_owned)
+            }
+            _ => None,
+        };
+        Some(Self { at: event.created_at, call_id, ..Self::new(event.seq.into(), what) })
     }
 
     pub fn rewind(seq: u64) -> Self {
-        Self { seq, at: None, what: EntryKind::Rewind }
+        Self::new(seq, EntryKind::Rewind)
+    }
+
+    /// The tool calls that a task remembers, and then its last words and its error.
+    pub fn of_task(task: &Task) -> Vec<Self> {
+        let steps = task.output.trace.iter().map(|step| Self::new(step.seq, EntryKind::of_step(step)));
+        let message = task.answer().map(|text| EntryKind::Message { text: text.to_owned() });
+        let error = task.summary.error.as_ref().map(|it| EntryKind::Error { text: it.to_string() });
+        let last = (task.summary.tool_calls + 1..).zip(message.into_iter().chain(error));
+        steps.chain(last.map(|(seq, what)| Self::new(seq, what))).collect()
+    }
+
+    /// For a result that is shown without its call. Some providers repeat the input in it.
+    pub fn with_own_input(mut self, event: &Event) -> Self {
+        if let EntryKind::ToolResult { input, .. } = &mut self.what {
+            *input = tool_use::input(&event.data["item"]);
+        }
+        self
+    }
+
+    pub fn lacks_input(&self) -> bool {
+        matches!(&self.what, EntryKind::ToolResult { input, .. } if input.is_empty())
+    }
+
+    pub fn take_input_from(&mut self, call: Self) {
+        if let EntryKind::ToolResult { input, files, .. } = &mut self.what
+            && let EntryKind::ToolCall { text, files: named, .. } = call.what
+            && input.is_empty()
+        {
+            (*input, *files) = (text, named);
+        }
+    }
+
+    pub fn is_failure(&self) -> bool {
+        match &self.what {
+            EntryKind::ToolResult { failed, .. } => *failed,
+            EntryKind::TurnEnd { state, .. } => *state == State::Failed,
+            EntryKind::Error { .. } => true,
+            _ => false,
+        }
+    }
+
+    pub fn is_tool_result(&self) -> bool {
+        matches!(self.what, EntryKind::ToolResult { .. })
+    }
+
+    /// Cuts its text to about `budget` bytes, keeping the start and the end. A failure keeps more.
+    pub fn shorten(&mut self, budget: usize) {
+        let (seq, truncated) = (self.seq, &mut self.truncated);
+        let mut cut = |text: &mut String, budget, middle| {
+            if let Some(short) = shorten(text, budget, middle, seq) {
+                (*text, *truncated) = (short, true);
+            }
+        };
+        match &mut self.what {
+            EntryKind::Prompt { text, .. }
+            | EntryKind::Message { text }
+            | EntryKind::Reasoning { text } => cut(text, budget, Middle::Nothing),
+            EntryKind::TurnEnd { error: Some(text), .. } | EntryKind::Error { text } => {
+                cut(text, budget.clamp(FAILURE_BYTES, LONGEST_ERROR), Middle::Nothing);
+            }
+            EntryKind::ToolCall { files, text, .. } => {
+                cut(text, budget.saturating_sub(keep_first(files)), Middle::Nothing);
+            }
+            EntryKind::ToolResult { input, files, failed, text, .. } => {
+                cut(input, (budget / 4).clamp(2 * LINE_CHARS, LONGEST_INPUT), Middle::Nothing);
+                let budget = budget.saturating_sub(keep_first(files));
+                if *failed {
+                    cut(text, budget.max(FAILURE_BYTES), Middle::FailureLines);
+                } else {
+                    cut(text, budget, Middle::Nothing);
+                }
+            }
+            EntryKind::TurnEnd { .. } | EntryKind::Rewind | EntryKind::Other { .. } => {}
+        }
     }
 
     pub fn view(&self, detail: Detail) -> View {
@@ -89,16 +198,29 @@ impl TranscriptEntry {
             EntryKind::Reasoning { text } => {
                 view.line(view::toned(Tone::Quiet, "Reasoning")).fence(text)
             }
-            EntryKind::ToolCall { tool, text } => {
-                step(words![view::text(tool), ": "], text, detail)
+            EntryKind::ToolCall { tool, files, text } => {
+                let line = with_files(view::text(tool).into(), files);
+                match detail {
+                    Detail::All => with_text(line, text, true),
+                    Detail::Brief if !files.is_empty() => view.list([line]),
+                    Detail::Brief => with_text(line, &inert::excerpt(text, LINE_CHARS), false),
+                }
             }
-            EntryKind::ToolResult { tool, failed, text } => {
+            EntryKind::ToolResult { tool, input, files, failed, exit_code, text } => {
                 let outcome = match failed {
                     true => view::toned(Tone::Bad, " failed"),
                     false => view::toned(Tone::Quiet, " done"),
                 };
-                let colon = if text.trim().is_empty() { "" } else { ": " };
-                step(words![view::text(tool), outcome, colon], text, detail)
+                let mut line = words![view::text(tool), outcome];
+                if let Some(code) = exit_code {
+                    line.0.extend([", exit code ".into(), view::number(*code)]);
+                }
+                let shows_input = files.is_empty() && !input.is_empty();
+                if shows_input {
+                    line.0.extend([": ".into(), view::text(input)]);
+                }
+                let is_long = text.trim().contains('\n') || text.len() > LINE_CHARS;
+                with_text(with_files(line, files), text, detail == Detail::All || shows_input || is_long)
             }
             EntryKind::TurnEnd { state, error } => view
                 .line(stamped(words!["Turn ", view::state(*state)]))
@@ -115,11 +237,36 @@ impl TranscriptEntry {
     }
 }
 
-fn step(mut line: Line, text: &str, detail: Detail) -> View {
-    if detail == Detail::All && !text.trim().is_empty() {
+/// Replaces the end of a long list by a count. Gives the bytes that the list then takes.
+fn keep_first(files: &mut Vec<String>) -> usize {
+    if files.len() > MOST_FILES {
+        let others = files.split_off(MOST_FILES).len();
+        files.push(format!("({others} more)"));
+    }
+    for path in files.iter_mut() {
+        let end = view::last_page(path, 2 * LINE_CHARS);
+        if end.len() < path.len() {
+            *path = format!("…{end}");
+        }
+    }
+    files.iter().map(view::weight).sum()
+}
+
+fn with_files(mut line: Line, files: &[String]) -> Line {
+    for (index, path) in files.iter().enumerate() {
+        line.0.extend([if index == 0 { ", changes " } else { ", " }.into(), view::name(path)]);
+    }
+    line
+}
+
+fn with_text(mut line: Line, text: &str, is_fenced: bool) -> View {
+    if text.trim().is_empty() {
+        return View::new().list([line]);
+    }
+    if is_fenced {
         return View::new().list([line]).fence(text);
     }
-    line.0.push(view::text(&view::inert::excerpt(text, BRIEF_CHARS)));
+    line.0.extend([": ".into(), view::text(text)]);
     View::new().list([line])
 }
 
@@ -157,56 +304,30 @@ impl EntryKind {
 
     /// Any item but a message or a thought is some kind of tool call, whatever its provider calls it.
     fn of_item(item: &Value, is_finished: bool) -> Option<Self> {
-        let first_of = |fields: &[&str]| {
-            let values = fields.iter().map(|field| &item[field]).filter(|value| !value.is_null());
-            values.map(readable).find(|text| !text.trim().is_empty()).unwrap_or_default()
-        };
-        let said = |fields| Some(first_of(fields)).filter(|text| is_finished && !text.is_empty());
-        let tool = first_of(&["tool", "type"]);
+        let said = |fields| Some(first_of(item, fields)).filter(|text| is_finished && !text.is_empty());
+        let tool = inert::excerpt(&first_of(item, &["tool", "type"]), LINE_CHARS).into_owned();
+        let files = tool_use::changed_files(item);
         match item["type"].as_str()? {
             "agentMessage" => said(&["text"]).map(|text| Self::Message { text }),
             "reasoning" => {
                 said(&["text", "content", "summary"]).map(|text| Self::Reasoning { text })
             }
             _ if is_finished => {
-                let mut text = result_text(&item["result"]);
-                if text.trim().is_empty() {
-                    text = first_of(&["aggregatedOutput", "error"]);
-                }
-                Some(Self::ToolResult { tool, failed: item["status"] == "failed", text })
+                let text = tool_use::output(item);
+                let exit_code = tool_use::exit_code(item, &text);
+                let failed = item["status"] == "failed" || exit_code.is_some_and(|code| code != 0);
+                Some(Self::ToolResult { tool, input: String::new(), files, failed, exit_code, text })
             }
-            _ => {
-                Some(Self::ToolCall { tool, text: first_of(&["command", "arguments", "changes"]) })
-            }
+            _ => Some(Self::ToolCall { tool, files, text: tool_use::input(item) }),
         }
     }
-}
 
-/// A tool's result without the content blocks in which ACP and Pi wrap its text.
-fn result_text(result: &Value) -> String {
-    match result {
-        Value::Null => String::new(),
-        Value::Array(blocks) => blocks.iter().map(result_text).collect::<Vec<_>>().join("\n"),
-        _ => match result["type"].as_str() {
-            Some("text") if result["text"].is_string() => readable(&result["text"]),
-            Some("content") => result_text(&result["content"]),
-            Some("image") => "[image]".to_owned(),
-            None if result["content"][0]["type"].is_string() => result_text(&result["content"]),
-            _ => readable(result),
-        },
-    }
-}
-
-/// JSON without its punctuation, or a lone field's name: `{"command": "ls"}` reads as `ls`.
-fn readable(value: &Value) -> String {
-    match value {
-        Value::String(text) => text.clone(),
-        Value::Array(items) => items.iter().map(readable).collect::<Vec<_>>().join("\n"),
-        Value::Object(fields) if fields.len() <= 1 => fields.values().map(readable).collect(),
-        Value::Object(fields) => {
-            let field = |(name, value)| format!("{name}: {}", readable(value));
-            fields.iter().map(field).collect::<Vec<_>>().join("\n")
+    fn of_step(step: &Step) -> Self {
+        let (tool, input, files) = (step.name.clone(), step.args.clone(), Vec::new());
+        if step.state == StepState::Running {
+            return Self::ToolCall { tool, files, text: input };
         }
-        other => other.to_string(),
+        let (failed, text) = (step.state == StepState::Error, step.result.clone().unwrap_or_default());
+        Self::ToolResult { tool, input, files, failed, exit_code: None, text }
     }
 }

@@ -43,6 +43,13 @@ impl Session for Config {}
 
 pub struct Tasks;
 
+impl Tasks {
+    pub fn are_visible_to(caller: &Caller) -> bool {
+        let is_on = |toolset: &&dyn Toolset| toolset.name() == Self.name();
+        caller.is_person() || caller.toolsets().is_ok_and(|toolsets| toolsets.iter().any(is_on))
+    }
+}
+
 #[async_trait]
 impl Toolset for Tasks {
     fn name(&self) -> &'static str {
