@@ -13,6 +13,7 @@ mod link;
 mod live;
 mod logs;
 mod ls;
+mod models;
 mod output;
 mod program;
 mod prompt;
@@ -96,6 +97,8 @@ enum Command {
     Checkout(work::Checkout),
     /// Remove the worktrees and branches that roomd made here, if nothing in them would be lost
     Clean(clean::Args),
+    /// List the providers and models, with sign-ins and the credits left
+    Models(models::Args),
     /// Answer a request that waits for your consent
     Approve(approve::Args),
     /// List the writes that roomd has made, and any whose outcome is unknown
@@ -137,6 +140,7 @@ pub fn main() -> ExitCode {
         Command::Diff(args) => args.run(&options),
         Command::Checkout(args) => args.run(&options),
         Command::Clean(args) => args.run(&options),
+        Command::Models(args) => args.run(&options),
         Command::Approve(args) => args.run(&options),
         Command::Requests(args) => args.run(&options),
         Command::Call(args) => args.run(&options),

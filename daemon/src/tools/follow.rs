@@ -6,9 +6,9 @@ use std::sync::{Arc, LazyLock};
 use async_trait::async_trait;
 
 use super::checkout::{self, clean, doctor};
-use super::jobs::{ids, list, routes, show, transcript, wait};
+use super::jobs::{ids, list, log, routes, show, transcript, wait};
 use super::tasks::Tasks;
-use super::{diff, explain, requests};
+use super::{diff, explain, models, requests};
 use crate::backends::cloudroom::CloudroomSession;
 use crate::backends::cloudroom::settings::CloudroomSettings;
 use crate::backends::git::GitCode;
@@ -31,6 +31,8 @@ static JOB_TOOLS: LazyLock<Vec<Tool<Jobs>>> = LazyLock::new(|| {
 
 static THREAD_TOOLS: LazyLock<Vec<Tool<CloudroomSession>>> = LazyLock::new(|| {
     vec![
+        Tool::new("thread_log", Effect::Read, log::ABOUT, log::log),
+        Tool::new("thread_models", Effect::Read, models::ABOUT, models::models),
         Tool::new("thread_diff", Effect::Read, diff::ABOUT, diff::diff),
         Tool::new(checkout::CHECKOUT, Effect::Write, checkout::ABOUT, checkout::checkout),
         Tool::new(clean::LIST, Effect::Wait, clean::ABOUT_LIST, clean::list).person_only(),
@@ -83,7 +85,7 @@ impl Toolset for Follow {
             On will_wake, end your turn. Only completion_verified proves that a job finished. thread_list finds earlier work.";
         let cloudroom = CloudroomSession::connect(caller)?;
         let mut backends: Vec<Arc<dyn Backend>> = vec![cloudroom.clone()];
-        if caller.is_person() || caller.toolsets()?.iter().any(|on| on.name() == Tasks.name()) {
+        if Tasks::are_visible_to(caller) {
             backends.push(Arc::new(PiBackend::new(caller.core)));
         }
         let jobs = Arc::new(Jobs::new(caller.core, backends, cloudroom.settings.timeout));

@@ -6,6 +6,7 @@ pub mod diff;
 mod explain;
 pub mod files;
 pub mod follow;
+mod models;
 pub mod issues;
 pub mod jobs;
 pub mod requests;

@@ -3,7 +3,7 @@
 use roomd_tests::{Agent, Era, World};
 use serde_json::json;
 
-const TOOLS_BYTES: usize = 8000;
+const TOOLS_BYTES: usize = 10_000;
 const INSTRUCTIONS_BYTES: usize = 800;
 
 fn agent(world: &World, era: Era, allowed: &str) -> Agent {
@@ -20,13 +20,13 @@ fn instructions(mut agent: Agent) -> String {
 }
 
 #[test]
-fn the_default_tool_list_is_under_8_kb() {
+fn the_default_tool_list_is_under_10_kb() {
     let world = World::new();
     for era in Era::BOTH {
         let mut agent = agent(&world, era, "acme/docs,acme/gadgets");
         agent.handshake();
         let reply = agent.request("tools/list", json!({}));
-        assert_eq!(reply.result()["tools"].as_array().unwrap().len(), 8);
+        assert_eq!(reply.result()["tools"].as_array().unwrap().len(), 10);
         let bytes = reply.message.to_string().len();
         println!("{bytes} bytes in the {era:?} era");
         assert!(bytes < TOOLS_BYTES);

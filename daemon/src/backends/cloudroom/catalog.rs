@@ -3,6 +3,7 @@
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::account::PlanUsage;
 use super::names::ReasoningLevel;
 
 const CLAUDE: &str = "claude-code";
@@ -14,6 +15,11 @@ pub struct Catalog {
     /// Why there are none.
     #[serde(default)]
     pub error: Value,
+    #[serde(default)]
+    pub plan: Value,
+    /// Untyped, so that a change in its form cannot cost a spawn its catalog.
+    #[serde(default, rename = "planUsage")]
+    plan_usage: Value,
 }
 
 /// An agent program, which the rest of Cloudroom's API calls a provider.
@@ -37,6 +43,10 @@ struct CatalogModel {
 }
 
 impl Catalog {
+    pub fn credits_left(&self) -> Option<u64> {
+        PlanUsage::deserialize(&self.plan_usage).ok().map(|usage| usage.credits_left())
+    }
+
     pub fn harness(&self, provider: &str) -> Option<&Harness> {
         self.harnesses.iter().flatten().find(|harness| harness.provider() == provider)
     }
@@ -61,21 +71,33 @@ impl Harness {
         if names.is_empty() {
             names.extend(&self.model);
         }
-        let spell = |name: &String| match &self.vendor {
-            Some(vendor) if self.id == PI => format!("{vendor}/{name}"),
-            _ => name.clone(),
-        };
-        names.into_iter().map(spell).collect()
+        names.into_iter().map(|name| self.spell(name)).collect()
+    }
+
+    /// Its default, or its first listed model if a spawn could not name that.
+    pub fn default_model(&self) -> Option<String> {
+        let candidates = self.model.iter().chain(self.listed().iter().map(|entry| &entry.model));
+        candidates.map(|name| self.spell(name)).find(|name| self.takes(name))
+    }
+
+    fn spell(&self, model: &str) -> String {
+        match &self.vendor {
+            Some(vendor) if self.id == PI => format!("{vendor}/{model}"),
+            _ => model.to_owned(),
+        }
+    }
+
+    /// Pi, Claude Code and Antigravity also run models that their lists leave out.
+    pub fn takes_only_listed(&self) -> bool {
+        self.lists_models() && !matches!(self.id.as_str(), PI | CLAUDE | "antigravity")
     }
 
     /// False if Cloudroom would refuse a spawn with this model.
     pub fn takes(&self, model: &str) -> bool {
         match self.id.as_str() {
             PI => model.split_once('/').is_some_and(|(_, name)| !name.is_empty()),
-            // These also run models that their lists leave out.
-            CLAUDE | "antigravity" => true,
             "opencode" if model == "default" => true,
-            _ => !self.lists_models() || self.entry(model).is_some(),
+            _ => !self.takes_only_listed() || self.entry(model).is_some(),
         }
     }
 

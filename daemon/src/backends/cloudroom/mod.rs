@@ -4,6 +4,7 @@
 //! its allowlist. Behind it is a [`Server`], shared by every connection to the same port, which
 //! keeps the [`mirror`] of the threads that anyone follows.
 
+pub mod account;
 pub mod answers;
 mod backend;
 pub mod catalog;

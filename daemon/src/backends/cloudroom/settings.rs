@@ -34,7 +34,7 @@ const BASE_BRANCH: Variable = Variable::new(
 const PROVIDER: Variable =
     Variable::new("CLOUDROOM_DEFAULT_PROVIDER", "acp-devin", "A spawn's provider");
 const MODEL: Variable =
-    Variable::new("CLOUDROOM_DEFAULT_MODEL", "gpt-6-1-sol-high", "A spawn's model");
+    Variable::new("CLOUDROOM_DEFAULT_MODEL", "gpt-6-1-sol-high", "A spawn's model, when it uses that provider");
 const REASONING_LEVEL: Variable =
     Variable::new("CLOUDROOM_DEFAULT_REASONING_LEVEL", "high", "A spawn's reasoning level");
 const TIMEOUT: Variable = Variable::new(
@@ -147,6 +147,11 @@ impl CloudroomSettings {
             max_running: settings.number(MAX_RUNNING, 1..=1_000_000)? as usize,
             confirm_spawn: settings.list(CONFIRM_SPAWN)?,
         })
+    }
+
+    /// The default model goes with the default provider only.
+    pub fn default_model_of(&self, provider: &str) -> Option<&Model> {
+        (*self.provider == *provider).then_some(&self.model)
     }
 
     /// `None` is Personal.

@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::backends::cloudroom::CloudroomSession;
+use crate::backends::cloudroom::account::CreditsUsed;
 use crate::backends::cloudroom::history::{LifecycleEvent, LifecycleKind, Origin};
 use crate::backends::cloudroom::message::Message;
 use crate::backends::cloudroom::mirror::TrackedThread;
@@ -71,6 +72,8 @@ struct ThreadCard {
     queued_message_count: usize,
     /// As its last turn left it.
     work: Option<GitSnapshot>,
+    /// What the thread has cost, if Cloudroom says.
+    credits: Option<CreditsUsed>,
     /// The last few that have left the queue, oldest first.
     messages: Vec<RecentMessage>,
 }
@@ -118,6 +121,10 @@ async fn of_thread(session: &CloudroomSession, thread_id: ThreadId) -> Result<Ca
     let snapshot = snapshot
         .ok_or_else(|| Error::new(Code::OperationFailed, "The thread could not be read."))?;
     let ThreadDetails { thread, cloud } = snapshot.details;
+    let credits = async {
+        if handle.outage.is_none() { session.credits_used(&thread_id).await } else { None }
+    };
+    let (work, credits) = tokio::join!(session.finished_work(&tracked, assessment.status.state), credits);
     let thread_card = ThreadCard {
         thread_id,
         request_id: newest.and_then(|newest| newest.request_id),
@@ -130,7 +137,8 @@ async fn of_thread(session: &CloudroomSession, thread_id: ThreadId) -> Result<Ca
         model: cloud.model,
         reasoning_level: cloud.reasoning,
         queued_message_count: snapshot.queue.len(),
-        work: session.finished_work(&tracked, assessment.status.state).await,
+        work,
+        credits,
         messages: messages.unwrap_or_default(),
     };
     Ok(Card {
@@ -233,6 +241,9 @@ impl ThreadCard {
         view = view.field("Repository", self.github_repo.as_deref().map_or("-".into(), view::name));
         if !agent.is_empty() {
             view = view.field("Agent", view::prose(&agent.join(", ")));
+        }
+        if let Some(CreditsUsed { used, partial }) = self.credits {
+            view = view.field("Credits", words![if partial { "at least " } else { "" }, view::number(used)]);
         }
         view = view.field_if("Request", self.request_id.as_deref().map(view::name));
         if let Some(work) = &self.work {

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use super::pages::Bound;
 use super::retry::hedged;
 use super::{NewMessage, NewSettings, NewThread, Transport, unconfirmed};
+use crate::backends::cloudroom::account::{SignInAnswer, ThreadCredits};
 use crate::backends::cloudroom::answers::{StopAnswer, TellAnswer};
 use crate::backends::cloudroom::catalog::Catalog;
 use crate::backends::cloudroom::client::{BODY_BYTES, Client};
@@ -121,6 +122,14 @@ impl Transport for Client {
 
     async fn catalog(&self) -> Result<Catalog> {
         self.get("/cloudroom").await
+    }
+
+    async fn sign_in(&self, account: &str) -> Result<SignInAnswer> {
+        self.get(&format!("/cloudroom/account/{account}")).await
+    }
+
+    async fn credits(&self, thread: &ThreadId) -> Result<ThreadCredits> {
+        self.get(&format!("/cloudroom/threads/{thread}/credits")).await
     }
 
     async fn spawn(&self, thread: NewThread<'_>) -> Result<WholeThread> {

@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 pub use self::cli::Cli;
 use self::pages::{Bound, Page};
 use super::Code;
+use super::account::{SignInAnswer, ThreadCredits};
 use super::answers::{StopAnswer, TellAnswer};
 use super::catalog::Catalog;
 use super::model::{
@@ -151,6 +152,15 @@ pub trait Transport: Send + Sync {
             }
         }
         Ok(children)
+    }
+
+    /// `account` is Cloudroom's name for a provider's sign-in.
+    async fn sign_in(&self, _account: &str) -> Result<SignInAnswer> {
+        Err(unsupported("read a sign-in"))
+    }
+
+    async fn credits(&self, _thread: &ThreadId) -> Result<ThreadCredits> {
+        Err(unsupported("read a thread's credits"))
     }
 
     async fn delivery(&self, _thread: &ThreadId, _key: &str) -> Result<Delivery> {

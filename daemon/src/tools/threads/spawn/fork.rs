@@ -6,8 +6,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::input_output::{Execution, Input, Job};
-use super::{Spawn, SpawnNote};
-use crate::backends::cloudroom::history::LifecycleKind;
+use super::{Spawn, SpawnNote, default_model};
 use crate::backends::cloudroom::model::ThreadDetails;
 use crate::backends::cloudroom::names::{ProjectId, Provider, ThreadId};
 use crate::backends::cloudroom::transport::{ForkPoint, unsupported};
@@ -61,10 +60,14 @@ impl Fork {
         }
         let last_seq = last_turn_end(session, &self.source).await?;
         let last_seq = last_seq.ok_or_else(|| self.unavailable("has not finished a turn"))?;
+        let mut execution = self.inherit(&source, asked)?;
+        if !self.names_model && source.thread.provider_id.as_deref() != Some(&*execution.provider) {
+            execution.model = default_model::of(session, &execution.provider).await?;
+        }
         Ok(PinnedFork {
             point: ForkPoint { source: self.source.clone(), last_seq },
             project: home.project_id,
-            execution: Execution { github_repo: home.github_repo, ..self.inherit(&source, asked)? },
+            execution: Execution { github_repo: home.github_repo, ..execution },
         })
     }
 
@@ -119,12 +122,7 @@ impl Spawn {
 /// The `seq` of the event that ended the thread's last finished turn.
 async fn last_turn_end(session: &CloudroomSession, thread: &ThreadId) -> Result<Option<u32>> {
     let tracked = session.open_fresh(thread).await?.tracked;
-    let last_known = || {
-        let thread_state = tracked.thread_state();
-        let mut newest_first = thread_state.history.lifecycle.iter().rev();
-        let end = newest_first.find(|event| matches!(event.what, LifecycleKind::Ended { .. }));
-        end.map(|event| event.row.seq)
-    };
+    let last_known = || tracked.thread_state().last_turn_end().map(|end| end.seq);
     if last_known().is_none() {
         tracked.read_whole(&*session.transport).await?;
     }

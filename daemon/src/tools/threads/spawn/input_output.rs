@@ -32,7 +32,7 @@ pub struct Input {
     /// A thread whose conversation and code to copy.
     pub fork: Option<ThreadId>,
     pub machine: Option<Machine>,
-    /// Such as codex, claude-code, pi or acp-devin. Give a model with it.
+    /// Such as codex, claude-code, pi or acp-devin. Alone, it gets its default model.
     pub provider: Option<Provider>,
     pub model: Option<Model>,
     pub reasoning_level: Option<ReasoningLevel>,
@@ -56,6 +56,9 @@ pub struct Job {
     /// If the caller named no level and the model lacks the default one, another is used.
     #[serde(skip)]
     pub(super) level_is_default: bool,
+    /// If the caller named no model, the one in `execution` gives way to the provider's own default.
+    #[serde(skip)]
+    pub(super) model_is_default: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -124,6 +127,7 @@ impl Job {
                 return Err(Error::new(Code::BranchNotApplicable, message));
             }
         };
+        let model_is_default = input.model.is_none();
         let execution = Execution {
             provider: input.provider.unwrap_or_else(|| defaults.provider.clone()),
             model: input.model.unwrap_or_else(|| defaults.model.clone()),
@@ -133,7 +137,7 @@ impl Job {
             github_repo,
         };
         let level_is_default = input.reasoning_level.is_none();
-        Ok(Self { prompt: input.prompt, title: input.title, fork, execution, level_is_default })
+        Ok(Self { prompt: input.prompt, title: input.title, fork, execution, level_is_default, model_is_default })
     }
 
     pub(super) fn question(&self) -> Question {

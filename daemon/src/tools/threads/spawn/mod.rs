@@ -1,6 +1,7 @@
 //! `thread_spawn`: start a Cloud thread.
 
 mod choices;
+mod default_model;
 mod fork;
 mod input_output;
 mod register;
@@ -26,6 +27,7 @@ use crate::core::{Call, Error, Result, Write, clock};
 pub const ABOUT: &str = "Start a Cloud agent on a job. Returns once the thread exists, not when the job is done. \
     The agent starts from GitHub and does not see this conversation. It pushes only if the prompt asks, or the repository has RepoSync on.";
 
+#[derive(Clone)]
 pub struct Spawn {
     session: Arc<CloudroomSession>,
     id: Option<RequestId>,
@@ -258,7 +260,7 @@ impl Write for Spawn {
     async fn perform(&self, attempt: &Attempt) -> Result<SpawnOutput> {
         match &self.job.fork {
             Some(fork) => self.with_source(fork, attempt).await?.start(attempt).await,
-            None => self.start(attempt).await,
+            None => self.with_model(attempt).await?.start(attempt).await,
         }
     }
 
