@@ -1,6 +1,8 @@
 //! The four thread tools, from an agent through the shim and daemon to a simulated Cloudroom.
 
 mod allowlist;
+mod asks;
+mod catalog;
 mod challenge;
 mod cli_transport;
 mod concurrency;

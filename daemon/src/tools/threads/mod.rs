@@ -1,6 +1,7 @@
 //! The `threads` toolset: start a Cloud thread, send it a follow-up, read it and stop it.
 
 mod get;
+mod hold_up;
 mod later_message;
 pub mod model_line;
 mod recover;

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::later_message;
+use super::{hold_up, later_message};
 use super::model_line::model_line;
 use super::switch::{Execution, SettingsPatch, Switch};
 use crate::backends::cloudroom::answers::{Placement, TellAnswer};
@@ -55,6 +55,9 @@ pub struct TellOutput {
     #[serde(flatten)]
     context: TellContext,
     note: String,
+    /// What the thread asks the person for. The message is not read until they have answered.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    waits_behind: Option<String>,
     delivery: TellAnswer,
 }
 
@@ -161,9 +164,10 @@ impl Write for Tell {
         let queued = details.thread.queued_message_count.unwrap_or(0);
         let queued_messages_resumed = if details.is_paused() { queued } else { 0 };
         let context = TellContext { home, queued_messages_resumed, switch, requested_execution };
+        let waits_behind = hold_up::asked_for(session, &details).await;
         let delivery = self.send(attempt, &context, queued, earlier).await;
         session.server.touch(thread_id);
-        Ok(self.output(context, delivery?))
+        Ok(self.output(context, delivery?, waits_behind))
     }
 
     async fn reconcile(&self, earlier: &Entry) -> Result<Reconciled<TellOutput>> {
@@ -204,7 +208,7 @@ impl Write for Tell {
             _ => return Ok(Reconciled::SafeToRepeat),
         };
         let delivery = TellAnswer::reconciled(thread_id, self.instruction.mode, placement);
-        Ok(Reconciled::Happened(self.output(context, delivery)))
+        Ok(Reconciled::Happened(self.output(context, delivery, None)))
     }
 
     async fn is_superseded(&self, earlier: &Entry) -> Result<bool> {
@@ -272,7 +276,7 @@ impl Tell {
         }
     }
 
-    fn output(&self, context: TellContext, delivery: TellAnswer) -> TellOutput {
+    fn output(&self, context: TellContext, delivery: TellAnswer, waits_behind: Option<String>) -> TellOutput {
         let mut note = "Accepted, not finished. Its request_id tells when it is.".to_owned();
         if context.queued_messages_resumed > 0 {
             note += &format!(
@@ -280,11 +284,15 @@ impl Tell {
                 context.queued_messages_resumed
             );
         }
+        if waits_behind.is_some() {
+            note += " It will wait until the person has given the thread what it asks for, in Cloudroom.";
+        }
         TellOutput {
             thread_id: self.instruction.thread_id.clone(),
             completion_verified: false,
             context,
             note,
+            waits_behind,
             delivery,
         }
     }
@@ -304,6 +312,7 @@ impl Render for TellOutput {
         if *resumed > 0 {
             view = view.field("Resumed", view::count(*resumed, "older message"));
         }
-        view
+        let hold_up = |wanted: &str| words!["its request for ", view::prose(wanted), ". Answer that in Cloudroom."];
+        view.field_if("Waits behind", self.waits_behind.as_deref().map(hold_up))
     }
 }

@@ -43,6 +43,8 @@ pub struct ThreadSnapshot {
     pub details: ThreadDetails,
     pub queue: Vec<Queued>,
     pub needs_input: bool,
+    /// What its open card asks for.
+    pub asks_for: Option<String>,
     /// Why `needs_input` is only what was last known.
     pub interactions_error: Option<String>,
     pub children: Children,
@@ -234,12 +236,17 @@ fn with_hold_up(assessment: Assessment, evidence: Evidence) -> Assessment {
     let cloud = &snapshot.details.cloud;
     if snapshot.needs_input {
         explain!(evidence, "The thread has an open question or approval.");
-        let reason = "The person has to open the thread in Cloudroom, and answer it.";
+        let wanted = snapshot.asks_for.as_deref().unwrap_or("an answer");
+        let reason = format!(
+            "It asks for {wanted}. The person has to open the thread in Cloudroom, and answer it."
+        );
         return assessment.held(State::NeedsInput, reason);
     }
-    if cloud.auth_required == Some(true) {
+    if let Some(wanted) = snapshot.details.missing_sign_in() {
         explain!(evidence, "The flag authRequired is set.");
-        let reason = "The person has to open the thread in Cloudroom, and sign in to its provider.";
+        let reason = format!(
+            "It asks for {wanted}. The person has to open the thread in Cloudroom, and sign in."
+        );
         return assessment.held(State::NeedsInput, reason);
     }
     if cloud.launch_cap == Some(true) {

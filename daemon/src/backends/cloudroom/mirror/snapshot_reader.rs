@@ -92,9 +92,9 @@ impl SnapshotReader<'_> {
 
     /// A thorough read also asks whether the thread has begun to wait for the person.
     async fn read_snapshot(&self, is_thorough: bool) -> Result<ThreadSnapshot> {
-        let (details, (needs_input, interactions_error), children) = tokio::join!(
+        let (details, (asks_for, interactions_error), children) = tokio::join!(
             show_cloud_thread(self.transport, &self.copy.id),
-            self.read_needs_input(is_thorough),
+            self.read_open_card(is_thorough),
             self.read_children(),
         );
         let (details, children) = (details?, children?);
@@ -103,27 +103,28 @@ impl SnapshotReader<'_> {
             Some(_) => self.transport.queue(&self.copy.id).await?,
         };
         let as_of = clock::now();
-        Ok(ThreadSnapshot { details, queue, needs_input, interactions_error, children, as_of })
+        let needs_input = asks_for.is_some();
+        Ok(ThreadSnapshot { details, queue, needs_input, asks_for, interactions_error, children, as_of })
     }
 
-    /// If the interactions cannot be read, gives what was last known and the reason, so that the
-    /// rest of the thread can still be shown.
-    async fn read_needs_input(&self, is_thorough: bool) -> (bool, Option<String>) {
-        let (needed_input, had_failed) = match &self.copy.state().snapshot {
-            Some(known) => (known.needs_input, known.interactions_error.is_some()),
-            None => (false, false),
+    /// What the thread asks the person for. If that cannot be read, gives what was last known and
+    /// the reason, so that the rest of the thread can still be shown.
+    async fn read_open_card(&self, is_thorough: bool) -> (Option<String>, Option<String>) {
+        let (asked_for, had_failed) = match &self.copy.state().snapshot {
+            Some(known) => (known.asks_for.clone(), known.interactions_error.is_some()),
+            None => (None, false),
         };
-        if !is_thorough && !needed_input && !had_failed {
-            return (false, None);
+        if !is_thorough && asked_for.is_none() && !had_failed {
+            return (None, None);
         }
         let (transport, id) = (self.transport, &self.copy.id);
         let read = timeout(transport.stall_limit() * 5 / 6, transport.interactions(id));
         match read.await.unwrap_or_else(|_| Err(stalled())) {
-            Ok(all) => (all.iter().any(Interaction::is_open), None),
+            Ok(all) => (Interaction::open_request(&all), None),
             Err(error) => {
                 tracing::warn!(thread = %id, code = error.code(), "interactions could not be read");
                 let reason = format!("Whether it waits for the person cannot be read. {error}");
-                (needed_input, Some(reason))
+                (asked_for, Some(reason))
             }
         }
     }

@@ -2,6 +2,7 @@
 //! fields and values are accepted.
 
 mod event;
+mod interaction;
 mod output;
 mod thread;
 
@@ -11,6 +12,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 pub use self::event::{Event, SKIPPED_EVENT, Scope};
+pub use self::interaction::Interaction;
 pub use self::output::{Clipped, ClippedOutput, Output};
 pub use self::thread::{Child, Cloud, Status, Thread, ThreadDetails, WholeThread};
 use super::names::{GithubRepo, ProjectId};
@@ -21,18 +23,6 @@ use crate::core::clock::Millis;
 pub struct Queued {
     pub id: String,
     pub created_at: Option<Millis>,
-}
-
-#[derive(Deserialize)]
-pub struct Interaction {
-    status: Option<String>,
-}
-
-impl Interaction {
-    /// A status that roomd does not know counts as open.
-    pub fn is_open(&self) -> bool {
-        !matches!(self.status.as_deref(), Some("resolved" | "interrupted"))
-    }
 }
 
 #[derive(Clone, Debug, Deserialize)]

@@ -8,6 +8,7 @@ use serde_json::value::{RawValue, to_raw_value};
 
 use crate::backends::cloudroom::names::{ProjectId, ThreadId};
 use crate::core::clock::Millis;
+use crate::core::view::inert;
 use crate::jobs::{OpenWork, WorkKind};
 
 /// Room for the 200 characters that roomd itself allows in a title.
@@ -249,6 +250,12 @@ impl ThreadDetails {
     /// Whether Cloudroom has trouble with the sandbox, of a kind that it retries by itself.
     pub fn is_in_trouble(&self) -> bool {
         self.cloud.reconnecting == Some(true) || self.cloud.error.is_some()
+    }
+
+    /// Worded to follow "It asks for".
+    pub fn missing_sign_in(&self) -> Option<String> {
+        let provider = inert::excerpt(self.thread.provider_id.as_deref().unwrap_or("its provider"), 40);
+        (self.cloud.auth_required == Some(true)).then(|| format!("a sign-in to {provider}"))
     }
 
     pub fn has_undelivered(&self) -> bool {

@@ -212,6 +212,7 @@ impl Scene {
                 .unwrap(),
             queue: serde_json::from_value(json!(queue)).unwrap(),
             needs_input: self.needs_input,
+            asks_for: None,
             interactions_error: None,
             children: Children {
                 threads: serde_json::from_value(json!(self.children)).unwrap(),
