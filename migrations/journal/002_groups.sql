@@ -38,6 +38,9 @@ CREATE TABLE group_jobs (
 
 CREATE UNIQUE INDEX group_jobs_by_name ON group_jobs (group_id, name) WHERE NOT is_replaced;
 
+-- For the work that was sent from one directory.
+CREATE INDEX requests_by_directory ON requests (directory);
+
 -- Job, group and consent events. They are deleted after 7 days.
 CREATE TABLE events (
     position   INTEGER PRIMARY KEY AUTOINCREMENT,

@@ -6,10 +6,12 @@ use std::process::ExitCode;
 use serde_json::{Value, json};
 
 use super::Options;
+use super::ids::Kind;
 use super::link::Daemon;
 use crate::core::view::Render;
 use crate::jobs::Gaps;
 use crate::jobs::State;
+use crate::jobs::group::MAX_JOBS;
 use crate::tools::jobs::list::{LONGEST_PAGE, ListOutput};
 
 /// The limit of `--all`.
@@ -22,9 +24,9 @@ const CALLS_WITHOUT_PROGRESS: usize = 2;
 pub struct Args {
     #[command(flatten)]
     filter: Filter,
-    /// Show at most this many
-    #[arg(short = 'n', long, default_value = "20", value_name = "COUNT")]
-    limit: NonZeroUsize,
+    /// Show at most this many [default: 20, or all of a group]
+    #[arg(short = 'n', long, value_name = "COUNT")]
+    limit: Option<NonZeroUsize>,
     /// Show every one, and look in every thread however long that takes
     #[arg(short, long, conflicts_with = "limit")]
     all: bool,
@@ -41,11 +43,18 @@ pub struct Filter {
     /// Only the threads of this GitHub repository
     #[arg(short, long, alias = "github-repo", value_name = "OWNER/NAME")]
     repo: Option<String>,
+    /// Only those that were sent work from this directory
+    #[arg(short, long)]
+    mine: bool,
+    /// Only the jobs of this group, in order
+    #[arg(short, long, conflicts_with = "mine")]
+    group: Option<String>,
 }
 
 impl Args {
     pub fn run(self, options: &Options) -> anyhow::Result<ExitCode> {
-        let limit = if self.all { ALL } else { self.limit.get() };
+        let default = if self.filter.group.is_some() { MAX_JOBS } else { 20 };
+        let limit = if self.all { ALL } else { self.limit.map_or(default, NonZeroUsize::get) };
         let mut listed = self.filter.list(&mut options.daemon()?, limit)?;
         let data = json!(listed);
         let more =
@@ -58,12 +67,16 @@ impl Args {
 impl Filter {
     /// As many pages as it takes, joined into one.
     pub fn list(&self, daemon: &mut Daemon, limit: usize) -> anyhow::Result<ListOutput> {
+        let group = self.group.as_deref().map(|typed| daemon.complete(typed, &[Kind::Group]));
+        let group = group.transpose()?.map(|whole| whole.id);
         let (mut threads, mut gaps, mut cursor) = (Vec::new(), Gaps::default(), None);
         loop {
             let arguments = json!({
                 "query": self.words.join(" "),
                 "state": self.state,
                 "github_repo": self.repo,
+                "mine": self.mine,
+                "group": group,
                 "limit": LONGEST_PAGE.min(limit - threads.len()),
                 "cursor": cursor,
                 "read_all": limit == ALL,
@@ -76,7 +89,7 @@ impl Filter {
             threads.append(&mut page.threads);
             gaps.merge(page.gaps);
             if page.next_cursor.is_none() || threads.len() >= limit {
-                return Ok(ListOutput { next_cursor: page.next_cursor, gaps, threads });
+                return Ok(ListOutput { gaps, threads, ..page });
             }
             cursor = page.next_cursor;
         }

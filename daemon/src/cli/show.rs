@@ -11,7 +11,7 @@ use crate::words;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A thread, task or request
+    /// A thread, task, request or group
     id: String,
 
     /// Also say which events, flags and timers decided a Cloud job's state
@@ -23,12 +23,13 @@ impl Args {
     pub fn run(self, options: &Options) -> anyhow::Result<ExitCode> {
         let mut daemon = options.daemon()?;
         let WholeId { kind, id } =
-            daemon.complete(&self.id, &[Kind::Thread, Kind::Task, Kind::Request])?;
+            daemon.complete(&self.id, &[Kind::Thread, Kind::Task, Kind::Request, Kind::Group])?;
         let mut card = match kind {
             Kind::Request => daemon.call("request_show", json!({ "request_id": id }))?,
-            _ => daemon.call("thread_card", json!({ "id": id }))?,
+            Kind::Group => daemon.call("thread_list", json!({ "group": id }))?,
+            Kind::Thread | Kind::Task => daemon.call("thread_card", json!({ "id": id }))?,
         };
-        if self.verbose {
+        if self.verbose && kind != Kind::Group {
             match daemon.call("job_explain", json!({ "id": id })) {
                 Ok(explained) => {
                     card.data["explanation"] = explained.data;

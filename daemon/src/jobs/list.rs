@@ -1,15 +1,20 @@
 //! What a list of jobs asks of a backend, and what it gets back.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::str::FromStr;
+use std::sync::Arc;
 
+use super::git::GitSnapshot;
 use super::{Gaps, JobId, State};
 use crate::core::Error;
 use crate::core::clock::Millis;
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct ListQuery {
+    /// The ids of the threads and tasks to look at. `None` for all.
+    pub only: Option<Arc<HashSet<String>>>,
     /// All of them must be in the job's title or text.
     pub words: Option<String>,
     pub state: Option<State>,
@@ -35,6 +40,12 @@ pub struct ListedJob {
     pub state: State,
     pub title: Option<String>,
     pub repo: Option<String>,
+    pub model: Option<String>,
+    /// Set once it has ended, like `work`.
+    pub duration_ms: Option<Millis>,
+    pub work: Option<GitSnapshot>,
+    /// What it needs from the person.
+    pub hold_up: Option<String>,
     pub updated_at: Millis,
     pub sort_key: SortKey,
 }

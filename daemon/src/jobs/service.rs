@@ -7,7 +7,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::list::{ListPage, ListQuery};
-use super::{Backend, GroupId, JobId, JobReport, Member, Notice, Watch, group, request};
+use super::{Backend, GroupId, JobId, JobReport, Member, Notice, SentWork, Watch, group, request, sent};
 use crate::core::tool::Session;
 use crate::core::{Call, Core, Result};
 
@@ -47,6 +47,17 @@ impl Jobs {
             member.check_visible(&**backend.ok_or_else(|| group::unknown(id))?)?;
         }
         Ok(members)
+    }
+
+    /// The work that was sent from this directory. A list decides which of its jobs may be shown.
+    pub async fn sent_from(&self, directory: String) -> Result<SentWork> {
+        let mut work = sent::read(self.core, directory).await?;
+        for group in std::mem::take(&mut work.open_groups) {
+            if self.members(&group).await.is_ok() {
+                work.open_groups.push(group);
+            }
+        }
+        Ok(work)
     }
 
     /// The jobs of every backend, in order. There may be more than the query's limit.

@@ -1,5 +1,5 @@
 use roomd_tests::cloudroom::{CloudThread, PERSONAL, Turns, Variant};
-use roomd_tests::{Agent, Cloud, Transport, eventually_some, new_request_id};
+use roomd_tests::{Agent, Cloud, Reply, Transport, eventually_some, new_request_id};
 use serde_json::{Value, json};
 
 /// The calls that these tests make over and over.
@@ -120,4 +120,11 @@ pub fn listed_row<'a>(listed: &'a Value, thread: &CloudThread) -> &'a Value {
     let rows = listed["threads"].as_array().unwrap();
     let row = rows.iter().find(|row| row["thread_id"] == thread.id);
     row.unwrap_or_else(|| panic!("{} is not in {listed:#}", thread.id))
+}
+
+/// Both forms of a result are under the size at which clients cut it.
+#[track_caller]
+pub fn assert_small(reply: &Reply) {
+    let bytes = reply.ok().to_string().len().max(reply.text().len());
+    assert!(bytes < 10_000, "{bytes} bytes: {}", reply.text());
 }

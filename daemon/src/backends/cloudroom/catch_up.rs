@@ -50,12 +50,12 @@ pub async fn current_page(
         failed: HashSet::new(),
     };
     if query.needs_events() {
-        let mut candidates = if reads_all {
+        let mut candidates = if reads_all || query.threads.is_some() {
             cache.unread(query.clone(), MOST_PER_CALL).await?
         } else {
             cache.newest(server.name(), RECENT).await?
         };
-        candidates.retain(|entry| query.covers_project(&entry.project_id));
+        candidates.retain(|entry| query.covers(&entry.project_id, &entry.thread_id));
         catch_up.read_states(&candidates).await;
         if query.words.is_some() && cache.has_room().await {
             catch_up.read_histories(&candidates).await;
@@ -95,7 +95,7 @@ async fn moved_before_cursor(
     for id in read.iter().filter(|entry| entry.is_behind).filter_map(thread_id) {
         if let Some(entry) = session.server.cache().entry(id).await?
             && entry.sort_key <= cursor
-            && query.covers_project(&entry.project_id)
+            && query.covers(&entry.project_id, &entry.thread_id)
             && query.state.is_none_or(|state| state == entry.state)
         {
             moved.push(Entry { sort_key: cursor, ..entry });

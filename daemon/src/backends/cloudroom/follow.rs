@@ -69,8 +69,17 @@ impl Follower<'_> {
                 report.stale = handle.stale_reason().map(|reason| stale(&handle, reason));
             }
             (self.watch.post)(report.clone());
+            if self.watch.is_last_look {
+                return Ok(());
+            }
             // A failure's reason can come after it, so only a completed job is done changing.
-            if self.watch.is_last_look || (has_ended && state == State::Completed) {
+            if has_ended && state == State::Completed {
+                // A wait that goes on for other jobs has time for a slow read of this one's changes.
+                if report.work.is_none()
+                    && let Some(work) = tracked.late_git_snapshot().await
+                {
+                    (self.watch.post)(JobReport { work: Some(work), ..report });
+                }
                 return Ok(());
             }
             if !is_message_saved && let Some(message) = &message {

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use futures::TryFutureExt;
+use futures::future::join_all;
 
 use super::catch_up::{self, Page};
 use super::mirror::Repos;
@@ -11,7 +12,7 @@ use super::names::{GithubRepo, PERSONAL_PROJECT, ProjectId};
 use super::{CloudroomSession, ProjectRef, is_outage};
 use crate::core::{Error, Result};
 use crate::jobs::list::{ListPage, ListQuery, ListedJob};
-use crate::jobs::{Gaps, JobId};
+use crate::jobs::{Gaps, JobId, State};
 
 pub async fn read(session: &CloudroomSession, wanted: &ListQuery) -> Result<ListPage> {
     let server = session.server;
@@ -25,6 +26,7 @@ pub async fn read(session: &CloudroomSession, wanted: &ListQuery) -> Result<List
     let query = Query {
         server: Some(server.name().to_owned()),
         projects: visible_projects(session, &repos, only_repo.as_ref()),
+        threads: wanted.only.clone(),
         state: wanted.state,
         words: wanted.words.clone(),
         after: wanted.after,
@@ -46,8 +48,26 @@ pub async fn read(session: &CloudroomSession, wanted: &ListQuery) -> Result<List
     };
     gaps.skipped_threads = server.skipped_threads() + page.skipped;
     gaps.unread_threads = page.unread;
-    let jobs = page.entries.into_iter().filter_map(|entry| listed(entry, &repos)).collect();
+    let mut jobs: Vec<ListedJob> =
+        page.entries.into_iter().filter_map(|entry| listed(entry, &repos)).collect();
+    // Over a whole history, this would be one more request for every thread.
+    let is_whole_history = wanted.reads_all && wanted.only.is_none();
+    if session.is_http() && !gaps.stale && !is_whole_history {
+        join_all(jobs.iter_mut().map(|job| add_missing_work(session, job))).await;
+    }
     Ok(ListPage { jobs, gaps, failure })
+}
+
+/// The cache lacks the changes of a turn that ended while roomd was not following its thread.
+async fn add_missing_work(session: &CloudroomSession, job: &mut ListedJob) {
+    if job.work.is_none()
+        && job.repo.is_some()
+        && job.state.is_final()
+        && let JobId::Thread(id) = &job.id
+        && let Some(tracked) = session.server.recall(id).await
+    {
+        job.work = session.finished_work(&tracked, job.state).await;
+    }
 }
 
 async fn cached_page(session: &CloudroomSession, query: &Query) -> Result<Page> {
@@ -95,7 +115,13 @@ fn visible_projects(
 /// The cache holds only ids that have been checked, so this is never `None` in practice.
 fn listed(entry: Entry, repos: &Repos) -> Option<ListedJob> {
     let project: ProjectId = entry.project_id.parse().ok()?;
+    // The summary of a thread that has changed since is about an earlier job.
+    let has_ended = entry.state.is_final() && !entry.is_behind;
     Some(ListedJob {
+        model: entry.summary.model,
+        duration_ms: entry.summary.duration_ms.filter(|_| has_ended),
+        hold_up: entry.summary.hold_up.filter(|_| entry.state == State::NeedsInput),
+        work: entry.work.filter(|_| has_ended),
         id: JobId::Thread(entry.thread_id.parse().ok()?),
         state: entry.state,
         title: entry.title,

@@ -80,7 +80,8 @@ impl Backend for PiBackend {
         }
         match self.0.list().await {
             Ok(tasks) => {
-                page.jobs.extend(tasks.iter().map(listed).filter(|job| matches(job, query)))
+                let is_meant = |task: &&Summary| query.only.as_ref().is_none_or(|only| only.contains(&*task.id));
+                page.jobs.extend(tasks.iter().filter(is_meant).map(listed).filter(|job| matches(job, query)))
             }
             Err(error) => page.gaps.note_journal_error(&error),
         }
@@ -89,12 +90,16 @@ impl Backend for PiBackend {
 }
 
 fn listed(task: &Summary) -> ListedJob {
-    let state = task.status().state;
+    let JobStatus { state, duration_ms, .. } = task.status();
     ListedJob {
         id: JobId::Task(task.id.clone()),
         state,
         title: task.label.clone(),
         repo: None,
+        model: task.model.clone(),
+        duration_ms,
+        work: None,
+        hold_up: None,
         updated_at: task.updated_at,
         sort_key: SortKey::of(state, task.updated_at, &task.id),
     }

@@ -5,12 +5,14 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::list_group;
+pub use super::list_row::Row;
 use crate::backends::cloudroom::names::GithubRepo;
-use crate::core::clock::Millis;
-use crate::core::view::{self, Line, RESULT_BYTES, Render, View, inert};
+use crate::core::view::{self, RESULT_BYTES, Render, View};
 use crate::core::{Call, Error, Result};
+use crate::jobs::group::MAX_JOBS;
 use crate::jobs::list::{ListQuery, ListedJob, SortKey};
-use crate::jobs::{Gaps, JobId, Jobs, State};
+use crate::jobs::{Gaps, GroupId, JobId, Jobs, SentWork, State};
 use crate::words;
 
 pub const ABOUT: &str =
@@ -18,7 +20,6 @@ pub const ABOUT: &str =
 
 pub const LONGEST_PAGE: usize = 100;
 const QUERY_BYTES: usize = 500;
-const TITLE_CHARS: usize = 100;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Input {
@@ -27,6 +28,10 @@ pub struct Input {
     state: Option<State>,
     /// owner/name.
     github_repo: Option<GithubRepo>,
+    /// Only what was sent from this directory, with request_ids and groups.
+    mine: Option<bool>,
+    /// Only this group's jobs, in order.
+    group: Option<GroupId>,
     /// Default 20.
     #[schemars(range(min = 1, max = LONGEST_PAGE))]
     limit: Option<usize>,
@@ -36,29 +41,23 @@ pub struct Input {
     read_all: Option<bool>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct ListOutput {
     pub next_cursor: Option<String>,
     #[serde(flatten)]
     pub gaps: Gaps,
+    /// With `mine`: the groups that have not ended, whose jobs may have no thread yet.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub open_groups: Vec<GroupId>,
     pub threads: Vec<Row>,
 }
 
-#[derive(Serialize, Deserialize)]
-pub struct Row {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub thread_id: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub task_id: Option<String>,
-    pub state: State,
-    pub title: Option<String>,
-    github_repo: Option<String>,
-    updated_at: Millis,
-}
-
 pub async fn list(jobs: Arc<Jobs>, call: Call, input: Input) -> Result<ListOutput> {
-    let limit = input.limit.unwrap_or(20);
+    let limit = input.limit.unwrap_or(if input.group.is_some() { MAX_JOBS } else { 20 });
+    let is_mine = input.mine == Some(true) && input.group.is_none();
+    let sent = if is_mine { jobs.sent_from(call.caller.identity().directory).await? } else { SentWork::default() };
     let query = ListQuery {
+        only: is_mine.then(|| Arc::new(sent.jobs.keys().cloned().collect())),
         words: search_words(input.query)?,
         state: input.state,
         repo: input.github_repo.map(|repo| repo.to_string()),
@@ -67,27 +66,40 @@ pub async fn list(jobs: Arc<Jobs>, call: Call, input: Input) -> Result<ListOutpu
         limit: limit + 1,
         reads_all: input.read_all.unwrap_or(false),
     };
-    let page = jobs.list(&query).await?;
-    let mut gaps = page.gaps;
+    let (found, mut gaps) = match &input.group {
+        Some(group) => list_group::rows(&jobs, group, &query).await?,
+        None => {
+            let page = jobs.list(&query).await?;
+            (page.jobs.iter().map(|job| row_of(job, &sent)).collect(), page.gaps)
+        }
+    };
     if gaps.unread_threads > 0 {
         let is_filtered = query.words.is_some() || query.state.is_some();
         gaps.note = Some(how_to_read_the_rest(&call, is_filtered && !query.reads_all).to_owned());
     }
 
-    let (mut rows, mut spent) = (Vec::new(), view::weight(&gaps));
-    for job in page.jobs.iter().take(limit) {
-        let row = Row::of(job);
+    let (count, open_groups) = (found.len(), sent.open_groups);
+    let mut spent = view::weight(&gaps) + view::weight(&open_groups);
+    let (mut rows, mut last_key) = (Vec::new(), None);
+    for (key, row) in found.into_iter().take(limit) {
         spent += view::weight(&row);
         if spent > RESULT_BYTES && !call.caller.is_person() {
             break;
         }
         rows.push(row);
+        last_key = Some(key);
     }
-    let next_cursor = match page.jobs[..rows.len()].last() {
-        Some(last) if rows.len() < page.jobs.len() => Some(last.sort_key.to_string()),
-        _ => None,
+    let next_cursor = last_key.filter(|_| rows.len() < count).map(|key| key.to_string());
+    Ok(ListOutput { next_cursor, gaps, open_groups, threads: rows })
+}
+
+fn row_of(job: &ListedJob, sent: &SentWork) -> (SortKey, Row) {
+    let sent = match &job.id {
+        JobId::Thread(id) => sent.jobs.get(&**id),
+        JobId::Task(id) => sent.jobs.get(&**id),
+        JobId::Request(_) => None,
     };
-    Ok(ListOutput { next_cursor, gaps, threads: rows })
+    (job.sort_key, Row::of_listed(job, sent))
 }
 
 fn how_to_read_the_rest(call: &Call, needs_all: bool) -> &'static str {
@@ -112,48 +124,17 @@ pub(super) fn parse_cursor(cursor: Option<&str>) -> Result<Option<SortKey>> {
     cursor.map(str::parse).transpose().map_err(|rule| Error::invalid("cursor", rule))
 }
 
-impl Row {
-    fn of(job: &ListedJob) -> Self {
-        let (thread_id, task_id) = match &job.id {
-            JobId::Thread(id) => (Some(id.to_string()), None),
-            JobId::Task(id) => (None, Some(id.to_string())),
-            JobId::Request(_) => (None, None),
-        };
-        Self {
-            thread_id,
-            task_id,
-            state: job.state,
-            title: job.title.as_deref().map(|title| inert::excerpt(title, TITLE_CHARS).into()),
-            github_repo: job.repo.clone(),
-            updated_at: job.updated_at,
-        }
-    }
-
-    pub fn id(&self) -> &str {
-        self.thread_id.as_deref().or(self.task_id.as_deref()).unwrap_or_default()
-    }
-
-    fn cells(&self) -> [Line; 5] {
-        let repo = match (&self.github_repo, &self.task_id) {
-            (Some(repo), _) => view::tail(repo),
-            (None, Some(_)) => "local task".into(),
-            (None, None) => "-".into(),
-        };
-        let title = view::text(self.title.as_deref().unwrap_or_default());
-        [view::name(self.id()), view::state(self.state), view::age(self.updated_at), repo, title]
-            .map(Line::from)
-    }
-}
-
 impl Render for ListOutput {
     fn view(&self) -> View {
         let mut view = self.gaps.view();
         if self.threads.is_empty() {
             view = view.line("No threads found.");
         }
-        let rows = self.threads.iter().map(Row::cells);
+        for group in &self.open_groups {
+            view = view.field("Open group", view::name(group));
+        }
         let more = |cursor| words!["There are more, at cursor ", view::name(cursor)];
-        view.table(["Id", "State", "Age", "Repository", "Title"], rows)
+        view.then(Row::table(&self.threads))
             .line_if(self.next_cursor.as_deref().map(more))
     }
 }

@@ -3,8 +3,13 @@
 mod changes;
 pub mod ids;
 pub mod list;
+mod list_group;
+mod list_row;
+pub mod log;
 pub mod routes;
+mod shorten;
 pub mod show;
+mod tool_use;
 pub mod transcript;
 pub mod transcript_entry;
 pub mod wait;

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use roomd_proto::event::{self, ThreadRead};
 use tokio::sync::{OnceCell, watch};
 
-use super::cache::ThreadKey;
+use super::cache::{Summary, ThreadKey};
 use super::context::Context;
 use super::freshness::ReadLog;
 use super::progress::ReadProgress;
@@ -21,6 +21,7 @@ use crate::backends::cloudroom::names::ThreadId;
 use crate::backends::cloudroom::transport::Transport;
 use crate::core::Result;
 use crate::core::journal::Stage;
+use crate::jobs::State;
 
 pub(super) struct LocalCopy {
     pub id: ThreadId,
@@ -137,17 +138,24 @@ impl LocalCopy {
     pub async fn save(&self) {
         // A state that changes with time alone has to be judged again before it is listed.
         let changes_with_time = self.open_jobs().changes_in.is_some();
-        let (snapshot, state, is_behind, rewinds) = {
+        let (snapshot, state, summary, is_behind, rewinds) = {
             let known = self.state();
             let Some(snapshot) = known.snapshot.clone() else { return };
             let is_behind = known.steady_since.is_none() || changes_with_time;
-            (snapshot, known.state(), is_behind, known.history.rewinds.clone())
+            let status = known.status();
+            let summary = Summary {
+                model: snapshot.details.cloud.model.clone(),
+                duration_ms: status.duration_ms,
+                hold_up: status.error.filter(|_| status.state == State::NeedsInput),
+                last_turn_end: known.last_turn_end().cloned(),
+            };
+            (snapshot, status.state, summary, is_behind, known.history.rewinds.clone())
         };
         let last_seq = self.state().history.extent.head.seq;
         let read = ThreadRead { thread_id: self.id.to_string(), state, last_seq };
         self.context.core.events.publish(event::Event::Thread(read));
         // The store logs a fault.
-        let _ = self.context.cache.save(self.key(), snapshot, state, is_behind, rewinds).await;
+        let _ = self.context.cache.save(self.key(), snapshot, state, summary, is_behind, rewinds).await;
     }
 
     /// Changes the history in memory, and then in the cache, where `events` are added. False if the

@@ -11,7 +11,7 @@ use crate::backends::cloudroom::answers::Placement;
 use crate::backends::cloudroom::completion::{
     self, Assessment, Certainty, Elapsed, Evidence, Explanation, ThreadSnapshot,
 };
-use crate::backends::cloudroom::history::{History, LifecycleEvent, LifecycleKind, Origin};
+use crate::backends::cloudroom::history::{Cursor, History, LifecycleEvent, LifecycleKind, Origin};
 use crate::backends::cloudroom::message::{Message, REPORT};
 use crate::backends::cloudroom::model::Delivery;
 use crate::backends::cloudroom::settings::TransportKind;
@@ -151,6 +151,12 @@ impl ThreadState {
         let children = self.snapshot.iter().flat_map(|snapshot| &snapshot.children.threads);
         let newest_event = self.history.lifecycle.last().map(|event| event.at);
         children.filter_map(|child| child.updated_at).chain(newest_event).max().unwrap_or(0)
+    }
+
+    /// The event that ended its newest turn.
+    pub fn last_turn_end(&self) -> Option<&Cursor> {
+        let is_end = |event: &&LifecycleEvent| matches!(event.what, LifecycleKind::Ended { .. });
+        self.history.lifecycle.iter().rfind(is_end).map(|end| &end.row)
     }
 
     pub fn title(&self) -> Option<&str> {
@@ -324,9 +330,9 @@ impl ThreadState {
         self.history.lifecycle.iter().any(is_it).then_some(Placement::Sent)
     }
 
-    /// The state of the thread as a whole, which is that of its newest message.
-    pub fn state(&self) -> State {
-        self.judge_or_newest(None).1.status.state
+    /// The status of the thread as a whole, which is that of its newest message.
+    pub fn status(&self) -> JobStatus {
+        self.judge_or_newest(None).1.status
     }
 
     /// The request behind a message, if it is one of roomd's.

@@ -246,13 +246,24 @@ impl TrackedThread {
         self.sync.turn_end.git_snapshot(self.copy()).await
     }
 
+    /// What [`Self::git_snapshot`] has not waited for.
+    pub async fn late_git_snapshot(&self) -> Option<GitSnapshot> {
+        self.sync.turn_end.late_git_snapshot().await
+    }
+
+    /// Reads on until the newest event is here.
+    pub async fn read_newest(&self, transport: &dyn Transport) -> Result<()> {
+        while self.thread_state().is_behind {
+            self.refresh(transport).await?;
+        }
+        Ok(())
+    }
+
     /// Reads every event that is not here yet.
     pub async fn read_whole(&self, transport: &dyn Transport) -> Result<()> {
         loop {
-            let is_behind = self.thread_state().is_behind;
-            if is_behind {
-                self.refresh(transport).await?;
-            } else if self.read_older(transport).await?.is_none() {
+            self.read_newest(transport).await?;
+            if self.read_older(transport).await?.is_none() {
                 return Ok(());
             }
         }

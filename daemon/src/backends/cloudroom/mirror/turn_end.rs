@@ -9,7 +9,7 @@ use tokio::time::{Instant, timeout_at};
 use super::cache::TurnEnd;
 use super::context::Context;
 use super::local_copy::LocalCopy;
-use crate::backends::cloudroom::history::{Cursor, LifecycleKind};
+use crate::backends::cloudroom::history::Cursor;
 use crate::backends::cloudroom::names::ThreadId;
 use crate::backends::cloudroom::transport::Transport;
 use crate::backends::cloudroom::work::{self, PATCHES_PER_REQUEST};
@@ -44,6 +44,12 @@ impl TurnEndReader {
         }
     }
 
+    /// The result of the read that has been started, however long it takes.
+    pub async fn late_git_snapshot(&self) -> Option<GitSnapshot> {
+        let GitRead { mut result, .. } = self.0.lock().clone()?;
+        result.wait_for(Option::is_some).await.ok()?.clone()
+    }
+
     /// Starts one read for each turn that ends in a thread with a repository.
     pub fn start(&self, copy: &LocalCopy) {
         let Some((turn, is_awake)) = last_turn_end(copy) else {
@@ -73,9 +79,7 @@ fn last_turn_end(copy: &LocalCopy) -> Option<(Cursor, bool)> {
     if details.thread.project_id.is_personal() {
         return None;
     }
-    let mut lifecycle = state.history.lifecycle.iter();
-    let end = lifecycle.rfind(|event| matches!(event.what, LifecycleKind::Ended { .. }))?;
-    Some((end.row.clone(), details.is_awake()))
+    Some((state.last_turn_end()?.clone(), details.is_awake()))
 }
 
 async fn read(

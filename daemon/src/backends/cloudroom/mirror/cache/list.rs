@@ -1,19 +1,23 @@
 //! The cached list of threads, with those that need the person first.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use rusqlite::{Connection, OptionalExtension, Row, params};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use super::search::{self, Search};
-use super::{Cache, events, row_id};
+use super::{Cache, TurnEnd, events, row_id};
+use crate::backends::cloudroom::history::Cursor;
 use crate::backends::cloudroom::model::{Status, Thread};
 use crate::backends::cloudroom::names::ThreadId;
 use crate::core::clock::{self, Millis};
+use crate::core::store::Json;
 use crate::core::{Code, Error, Result};
 use crate::jobs::State;
+use crate::jobs::git::GitSnapshot;
 use crate::jobs::list::{SortKey, urgency};
 
 /// How often a list is read again because the cache was emptied under it.
@@ -30,6 +34,8 @@ pub struct Query {
     pub server: Option<String>,
     /// `None` for every project.
     pub projects: Option<HashSet<String>>,
+    /// `None` for every thread.
+    pub threads: Option<Arc<HashSet<String>>>,
     pub state: Option<State>,
     pub words: Option<String>,
     pub after: Option<SortKey>,
@@ -42,7 +48,12 @@ impl Query {
         self.words.is_some() || self.state.is_some()
     }
 
-    pub fn covers_project(&self, project: &str) -> bool {
+    /// Whether a thread is among those that it looks at.
+    pub fn covers(&self, project: &str, thread: &str) -> bool {
+        self.covers_project(project) && self.threads.as_ref().is_none_or(|only| only.contains(thread))
+    }
+
+    fn covers_project(&self, project: &str) -> bool {
         self.projects.as_ref().is_none_or(|projects| projects.contains(project))
     }
 }
@@ -64,9 +75,27 @@ pub struct Entry {
     pub is_partial: bool,
     #[serde(skip)]
     pub sort_key: SortKey,
+    #[serde(skip)]
+    pub summary: Summary,
+    /// As its newest turn left it, if that has been read.
+    #[serde(skip)]
+    pub work: Option<GitSnapshot>,
 }
 
-const SELECT: &str = "SELECT id, state, title, project, server, updated_at, as_of, behind, urgency, key, floor > 0 OR head = 0 FROM threads";
+/// What a list shows of a thread whose events have been read.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Summary {
+    pub model: Option<String>,
+    /// Of its newest job.
+    pub duration_ms: Option<Millis>,
+    /// What it needs from the person.
+    pub hold_up: Option<String>,
+    /// The event that ended its newest turn.
+    pub last_turn_end: Option<Cursor>,
+}
+
+const SELECT: &str = "SELECT id, state, title, project, server, updated_at, as_of, behind, urgency, key, floor > 0 OR head = 0,
+    summary, (SELECT reading FROM turn_ends WHERE turn_ends.key = threads.key) FROM threads";
 
 impl Cache {
     /// Runs `read` again if the cache was emptied meanwhile, as it is after a write that failed.
@@ -92,7 +121,7 @@ impl Cache {
                 db.prepare_cached(&format!("{SELECT} WHERE {UNREAD} ORDER BY updated_at DESC"))?;
             let entries = select.query_map(params![query.words.is_some(), query.server], entry)?;
             let is_wanted = |entry: &rusqlite::Result<Entry>| {
-                entry.as_ref().map_or(true, |entry| query.covers_project(&entry.project_id))
+                entry.as_ref().map_or(true, |entry| query.covers(&entry.project_id, &entry.thread_id))
             };
             entries.filter(is_wanted).take(limit).collect()
         };
@@ -108,7 +137,7 @@ impl Cache {
             let mut count = 0;
             while let Some(row) = rows.next()? {
                 let (project, id) = (row.get_ref(0)?.as_str()?, row.get_ref(1)?.as_str()?);
-                if query.covers_project(project) && !except.contains(id) {
+                if query.covers(project, id) && !except.contains(id) {
                     count += 1;
                 }
             }
@@ -222,6 +251,7 @@ impl Cache {
 fn list(db: &Connection, query: &Query) -> rusqlite::Result<Vec<Entry>> {
     let _snapshot = db.unchecked_transaction()?;
     let mut search = query.words.as_deref().map(|words| Search::new(db, words)).transpose()?;
+    let keys = query.threads.as_deref().map(|ids| keys_of(db, ids)).transpose()?;
     let after = query.after.unwrap_or(SortKey::FIRST);
     // The index alone answers this, so passing over thousands of threads costs little.
     let mut scan = db.prepare_cached(
@@ -237,6 +267,7 @@ fn list(db: &Connection, query: &Query) -> rusqlite::Result<Vec<Entry>> {
         };
         let is_wanted = SortKey::new(row.get(0)?, row.get(1)?, key) > after
             && query.covers_project(text(3))
+            && keys.as_ref().is_none_or(|keys| keys.contains(&key))
             && query.state.is_none_or(|state| <&str>::from(state) == text(4))
             && query.server.as_ref().is_none_or(|server| server == text(5));
         if is_wanted && search.as_mut().map_or(Ok(true), |search| search.finds(key))? {
@@ -244,6 +275,11 @@ fn list(db: &Connection, query: &Query) -> rusqlite::Result<Vec<Entry>> {
         }
     }
     Ok(entries)
+}
+
+fn keys_of(db: &Connection, ids: &HashSet<String>) -> rusqlite::Result<HashSet<i64>> {
+    let query = "SELECT key FROM threads WHERE id IN (SELECT value FROM json_each(?))";
+    db.prepare_cached(query)?.query_map([Json(ids)], |row| row.get(0))?.collect()
 }
 
 /// Saves a thread whose events have yet to be read. An idle thread may be running background work,
@@ -331,7 +367,12 @@ fn guess(thread: &Thread) -> State {
 }
 
 fn entry(row: &Row) -> rusqlite::Result<Entry> {
+    let summary = row.get::<_, Option<Json<Summary>>>(11)?.map(|json| json.0).unwrap_or_default();
+    let turn_end = row.get::<_, Option<Json<TurnEnd>>>(12)?.map(|json| json.0);
+    let turn_end = turn_end.filter(|end| Some(&end.turn) == summary.last_turn_end.as_ref());
     Ok(Entry {
+        work: turn_end.map(|end| end.git_snapshot),
+        summary,
         thread_id: row.get(0)?,
         state: row.get_ref(1)?.as_str()?.parse().unwrap_or_default(),
         title: row.get(2)?,

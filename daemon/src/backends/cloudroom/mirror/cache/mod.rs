@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::time::Instant;
 
-pub use self::list::{Entry, Query};
+pub use self::list::{Entry, Query, Summary};
 use crate::backends::cloudroom::completion::ThreadSnapshot;
 use crate::backends::cloudroom::history::{Cursor, History, Rewind};
 use crate::backends::cloudroom::model::Project;
@@ -27,6 +27,7 @@ const SCHEMA: Schema = Schema {
     migrations: &[
         include_str!("../../../../../migrations/cache/001_threads.sql"),
         include_str!("../../../../../migrations/cache/002_jobs.sql"),
+        include_str!("../../../../../migrations/cache/003_list_rows.sql"),
     ],
     pragmas: "PRAGMA foreign_keys = ON",
     on_corruption: OnCorruption::Rebuild,
@@ -83,6 +84,7 @@ impl Cache {
         thread: ThreadKey,
         snapshot: ThreadSnapshot,
         state: State,
+        summary: Summary,
         is_behind: bool,
         rewinds: Vec<Rewind>,
     ) -> Result<()> {
@@ -90,6 +92,8 @@ impl Cache {
             let mut entry = snapshot.details.thread.thread.clone();
             entry.has_pending_interaction = Some(snapshot.needs_input);
             let key = list::save(db, &thread.server, &entry, state, is_behind, snapshot.as_of)?;
+            db.prepare_cached("UPDATE threads SET summary = ? WHERE key = ?")?
+                .execute(params![Json(&summary), key])?;
             db.prepare_cached("REPLACE INTO situations VALUES (?, ?, ?)")?
                 .execute(params![key, Json(&snapshot), Json(&rewinds)])
                 .map(drop)

@@ -1,0 +1,36 @@
+//! Where a job stands now, for a caller that does not wait.
+
+use tokio::sync::watch;
+use tokio::time::{Instant, timeout_at};
+
+use super::{JobReport, JobStatus, Jobs, NamedJob, State, Watch};
+use crate::core::Result;
+
+impl Jobs {
+    /// Gives what was last known if the job cannot be read by the `deadline`.
+    pub async fn look(&self, job: &NamedJob, deadline: Instant) -> JobReport {
+        let found = match timeout_at(deadline, self.first_report(job, false)).await {
+            Ok(found) => found,
+            Err(_) => self.first_report(job, true).await,
+        };
+        let mut report = found.unwrap_or_else(|error| JobReport {
+            request_id: job.id.parse().ok(),
+            status: JobStatus::because(State::Unknown, error.to_string()),
+            ..JobReport::default()
+        });
+        job.describe(&mut report);
+        report
+    }
+
+    async fn first_report(&self, job: &NamedJob, is_last_look: bool) -> Result<JobReport> {
+        let id = job.id.parse()?;
+        let (sender, mut reports) = watch::channel(JobReport::default());
+        let post = |report| drop(sender.send_replace(report));
+        let watch = Watch { post: &post, key: "look", may_be_resumed: false, is_last_look };
+        tokio::select! {
+            outcome = self.follow(&id, &watch) => outcome?,
+            _ = reports.changed() => {}
+        }
+        Ok(sender.send_replace(JobReport::default()))
+    }
+}
