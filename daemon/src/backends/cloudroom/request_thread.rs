@@ -1,0 +1,25 @@
+//! A request id stands for its thread wherever a thread id is asked for.
+
+
+use super::CloudroomSession;
+use super::names::ThreadId;
+use crate::core::journal::RequestId;
+use crate::core::{Code, Error, Result};
+use crate::jobs::Backend;
+
+impl CloudroomSession {
+    /// The thread that this spawn made, or that this tell went to.
+    pub async fn thread_of_request(&self, id: &RequestId) -> Result<ThreadId> {
+        let entry = match self.server.core.journal.find(Some(self.server.name()), id).await? {
+            Some(entry) if self.starts_job(&entry)? => entry,
+            _ => {
+                let message = format!("roomd has sent no spawn or tell under the id {id}.");
+                return Err(Error::new(Code::UnknownId, message));
+            }
+        };
+        entry.target.and_then(|target| target.parse().ok()).ok_or_else(|| {
+            Error::new(Code::UnknownId, format!("The request {id} has no thread."))
+                .guide("thread_wait says what became of it.")
+        })
+    }
+}
