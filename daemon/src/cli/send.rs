@@ -53,7 +53,7 @@ struct Message {
     #[arg(value_name = "-", value_parser = ["-"], hide_possible_values = true)]
     #[serde(skip)]
     append_input: Option<String>,
-    /// The remote agent, such as codex, claude-code or pi. Give a model with it
+    /// The remote agent, such as codex, claude-code or pi. A spawn without a model gets its default
     #[arg(short, long)]
     provider: Option<String>,
     /// Its model
