@@ -46,11 +46,14 @@ pub(super) async fn read(core: &'static Core, directory: String) -> Result<SentW
             let (target, tool): (String, String) = (row.get(0)?, row.get(1)?);
             if core.turn_started_by(&tool).is_some() || target.starts_with(TaskId::PREFIX) {
                 let group = row.get::<_, Option<String>>(3)?.and_then(|id| id.parse().ok());
-                work.jobs.insert(target, SentJob { request_id: row.get(2)?, group, name: row.get(4)? });
+                work.jobs
+                    .insert(target, SentJob { request_id: row.get(2)?, group, name: row.get(4)? });
             }
         }
         let mut groups = db.prepare_cached(GROUPS)?;
-        for id in groups.query_map(params![directory, OPEN_GROUPS], |row| row.get::<_, String>(0))? {
+        for id in
+            groups.query_map(params![directory, OPEN_GROUPS], |row| row.get::<_, String>(0))?
+        {
             work.open_groups.extend(id?.parse::<GroupId>());
         }
         Ok(work)

@@ -7,7 +7,9 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::list::{ListPage, ListQuery};
-use super::{Backend, GroupId, JobId, JobReport, Member, Notice, SentWork, Watch, group, request, sent};
+use super::{
+    Backend, GroupId, JobId, JobReport, Member, Notice, SentWork, Watch, group, request, sent,
+};
 use crate::core::tool::Session;
 use crate::core::{Call, Core, Result};
 

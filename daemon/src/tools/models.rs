@@ -64,15 +64,19 @@ pub async fn models(session: Arc<CloudroomSession>, call: Call, input: Input) ->
     let catalog = session.transport.catalog().await?;
     let query = input.query.unwrap_or_default().trim().to_lowercase();
     let harnesses = catalog.harnesses.iter().flatten();
-    let mut providers: Vec<ProviderRow> =
-        harnesses.filter_map(|one| ProviderRow::matching(&session, one, &query)).take(PROVIDERS).collect();
+    let mut providers: Vec<ProviderRow> = harnesses
+        .filter_map(|one| ProviderRow::matching(&session, one, &query))
+        .take(PROVIDERS)
+        .collect();
     let sign_ins = join_all(providers.iter().map(|row| session.sign_in(&row.provider))).await;
     providers.iter_mut().zip(sign_ins).for_each(|(row, sign_in)| row.sign_in = sign_in);
 
     let note = match (&catalog.harnesses, catalog.error.as_str()) {
         _ if !providers.is_empty() => None,
         (Some(_), _) if !query.is_empty() => Some("No provider or model has such a name.".into()),
-        (_, Some(error)) => Some(format!("Cloudroom has no catalog: {}", inert::excerpt(error, 300))),
+        (_, Some(error)) => {
+            Some(format!("Cloudroom has no catalog: {}", inert::excerpt(error, 300)))
+        }
         (_, None) => Some("Cloudroom has no catalog until a Cloud thread has run.".into()),
     };
     let mut models = Models {
@@ -115,7 +119,9 @@ impl ProviderRow {
             let names: Vec<&str> = levels.iter().map(|level| (*level).into()).collect();
             view::text(&names.join(", "))
         };
-        let row = |row: &ModelRow| [view::name(&row.model), levels(&row.reasoning_levels)].map(Line::from);
+        let row = |row: &ModelRow| {
+            [view::name(&row.model), levels(&row.reasoning_levels)].map(Line::from)
+        };
         let more = words![view::count(self.more_models, "more model"), ". Find one with query."];
         View::new()
             .heading(view::name(&self.provider))

@@ -44,7 +44,8 @@ fn each_providers_trace_shows_its_edit_its_test_run_and_its_answer() {
 
         let reply = agent.call("thread_log", json!({ "id": id }));
         let entries = entries(&reply);
-        let has = |field: &str, part: &str| entries.iter().any(|it| it[field].to_string().contains(part));
+        let has =
+            |field: &str, part: &str| entries.iter().any(|it| it[field].to_string().contains(part));
         assert!(has("files", "src/cart.js") && has("input", "npm test"), "{}", reply.text());
         assert!(!has("kind", "tool_call"), "a call and its result are one: {}", reply.text());
         assert_eq!(entries.last().unwrap()["state"], "completed");
@@ -124,7 +125,8 @@ fn awkward_text_stays_small_and_a_cut_entry_can_be_read_at_more_length() {
     let mut among_many = log(&mut agent, json!({ "id": thread.id }));
     among_many.retain(|entry| entry["kind"] == "tool_result");
     let cut = &among_many[0];
-    let alone = log(&mut agent, json!({ "id": thread.id, "offset": cut["seq"], "tail": 1 })).remove(0);
+    let alone =
+        log(&mut agent, json!({ "id": thread.id, "offset": cut["seq"], "tail": 1 })).remove(0);
     assert_eq!((&alone["seq"], &cut["truncated"]), (&cut["seq"], &json!(true)));
     assert!(text(&alone["text"]).len() > 3 * text(&cut["text"]).len());
 }

@@ -49,7 +49,9 @@ fn a_finished_row_tells_commits_from_loose_work_and_from_nothing() {
     let jobs = titles.map(|title| spawn(&cloud, &mut agent, title));
     let wait = json!({ "ids": jobs.each_ref().map(|(id, _)| id) });
     let has_work = |rows: &Value| (0..3).all(|index| rows[index]["work"].is_object());
-    eventually("the changes are read", || has_work(&agent.call("thread_wait", wait.clone()).ok()["results"]));
+    eventually("the changes are read", || {
+        has_work(&agent.call("thread_wait", wait.clone()).ok()["results"])
+    });
 
     let (waited, listed) = (agent.call("thread_wait", wait), agent.call("thread_list", json!({})));
     for (index, (_, thread)) in jobs.iter().enumerate() {
@@ -79,7 +81,8 @@ fn fifty_jobs_all_get_their_details_and_the_ends_of_their_answers() {
         thread.complete(&format!("I began. {} Verdict {number}", "And so on. ".repeat(300)));
         ids.push(id);
     }
-    ids.iter().for_each(|id| eventually("its changes are read", || agent.wait(id)["work"].is_object()));
+    ids.iter()
+        .for_each(|id| eventually("its changes are read", || agent.wait(id)["work"].is_object()));
 
     let (mut in_full, mut offset) = (Vec::new(), json!(0));
     while !offset.is_null() {
@@ -110,7 +113,8 @@ fn the_changes_of_ended_jobs_are_read_side_by_side_and_only_once() {
     gates.into_iter().for_each(|gate| gate.release());
     agent.finish(waiting).ok();
 
-    ids.iter().for_each(|id| eventually("its changes are read", || agent.wait(id)["work"].is_object()));
+    ids.iter()
+        .for_each(|id| eventually("its changes are read", || agent.wait(id)["work"].is_object()));
     agent.call("thread_wait", json!({ "ids": ids })).ok();
     agent.call("thread_list", json!({ "limit": 50 })).ok();
     assert_eq!(cloud.cloudroom.count(Route::GitStatus), 50);
@@ -121,7 +125,8 @@ fn changes_that_were_slow_to_read_are_there_when_the_last_job_ends() {
     let cloud = cloud_with_reported_repository();
     cloud.cloudroom.set_turns(Turns::Hold);
     let mut agent = cloud.agent();
-    let [(slow_id, slow), (last_id, last)] = ["slow", "last"].map(|it| spawn(&cloud, &mut agent, it));
+    let [(slow_id, slow), (last_id, last)] =
+        ["slow", "last"].map(|it| spawn(&cloud, &mut agent, it));
     let gate = cloud.cloudroom.hold_request(Route::GitStatus);
     slow.complete("Done early.");
     let waiting = agent.start("thread_wait", json!({ "ids": [slow_id, last_id] }));
@@ -156,9 +161,8 @@ fn a_list_shows_no_changes_from_an_earlier_turn() {
 #[test]
 fn mine_finds_the_work_that_was_sent_from_this_directory_in_an_earlier_session() {
     Cloud::each(|cloud| {
-        let [here, there] = ["here/a", "there/a"].map(|file| {
-            cloud.world.write(file, "").parent().unwrap().canonicalize().unwrap()
-        });
+        let [here, there] = ["here/a", "there/a"]
+            .map(|file| cloud.world.write(file, "").parent().unwrap().canonicalize().unwrap());
         let agent_in = |directory| cloud.world.launch().directory(directory).start();
         let (spawn_id, spawned) = spawn(cloud, &mut agent_in(&here), "Round the cart");
         let (_, told) = spawn(cloud, &mut agent_in(&there), "Theirs, and then ours");

@@ -30,8 +30,13 @@ fn a_card_is_described_and_a_tell_says_that_it_waits_behind_it() {
 
             thread.set_interaction_status(&card, "resolved");
             let look = json!({"ids": [thread.id], "wait_ms": 0});
-            eventually("it goes on", || agent.call("thread_wait", look.clone()).ok()["timed_out"] == true);
-            assert_eq!(agent.tell(&thread, json!({"prompt": "More"})).ok().get("waits_behind"), None);
+            eventually("it goes on", || {
+                agent.call("thread_wait", look.clone()).ok()["timed_out"] == true
+            });
+            assert_eq!(
+                agent.tell(&thread, json!({"prompt": "More"})).ok().get("waits_behind"),
+                None
+            );
         }
     });
 }

@@ -25,13 +25,22 @@ fn each_provider_named_alone_gets_the_default_that_is_listed_for_it() {
             ("acp-devin", "gpt-6-1-sol-high"),
         ];
         for (index, (provider, model)) in defaults.into_iter().enumerate() {
-            assert_has(&listed["providers"][index], json!({"provider": provider, "default_model": model}));
+            assert_has(
+                &listed["providers"][index],
+                json!({"provider": provider, "default_model": model}),
+            );
             let result = agent.spawn(json!({"provider": provider})).ok();
             assert_eq!(result["requested_execution"]["model"], model);
-            assert_eq!(spawned(cloud, &result).execution(), Execution::new(provider, model, "high"));
+            assert_eq!(
+                spawned(cloud, &result).execution(),
+                Execution::new(provider, model, "high")
+            );
         }
         let error = refused(agent.spawn(json!({"provider": "acp-kimi"})), "invalid_input");
-        assert_has(&error, json!({"field": "model", "providers": defaults.map(|(provider, _)| provider)}));
+        assert_has(
+            &error,
+            json!({"field": "model", "providers": defaults.map(|(provider, _)| provider)}),
+        );
     });
 }
 
@@ -40,7 +49,10 @@ fn a_fork_to_another_provider_gets_that_providers_default() {
     let cloud = Cloud::new();
     use_real_catalog(&cloud);
     let fork = json!({"fork": codex_thread(&cloud).id, "provider": "claude-code"});
-    assert_eq!(spawned(&cloud, &cloud.agent().spawn(fork).ok()).execution().model, "claude-opus-5-5");
+    assert_eq!(
+        spawned(&cloud, &cloud.agent().spawn(fork).ok()).execution().model,
+        "claude-opus-5-5"
+    );
 }
 
 #[test]
@@ -54,7 +66,10 @@ fn a_resend_and_a_replay_keep_their_model_when_the_default_changes() {
     change_codex_default(&cloud);
 
     for _ in 0..2 {
-        assert_eq!(agent.spawn(arguments.clone()).ok()["requested_execution"]["model"], "gpt-6.1-sol");
+        assert_eq!(
+            agent.spawn(arguments.clone()).ok()["requested_execution"]["model"],
+            "gpt-6.1-sol"
+        );
     }
     assert_eq!(cloud.cloudroom.threads().len(), 1);
     let new = agent.spawn(json!({"provider": "codex", "prompt": "Another"})).ok();
@@ -86,12 +101,18 @@ fn models_come_with_levels_sign_ins_and_the_credits_left() {
     cloud.cloudroom.set_sign_in("claude", "missing");
     for (used, left) in [(300.0, 750), (1200.0, 50)] {
         cloud.cloudroom.set_plan(Plan { name: "pro", used, limit: 1000.0, extra: 50.0 });
-        assert_has(&agent.call("thread_models", json!({})).ok(), json!({"plan": "pro", "credits_left": left}));
+        assert_has(
+            &agent.call("thread_models", json!({})).ok(),
+            json!({"plan": "pro", "credits_left": left}),
+        );
     }
     let providers = agent.call("thread_models", json!({})).ok()["providers"].take();
     let sign_ins = [0, 1, 2].map(|index| providers[index]["sign_in"].as_str());
     assert_eq!(sign_ins, [Some("connected"), Some("missing"), None]);
-    assert_eq!(providers[1]["models"][1], json!({"model": "claude-haiku-5", "reasoning_levels": ["none"]}));
+    assert_eq!(
+        providers[1]["models"][1],
+        json!({"model": "claude-haiku-5", "reasoning_levels": ["none"]})
+    );
 
     let shown = cloud.world.roomd(&["models", "haiku"]).ok();
     assert!(["claude-haiku-5", "missing", "50"].iter().all(|part| shown.contains(part)), "{shown}");
@@ -105,13 +126,18 @@ fn models_come_with_levels_sign_ins_and_the_credits_left() {
 fn a_long_catalog_is_cut_and_a_query_finds_the_rest() {
     let cloud = Cloud::new();
     let names: Vec<String> = (0..500).map(|number| format!("vendor/model-{number}")).collect();
-    let models: Vec<(&str, &[&str])> = names.iter().map(|name| (&**name, &["low", "high"][..])).collect();
+    let models: Vec<(&str, &[&str])> =
+        names.iter().map(|name| (&**name, &["low", "high"][..])).collect();
     cloud.cloudroom.set_models("acp-opencode", &models);
     let mut agent = cloud.agent();
 
     let all = agent.call("thread_models", json!({}));
     assert!(all.ok().to_string().len() < 10_000 && all.text().len() < 10_000);
-    assert!(all.text().contains("more models") && !all.text().contains("model-499"), "{}", all.text());
+    assert!(
+        all.text().contains("more models") && !all.text().contains("model-499"),
+        "{}",
+        all.text()
+    );
     let found = agent.call("thread_models", json!({"query": "MODEL-499"})).ok();
     assert_eq!(found["providers"][0]["models"][0]["model"], "vendor/model-499");
 }

@@ -1,6 +1,5 @@
 //! A request id stands for its thread wherever a thread id is asked for.
 
-
 use super::CloudroomSession;
 use super::names::ThreadId;
 use crate::core::journal::RequestId;

@@ -33,8 +33,11 @@ const BASE_BRANCH: Variable = Variable::new(
 );
 const PROVIDER: Variable =
     Variable::new("CLOUDROOM_DEFAULT_PROVIDER", "acp-devin", "A spawn's provider");
-const MODEL: Variable =
-    Variable::new("CLOUDROOM_DEFAULT_MODEL", "gpt-6-1-sol-high", "A spawn's model, when it uses that provider");
+const MODEL: Variable = Variable::new(
+    "CLOUDROOM_DEFAULT_MODEL",
+    "gpt-6-1-sol-high",
+    "A spawn's model, when it uses that provider",
+);
 const REASONING_LEVEL: Variable =
     Variable::new("CLOUDROOM_DEFAULT_REASONING_LEVEL", "high", "A spawn's reasoning level");
 const TIMEOUT: Variable = Variable::new(

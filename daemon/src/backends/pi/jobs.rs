@@ -80,8 +80,12 @@ impl Backend for PiBackend {
         }
         match self.0.list().await {
             Ok(tasks) => {
-                let is_meant = |task: &&Summary| query.only.as_ref().is_none_or(|only| only.contains(&*task.id));
-                page.jobs.extend(tasks.iter().filter(is_meant).map(listed).filter(|job| matches(job, query)))
+                let is_meant = |task: &&Summary| {
+                    query.only.as_ref().is_none_or(|only| only.contains(&*task.id))
+                };
+                page.jobs.extend(
+                    tasks.iter().filter(is_meant).map(listed).filter(|job| matches(job, query)),
+                )
             }
             Err(error) => page.gaps.note_journal_error(&error),
         }

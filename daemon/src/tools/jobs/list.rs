@@ -55,7 +55,11 @@ pub struct ListOutput {
 pub async fn list(jobs: Arc<Jobs>, call: Call, input: Input) -> Result<ListOutput> {
     let limit = input.limit.unwrap_or(if input.group.is_some() { MAX_JOBS } else { 20 });
     let is_mine = input.mine == Some(true) && input.group.is_none();
-    let sent = if is_mine { jobs.sent_from(call.caller.identity().directory).await? } else { SentWork::default() };
+    let sent = if is_mine {
+        jobs.sent_from(call.caller.identity().directory).await?
+    } else {
+        SentWork::default()
+    };
     let query = ListQuery {
         only: is_mine.then(|| Arc::new(sent.jobs.keys().cloned().collect())),
         words: search_words(input.query)?,
@@ -134,7 +138,6 @@ impl Render for ListOutput {
             view = view.field("Open group", view::name(group));
         }
         let more = |cursor| words!["There are more, at cursor ", view::name(cursor)];
-        view.then(Row::table(&self.threads))
-            .line_if(self.next_cursor.as_deref().map(more))
+        view.then(Row::table(&self.threads)).line_if(self.next_cursor.as_deref().map(more))
     }
 }

@@ -149,7 +149,8 @@ async fn events_between(
 ) -> Result<Vec<Event>> {
     let mut found = Vec::new();
     while after < through {
-        let (events, has_more) = tracked.events(transport, after.into(), (through - after) as usize).await?;
+        let (events, has_more) =
+            tracked.events(transport, after.into(), (through - after) as usize).await?;
         after = events.last().filter(|_| has_more).map_or(through, |last| last.seq);
         found.extend(events.into_iter().filter(|event| event.seq <= through));
     }
@@ -194,7 +195,8 @@ impl Selection {
         for mut entry in self.entries {
             entry.shorten(share);
             spent += view::weight(&entry);
-            let is_too_long = spent > RESULT_BYTES && !entries.is_empty() && !call.caller.is_person();
+            let is_too_long =
+                spent > RESULT_BYTES && !entries.is_empty() && !call.caller.is_person();
             if is_too_long || entries.len() == self.tail {
                 next_offset = Some(entry.seq);
                 break;
@@ -217,7 +219,9 @@ impl Selection {
 
 impl Render for Log {
     fn view(&self) -> View {
-        let stale = |why: &str| words!["Cloudroom is not answering. This is what was cached. ", view::prose(why)];
+        let stale = |why: &str| {
+            words!["Cloudroom is not answering. This is what was cached. ", view::prose(why)]
+        };
         let older = |offset: u64| match self.is_for_person {
             true => words!["There is more before this."],
             false => words!["For what came before, use offset ", view::number(offset), "."],
@@ -232,7 +236,8 @@ impl Render for Log {
             false => "For more of a cut entry, give its number as offset, with tail 1.",
         };
         let has_more = self.entries.len() > 1 && self.entries.iter().any(|entry| entry.truncated);
-        let view = self.entries.iter().fold(view, |view, entry| view.then(entry.view(Detail::Brief)));
+        let view =
+            self.entries.iter().fold(view, |view, entry| view.then(entry.view(Detail::Brief)));
         view.line_if(has_more.then_some(more))
     }
 }

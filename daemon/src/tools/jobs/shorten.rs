@@ -20,8 +20,10 @@ pub enum Middle {
 pub fn shorten(text: &str, budget: usize, middle: Middle, entry: u64) -> Option<String> {
     view::page(text, 0, budget)?.1?;
     let (start, _) = view::page(text, 0, budget / 4)?;
-    let start = start.rfind('\n').filter(|at| *at > start.len() / 2).map_or(start, |at| &start[..at]);
-    let end = view::last_page(text, if middle == Middle::Nothing { budget / 4 * 3 } else { budget / 2 });
+    let start =
+        start.rfind('\n').filter(|at| *at > start.len() / 2).map_or(start, |at| &start[..at]);
+    let end =
+        view::last_page(text, if middle == Middle::Nothing { budget / 4 * 3 } else { budget / 2 });
     let end = end.find('\n').filter(|at| *at < end.len() / 2).map_or(end, |at| &end[at + 1..]);
     let left_out = &text[start.len()..text.len() - end.len()];
 

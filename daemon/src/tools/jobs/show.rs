@@ -124,7 +124,8 @@ async fn of_thread(session: &CloudroomSession, thread_id: ThreadId) -> Result<Ca
     let credits = async {
         if handle.outage.is_none() { session.credits_used(&thread_id).await } else { None }
     };
-    let (work, credits) = tokio::join!(session.finished_work(&tracked, assessment.status.state), credits);
+    let (work, credits) =
+        tokio::join!(session.finished_work(&tracked, assessment.status.state), credits);
     let thread_card = ThreadCard {
         thread_id,
         request_id: newest.and_then(|newest| newest.request_id),
@@ -243,7 +244,10 @@ impl ThreadCard {
             view = view.field("Agent", view::prose(&agent.join(", ")));
         }
         if let Some(CreditsUsed { used, partial }) = self.credits {
-            view = view.field("Credits", words![if partial { "at least " } else { "" }, view::number(used)]);
+            view = view.field(
+                "Credits",
+                words![if partial { "at least " } else { "" }, view::number(used)],
+            );
         }
         view = view.field_if("Request", self.request_id.as_deref().map(view::name));
         if let Some(work) = &self.work {

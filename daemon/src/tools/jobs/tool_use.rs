@@ -45,7 +45,11 @@ pub fn exit_code(item: &Value, output: &str) -> Option<i64> {
 /// Those that the call is meant to change. A shell command's are not known.
 pub fn changed_files(item: &Value) -> Vec<String> {
     if let Some(changes) = item["changes"].as_array() {
-        return changes.iter().filter_map(|change| change["path"].as_str()).map(Into::into).collect();
+        return changes
+            .iter()
+            .filter_map(|change| change["path"].as_str())
+            .map(Into::into)
+            .collect();
     }
     let verb = item["tool"].as_str().and_then(|tool| tool.split(' ').next()).unwrap_or_default();
     if !EDITING_TOOLS.contains(&&*verb.to_ascii_lowercase()) {

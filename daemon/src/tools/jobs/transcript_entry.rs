@@ -112,7 +112,8 @@ impl TranscriptEntry {
 
     /// The tool calls that a task remembers, and then its last words and its error.
     pub fn of_task(task: &Task) -> Vec<Self> {
-        let steps = task.output.trace.iter().map(|step| Self::new(step.seq, EntryKind::of_step(step)));
+        let steps =
+            task.output.trace.iter().map(|step| Self::new(step.seq, EntryKind::of_step(step)));
         let message = task.answer().map(|text| EntryKind::Message { text: text.to_owned() });
         let error = task.summary.error.as_ref().map(|it| EntryKind::Error { text: it.to_string() });
         let last = (task.summary.tool_calls + 1..).zip(message.into_iter().chain(error));
@@ -220,7 +221,11 @@ impl TranscriptEntry {
                     line.0.extend([": ".into(), view::text(input)]);
                 }
                 let is_long = text.trim().contains('\n') || text.len() > LINE_CHARS;
-                with_text(with_files(line, files), text, detail == Detail::All || shows_input || is_long)
+                with_text(
+                    with_files(line, files),
+                    text,
+                    detail == Detail::All || shows_input || is_long,
+                )
             }
             EntryKind::TurnEnd { state, error } => view
                 .line(stamped(words!["Turn ", view::state(*state)]))
@@ -304,7 +309,8 @@ impl EntryKind {
 
     /// Any item but a message or a thought is some kind of tool call, whatever its provider calls it.
     fn of_item(item: &Value, is_finished: bool) -> Option<Self> {
-        let said = |fields| Some(first_of(item, fields)).filter(|text| is_finished && !text.is_empty());
+        let said =
+            |fields| Some(first_of(item, fields)).filter(|text| is_finished && !text.is_empty());
         let tool = inert::excerpt(&first_of(item, &["tool", "type"]), LINE_CHARS).into_owned();
         let files = tool_use::changed_files(item);
         match item["type"].as_str()? {
@@ -316,7 +322,14 @@ impl EntryKind {
                 let text = tool_use::output(item);
                 let exit_code = tool_use::exit_code(item, &text);
                 let failed = item["status"] == "failed" || exit_code.is_some_and(|code| code != 0);
-                Some(Self::ToolResult { tool, input: String::new(), files, failed, exit_code, text })
+                Some(Self::ToolResult {
+                    tool,
+                    input: String::new(),
+                    files,
+                    failed,
+                    exit_code,
+                    text,
+                })
             }
             _ => Some(Self::ToolCall { tool, files, text: tool_use::input(item) }),
         }
@@ -327,7 +340,8 @@ impl EntryKind {
         if step.state == StepState::Running {
             return Self::ToolCall { tool, files, text: input };
         }
-        let (failed, text) = (step.state == StepState::Error, step.result.clone().unwrap_or_default());
+        let (failed, text) =
+            (step.state == StepState::Error, step.result.clone().unwrap_or_default());
         Self::ToolResult { tool, input, files, failed, exit_code: None, text }
     }
 }

@@ -6,9 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{hold_up, later_message};
 use super::model_line::model_line;
 use super::switch::{Execution, SettingsPatch, Switch};
+use super::{hold_up, later_message};
 use crate::backends::cloudroom::answers::{Placement, TellAnswer};
 use crate::backends::cloudroom::message::{Message, Note, TELL, key_of};
 use crate::backends::cloudroom::mirror::MessageRef;
@@ -276,7 +276,12 @@ impl Tell {
         }
     }
 
-    fn output(&self, context: TellContext, delivery: TellAnswer, waits_behind: Option<String>) -> TellOutput {
+    fn output(
+        &self,
+        context: TellContext,
+        delivery: TellAnswer,
+        waits_behind: Option<String>,
+    ) -> TellOutput {
         let mut note = "Accepted, not finished. Its request_id tells when it is.".to_owned();
         if context.queued_messages_resumed > 0 {
             note += &format!(
@@ -312,7 +317,9 @@ impl Render for TellOutput {
         if *resumed > 0 {
             view = view.field("Resumed", view::count(*resumed, "older message"));
         }
-        let hold_up = |wanted: &str| words!["its request for ", view::prose(wanted), ". Answer that in Cloudroom."];
+        let hold_up = |wanted: &str| {
+            words!["its request for ", view::prose(wanted), ". Answer that in Cloudroom."]
+        };
         view.field_if("Waits behind", self.waits_behind.as_deref().map(hold_up))
     }
 }

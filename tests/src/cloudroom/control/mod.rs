@@ -1,7 +1,7 @@
 //! The test's handle on the simulator: its lifetime, script, faults and record.
 
-mod checkout;
 mod account;
+mod checkout;
 mod outages;
 mod seed;
 mod thread;

@@ -27,7 +27,13 @@ impl Family {
     }
 
     /// A tool call's item when it starts and when it completes, without its id and status.
-    pub fn tool_items(self, tool: &str, arguments: &Value, result: &str, exit_code: i32) -> (Value, Value) {
+    pub fn tool_items(
+        self,
+        tool: &str,
+        arguments: &Value,
+        result: &str,
+        exit_code: i32,
+    ) -> (Value, Value) {
         if let (Family::Codex, Some(command)) = (self, arguments["command"].as_str()) {
             let started = json!({
                 "type": "commandExecution",
@@ -47,7 +53,9 @@ impl Family {
         }
         let result = match self {
             Family::Claude if exit_code != 0 => format!("Exit code {exit_code}\n{result}"),
-            Family::Pi if exit_code != 0 => format!("{result}\n\nCommand exited with code {exit_code}"),
+            Family::Pi if exit_code != 0 => {
+                format!("{result}\n\nCommand exited with code {exit_code}")
+            }
             _ => result.to_owned(),
         };
         let text = json!({"type": "text", "text": result});

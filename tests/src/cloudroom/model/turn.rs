@@ -150,8 +150,7 @@ impl Agent<'_> {
         let id = self.next_item_id();
         let (started, completed) = self.family().tool_items(tool, arguments, result, exit_code);
         let outcome = if exit_code == 0 { "completed" } else { "failed" };
-        let rows =
-            [("item/started", started, "pending"), ("item/completed", completed, outcome)];
+        let rows = [("item/started", started, "pending"), ("item/completed", completed, outcome)];
         for (kind, mut item, status) in rows {
             item["id"] = json!(id);
             item["status"] = status.into();

@@ -155,7 +155,8 @@ impl LocalCopy {
         let read = ThreadRead { thread_id: self.id.to_string(), state, last_seq };
         self.context.core.events.publish(event::Event::Thread(read));
         // The store logs a fault.
-        let _ = self.context.cache.save(self.key(), snapshot, state, summary, is_behind, rewinds).await;
+        let _ =
+            self.context.cache.save(self.key(), snapshot, state, summary, is_behind, rewinds).await;
     }
 
     /// Changes the history in memory, and then in the cache, where `events` are added. False if the

@@ -104,7 +104,15 @@ impl SnapshotReader<'_> {
         };
         let as_of = clock::now();
         let needs_input = asks_for.is_some();
-        Ok(ThreadSnapshot { details, queue, needs_input, asks_for, interactions_error, children, as_of })
+        Ok(ThreadSnapshot {
+            details,
+            queue,
+            needs_input,
+            asks_for,
+            interactions_error,
+            children,
+            as_of,
+        })
     }
 
     /// What the thread asks the person for. If that cannot be read, gives what was last known and

@@ -43,7 +43,9 @@ impl Interaction {
                 let cost = credits.map(|credits| format!(", for up to {credits} credits"));
                 format!("a GPU{}{}", cost.unwrap_or_default(), quoted(": ", title))
             }
-            _ if self.payload["kind"] == "approval" => format!("an approval{}", quoted(": ", title)),
+            _ if self.payload["kind"] == "approval" => {
+                format!("an approval{}", quoted(": ", title))
+            }
             _ => format!("an answer{}", quoted(": ", title)),
         }
     }

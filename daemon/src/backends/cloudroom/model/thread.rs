@@ -254,7 +254,8 @@ impl ThreadDetails {
 
     /// Worded to follow "It asks for".
     pub fn missing_sign_in(&self) -> Option<String> {
-        let provider = inert::excerpt(self.thread.provider_id.as_deref().unwrap_or("its provider"), 40);
+        let provider =
+            inert::excerpt(self.thread.provider_id.as_deref().unwrap_or("its provider"), 40);
         (self.cloud.auth_required == Some(true)).then(|| format!("a sign-in to {provider}"))
     }
 

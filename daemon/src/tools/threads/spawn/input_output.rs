@@ -137,7 +137,14 @@ impl Job {
             github_repo,
         };
         let level_is_default = input.reasoning_level.is_none();
-        Ok(Self { prompt: input.prompt, title: input.title, fork, execution, level_is_default, model_is_default })
+        Ok(Self {
+            prompt: input.prompt,
+            title: input.title,
+            fork,
+            execution,
+            level_is_default,
+            model_is_default,
+        })
     }
 
     pub(super) fn question(&self) -> Question {

@@ -50,7 +50,8 @@ impl Query {
 
     /// Whether a thread is among those that it looks at.
     pub fn covers(&self, project: &str, thread: &str) -> bool {
-        self.covers_project(project) && self.threads.as_ref().is_none_or(|only| only.contains(thread))
+        self.covers_project(project)
+            && self.threads.as_ref().is_none_or(|only| only.contains(thread))
     }
 
     fn covers_project(&self, project: &str) -> bool {
@@ -121,7 +122,9 @@ impl Cache {
                 db.prepare_cached(&format!("{SELECT} WHERE {UNREAD} ORDER BY updated_at DESC"))?;
             let entries = select.query_map(params![query.words.is_some(), query.server], entry)?;
             let is_wanted = |entry: &rusqlite::Result<Entry>| {
-                entry.as_ref().map_or(true, |entry| query.covers(&entry.project_id, &entry.thread_id))
+                entry
+                    .as_ref()
+                    .map_or(true, |entry| query.covers(&entry.project_id, &entry.thread_id))
             };
             entries.filter(is_wanted).take(limit).collect()
         };
