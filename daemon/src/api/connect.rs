@@ -29,7 +29,7 @@ use super::listener::PendingConnections;
 use super::{control, mcp};
 use crate::core::lifetime::Exit;
 use crate::core::registry::ToolRegistry;
-use crate::core::{Caller, Core};
+use crate::core::{Caller, Core, notify};
 
 /// The least that a client allows, even if its calls are short, because the machine may be busy.
 const MIN_MISSED_HEARTBEATS: u32 = 4;
@@ -102,6 +102,7 @@ async fn handshake_and_serve(
         return refuse(stream, pid, &reason).await;
     }
 
+    notify::note_session(core, &hello.environment);
     let caller = Caller::join(core, hello, pid);
     match (role, ToolRegistry::open(&caller)) {
         (Role::Agent, Err(bad)) => {

@@ -15,7 +15,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::lines::{Stream, receive, send};
-use crate::core::events::Lagged;
+use crate::core::events::{Lagged, StoredEvent};
 use crate::core::lifetime::Exit;
 use crate::core::registry::{self, ToolRegistry};
 use crate::core::settings::BadSetting;
@@ -23,7 +23,7 @@ use crate::core::tool::{Answer, Bound};
 use crate::core::toolset::Check;
 use crate::core::view::{self, View};
 use crate::core::write::PendingAck;
-use crate::core::{Call, Caller, Code, Error, Result};
+use crate::core::{Call, Caller, Code, Error, Result, notify};
 
 impl From<Answer> for Done {
     fn from(answer: Answer) -> Self {
@@ -119,10 +119,8 @@ impl Connection {
             Request::Decide { digest, verdict } => {
                 core.journal.answer_question(digest, verdict).await.map(Done::data)
             }
-            Request::Subscribe => {
-                let cause = self.send_events().await;
-                Err(Error::new(Code::OperationFailed, format!("The subscription ended: {cause}")))
-            }
+            Request::Subscribe => Err(subscription_ended(self.send_events().await)),
+            Request::Events { after } => self.send_stored_events(after).await,
             Request::Retire => {
                 core.lifetime.ask(Exit::WhenIdle { successor: None });
                 Ok(Done::data(()))
@@ -147,6 +145,29 @@ impl Connection {
             }
         }
         io::ErrorKind::UnexpectedEof.into()
+    }
+
+    /// Returns only with an error.
+    async fn send_stored_events(&self, after: Option<i64>) -> Result<Done> {
+        let core = self.caller.core;
+        let mut commits = core.events.commits();
+        let last = core.journal.last_event_position().await?;
+        // A journal that was replaced counts from the start again.
+        let mut sent = after.map_or(last, |after| after.min(last));
+        self.respond(&Response::EventsAfter { position: sent })
+            .await
+            .map_err(subscription_ended)?;
+        loop {
+            let events = core.journal.events_after(sent).await?;
+            if events.is_empty() {
+                commits.changed().await.map_err(subscription_ended)?;
+            }
+            for StoredEvent { position, at, event } in events {
+                let response = Response::StoredEvent { position, at, event };
+                self.respond(&response).await.map_err(subscription_ended)?;
+                sent = position;
+            }
+        }
     }
 
     fn registry(&self) -> Result<&ToolRegistry> {
@@ -215,6 +236,7 @@ impl Connection {
             registry::chosen(self.caller.settings(), self.caller.core.toolsets).unwrap_or_default();
         let found = join_all(toolsets.iter().map(|toolset| toolset.checks(&self.caller))).await;
         checks.extend(found.into_iter().flatten());
+        checks.extend(notify::checks(self.caller.core, &self.caller.environment).await);
         checks
     }
 
@@ -225,6 +247,10 @@ impl Connection {
         let found = join_all(toolsets.iter().map(|toolset| toolset.contract(&self.caller))).await;
         Ok(found.into_iter().flatten().collect())
     }
+}
+
+fn subscription_ended(cause: impl std::fmt::Display) -> Error {
+    Error::new(Code::OperationFailed, format!("The subscription ended: {cause}"))
 }
 
 fn unreadable_request(cause: &serde_json::Error) -> Error {

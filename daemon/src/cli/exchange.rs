@@ -41,15 +41,17 @@ impl<'a> Exchange<'a> {
         progress: &mut impl FnMut(View),
     ) -> io::Result<crate::core::Result<Done>> {
         loop {
-            match serde_json::from_slice(&self.read_line()?)? {
+            match self.next_response()? {
                 Response::Progress(view) => progress(view),
                 Response::Done(done) => return Ok(Ok(done)),
                 Response::Failed(error) => return Ok(Err(error.into())),
-                Response::Subscribed | Response::Event(_) | Response::Lagged { .. } => {
-                    return Err(io::Error::new(ErrorKind::InvalidData, "it is an event"));
-                }
+                _ => return Err(io::Error::new(ErrorKind::InvalidData, "it is an event")),
             }
         }
+    }
+
+    pub fn next_response(&mut self) -> io::Result<Response> {
+        Ok(serde_json::from_slice(&self.read_line()?)?)
     }
 
     pub fn await_hang_up(&mut self) -> io::Result<()> {

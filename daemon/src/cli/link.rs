@@ -18,8 +18,9 @@ use crate::core::Error;
 use crate::core::view::View;
 
 /// The tools of the commands that only read. Any other call may have had an effect.
-const READS: [&str; 7] = [
+const READS: &[&str] = &[
     "id_complete",
+    "job_under_way",
     "thread_card",
     "thread_diff",
     "thread_get",
@@ -159,7 +160,7 @@ impl Daemon {
     }
 }
 
-fn too_old(daemon: &Greeting) -> String {
+pub fn too_old(daemon: &Greeting) -> String {
     format!(
         "The running daemon (pid {}) is from an older build than this command, and cannot serve \
          it. Run `roomd shutdown`, then repeat the command. A shutdown ends any local tasks that \
@@ -168,7 +169,7 @@ fn too_old(daemon: &Greeting) -> String {
     )
 }
 
-fn unreadable_response(daemon: &Greeting, cause: &std::io::Error) -> String {
+pub fn unreadable_response(daemon: &Greeting, cause: &std::io::Error) -> String {
     format!(
         "This command cannot read the answer of the daemon (pid {}, release {}): {cause}. Keep one \
          copy of roomd installed, and run `roomd shutdown` so that its daemon starts.",

@@ -1,5 +1,6 @@
 //! The `roomd` command. It is a blocking client of the daemon, and speaks [`roomd_proto::control`].
 
+mod active;
 mod approve;
 mod call;
 mod clean;
@@ -7,6 +8,7 @@ mod completions;
 mod confirm;
 mod daemon;
 mod doctor;
+mod events;
 mod exchange;
 mod ids;
 mod link;
@@ -77,7 +79,7 @@ enum Command {
     /// Send a thread another message
     Tell(send::Tell),
     /// Wait for work to end, and print its answer
-    Wait(wait::Wait),
+    Wait(wait::Args),
     /// Stop a thread or a task
     Stop(stop::Args),
     /// List or search threads and tasks, those that need you first
@@ -85,6 +87,8 @@ enum Command {
     Ls(ls::Args),
     /// Keep that list on the screen, with the requests that need your consent
     Watch(watch::Args),
+    /// Print job, group and consent events as they happen
+    Events,
     /// Show one thread, task or request
     Show(show::Args),
     /// Print the transcript of a thread or a task
@@ -115,8 +119,8 @@ enum Command {
     Completions(completions::Args),
     /// Say whether the daemon runs, and how busy it is
     Status,
-    /// Print the threads and tasks under way on one line, for a status bar
-    Statusline,
+    /// Print pending consents and the work under way on one line, for a status bar
+    Statusline(statusline::Args),
     /// Print the path of the daemon's socket
     Socket,
     /// Stop the daemon, once the writes that it has sent are answered
@@ -134,6 +138,7 @@ pub fn main() -> ExitCode {
         Command::Stop(args) => args.run(&options),
         Command::Ls(args) => args.run(&options),
         Command::Watch(args) => args.run(&options).or_else(output::end_stream),
+        Command::Events => events::run(&options).or_else(output::end_stream),
         Command::Show(args) => args.run(&options),
         Command::Logs(args) => args.run(&options).or_else(output::end_stream),
         Command::Trace(args) => args.run(&options),
@@ -149,7 +154,7 @@ pub fn main() -> ExitCode {
         Command::Service(args) => args.run(&options),
         Command::Completions(args) => args.run(&options),
         Command::Status => daemon::status(&options),
-        Command::Statusline => statusline::run(&options),
+        Command::Statusline(args) => args.run(&options),
         Command::Socket => daemon::socket(&options),
         Command::Shutdown => daemon::shutdown(&options),
         Command::Serve(serve) => serve.run().map(|()| ExitCode::SUCCESS),

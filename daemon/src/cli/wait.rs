@@ -12,7 +12,7 @@ use serde_json::json;
 use super::ids::Kind;
 use super::link::Daemon;
 use super::{Options, live, output};
-use crate::core::view::{self, Tone, inert};
+use crate::core::view::{self, Tone, View, inert};
 use crate::jobs::{GroupId, State};
 use crate::tools::jobs::wait_result::{AnswerPage, JobResult, WaitOutput};
 
@@ -24,9 +24,18 @@ Exit status:
     3  failed, interrupted or cancelled
     4  needs you, is paused, or its end cannot be proved
   124  still under way after --timeout")]
+pub struct Args {
+    #[command(flatten)]
+    wait: Wait,
+    /// Wait for everything that is under way now
+    #[arg(short, long, conflicts_with = "ids")]
+    all: bool,
+}
+
+#[derive(clap::Args)]
 pub struct Wait {
     /// Requests, groups, tasks or threads. A thread stands for its newest message
-    #[arg(required = true, value_name = "ID")]
+    #[arg(required_unless_present = "all", value_name = "ID")]
     pub ids: Vec<String>,
     /// Return as soon as one of them has ended
     #[arg(long)]
@@ -49,15 +58,39 @@ enum Verdict {
     Fault,
 }
 
-impl Wait {
+impl Args {
     pub fn run(self, options: &Options) -> anyhow::Result<ExitCode> {
-        self.run_on(options, &mut options.daemon()?)
+        let mut daemon = options.daemon()?;
+        if !self.all {
+            return self.wait.run_on(options, &mut daemon);
+        }
+        let ids = daemon.ids_under_way()?;
+        if ids.is_empty() {
+            output::note("Nothing is under way.")?;
+            options.output().show(&WaitOutput::default(), &View::new())?;
+            return Ok(ExitCode::SUCCESS);
+        }
+        let (done, waited) = self.wait.until_over(&mut daemon, ids)?;
+        options.output().show(&done.data, &done.view)?;
+        Ok(Verdict::of(&waited, self.wait.any).into())
     }
+}
 
+impl Wait {
     pub fn run_on(&self, options: &Options, daemon: &mut Daemon) -> anyhow::Result<ExitCode> {
         let whole = daemon
             .complete_all(&self.ids, &[Kind::Thread, Kind::Request, Kind::Task, Kind::Group])?;
         let ids: Vec<String> = whole.into_iter().map(|whole| whole.id).collect();
+        let (done, waited) = self.until_over(daemon, ids)?;
+        print(options, &done, &waited)?;
+        Ok(Verdict::of(&waited, self.any).into())
+    }
+
+    fn until_over(
+        &self,
+        daemon: &mut Daemon,
+        ids: Vec<String>,
+    ) -> anyhow::Result<(Done, WaitOutput)> {
         let (mut done, mut waited) = self.ask(daemon, &ids, Duration::ZERO)?;
         let timeout = self.timeout.map_or(Duration::MAX, |Timeout(timeout)| timeout);
         if waited.timed_out && !timeout.is_zero() {
@@ -73,8 +106,7 @@ impl Wait {
             let ids: Vec<String> = ids.into_iter().map(pin).collect();
             (done, waited) = self.ask(daemon, &ids, timeout)?;
         }
-        print(options, &done, &waited)?;
-        Ok(Verdict::of(&waited, self.any).into())
+        Ok((done, waited))
     }
 
     fn ask(

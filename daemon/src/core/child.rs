@@ -105,6 +105,12 @@ impl Program {
         self
     }
 
+    /// Its run then ends when it exits, even if it leaves a child behind.
+    pub fn discard_output(mut self) -> Self {
+        self.command.stdout(Stdio::null()).stderr(Stdio::null());
+        self
+    }
+
     /// The cap on each of stdout and stderr.
     pub fn output_limit(mut self, bytes: usize) -> Self {
         self.output_bytes = bytes;

@@ -17,6 +17,7 @@ pub mod journal;
 pub mod lifetime;
 pub mod locks;
 pub mod log;
+pub mod notify;
 pub mod registry;
 pub mod route;
 mod schema;

@@ -9,7 +9,7 @@ use roomd_proto::paths::STATE_DIR_VARIABLE;
 use super::settings::{BadSetting, Settings, Variable};
 use super::tool::Bound;
 use super::wait_limits::{MAX_BACKGROUND, MAX_WAIT, WaitLimits};
-use super::{Caller, Toolset, caller, consent, log, schema};
+use super::{Caller, Toolset, caller, consent, log, notify, schema};
 
 pub const TOOLSETS: Variable =
     Variable::new("ROOMD_TOOLSETS", "", "The toolsets to offer. Without it, `threads,follow`");
@@ -107,6 +107,7 @@ pub fn variables(all: &[&'static dyn Toolset]) -> impl Iterator<Item = Variable>
         log::LEVEL,
     ]
     .into_iter()
+    .chain(notify::VARIABLES)
     .chain(of_toolsets)
 }
 

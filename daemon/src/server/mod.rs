@@ -21,7 +21,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use self::instance::Instance;
 use crate::core::lifetime::Exit;
-use crate::core::{Core, events};
+use crate::core::{Core, events, notify};
 use crate::{api, tools};
 
 /// How long an exit waits for the answers to writes that were sent. The next daemon reconciles the
@@ -107,6 +107,7 @@ impl Serve {
         tokio::spawn(api::http::serve(core, listener.into_listener()?));
         instance.watch(core);
         tokio::spawn(events::publish_stored(core));
+        tokio::spawn(notify::run(core));
         tokio::spawn(run_maintenance(core));
         if self.detached {
             detach::report_ready()?;

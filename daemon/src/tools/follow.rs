@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock};
 use async_trait::async_trait;
 
 use super::checkout::{self, clean, doctor};
-use super::jobs::{ids, list, log, routes, show, transcript, wait};
+use super::jobs::{ids, list, log, routes, show, transcript, under_way, wait};
 use super::tasks::Tasks;
 use super::{diff, explain, models, requests};
 use crate::backends::cloudroom::CloudroomSession;
@@ -26,6 +26,8 @@ static JOB_TOOLS: LazyLock<Vec<Tool<Jobs>>> = LazyLock::new(|| {
     vec![
         Tool::new(wait::NAME, Effect::Wait, wait::ABOUT, wait::wait).waits_long(),
         Tool::new("thread_list", Effect::Read, list::ABOUT, list::list),
+        Tool::new("job_under_way", Effect::Read, under_way::ABOUT, under_way::under_way)
+            .person_only(),
     ]
 });
 
@@ -92,6 +94,9 @@ impl Toolset for Follow {
         let mut bound = BoundToolset::new(jobs, &*JOB_TOOLS, instructions);
         let others = THREAD_TOOLS.iter().chain(&*PERSON_TOOLS);
         bound.tools.extend(others.map(|tool| tool.bind(&cloudroom)));
+        if caller.is_person() {
+            allow_any_number_of_ids(&mut bound);
+        }
         Ok(bound)
     }
 
@@ -101,5 +106,14 @@ impl Toolset for Follow {
 
     async fn checks(&self, caller: &Arc<Caller>) -> Vec<Check> {
         vec![doctor::git(caller).await, doctor::folder_access(caller).await]
+    }
+}
+
+/// The limit keeps an agent's result small. `roomd wait --all` may have more to wait for.
+fn allow_any_number_of_ids(bound: &mut BoundToolset) {
+    for tool in bound.tools.iter_mut().filter(|tool| tool.spec.name == "thread_wait") {
+        if let Some(ids) = Arc::make_mut(&mut tool.schema)["properties"]["ids"].as_object_mut() {
+            ids.shift_remove("maxItems");
+        }
     }
 }

@@ -58,6 +58,9 @@ pub enum Request {
     Retire,
     /// Is answered by [`Response::Subscribed`], and then by events until the command hangs up.
     Subscribe,
+    /// Is answered by [`Response::EventsAfter`], and then by each stored event that follows `after`,
+    /// until the command hangs up. Without `after`, only new events are sent.
+    Events { after: Option<i64> },
 }
 
 impl Request {
@@ -65,7 +68,7 @@ impl Request {
     pub fn required_version(&self) -> u32 {
         match self {
             // Tools change between releases.
-            Self::Call { .. } | Self::Subscribe => CONTROL_VERSION,
+            Self::Call { .. } | Self::Subscribe | Self::Events { .. } => CONTROL_VERSION,
             // These do not, so a person can always inspect an old daemon, answer it and stop it.
             Self::Tools
             | Self::Status
@@ -91,6 +94,16 @@ pub enum Response {
     /// The subscriber read too slowly, and this many events were dropped at this point.
     Lagged {
         missed: u64,
+    },
+    /// Every stored event after this position will be sent.
+    EventsAfter {
+        position: i64,
+    },
+    /// A job, group or consent event. `at` is in milliseconds since 1970.
+    StoredEvent {
+        position: i64,
+        at: i64,
+        event: Event,
     },
 }
 

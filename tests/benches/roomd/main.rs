@@ -10,6 +10,7 @@ mod footprint;
 mod inputs;
 mod interface;
 mod measure;
+mod notices;
 mod other_calls;
 mod scale;
 mod tasks;
@@ -20,6 +21,7 @@ const SECTIONS: &[(&str, fn())] = &[
     ("calls", calls::run),
     ("other-calls", other_calls::run),
     ("following", following::run),
+    ("notices", notices::run),
     ("scale", scale::run),
     ("cloudron", cloudron::run),
     ("tasks", tasks::run),

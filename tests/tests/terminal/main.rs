@@ -1,6 +1,7 @@
 //! The `roomd` command and the `curl` routes, against a simulated Cloudroom.
 
 mod call;
+mod events;
 mod ids;
 mod logs;
 mod ls;
@@ -9,8 +10,10 @@ mod output;
 mod requests;
 mod routes;
 mod send;
+mod statusline;
 mod tasks;
 mod wait;
+mod wait_all;
 mod watch;
 
 use std::fs::File;

@@ -16,7 +16,7 @@ use super::journal::{Journal, Stage};
 use super::store::Durability;
 use super::{Core, Result};
 
-const RETRY_AFTER_FAULT: Duration = Duration::from_secs(1);
+pub(super) const RETRY_AFTER_FAULT: Duration = Duration::from_secs(1);
 
 /// How many events a subscriber may fall behind before it loses the oldest.
 const BACKLOG: usize = 1024;
@@ -25,6 +25,7 @@ pub struct EventBus {
     subscribers: broadcast::Sender<Event>,
     /// The position of the first event that was written, and has not been published yet.
     unpublished: watch::Sender<Option<i64>>,
+    commits: watch::Sender<()>,
 }
 
 /// Takes the place of the events that a slow subscriber lost.
@@ -35,7 +36,11 @@ pub struct Lagged {
 
 impl Default for EventBus {
     fn default() -> Self {
-        Self { subscribers: broadcast::Sender::new(BACKLOG), unpublished: watch::Sender::new(None) }
+        Self {
+            subscribers: broadcast::Sender::new(BACKLOG),
+            unpublished: watch::Sender::new(None),
+            commits: watch::Sender::new(()),
+        }
     }
 }
 
@@ -53,6 +58,11 @@ impl EventBus {
             self.unpublished.send_modify(|first| _ = first.get_or_insert(position));
         }
         Ok(())
+    }
+
+    /// Changes whenever there may be more stored events to read.
+    pub fn commits(&self) -> watch::Receiver<()> {
+        self.commits.subscribe()
     }
 
     /// Yields every event that is published after this call returns.
@@ -82,6 +92,7 @@ pub async fn publish_stored(core: &'static Core) {
             // The store logs the fault.
             Err(_) => tokio::time::sleep(RETRY_AFTER_FAULT).await,
         }
+        core.events.commits.send_replace(());
     }
 }
 

@@ -10,20 +10,23 @@ use uuid::Uuid;
 
 use crate::core::clock;
 use crate::core::store::{Json, json_column};
+use crate::core::view::inert;
 
 /// How long an event is kept.
 pub const LIFETIME: Duration = Duration::from_hours(7 * 24);
 
+const TITLE_CHARS: usize = 200;
+
 pub struct StoredEvent {
     /// Its place in the order of all events.
     pub position: i64,
+    pub at: clock::Millis,
     pub event: Event,
 }
 
 impl StoredEvent {
-    /// For a row that starts with `position, event`.
-    pub fn from_row(row: &Row) -> Result<Self> {
-        Ok(Self { position: row.get(0)?, event: json_column(row, 1)? })
+    fn from_row(row: &Row) -> Result<Self> {
+        Ok(Self { position: row.get(0)?, at: row.get(1)?, event: json_column(row, 2)? })
     }
 }
 
@@ -44,6 +47,12 @@ pub(super) fn add(db: &Connection, mut event: Event) -> Result<Option<i64>> {
     let is_due = !state.is_under_way() && !is_old_news;
     let is_shown = !(is_group && state.is_under_way());
     announcement.event_id = Uuid::new_v4().to_string();
+    if is_job {
+        fill_from_group(db, announcement)?;
+    }
+    if let Some(title) = &mut announcement.title {
+        *title = inert::excerpt(title, TITLE_CHARS).into_owned();
+    }
 
     let mut insert = db.prepare_cached(
         "INSERT INTO events (subject, state, event, is_shown, is_due, created_at)
@@ -51,6 +60,17 @@ pub(super) fn add(db: &Connection, mut event: Event) -> Result<Option<i64>> {
     )?;
     insert.execute(params![subject, Json(state), Json(&event), is_shown, is_due, clock::now()])?;
     Ok(Some(db.last_insert_rowid()))
+}
+
+fn fill_from_group(db: &Connection, job: &mut Announcement) -> Result<()> {
+    let query = "SELECT group_id, name, title FROM group_jobs WHERE request_id = ?";
+    let read = |row: &Row| Ok((row.get(0)?, row.get(1)?, row.get::<_, Option<String>>(2)?));
+    let member = db.prepare_cached(query)?.query_row([&job.request_id], read).optional()?;
+    if let Some((group, name, title)) = member {
+        (job.group, job.name) = (Some(group), Some(name));
+        job.title = job.title.take().or(title);
+    }
+    Ok(())
 }
 
 fn last_state(db: &Connection, subject: &str) -> Result<Option<State>> {
@@ -74,7 +94,7 @@ pub(super) fn after(
     limit: Option<i64>,
 ) -> Result<Vec<StoredEvent>> {
     let mut query = db.prepare_cached(
-        "SELECT position, event FROM events WHERE position > ? AND is_shown
+        "SELECT position, created_at, event FROM events WHERE position > ? AND is_shown
          ORDER BY position LIMIT coalesce(?, -1)",
     )?;
     query.query_map(params![position, limit], StoredEvent::from_row)?.collect()

@@ -12,5 +12,6 @@ pub mod show;
 mod tool_use;
 pub mod transcript;
 pub mod transcript_entry;
+pub mod under_way;
 pub mod wait;
 pub mod wait_result;

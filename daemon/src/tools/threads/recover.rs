@@ -13,9 +13,9 @@ use crate::backends::cloudroom::message::Message;
 use crate::backends::cloudroom::settings::TransportKind;
 use crate::backends::cloudroom::{CloudroomSession, is_gone};
 use crate::core::journal::Entry;
-use crate::core::{Core, Tool, tool};
+use crate::core::{Core, Tool, clock, events, tool};
 
-/// Older requests are looked up only when somebody asks about them.
+/// Older requests in doubt are looked up only when somebody asks about them.
 const MAX_AGE: Duration = Duration::from_hours(24);
 
 type Tools = [Tool<CloudroomSession>];
@@ -70,9 +70,12 @@ async fn recover_server(tools: &Tools, session: Arc<CloudroomSession>, mut entri
 
 async fn unfinished(core: &Core, tools: &Tools) -> Vec<Entry> {
     // The store logs a failure. Each request is then looked up when somebody asks.
-    let mut entries = core.journal.unended(MAX_AGE).await.unwrap_or_default();
+    let mut entries = core.journal.unended(events::LIFETIME).await.unwrap_or_default();
     entries.retain(|entry| {
-        !core.journal.activity.includes(entry.seq)
+        // A job that ended while the machine was off for a weekend is still news.
+        let is_worth_reading = entry.updated_at > clock::ago(MAX_AGE) || !entry.stage.is_in_doubt();
+        is_worth_reading
+            && !core.journal.activity.includes(entry.seq)
             && entry.stage.may_have_been_sent()
             && tools.iter().any(|tool| tool.spec.name == entry.tool)
     });
