@@ -1,4 +1,4 @@
-//! Finds the pinned outside programs (Pi, Node, `rg`, `fd`, `gh`) that `.ci/tools` installs.
+//! Finds the pinned outside programs (Pi, Node, `rg`, `fd`, `gh`, `git-lfs`) that `.ci/tools` installs.
 //! A test that uses them is `#[ignore]`d.
 
 use std::env;

@@ -97,7 +97,7 @@ enum Command {
     Trace(trace::Args),
     /// Show a thread's changed files and patches
     Diff(work::Diff),
-    /// Bring a thread's branch into a worktree beside this repository
+    /// Bring a thread's work into a worktree beside this repository, or that of a whole group
     Checkout(work::Checkout),
     /// Remove the worktrees and branches that roomd made here, if nothing in them would be lost
     Clean(clean::Args),

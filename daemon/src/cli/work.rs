@@ -6,7 +6,8 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::Options;
-use super::ids::Kind;
+use super::ids::{Kind, WholeId};
+use crate::tools::checkout::group;
 
 /// A first fetch of a large repository takes longer than an agent's call may.
 pub const TIMEOUT: Duration = Duration::from_hours(1);
@@ -21,7 +22,7 @@ pub struct Diff {
 
 #[derive(clap::Args)]
 pub struct Checkout {
-    /// The thread
+    /// The thread, or a group
     id: String,
 }
 
@@ -33,7 +34,17 @@ impl Diff {
 
 impl Checkout {
     pub fn run(self, options: &Options) -> anyhow::Result<ExitCode> {
-        run(options, "thread_checkout", &self.id, json!({}))
+        let mut daemon = options.daemon()?;
+        let WholeId { kind, id } = daemon.complete(&self.id, &[Kind::Thread, Kind::Group])?;
+        let field = if kind == Kind::Group { "group" } else { "thread_id" };
+        let request = daemon.call_request("thread_checkout", json!({ field: id }), Some(TIMEOUT));
+        let done = daemon.request_with_consent(&request)?;
+        let status = options.output().done(&done)?;
+        if kind != Kind::Group {
+            return Ok(status);
+        }
+        let group::Output { skipped, .. } = serde_json::from_value(done.data)?;
+        Ok(if skipped.iter().any(|job| job.is_failure()) { ExitCode::FAILURE } else { status })
     }
 }
 

@@ -15,13 +15,13 @@ fn unwritable() -> String {
 
 impl Scene {
     /// A `PATH` whose git runs `action` first, whenever its arguments match the shell `pattern`.
-    fn path_with_git_that(&self, pattern: &str, action: &str) -> String {
+    pub fn path_with_git_that(&self, pattern: &str, action: &str) -> String {
         let real = Run::of(self.cloud.world.command("sh").args(["-c", "command -v git"])).ok();
         self.script(
             "bin/git",
             &format!("case \"$*\" in {pattern}) {action};; esac\nexec {} \"$@\"", real.trim()),
         );
-        format!("{}/bin:{}", self.cloud.world.home().display(), std::env::var("PATH").unwrap())
+        self.path_with_own_programs()
     }
 }
 

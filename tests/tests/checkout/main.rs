@@ -1,22 +1,27 @@
 //! Bringing a thread's work back: `thread_checkout` and `thread_diff`, with real git.
 
 mod again;
+mod base;
+mod callers;
+mod clean;
+mod contents;
 mod diff;
 mod failures;
 mod first;
 mod hostile;
+mod layouts;
 mod remotes;
 mod repo_sync;
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use roomd_tests::agent::Launch;
 use roomd_tests::cloudroom::{CloudThread, Workspace};
 use roomd_tests::git::Entry::{self, File};
 use roomd_tests::git::{REPO, Repository};
-use roomd_tests::{Agent, Cloud, Reply};
+use roomd_tests::{Agent, Cloud, Reply, Run, programs};
 use serde_json::{Value, json};
 
 const BRANCH: &str = "room/fix-the-build-ab12";
@@ -125,6 +130,28 @@ impl Scene {
         assert_eq!(self.repo.git(&["worktree", "list"]).lines().count(), 1);
         assert_eq!(self.repo.git(&["branch", "--format=%(refname:short)"]), "main");
         assert!(!self.repo.git(&["config", "--list"]).contains("roomd-thread"));
+    }
+
+    /// Runs a shell script as the person, with the repository's GitHub address in `URL`.
+    #[track_caller]
+    fn sh(&self, folder: &Path, script: &str) {
+        let mut shell = self.cloud.world.command("sh");
+        shell.env("URL", format!("https://github.com/{REPO}.git"));
+        Run::of(shell.args(["-ec", script]).current_dir(folder)).ok();
+    }
+
+    /// Runs `roomd` in the clone.
+    fn roomd(&self, arguments: &[&str]) -> Run {
+        self.roomd_in(&self.repo.clone, arguments)
+    }
+
+    fn roomd_in(&self, folder: &Path, arguments: &[&str]) -> Run {
+        Run::of(self.cloud.world.command(programs::roomd()).args(arguments).current_dir(folder))
+    }
+
+    /// A `PATH` that starts with `~/bin`.
+    fn path_with_own_programs(&self) -> String {
+        format!("{}/bin:{}", self.cloud.world.home().display(), std::env::var("PATH").unwrap())
     }
 
     /// Writes a shell script under the home folder.

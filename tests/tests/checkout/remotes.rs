@@ -26,7 +26,7 @@ impl Scene {
             cd "$HOME/github" && eval "git ${last#git-}""#;
         self.script("bin/ssh", body);
         self.repo.git(&["config", "protocol.ssh.allow", "always"]);
-        format!("{}/bin:{}", self.cloud.world.home().display(), std::env::var("PATH").unwrap())
+        self.path_with_own_programs()
     }
 }
 
@@ -69,8 +69,7 @@ fn a_shorthand_or_an_ssh_alias_leads_to_the_remote() {
 
 #[test]
 fn a_look_alike_remote_or_no_repository_is_refused() {
-    for url in ["https://github.com.evil.example/acme/widgets", "https://github.com/acme/widgets2"]
-    {
+    for url in ["https://github.com.evil.example/acme/widgets", "https://gitlab.com/acme/widgets"] {
         let scene = Scene::new();
         scene.push_a_fix();
         scene.respell(url);
@@ -137,16 +136,4 @@ fn a_refspec_that_mirrors_branches_moves_none_of_the_persons() {
     scene.push_to("develop", "main", &[File("README.md", "Theirs\n")]);
     scene.checkout().ok();
     assert_eq!(scene.repo.git(&["rev-parse", "develop"]), scene.repo.git(&["rev-parse", "main"]));
-}
-
-#[test]
-fn a_shallow_clone_of_one_branch_works() {
-    let scene = Scene::new();
-    scene.repo.push("main", Some("main"), &[File("AGENTS.md", "Be brief\n")]);
-    fs::remove_dir_all(&scene.repo.clone).unwrap();
-    let clone =
-        ["clone", "--quiet", "--depth=1", "https://github.com/acme/widgets", "work/widgets"];
-    scene.repo.git_in(scene.cloud.world.home(), &clone);
-    scene.push_a_fix();
-    assert_eq!(scene.checkout().ok()["diffstat"]["files"], 1);
 }

@@ -112,6 +112,11 @@ impl<'a> Inventory<'a> {
         if matches!(status::read(&inside, &tree.path).await?, Status::Changed) {
             return Ok(Some("has uncommitted changes".to_owned()));
         }
+        if let Some(path) = unwatched_file(&inside, &tree.path).await? {
+            return Ok(Some(format!(
+                "has files in which git does not look for changes, such as {path}"
+            )));
+        }
         let submodules = ["rev-parse", "--path-format=absolute", "--git-path", "modules"];
         if exists(Path::new(&inside.text(submodules).await?)).await {
             return Ok(Some("has submodules, which may hold work of their own".to_owned()));
@@ -160,11 +165,26 @@ impl Made {
 async fn irreplaceable_file(inside: &Git) -> Result<Option<String>> {
     let options = ["--ignored=matching", "--untracked-files=normal", "--ignore-submodules=all"];
     let listing = inside.text(["status", "--porcelain", "-z"].into_iter().chain(options)).await?;
-    let is_regenerated = |path: &str| {
-        path.split('/').any(|name| REGENERATED.split_whitespace().any(|known| known == name))
-    };
     let mut ignored = listing.split('\0').filter_map(|record| record.strip_prefix("!! "));
     Ok(ignored.find(|path| !is_regenerated(path)).map(str::to_owned))
+}
+
+/// Only the last name counts: `build/.env` is listed when `build` itself is not ignored.
+fn is_regenerated(path: &str) -> bool {
+    let name = path.trim_end_matches('/').rsplit('/').next().unwrap_or(path);
+    name.ends_with(".pyc") || REGENERATED.split_whitespace().any(|known| known == name)
+}
+
+/// A file that is marked `assume-unchanged` or `skip-worktree`. A sparse checkout marks the files
+/// that it leaves out.
+async fn unwatched_file(inside: &Git, folder: &Path) -> Result<Option<String>> {
+    let listing = inside.text(["ls-files", "-v", "-z"]).await?;
+    for (tag, path) in listing.split('\0').filter_map(|record| record.split_once(' ')) {
+        if tag != "H" && exists(&folder.join(path)).await {
+            return Ok(Some(path.to_owned()));
+        }
+    }
+    Ok(None)
 }
 
 async fn changed_paths(git: &Git, from: &str, to: &str) -> Result<HashSet<String>> {

@@ -157,6 +157,14 @@ impl Git {
         Program::new(name, environment, &self.directory).umask(self.umask)
     }
 
+    /// A setting that is a path. As for git, it may start with `~/`.
+    pub fn path_setting(&self, key: &str) -> Option<PathBuf> {
+        let setting = self.config.values(key).last().filter(|setting| !setting.is_empty())?;
+        let Some(below_home) = setting.strip_prefix("~/") else { return Some(setting.into()) };
+        let (_, home) = self.environment.iter().find(|(name, _)| name == "HOME")?;
+        Some(Path::new(home).join(below_home))
+    }
+
     /// The id of the commit that `name` stands for, if it is here.
     pub async fn commit(&self, name: &str) -> Result<Option<String>> {
         self.query(["rev-parse", "--verify", "--quiet", &format!("{name}^{{commit}}")]).await
@@ -190,6 +198,11 @@ impl Config {
     /// Git lists sections and variables in lower case, so `key` has to be written that way.
     pub fn values(&self, key: &str) -> impl Iterator<Item = &str> {
         self.0.iter().filter(move |(other, _)| other == key).map(|(_, value)| value.as_str())
+    }
+
+    pub fn is_on(&self, key: &str) -> bool {
+        let value = self.values(key).last().map(str::to_ascii_lowercase);
+        matches!(value.as_deref(), Some("true" | "yes" | "on" | "1"))
     }
 
     /// The name and value of each `section.<name>.variable`.

@@ -17,6 +17,8 @@ const FETCH: [&str; 6] =
 #[derive(Clone, Default)]
 pub struct Tips {
     default_branch: Option<String>,
+    /// Whether the remote named it. Otherwise it is what the clone remembers.
+    is_default_confirmed: bool,
     /// `None` for a branch that the remote lacks.
     commits: HashMap<String, Option<String>>,
 }
@@ -37,6 +39,14 @@ impl Tips {
     pub fn default_commit(&self) -> Option<&str> {
         self.commit(self.default_branch()?)
     }
+
+    async fn ask_for_default_branch(&mut self, git: &Git, remote: &str) -> Result<()> {
+        let listing = git.text(["ls-remote", "--symref", "--", remote, "HEAD"]).await?;
+        let mut targets = listing.lines().filter_map(|line| line.strip_prefix("ref: refs/heads/"));
+        let name = targets.find_map(|target| target.strip_suffix("\tHEAD"));
+        (self.default_branch, self.is_default_confirmed) = (name.map(str::to_owned), true);
+        Ok(())
+    }
 }
 
 /// Fetches those of the branches that this call has not fetched yet.
@@ -44,10 +54,10 @@ pub async fn branches(git: &Git, remote: &str, names: &[&str]) -> Result<Tips> {
     let mut tips = Tips::of(git, remote);
     let mut wanted: BTreeSet<String> = names.iter().map(|name| (*name).to_owned()).collect();
     if tips.commits.is_empty() {
-        tips.default_branch = match remote::default_branch(git, remote).await? {
-            Some(remembered) => Some(remembered),
-            None => ask_for_default_branch(git, remote).await?,
-        };
+        tips.default_branch = remote::default_branch(git, remote).await?;
+        if tips.default_branch.is_none() {
+            tips.ask_for_default_branch(git, remote).await?;
+        }
         wanted.extend(tips.default_branch.clone());
     }
     wanted.retain(|name| !tips.commits.contains_key(name));
@@ -61,7 +71,7 @@ pub async fn branches(git: &Git, remote: &str, names: &[&str]) -> Result<Tips> {
             let mut listed = list(git, remote).await?;
             // The clone may remember a default branch that has since been renamed.
             if tips.default_branch().is_some_and(|name| !listed.contains_key(name)) {
-                tips.default_branch = ask_for_default_branch(git, remote).await?;
+                tips.ask_for_default_branch(git, remote).await?;
                 wanted.extend(tips.default_branch.clone());
             }
             listed.retain(|name, _| wanted.contains(name));
@@ -74,6 +84,24 @@ pub async fn branches(git: &Git, remote: &str, names: &[&str]) -> Result<Tips> {
     }
     git.fetched.lock().insert(remote.to_owned(), tips.clone());
     Ok(tips)
+}
+
+/// Asks the remote for its default branch, and fetches that if the clone remembers another. Returns
+/// whether it did.
+pub async fn correct_default_branch(git: &Git, remote: &str) -> Result<bool> {
+    let mut tips = Tips::of(git, remote);
+    if tips.is_default_confirmed {
+        return Ok(false);
+    }
+    let remembered = tips.default_branch.take();
+    tips.ask_for_default_branch(git, remote).await?;
+    git.fetched.lock().insert(remote.to_owned(), tips.clone());
+    match tips.default_branch() {
+        Some(name) if Some(name) != remembered.as_deref() => {
+            branches(git, remote, &[name]).await.map(|_| true)
+        }
+        _ => Ok(false),
+    }
 }
 
 /// The commit of each of the remote's branches. Fetches nothing.
@@ -89,12 +117,6 @@ pub async fn deepen(git: &Git, remote: &str, commits: u32) -> Result<()> {
     let Some(branch) = tips.default_branch() else { return Ok(()) };
     let (depth, branch) = (format!("--deepen={commits}"), format!("refs/heads/{branch}"));
     git.run(FETCH.into_iter().chain([&depth, "--", remote, &branch])).await.map(drop)
-}
-
-async fn ask_for_default_branch(git: &Git, remote: &str) -> Result<Option<String>> {
-    let listing = git.text(["ls-remote", "--symref", "--", remote, "HEAD"]).await?;
-    let mut targets = listing.lines().filter_map(|line| line.strip_prefix("ref: refs/heads/"));
-    Ok(targets.find_map(|target| target.strip_suffix("\tHEAD")).map(str::to_owned))
 }
 
 /// The commit of each branch. `None` if one of them is missing, or its ref cannot be written.

@@ -9,6 +9,9 @@ use super::{GitCode, access, remote};
 use crate::core::{Caller, Error, Result};
 use crate::jobs::ThreadId;
 
+/// The git setting that names a folder for threads' worktrees, in place of the clone's parent.
+pub(super) const FOLDER_SETTING: &str = "roomd.worktreefolder";
+
 pub struct Repository {
     pub git: Git,
     /// The top of the caller's working tree, or the git directory if there is none.
@@ -26,13 +29,16 @@ pub struct Worktree {
     pub lock: Option<String>,
     is_main: bool,
     is_bare: bool,
+    /// Its folder is no longer linked to this clone: it was emptied, or this clone is a copy.
+    is_foreign: bool,
 }
 
 impl Worktree {
     /// The thread whose id the folder's name ends in.
     pub fn thread(&self) -> Option<&str> {
         let ending = self.path.extension()?.to_str()?;
-        if !self.is_main && ending.starts_with(ThreadId::PREFIX) { Some(ending) } else { None }
+        let is_ours = !self.is_main && !self.is_foreign;
+        if is_ours && ending.starts_with(ThreadId::PREFIX) { Some(ending) } else { None }
     }
 }
 
@@ -94,25 +100,42 @@ impl Repository {
     /// The main one comes first. Threads' worktrees that lost their link to the clone, because a
     /// folder was moved or renamed, are linked again.
     pub async fn worktrees(&self) -> Result<Vec<Worktree>> {
-        let trees = self.list_worktrees().await?;
+        let mut trees = self.list_worktrees().await?;
+        if self.repair_links(&trees).await? {
+            trees = self.list_worktrees().await?;
+        }
+        for tree in trees.iter_mut().filter(|tree| tree.thread().is_some()) {
+            tree.is_foreign = exists(&tree.path).await && !self.is_linked(&tree.path).await;
+        }
+        Ok(trees)
+    }
+
+    async fn is_linked(&self, folder: &Path) -> bool {
+        let Some(target) = link_target(folder).await else { return false };
+        tokio::fs::canonicalize(target).await.is_ok_and(|target| target.starts_with(&self.common))
+    }
+
+    /// Returns whether there was anything to repair.
+    async fn repair_links(&self, trees: &[Worktree]) -> Result<bool> {
         let mut repair = Vec::from(["worktree", "repair", "--"].map(PathBuf::from));
         let no_folders = repair.len();
-        for tree in &trees {
+        for tree in trees {
             let Some(thread) = tree.thread() else { continue };
             let is_in_place = exists(&tree.path).await;
-            let folder =
-                if is_in_place { tree.path.clone() } else { self.path_for(thread, &trees) };
-            if has_broken_link(&folder).await {
+            let folder = if is_in_place { tree.path.clone() } else { self.path_for(thread, trees) };
+            if let Some(target) = link_target(&folder).await
+                && !exists(&target).await
+            {
                 repair.push(folder);
             }
         }
         if repair.len() == no_folders {
-            return Ok(trees);
+            return Ok(false);
         }
         // Git fails for a folder that it can mend only from the clone's side, and then mends it.
         let output = self.git.output(repair).await?;
         tracing::info!(status = %output.status, "repaired the links of moved worktrees");
-        self.list_worktrees().await
+        Ok(true)
     }
 
     /// Where a new worktree for this thread goes.
@@ -120,7 +143,11 @@ impl Repository {
         let is_bare = trees.first().is_some_and(|main| main.is_bare);
         let mut path = path_stem(&self.common, &self.root, is_bare);
         path.push(format!(".{thread}"));
-        path.into()
+        let path = PathBuf::from(path);
+        match (self.git.path_setting(FOLDER_SETTING), path.file_name()) {
+            (Some(folder), Some(name)) => path.with_file_name("").join(folder).join(name),
+            _ => path,
+        }
     }
 
     async fn list_worktrees(&self) -> Result<Vec<Worktree>> {
@@ -169,13 +196,10 @@ fn path_stem(common: &Path, root: &Path, is_bare: bool) -> OsString {
     }
 }
 
-/// Whether the folder's `.git` file names a git directory that is not there.
-async fn has_broken_link(folder: &Path) -> bool {
-    let Ok(link) = tokio::fs::read(folder.join(".git")).await else { return false };
-    match link.strip_prefix(b"gitdir: ") {
-        Some(target) => !exists(&folder.join(OsStr::from_bytes(target.trim_ascii_end()))).await,
-        None => false,
-    }
+/// The git directory that the folder's `.git` file names.
+async fn link_target(folder: &Path) -> Option<PathBuf> {
+    let link = tokio::fs::read(folder.join(".git")).await.ok()?;
+    Some(folder.join(OsStr::from_bytes(link.strip_prefix(b"gitdir: ")?.trim_ascii_end())))
 }
 
 /// A dangling link counts.

@@ -1,14 +1,14 @@
 //! Finds the risky paths that a fetched commit changes, without writing any file to disk.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::Repository;
 use super::base::Base;
 use super::command::Git;
 use super::risky_paths::{self, Kind};
+use super::{Repository, fetch};
 use crate::core::Result;
 
 const SYMLINK: &str = "120000";
@@ -29,6 +29,8 @@ pub struct RiskScan {
     pub submodules: Vec<String>,
     pub changes_submodules: bool,
     pub has_attributes: bool,
+    /// Whether it has two files that would be one on this disk.
+    pub has_case_clash: bool,
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -47,6 +49,15 @@ struct Link {
 
 /// `commit` has been fetched from `remote`.
 pub async fn scan(repository: &Repository, remote: &str, commit: &str) -> Result<RiskScan> {
+    let scan = scan_from_base(repository, remote, commit).await?;
+    // It takes another connection, which is worth it only to spare the person a question.
+    if !scan.risks.is_empty() && fetch::correct_default_branch(&repository.git, remote).await? {
+        return scan_from_base(repository, remote, commit).await;
+    }
+    Ok(scan)
+}
+
+async fn scan_from_base(repository: &Repository, remote: &str, commit: &str) -> Result<RiskScan> {
     let Repository { git, root, .. } = repository;
     let (Base { base, deleted_locally }, tree) =
         tokio::try_join!(Base::find(git, remote, commit), Tree::read(git, commit))?;
@@ -104,6 +115,7 @@ pub async fn scan(repository: &Repository, remote: &str, commit: &str) -> Result
         submodules: submodules.map(|entry| entry.path.to_owned()).collect(),
         changes_submodules,
         has_attributes: tree.entries().any(|entry| entry.path.ends_with(".gitattributes")),
+        has_case_clash: git.config.is_on("core.ignorecase") && tree.has_case_clash(),
     })
 }
 
@@ -152,6 +164,11 @@ impl Tree {
             let (object, path) = record.split_once('\t')?;
             Some(Entry { mode: object.split_once(' ')?.0, id: object.rsplit_once(' ')?.1, path })
         })
+    }
+
+    fn has_case_clash(&self) -> bool {
+        let mut seen = HashSet::new();
+        self.entries().any(|entry| !seen.insert(entry.path.to_lowercase()))
     }
 
     fn links(&self) -> Vec<Link> {

@@ -1,7 +1,8 @@
 //! Whether the person has changed a worktree.
 //!
 //! Git's own answer is not enough. With filters off, a file that `git lfs pull` filled in looks
-//! modified. So does one that was committed with line endings that `.gitattributes` forbids.
+//! modified. So does one that was committed with line endings that `.gitattributes` forbids, and
+//! one of two whose names differ only in case, on a disk that ignores case.
 
 use std::path::Path;
 
@@ -47,11 +48,23 @@ pub async fn read(inside: &Git, path: &Path) -> Result<Status> {
     for files in others.chunks(PATHS_PER_COMMAND) {
         let mut args = vec!["hash-object", "--no-filters", "--"];
         args.extend(files.iter().map(|file| file.path));
-        if !inside.text(args).await?.lines().eq(files.iter().map(|file| file.blob)) {
-            return Ok(Status::Changed);
+        for (found, file) in inside.text(args).await?.lines().zip(files) {
+            if found != file.blob && !is_case_twin(inside, file.path, found).await? {
+                return Ok(Status::Changed);
+            }
         }
     }
     Ok(Status::Clean { lookalikes: modified.iter().map(|file| file.path.to_owned()).collect() })
+}
+
+/// Whether `blob` is committed under a name that is the same file as `path` on this disk.
+async fn is_case_twin(inside: &Git, path: &str, blob: &str) -> Result<bool> {
+    if !inside.config.is_on("core.ignorecase") {
+        return Ok(false);
+    }
+    let twins =
+        inside.text(["ls-files", "--stage", "--", &format!(":(icase,literal){path}")]).await?;
+    Ok(twins.lines().any(|twin| twin.split(' ').nth(1) == Some(blob)))
 }
 
 impl<'a> Modified<'a> {

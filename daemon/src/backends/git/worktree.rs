@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use super::GitCode;
 use super::branch_name::{self, OWNER_VARIABLE};
 use super::command::{self, Git};
-use super::repository::{Repository, Worktree, exists};
+use super::repository::{FOLDER_SETTING, Repository, Worktree, exists};
 use super::status::{self, Status};
 use super::worktree_lock::WorktreeLock;
 use crate::core::{Error, Result};
@@ -149,7 +149,8 @@ impl Repository {
     /// The files are written in a second step, when the new worktree's own filters are known.
     async fn add(&self, plan: &Plan, source: &Source<'_>) -> Result<()> {
         let add = ["add", "--quiet", "--no-checkout", "--lock", "--reason", UNFINISHED];
-        self.git.run(worktree_args(&add, &plan.path).chain([plan.branch.as_ref()])).await?;
+        let added = self.git.run(worktree_args(&add, &plan.path).chain([plan.branch.as_ref()]));
+        added.await.map_err(suggest_another_folder)?;
         let filled = async {
             let inside = self.git.enter(&plan.path).await?;
             inside.run(["reset", "--quiet", "--hard", source.commit, "--"]).await?;
@@ -222,6 +223,18 @@ async fn delete_outdated(
         }
     }
     Ok(lookalikes)
+}
+
+/// A clone at `/app` in a container has no room beside it.
+fn suggest_another_folder(error: Error) -> Error {
+    if !error.message().contains("could not create leading directories") {
+        return error;
+    }
+    let advice = format!(
+        "To have worktrees made elsewhere, run `git config {FOLDER_SETTING} FOLDER`. {}",
+        error.guidance().unwrap_or_default()
+    );
+    error.guide(advice.trim_end())
 }
 
 fn path_taken(path: &Path, why: &str) -> Error {

@@ -5,6 +5,7 @@
 
 pub mod clean;
 pub mod doctor;
+pub mod group;
 mod report;
 mod sandbox;
 pub mod saved;
@@ -13,17 +14,20 @@ mod steps;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 use strum::{EnumMessage, IntoStaticStr, VariantArray};
 
+use self::group::CheckoutGroup;
 use self::report::{Output, PATHS_IN_RESULT};
 use self::sandbox::Sandbox;
 use self::steps::Inspected;
 use crate::backends::cloudroom::CloudroomSession;
 use crate::backends::cloudroom::names::ThreadId;
+use crate::core::view::{Render, View};
 use crate::core::write::{Attempt, Request, WriteResult};
 use crate::core::{Call, Caller, Code, Error, Result, Write};
+use crate::jobs::GroupId;
 
 pub const CHECKOUT: &str = "thread_checkout";
 pub const ABOUT: &str = "Fetch a thread's pushed commits into a worktree beside this repository, \
@@ -39,7 +43,25 @@ pub enum CheckoutCode {
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Input {
-    thread_id: ThreadId,
+    thread_id: Option<ThreadId>,
+    /// Instead, every completed thread of this group.
+    group: Option<GroupId>,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+pub enum Outcome {
+    Thread(Box<Output>),
+    Group(group::Output),
+}
+
+impl Render for Outcome {
+    fn view(&self) -> View {
+        match self {
+            Self::Thread(output) => output.view(),
+            Self::Group(output) => output.view(),
+        }
+    }
 }
 
 struct Checkout {
@@ -52,11 +74,24 @@ pub async fn checkout(
     session: Arc<CloudroomSession>,
     call: Call,
     input: Input,
-) -> WriteResult<Output> {
+) -> WriteResult<Outcome> {
     let call = with_callers_timeout(call);
-    let result = call
-        .write(Checkout { caller: call.caller.clone(), session, thread: input.thread_id })
-        .await;
+    let caller = call.caller.clone();
+    let result = match (input.thread_id, input.group) {
+        (Some(thread), None) => {
+            let result = call.write(Checkout { caller, session, thread }).await;
+            result.map(|done| done.map(|output| Outcome::Thread(Box::new(output))))
+        }
+        (None, Some(group)) => {
+            let result = call.write(CheckoutGroup { caller, session, group }).await;
+            let fit = |all: group::Output| if call.caller.is_person() { all } else { all.fitted() };
+            result.map(|done| done.map(fit).map(Outcome::Group))
+        }
+        (None, None) => {
+            Err(Error::invalid("thread_id", "is required, unless group is given").into())
+        }
+        (Some(_), Some(_)) => Err(Error::invalid("group", "cannot be given with thread_id").into()),
+    };
     result.map_err(|failure| {
         failure.map(|error| {
             if error.is(Code::Timeout) {
@@ -76,16 +111,20 @@ fn with_callers_timeout(call: Call) -> Call {
     }
 }
 
+/// The server is `git`, because nothing is written to Cloudroom.
+fn request(session: &CloudroomSession, target: &str) -> Request {
+    let arguments = json!({ "cloudroom": session.server.name() });
+    Request { id: None, server: "git".into(), target: Some(target.to_owned()), arguments }
+}
+
 impl Write for Checkout {
     const TOOL: &'static str = CHECKOUT;
     const REPLAYS: bool = false;
 
     type Output = Output;
 
-    /// The server is `git`, because nothing is written to Cloudroom.
     fn request(&self) -> Request {
-        let arguments = json!({ "cloudroom": self.session.server.name() });
-        Request { id: None, server: "git".into(), target: Some(self.thread.to_string()), arguments }
+        request(&self.session, &self.thread)
     }
 
     async fn perform(&self, attempt: &Attempt) -> Result<Output> {

@@ -12,8 +12,9 @@ use crate::core::view::{self, Render, Tone, View};
 use crate::words;
 
 const PATH_CHARS: usize = 120;
-const RISKS_IN_QUESTION: usize = 200;
+pub const RISKS_IN_QUESTION: usize = 200;
 pub const PATHS_IN_RESULT: usize = 20;
+pub const BUILD_FILES: &str = "Changed build files, which run when you build:";
 
 #[derive(Serialize, Deserialize)]
 pub struct Output {
@@ -70,7 +71,7 @@ impl Render for Output {
             .line_if(self.ahead_of_sandbox.then_some(ahead))
             .line_if(self.stale.then_some(stale))
             .then(missing_view(&self.missing))
-            .line_if(has_build_files.then_some("Changed build files, which run when you build:"))
+            .line_if(has_build_files.then_some(BUILD_FILES))
             .list(self.build_files.iter().map(|path| view::name(path)))
             .line_if(more(self.build_files_omitted))
             .field("Path", view::name(&self.path))
@@ -82,24 +83,24 @@ impl Render for Output {
     }
 }
 
-pub fn missing_view(missing: &[Missing]) -> View {
+pub fn missing_view<'a>(missing: impl IntoIterator<Item = &'a Missing>) -> View {
     let advice = |Missing { what, command }: &Missing| {
-        words![
-            view::prose(what),
-            ". To get the files, run ",
-            view::name(command),
-            " in the worktree."
-        ]
+        words![view::prose(what), ". In the worktree, run ", view::name(command)]
     };
-    missing.iter().map(advice).fold(View::new(), View::line)
+    missing.into_iter().map(advice).fold(View::new(), View::line)
 }
 
 pub fn question(work: &Inspected) -> Question {
+    let view = View::new().heading("Check out a branch that can run code or steer an agent?");
+    Question::new(view.then(risks_view(work, RISKS_IN_QUESTION)), "Check out this commit")
+}
+
+/// Names at most `limit` of the risky paths, and the commit that they are in.
+pub fn risks_view(work: &Inspected, limit: usize) -> View {
     let (source, risks) = (work.source(), &work.scan.risks);
-    let shown = sample(risks, RISKS_IN_QUESTION);
+    let shown = sample(risks, limit);
     let item = |risk: &Risk| words![view::name(&risk.path), " (", risk.kind.words(), ")"];
-    let view = View::new()
-        .heading("Check out a branch that can run code or steer an agent?")
+    View::new()
         .line(words![
             "Agents, editors, shells or git may act on ",
             view::count(risks.len(), "path"),
@@ -112,11 +113,10 @@ pub fn question(work: &Inspected) -> Question {
         .field("Branch", view::name(source.branch))
         .field("Commit", view::name(source.commit))
         .field("Into", view::name(&work.plan.path.to_string_lossy()))
-        .field("To read it", diff_command(work));
-    Question::new(view, "Check out this commit")
+        .field("To read it", diff_command(work))
 }
 
-pub fn diff_command(work: &Inspected) -> view::Span {
+fn diff_command(work: &Inspected) -> view::Span {
     view::name(&format!("git diff {:.12} {}", work.scan.base, work.source().commit))
 }
 

@@ -43,6 +43,16 @@ impl<'a> Inspected<'a> {
         !matches!(self.plan.step, Step::Keep)
     }
 
+    /// Whether it has no worktree yet.
+    pub fn is_new(&self) -> bool {
+        matches!(self.plan.step, Step::Create { .. })
+    }
+
+    /// Whether a new worktree would hold nothing that the clone lacks.
+    pub fn is_empty(&self) -> bool {
+        self.is_new() && self.scan.line_counts.is_empty() && !self.sandbox.has_uncommitted
+    }
+
     pub fn needs_consent(&self) -> bool {
         self.writes_files() && !self.scan.risks.is_empty()
     }
@@ -53,11 +63,10 @@ impl<'a> Inspected<'a> {
 
     /// Describes the worktree once the plan has been applied.
     pub async fn output(self, repository: &Repository) -> Result<Output> {
-        let reused = !matches!(self.plan.step, Step::Create { .. });
-        let has_moved = reused && self.writes_files();
+        let reused = !self.is_new();
         let Self { sandbox, fetched, scan, plan } = self;
         let Fetched { commit, found_on, .. } = fetched;
-        let missing = missing::find(&repository.git, &plan.path, &scan, has_moved).await?;
+        let missing = missing::find(&repository.git, &plan, &scan).await?;
         let build_files = scan.build_files.iter().take(PATHS_IN_RESULT);
         let (warning, thread_tell) = if sandbox.has_uncommitted {
             let warning = "The sandbox has uncommitted work, which is not in this checkout.";
