@@ -5,6 +5,8 @@ CREATE TABLE groups (
     server       TEXT NOT NULL,
     label        TEXT,
     max_parallel INTEGER,
+    -- Rises with each batch that adds to it.
+    revision     INTEGER NOT NULL,
     -- Whether the scheduler has anything left to do for it.
     is_open      INTEGER NOT NULL
 ) STRICT;

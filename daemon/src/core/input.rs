@@ -62,35 +62,64 @@ pub(super) fn parse<I: DeserializeOwned>(
     schema: &Map<String, Value>,
     mut arguments: Map<String, Value>,
 ) -> Result<I> {
+    let unlisted = check_fields(schema, &mut arguments, "")?;
+    deserialize(Value::Object(arguments)).map_err(|error| unlisted.unwrap_or(error))
+}
+
+/// Its error names the field.
+pub fn deserialize<I: DeserializeOwned>(value: Value) -> Result<I> {
+    serde_path_to_error::deserialize(value)
+        .map_err(|error| Error::invalid(&error.path().to_string(), error.inner()))
+}
+
+/// Checks the arguments, or an object within them whose path is `prefix`. Gives the error to report
+/// for a choice that the schema does not list, if deserialising refuses it too.
+fn check_fields(
+    schema: &Map<String, Value>,
+    object: &mut Map<String, Value>,
+    prefix: &str,
+) -> Result<Option<Error>> {
     let no_fields = Map::new();
     let fields = schema.get("properties").and_then(Value::as_object).unwrap_or(&no_fields);
-    arguments.retain(|_, value| !value.is_null());
+    object.retain(|_, value| !value.is_null());
 
     let mut unlisted = None;
-    for (name, value) in &mut arguments {
+    for (name, value) in object.iter_mut() {
+        let path: String = prefix.chars().chain(name.chars().take(64)).collect();
         let Some(field) = fields.get(name) else {
             let known: Vec<&str> = fields.keys().map(String::as_str).collect();
-            let name: String = name.chars().take(64).collect();
-            let rule =
-                format!("is not an argument of this tool, which takes: {}", known.join(", "));
-            return Err(Error::invalid(&name, rule));
+            let what =
+                if prefix.is_empty() { "an argument of this tool" } else { "a field of this item" };
+            let rule = format!("is not {what}, which takes: {}", known.join(", "));
+            return Err(Error::invalid(&path, rule));
         };
         coerce(field, value);
         match check_choice(field, value) {
             // Deserialising decides, since the type may accept a choice that the schema omits.
-            Err(rule) if value.is_string() => unlisted = Some(Error::invalid(name, rule)),
-            Err(rule) => return Err(Error::invalid(name, rule)),
-            Ok(()) => check(field, value).map_err(|rule| Error::invalid(name, rule))?,
+            Err(rule) if value.is_string() => unlisted = Some(Error::invalid(&path, rule)),
+            Err(rule) => return Err(Error::invalid(&path, rule)),
+            Ok(()) => check(field, value).map_err(|rule| Error::invalid(&path, rule))?,
         }
+        check_items(field, value, &path)?;
     }
     let required = schema.get("required").and_then(Value::as_array).into_iter().flatten();
-    let missing = required.filter_map(Value::as_str).find(|name| !arguments.contains_key(*name));
-    if let Some(name) = missing {
-        return Err(Error::invalid(name, "is required"));
+    match required.filter_map(Value::as_str).find(|name| !object.contains_key(*name)) {
+        Some(name) => Err(Error::invalid(&format!("{prefix}{name}"), "is required")),
+        None => Ok(unlisted),
     }
-    serde_path_to_error::deserialize(Value::Object(arguments)).map_err(|error| {
-        unlisted.unwrap_or_else(|| Error::invalid(&error.path().to_string(), error.inner()))
-    })
+}
+
+/// Checks each item of a list of objects whose fields the schema lists.
+fn check_items(field: &Value, value: &mut Value, path: &str) -> Result<()> {
+    let schema = field["items"].as_object().filter(|items| items.contains_key("properties"));
+    let (Some(schema), Value::Array(items)) = (schema, value) else { return Ok(()) };
+    for (index, item) in items.iter_mut().enumerate() {
+        let path = format!("{path}[{index}]");
+        let item =
+            item.as_object_mut().ok_or_else(|| Error::invalid(&path, "must be of type object"))?;
+        check_fields(schema, item, &format!("{path}."))?;
+    }
+    Ok(())
 }
 
 /// Reads `"20"` and `20.0` as 20, and a lone item as a list of one, where the field wants that.

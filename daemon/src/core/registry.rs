@@ -11,8 +11,11 @@ use super::tool::Bound;
 use super::wait_limits::{MAX_BACKGROUND, MAX_WAIT, WaitLimits};
 use super::{Caller, Toolset, caller, consent, log, notify, schema};
 
-pub const TOOLSETS: Variable =
-    Variable::new("ROOMD_TOOLSETS", "", "The toolsets to offer. Without it, `threads,follow`");
+pub const TOOLSETS: Variable = Variable::new(
+    "ROOMD_TOOLSETS",
+    "",
+    "The toolsets to offer. Without it, `threads,follow,batch`",
+);
 const STATE_DIR: Variable = Variable::new(
     STATE_DIR_VARIABLE,
     "",

@@ -65,7 +65,8 @@ pub trait Toolset: Send + Sync {
         Vec::new()
     }
 
-    /// Picks up after the last daemon, in the background. It may read, but never writes upstream.
+    /// Picks up after the last daemon, in the background. It sends nothing but the jobs of a
+    /// batch that it has accepted.
     async fn recover(&self, _core: &'static Core) {}
 
     /// Ends what must not outlive the daemon. Writes have drained by now.

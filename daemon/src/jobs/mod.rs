@@ -2,6 +2,7 @@
 //!
 //! Tools ask [`Jobs`] to follow or list jobs, and need not know where a job runs. Each system that
 //! runs jobs implements [`Backend`]. [`JobTracker`] journals endings and announces changes of state.
+//! The [`scheduler`] starts the jobs of a [`group`] as they become due.
 
 mod backend;
 mod expand;
@@ -14,6 +15,7 @@ mod look;
 mod report;
 mod request;
 mod sent;
+pub mod scheduler;
 mod service;
 mod status;
 mod tracker;

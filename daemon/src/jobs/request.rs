@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use tokio::time::sleep;
 
+use super::group::unsent;
 use super::{Backend, JobReport, JobStatus, Notice, State, Watch};
 use crate::core::consent::Verdict;
 use crate::core::journal::{Entry, RequestId, Stage};
@@ -22,6 +23,9 @@ pub async fn follow(
     id: &RequestId,
     watch: &Watch<'_>,
 ) -> Result<()> {
+    if unsent::follow(core, backends, id, watch).await?.is_break() {
+        return Ok(());
+    }
     let is_being_sent =
         || backends.iter().any(|backend| core.writes.is_under_way(backend.server(), id));
     loop {

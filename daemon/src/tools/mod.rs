@@ -1,5 +1,6 @@
 //! The tools, and the sets in which they are offered.
 
+pub mod batch;
 pub mod checkout;
 mod cloudron;
 pub mod diff;
@@ -19,6 +20,7 @@ use crate::core::Toolset;
 pub static ALL: &[&dyn Toolset] = &[
     &threads::Threads,
     &follow::Follow,
+    &batch::Batches,
     &files::Files,
     &issues::Issues,
     &tasks::Tasks,

@@ -26,7 +26,7 @@ fn the_default_tool_list_is_under_10_kb() {
         let mut agent = agent(&world, era, "acme/docs,acme/gadgets");
         agent.handshake();
         let reply = agent.request("tools/list", json!({}));
-        assert_eq!(reply.result()["tools"].as_array().unwrap().len(), 10);
+        assert_eq!(reply.result()["tools"].as_array().unwrap().len(), 11);
         let bytes = reply.message.to_string().len();
         println!("{bytes} bytes in the {era:?} era");
         assert!(bytes < TOOLS_BYTES);

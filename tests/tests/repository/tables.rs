@@ -42,6 +42,7 @@ fn each_toolsets_page_has_all_its_error_codes() {
         let page = match toolset.name() {
             "threads" => "tools",
             "follow" => "checkout",
+            "batch" => "batches",
             other => other,
         };
         let text = fs::read_to_string(root().join(format!("docs/{page}.md"))).unwrap();

@@ -91,6 +91,7 @@ pub enum UpstreamCode {
     InvalidRequest,
     RequestConflict,
     QueuedMessageStarted,
+    ThreadBusy,
     /// The model is not on offer.
     CloudroomModel,
     /// The command was saved, and then failed or was cancelled.

@@ -81,6 +81,11 @@ impl CloudroomSession {
         Self { server, settings, transport, is_bound_by_allowlist, cursors, acknowledged }
     }
 
+    pub fn policy(&self) -> CloudroomPolicy {
+        let (settings, is_bound_by_allowlist) = (self.settings.clone(), self.is_bound_by_allowlist);
+        CloudroomPolicy { settings, is_bound_by_allowlist }
+    }
+
     pub fn is_http(&self) -> bool {
         self.transport.kind() == TransportKind::Http
     }

@@ -80,7 +80,7 @@ pub const VARIABLES: &[Variable] = &[
 
 const RETIRED: [&str; 2] = ["CLOUDROOM_PROJECT_ID", "CLOUDROOM_ALLOWED_PROJECT_IDS"];
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct CloudroomSettings {
     pub origin: Origin,
     /// Set if the transport is `cli`.
@@ -105,13 +105,13 @@ pub enum TransportKind {
 }
 
 /// A loopback HTTP origin.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Origin {
     pub url: String,
     pub port: u16,
 }
 
-#[derive(PartialEq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 enum RepoPattern {
     Anywhere,
     Personal,
@@ -155,6 +155,11 @@ impl CloudroomSettings {
     /// The default model goes with the default provider only.
     pub fn default_model_of(&self, provider: &str) -> Option<&Model> {
         (*self.provider == *provider).then_some(&self.model)
+    }
+
+    /// For the jobs of a batch. Their repositories were settled and agreed to when it was accepted.
+    pub fn for_batch(self) -> Self {
+        Self { default_repo: None, base_branch: None, confirm_spawn: Vec::new(), ..self }
     }
 
     /// `None` is Personal.

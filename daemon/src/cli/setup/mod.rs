@@ -47,7 +47,7 @@ pub struct Args {
     /// Set a variable in the entry; an empty value removes it
     #[arg(long, value_name = "NAME=VALUE")]
     env: Vec<String>,
-    /// The toolsets to offer, between commas [default: threads,follow]
+    /// The toolsets to offer, between commas [default: threads,follow,batch]
     #[arg(long, value_name = "LIST")]
     toolsets: Option<String>,
     /// Replace a `room` entry that belongs to another server, without asking

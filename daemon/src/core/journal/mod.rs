@@ -121,24 +121,7 @@ impl Journal {
 
     /// Not synced: an outcome lost to a power cut is found again by reconciling.
     pub(super) async fn conclude(&self, seq: i64, outcome: Outcome) -> Result<Entry> {
-        self.store.write(Durability::Written, move |db| {
-            let stage = outcome.stage();
-            let (result, reason, target) = match outcome {
-                Outcome::Done { whole, permanent, target } => {
-                    if whole != permanent {
-                        keep_text(db, seq, Text::Result, &whole.to_string())?;
-                    }
-                    (Some(permanent.to_string()), None, target)
-                }
-                Outcome::Failed(reason) | Outcome::Unknown(reason) => (None, Some(reason), None),
-            };
-            db.prepare_cached(
-                "UPDATE requests SET stage = ?, result = ?, reason = ?, target = coalesce(?, target) WHERE seq = ?",
-            )?
-            .execute(params![stage, result, reason, target, seq])?;
-            db.prepare_cached(&format!("{} WHERE seq = ?", Entry::SELECT))?.query_row([seq], Entry::from_row)
-        })
-        .await
+        self.store.write(Durability::Written, move |db| conclude(db, seq, outcome)).await
     }
 
     /// Restarts the window in which a retry without an id continues the request.
@@ -235,6 +218,25 @@ impl Journal {
     ) -> Result<()> {
         self.store.write(Durability::Written, change).await.map(drop)
     }
+}
+
+pub(super) fn conclude(db: &Connection, seq: i64, outcome: Outcome) -> rusqlite::Result<Entry> {
+    let stage = outcome.stage();
+    let (result, reason, target) = match outcome {
+        Outcome::Done { whole, permanent, target } => {
+            if whole != permanent {
+                keep_text(db, seq, Text::Result, &whole.to_string())?;
+            }
+            (Some(permanent.to_string()), None, target)
+        }
+        Outcome::Failed(reason) | Outcome::Unknown(reason) => (None, Some(reason), None),
+    };
+    db.prepare_cached(
+        "UPDATE requests SET stage = ?, result = ?, reason = ?, target = coalesce(?, target) WHERE seq = ?",
+    )?
+    .execute(params![stage, result, reason, target, seq])?;
+    db.prepare_cached(&format!("{} WHERE seq = ?", Entry::SELECT))?
+        .query_row([seq], Entry::from_row)
 }
 
 /// Records how the work that a request started ended. False if that was recorded already: the first

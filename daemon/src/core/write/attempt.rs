@@ -4,14 +4,16 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use roomd_proto::event::{Event, RequestEvent};
+use rusqlite::Connection;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::phase::Phase;
-use super::{PendingAck, Request, Writer, digest};
+use super::run::done;
+use super::{PendingAck, Request, Write, Writer, digest};
 use crate::core::deadline::Deadline;
-use crate::core::journal::{Draft, Entry, RequestId, Stage};
+use crate::core::journal::{self, Draft, Entry, RequestId, Stage};
 use crate::core::lifetime::Work;
 use crate::core::locks::{LockGuard, LockName};
 use crate::core::store::Durability;
@@ -173,6 +175,29 @@ impl Attempt {
             self.journal_intent(Stage::Preparing, json!(note)).await?;
         }
         step.await
+    }
+
+    /// For a write whose whole effect is in the journal. `change` gets the entry's `seq`, and is
+    /// synced in one transaction with the request's outcome, so the write is never in doubt.
+    pub async fn apply<W: Write>(
+        &self,
+        note: impl Serialize,
+        change: impl FnOnce(&Connection, i64) -> rusqlite::Result<W::Output> + Send + 'static,
+    ) -> Result<W::Output> {
+        self.check()?;
+        self.commit().await;
+        let (draft, activity, note) = (self.draft(), &self.core().journal.activity, json!(note));
+        let apply = move |db: &Connection| {
+            let seq = draft.save(db, activity, Stage::Done, &note)?;
+            consent::spend(db, seq)?;
+            let output = change(db, seq)?;
+            journal::conclude(db, seq, done::<W>(&output))?;
+            Ok((seq, output))
+        };
+        let (seq, output) = self.core().journal.store.write(Durability::Synced, apply).await?;
+        let mut state = self.state.lock();
+        (state.seq, state.phase) = (Some(seq), Phase::Sent);
+        Ok(output)
     }
 
     /// Replaces the note of a write that was sent, to tell a repeat how far it got.

@@ -4,11 +4,13 @@ use tokio::runtime::{Handle, RuntimeFlavor};
 use tracing::Instrument;
 use uuid::Uuid;
 
+use super::matching::REQUEST_LOCK;
 use super::result::{Recorded, WriteError, WriteResult};
 use super::{Attempt, Write, run};
 use crate::core::caller::CallerIdentity;
 use crate::core::deadline::Deadline;
 use crate::core::journal::{Entry, RequestId};
+use crate::core::locks::LockName;
 use crate::core::{Code, Core, Error, Result};
 
 const ADVICE_TO_REPEAT: &str = "It may have taken effect. Repeat the call with this request_id: \
@@ -43,9 +45,21 @@ impl Writer {
     /// the parent finds the same child, and it is never taken for a retry of another request. It has
     /// no receipt, and its question resumes the parent, because the caller knows only the parent.
     pub fn child(&self, parent: &RequestId, name: &str) -> Self {
-        let parent = parent.lowercase();
-        let id = Uuid::new_v5(&Uuid::NAMESPACE_URL, format!("{name}#{parent}").as_bytes());
-        Self { default_id: id.into(), parent: Some(parent), ..self.clone() }
+        let default_id = Self::child_id(parent, name);
+        Self { default_id, parent: Some(parent.lowercase()), ..self.clone() }
+    }
+
+    /// The request id that [`Self::child`] gives.
+    pub fn child_id(parent: &RequestId, name: &str) -> RequestId {
+        let name = format!("{name}#{}", parent.lowercase());
+        Uuid::new_v5(&Uuid::NAMESPACE_URL, name.as_bytes()).into()
+    }
+
+    /// An attempt can outlast its call. This waits until the outcome of this writer's is recorded.
+    pub async fn until_recorded(&self, server: &str) -> Result<()> {
+        let key = self.default_id.lowercase().to_string();
+        let name = LockName { server: server.to_owned(), kind: REQUEST_LOCK, key };
+        self.core.locks.enter(name, &self.default_id).await.map(drop)
     }
 
     pub async fn write<W: Write>(&self, write: W) -> WriteResult<W::Output> {

@@ -10,7 +10,7 @@ use super::{GroupId, JobName, unknown};
 use crate::core::clock::Millis;
 use crate::core::journal::{RequestId, Stage};
 use crate::core::store::json_column;
-use crate::core::{Core, Result};
+use crate::core::{Code, Core, Error, Result};
 use crate::jobs::tracker::parse_ending;
 use crate::jobs::{Backend, JobId, JobStatus, State, ThreadId};
 
@@ -67,6 +67,21 @@ impl Member {
     pub fn status(&self) -> JobStatus {
         let known = self.unsent.as_ref().or(self.ending.as_ref());
         known.cloned().unwrap_or_else(|| JobStatus::new(State::Running))
+    }
+
+    /// Whether it may yet be sent.
+    pub fn is_pending(&self) -> bool {
+        self.unsent.as_ref().is_some_and(|it| matches!(it.state, State::Queued | State::Paused))
+    }
+
+    /// It was sent, nothing shows whether it arrived, and it will not be sent again.
+    pub fn is_lost(&self) -> bool {
+        self.unsent.as_ref().is_some_and(|status| status.state == State::Unknown)
+    }
+
+    /// It is lost, and a stop has said not to wait for it. It then counts as having ended.
+    pub fn is_abandoned(&self) -> bool {
+        self.is_lost() && self.is_stopped
     }
 
     /// Fails if the caller of this backend may not know of the job.
@@ -128,6 +143,12 @@ pub async fn visible_members(
 pub async fn member_of(core: &Core, request: &RequestId) -> Result<Option<Member>> {
     let request = request.clone();
     core.journal.store.read(move |db| find(db, &request)).await
+}
+
+/// Like [`member_of`], and fails if the request belongs to no group.
+pub async fn existing_member(core: &Core, request: &RequestId) -> Result<Member> {
+    let unknown = || Error::new(Code::UnknownId, format!("No group has a job {request}."));
+    member_of(core, request).await?.ok_or_else(unknown)
 }
 
 /// Like [`member_of`], for use on the store's threads.

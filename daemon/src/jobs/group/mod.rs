@@ -2,8 +2,12 @@
 
 mod member;
 mod names;
+pub mod store;
+pub mod unsent;
 
-pub use self::member::{Dependency, Member, find, member_of, members, visible_members};
+pub use self::member::{
+    Dependency, Member, existing_member, find, member_of, members, visible_members,
+};
 pub use self::names::{GroupId, JobName};
 use crate::core::{Code, Core, Error, Result};
 

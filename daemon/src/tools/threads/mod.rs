@@ -8,7 +8,7 @@ mod recover;
 pub mod spawn;
 mod stop;
 mod switch;
-mod tell;
+pub mod tell;
 
 use std::path::Path;
 use std::sync::{Arc, LazyLock};

@@ -117,10 +117,7 @@ pub async fn tell(
     call: Call,
     input: Input,
 ) -> WriteResult<TellOutput> {
-    let Input { thread_id, prompt, request_id, mode, provider, model, reasoning_level } = input;
-    let patch = SettingsPatch { provider, model, reasoning_level };
-    let instruction = Instruction { thread_id, prompt, mode: mode.unwrap_or_default(), patch };
-    let mut recorded = call.write(Tell { session, id: request_id, instruction }).await?;
+    let mut recorded = call.write(Tell::new(session, input)).await?;
     if let Some(notice) = recorded.replay_notice() {
         recorded.output.note = format!(
             "{notice} Nothing was sent again, and its request_id tells where it stands. \
@@ -239,6 +236,13 @@ impl Recoverable for Tell {
 }
 
 impl Tell {
+    pub fn new(session: Arc<CloudroomSession>, input: Input) -> Self {
+        let Input { thread_id, prompt, request_id, mode, provider, model, reasoning_level } = input;
+        let patch = SettingsPatch { provider, model, reasoning_level };
+        let instruction = Instruction { thread_id, prompt, mode: mode.unwrap_or_default(), patch };
+        Self { session, id: request_id, instruction }
+    }
+
     /// `earlier` is the note of an attempt that may have arrived.
     async fn send(
         &self,

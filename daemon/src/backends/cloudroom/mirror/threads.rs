@@ -109,6 +109,11 @@ impl TrackedThreads {
         let _ = self.context.cache.forget(self.context.key(id)).await;
     }
 
+    /// How many threads count against the limit, as they were last read.
+    pub fn running(&self) -> usize {
+        self.table.lock().busy().len()
+    }
+
     /// Takes a slot for one more running thread. A `thread` that is running already always gets one.
     pub async fn take_slot(
         &'static self,

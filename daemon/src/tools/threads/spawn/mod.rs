@@ -14,7 +14,7 @@ use serde_json::json;
 
 use self::fork::PinnedFork;
 use self::input_output::{Execution, ExecutionInProject, Job, SpawnRecord};
-pub use self::input_output::{Input, SpawnOutput};
+pub use self::input_output::{Input, Machine, SpawnOutput};
 use crate::backends::cloudroom::message::{Note, SPAWN};
 use crate::backends::cloudroom::model::WholeThread;
 use crate::backends::cloudroom::names::{ProjectId, ReasoningLevel};
@@ -56,7 +56,7 @@ pub async fn spawn(
 }
 
 impl Spawn {
-    fn new(session: Arc<CloudroomSession>, input: Input) -> Result<Self> {
+    pub fn new(session: Arc<CloudroomSession>, input: Input) -> Result<Self> {
         let id = input.request_id.clone();
         let with_id = |error: Error| match &id {
             Some(id) => error.with("request_id", id),

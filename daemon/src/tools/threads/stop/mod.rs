@@ -1,6 +1,7 @@
 //! `thread_stop`: interrupt the running turn, or withdraw one queued message. It takes no lock, so
 //! it never waits behind the writes that it is meant to stop.
 
+mod group;
 mod message;
 mod queue;
 mod report;
@@ -20,10 +21,10 @@ use crate::backends::cloudroom::settings::TransportKind;
 use crate::backends::cloudroom::{CloudroomSession, ProjectRef};
 use crate::core::clock::{self, Millis};
 use crate::core::journal::{Entry, RequestId};
-use crate::core::write::{
-    Attempt, Reconciled, Recoverable, Request, Retry, Withdrawal, WriteResult,
-};
+use crate::core::tool::Reply;
+use crate::core::write::{Attempt, Reconciled, Recoverable, Request, Retry, Withdrawal};
 use crate::core::{Call, Code, Error, Result, Write};
+use crate::jobs::GroupId;
 
 pub const STOP: &str = "thread_stop";
 pub const ABOUT: &str = "Interrupt a Cloud thread's running turn. Its queued messages are kept and run again after \
@@ -31,10 +32,12 @@ pub const ABOUT: &str = "Interrupt a Cloud thread's running turn. Its queued mes
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Input {
-    thread_id: ThreadId,
+    thread_id: Option<ThreadId>,
+    /// Instead, cancel or stop all its jobs.
+    group: Option<GroupId>,
     /// Also cancel every queued message.
     clear_queue: Option<bool>,
-    /// Instead of stopping, withdraw the queued tell with this request_id.
+    /// Instead of stopping, withdraw the queued job with this request_id.
     cancel_request: Option<RequestId>,
     /// A UUID that keeps a retry from stopping a later turn.
     request_id: Option<RequestId>,
@@ -46,7 +49,7 @@ pub struct StopArguments {
     scope: Scope,
 }
 
-#[derive(PartialEq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Scope {
     Turn,
@@ -80,23 +83,24 @@ pub struct Stop {
     arguments: StopArguments,
 }
 
-pub async fn stop(
-    session: Arc<CloudroomSession>,
-    call: Call,
-    input: Input,
-) -> WriteResult<StopOutput> {
-    let scope = match (input.cancel_request, input.clear_queue.unwrap_or(false)) {
+pub async fn stop(session: Arc<CloudroomSession>, call: Call, input: Input) -> Reply {
+    let Input { thread_id, group, clear_queue, cancel_request, request_id: id } = input;
+    let scope = match (cancel_request, clear_queue.unwrap_or(false)) {
         (Some(_), true) => {
-            return Err(
-                Error::invalid("cancel_request", "cannot be combined with clear_queue").into()
-            );
+            return Error::invalid("cancel_request", "cannot be combined with clear_queue").into();
         }
         (Some(request), false) => Scope::Request(request.lowercase()),
         (None, true) => Scope::TurnAndQueue,
         (None, false) => Scope::Turn,
     };
-    let arguments = StopArguments { thread_id: input.thread_id, scope };
-    call.write(Stop { session, id: input.request_id, arguments }).await
+    match (thread_id, group) {
+        (Some(thread_id), None) => {
+            let arguments = StopArguments { thread_id, scope };
+            call.write(Stop { session, id, arguments }).await.into()
+        }
+        (Some(_), Some(_)) => Error::invalid("group", "cannot be combined with thread_id").into(),
+        (None, group) => group::stop(session, &call, id, group, scope).await.into(),
+    }
 }
 
 impl Write for Stop {
