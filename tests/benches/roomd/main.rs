@@ -1,6 +1,7 @@
 //! `cargo bench [-- SECTION...]`: times the built programs against the simulators, and prints
 //! Markdown. `BENCH_SEED` changes the inputs.
 
+mod batches;
 mod calls;
 mod checkout;
 mod cloudron;
@@ -22,6 +23,7 @@ const SECTIONS: &[(&str, fn())] = &[
     ("other-calls", other_calls::run),
     ("following", following::run),
     ("notices", notices::run),
+    ("batches", batches::run),
     ("scale", scale::run),
     ("cloudron", cloudron::run),
     ("tasks", tasks::run),

@@ -57,12 +57,13 @@ fn schemas_name_every_input_and_the_required_ones() {
         ),
         ("thread_tell", "prompt thread_id", "mode provider model reasoning_level request_id"),
         ("thread_get", "thread_id", "after_seq event_limit"),
-        ("thread_stop", "thread_id", "clear_queue cancel_request request_id"),
+        ("thread_stop", "", "thread_id group clear_queue cancel_request request_id"),
     ] {
         let schema = &tool(&tools, name)["inputSchema"];
-        let listed = schema["required"].as_array().unwrap().iter().map(|one| one.as_str().unwrap());
+        let listed =
+            schema["required"].as_array().into_iter().flatten().map(|one| one.as_str().unwrap());
         assert_eq!(sorted(listed), required, "{name}");
-        for input in required.split(' ').chain(optional.split(' ')) {
+        for input in required.split_whitespace().chain(optional.split(' ')) {
             assert!(schema["properties"][input]["type"].is_string(), "{name}.{input}: {schema:#}");
         }
         for unportable in ["$ref", "anyOf", "oneOf", "allOf", "uint"] {
