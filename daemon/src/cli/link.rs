@@ -23,8 +23,10 @@ const READS: &[&str] = &[
     "job_under_way",
     "thread_card",
     "thread_diff",
+    "thread_file",
     "thread_get",
     "thread_list",
+    "thread_patch",
     "thread_transcript",
     "thread_wait",
 ];

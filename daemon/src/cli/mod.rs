@@ -7,9 +7,11 @@ mod clean;
 mod completions;
 mod confirm;
 mod daemon;
+mod diff;
 mod doctor;
 mod events;
 mod exchange;
+mod file;
 mod ids;
 mod link;
 mod live;
@@ -17,6 +19,7 @@ mod logs;
 mod ls;
 mod models;
 mod output;
+mod pager;
 mod program;
 mod prompt;
 mod requests;
@@ -96,7 +99,9 @@ enum Command {
     /// Print a job's events for a bug report, without any text, name or path
     Trace(trace::Args),
     /// Show a thread's changed files and patches
-    Diff(work::Diff),
+    Diff(diff::Args),
+    /// Save one file of a thread's sandbox
+    File(file::Args),
     /// Bring a thread's work into a worktree beside this repository, or that of a whole group
     Checkout(work::Checkout),
     /// Remove the worktrees and branches that roomd made here, if nothing in them would be lost
@@ -143,6 +148,7 @@ pub fn main() -> ExitCode {
         Command::Logs(args) => args.run(&options).or_else(output::end_stream),
         Command::Trace(args) => args.run(&options),
         Command::Diff(args) => args.run(&options),
+        Command::File(args) => args.run(&options),
         Command::Checkout(args) => args.run(&options),
         Command::Clean(args) => args.run(&options),
         Command::Models(args) => args.run(&options),

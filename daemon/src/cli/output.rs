@@ -80,8 +80,16 @@ pub fn note(line: &str) -> io::Result<()> {
     write_unless_closed(io::stderr(), format_args!("{line}\n"))
 }
 
-fn write_unless_closed(mut stream: impl Write, text: impl Display) -> io::Result<()> {
-    match stream.write_all(text.to_string().as_bytes()) {
+pub fn print_bytes(bytes: &[u8]) -> io::Result<()> {
+    unless_closed(io::stdout().write_all(bytes))
+}
+
+pub fn write_unless_closed(mut stream: impl Write, text: impl Display) -> io::Result<()> {
+    unless_closed(stream.write_all(text.to_string().as_bytes()))
+}
+
+fn unless_closed(written: io::Result<()>) -> io::Result<()> {
+    match written {
         Err(cause) if cause.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         written => written,
     }

@@ -1,4 +1,4 @@
-//! `roomd diff` and `roomd checkout`.
+//! `roomd checkout`.
 
 use std::process::ExitCode;
 use std::time::Duration;
@@ -13,23 +13,9 @@ use crate::tools::checkout::group;
 pub const TIMEOUT: Duration = Duration::from_hours(1);
 
 #[derive(clap::Args)]
-pub struct Diff {
-    /// The thread
-    id: String,
-    /// Only these files or folders
-    paths: Vec<String>,
-}
-
-#[derive(clap::Args)]
 pub struct Checkout {
     /// The thread, or a group
     id: String,
-}
-
-impl Diff {
-    pub fn run(self, options: &Options) -> anyhow::Result<ExitCode> {
-        run(options, "thread_diff", &self.id, json!({ "paths": self.paths }))
-    }
 }
 
 impl Checkout {

@@ -4,6 +4,7 @@
 //! a [`Write`], which passes through the locks, consent and the journal. It answers with data that
 //! has a [`View`](view::View), or with an [`Error`].
 
+pub mod blocking;
 pub mod call;
 pub mod caller;
 pub mod child;

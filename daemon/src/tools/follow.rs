@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use async_trait::async_trait;
 
-use super::checkout::{self, clean, doctor};
+use super::checkout::{self, clean, doctor, patch};
 use super::jobs::{ids, list, log, routes, show, transcript, under_way, wait};
 use super::tasks::Tasks;
 use super::{diff, explain, models, requests};
@@ -37,6 +37,7 @@ static THREAD_TOOLS: LazyLock<Vec<Tool<CloudroomSession>>> = LazyLock::new(|| {
         Tool::new("thread_models", Effect::Read, models::ABOUT, models::models),
         Tool::new("thread_diff", Effect::Read, diff::ABOUT, diff::diff),
         Tool::new(checkout::CHECKOUT, Effect::Write, checkout::ABOUT, checkout::checkout),
+        Tool::new(patch::PATCH, Effect::Wait, patch::ABOUT, patch::patch).person_only(),
         Tool::new(clean::LIST, Effect::Wait, clean::ABOUT_LIST, clean::list).person_only(),
         Tool::new(clean::REMOVE, Effect::Destructive, clean::ABOUT_REMOVE, clean::remove)
             .person_only(),

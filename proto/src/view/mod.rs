@@ -15,6 +15,7 @@ use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::terminal::terminal_patch;
 use crate::job::State;
 
 const TEXT_CHARS: usize = 160;

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use anstyle::{AnsiColor, Style};
 
 use super::fit::{Overlong, cut, width, wrap};
-use super::{Block, Kind, Line, Span, Tone, View};
+use super::{Block, Kind, Line, Span, Tone, View, inert};
 
 const GAP: &str = "  ";
 const NARROWEST_COLUMN: usize = 12;
@@ -38,6 +38,26 @@ impl View {
     }
 }
 
+/// What `git diff` printed, shown like a fence and in git's colours.
+pub fn terminal_patch(patch: &str, columns: usize) -> String {
+    let (mut out, mut is_in_hunk) = (String::new(), false);
+    // Each line is cleaned by itself, so that a carriage return in it cannot change its colour.
+    for line in patch.split_inclusive('\n') {
+        is_in_hunk = line.starts_with("@@") || (is_in_hunk && !line.starts_with("diff "));
+        let style = match line.chars().next() {
+            _ if !is_in_hunk => BOLD,
+            Some('@') => AnsiColor::Cyan.on_default(),
+            Some('+') => AnsiColor::Green.on_default(),
+            Some('-') => AnsiColor::Red.on_default(),
+            _ => PLAIN,
+        };
+        for row in inert::block(line).lines().flat_map(|line| fenced(line, style, columns)) {
+            out.extend([row.trim_end_matches(' '), "\n"]);
+        }
+    }
+    out
+}
+
 fn belong_together(first: &Block, second: &Block) -> bool {
     matches!(
         (first, second),
@@ -67,7 +87,7 @@ fn block(block: &Block, columns: usize) -> Vec<String> {
             choose_columns(&mut head, &mut rows, optional, columns);
             table(&head, &rows, columns)
         }
-        Block::Fence(text) => text.lines().flat_map(|line| fenced(line, columns)).collect(),
+        Block::Fence(text) => text.lines().flat_map(|line| fenced(line, PLAIN, columns)).collect(),
     }
 }
 
@@ -80,10 +100,10 @@ fn hanging(label: &Line, line: &Line, style: Style, columns: usize) -> Vec<Strin
 }
 
 /// The gutter keeps foreign lines from passing for ours, so every row of the screen gets one.
-fn fenced(line: &str, columns: usize) -> Vec<String> {
+fn fenced(line: &str, style: Style, columns: usize) -> Vec<String> {
     let line = Span(Kind::Prose, line.to_owned().into()).into();
     let rows = wrap(&line, columns.saturating_sub(2), Overlong::Break);
-    rows.iter().map(|row| format!("{DIM}│{DIM:#} {}", paint(row, PLAIN))).collect()
+    rows.iter().map(|row| format!("{DIM}│{DIM:#} {}", paint(row, style))).collect()
 }
 
 /// Leaves out the columns with nothing in them, and as many optional ones as it takes.

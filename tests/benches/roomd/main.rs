@@ -15,6 +15,7 @@ mod notices;
 mod other_calls;
 mod scale;
 mod tasks;
+mod unpushed;
 
 const SECTIONS: &[(&str, fn())] = &[
     ("floors", floors::run),
@@ -28,6 +29,7 @@ const SECTIONS: &[(&str, fn())] = &[
     ("cloudron", cloudron::run),
     ("tasks", tasks::run),
     ("checkout", checkout::run),
+    ("unpushed", unpushed::run),
 ];
 
 fn main() {

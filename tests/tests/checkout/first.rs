@@ -100,7 +100,7 @@ fn uncommitted_work_is_pointed_out_with_the_tell_that_fixes_it() {
     let scene = Scene::with_sandbox(&[]);
     scene.thread.checkout().push();
     // Too large to be brought back without a push.
-    scene.thread.checkout().write("late.log", "late\n".repeat(300_000));
+    scene.thread.checkout().write("late.log", vec![0; 11 << 20]);
     let reply = scene.checkout();
     assert!(reply.ok()["warning"].as_str().unwrap().contains("uncommitted"));
     assert!(reply.text().contains(&send_the_fix(&scene, &reply.ok())));

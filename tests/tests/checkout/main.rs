@@ -7,11 +7,15 @@ mod clean;
 mod contents;
 mod diff;
 mod failures;
+mod file;
 mod first;
 mod hostile;
 mod layouts;
+mod paging;
+mod patch;
 mod remotes;
 mod repo_sync;
+mod unpushed;
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;

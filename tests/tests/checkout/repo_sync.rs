@@ -72,7 +72,7 @@ fn a_risky_file_needs_consent_on_the_base_branch_too() {
 fn work_that_was_never_committed_is_not_mistaken_for_synced() {
     let scene = Scene::with_sandbox(&[]);
     // Too large to be brought back without a push.
-    scene.thread.checkout().write("src/fix.rs", "fn fix() {}\n".repeat(100_000));
+    scene.thread.checkout().write("dump", vec![0; 11 << 20]);
     assert_code(&scene.checkout(), "branch_not_pushed");
     scene.assert_nothing_made();
 }

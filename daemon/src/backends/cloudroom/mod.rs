@@ -23,6 +23,7 @@ pub mod mirror;
 pub mod model;
 pub mod names;
 pub mod policy;
+mod remembered;
 mod request_thread;
 mod server;
 mod session;

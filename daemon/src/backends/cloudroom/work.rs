@@ -3,6 +3,7 @@
 //! No read here wakes a sandbox. While it sleeps, Cloudroom repeats its last answer to the very same
 //! request, with no mark that it is old, or has none.
 
+use base64::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::Code;
@@ -17,20 +18,55 @@ pub const PATCHES_PER_REQUEST: usize = 20;
 
 const NAME_BYTES: usize = 256;
 
+/// Whether Cloudroom may answer from its memory, as it does for a sandbox that is asleep or whose
+/// git fails.
+#[derive(Clone, Copy, PartialEq)]
+pub enum ReadMode {
+    /// The request is made unique, so that the answer comes from the sandbox or not at all.
+    Live,
+    /// The request is the usual one, so that Cloudroom can also remember the answer for later.
+    MayBeStale,
+}
+
+impl ReadMode {
+    pub fn live_if(is_awake: bool) -> Self {
+        if is_awake { Self::Live } else { Self::MayBeStale }
+    }
+}
+
 pub async fn read(transport: &dyn Transport, thread: &ThreadId) -> Result<Work> {
-    let Status { workspace } = transport.git_status(thread).await?;
-    let Workspace { checkout, branch, working_tree, merge_base } = workspace;
-    let stat = |files: &[StatusFile]| -> Diffstat {
-        let lines = |file: &StatusFile| (file.insertions.unwrap_or(0), file.deletions.unwrap_or(0));
-        files.iter().map(lines).collect()
-    };
-    Ok(Work {
-        branch: branch.current_branch.map(bounded),
-        head: checkout.head_sha.map(bounded),
-        diffstat: merge_base.as_ref().map(|base| stat(&base.files)).unwrap_or_default(),
-        base: bounded(merge_base.map_or(branch.default_branch, |base| base.merge_base_branch)),
-        uncommitted: working_tree.has_uncommitted_changes.then(|| stat(&working_tree.files)),
-    })
+    Ok(transport.git_status(thread).await?.work())
+}
+
+impl Status {
+    pub fn work(&self) -> Work {
+        let Workspace { checkout, branch, working_tree, merge_base } = &self.workspace;
+        let stat = |files: &[StatusFile]| -> Diffstat {
+            let lines =
+                |file: &StatusFile| (file.insertions.unwrap_or(0), file.deletions.unwrap_or(0));
+            files.iter().map(lines).collect()
+        };
+        let base =
+            merge_base.as_ref().map_or(&branch.default_branch, |base| &base.merge_base_branch);
+        Work {
+            branch: branch.current_branch.clone().map(bounded),
+            head: checkout.head_sha.clone().map(bounded),
+            diffstat: merge_base.as_ref().map(|base| stat(&base.files)).unwrap_or_default(),
+            base: bounded(base.clone()),
+            uncommitted: working_tree.has_uncommitted_changes.then(|| stat(&working_tree.files)),
+        }
+    }
+
+    /// The ids of the sandbox's commits, from its head back to where it left the base. They are not
+    /// checked, and one may come twice.
+    pub fn commits(&self) -> Vec<&str> {
+        let mut ids = Vec::from_iter(self.workspace.checkout.head_sha.as_deref());
+        if let Some(base) = &self.workspace.merge_base {
+            ids.extend(base.commits.iter().rev().map(|commit| &*commit.sha));
+            ids.extend(base.base_ref.as_deref());
+        }
+        ids
+    }
 }
 
 /// A name that is cut ends in an ellipsis, so it cannot pass for another branch.
@@ -60,14 +96,14 @@ impl<T> Outcome<T> {
         match self {
             Self::Available(answer) => Ok(answer),
             Self::NotApplicable => Err(no_repository()),
-            Self::Unavailable { failure } => {
-                let message = format!("Cloudroom cannot read the sandbox: {}", failure.message);
-                Err(Error::new(Code::GitUnavailable, message).guide(
-                    "If the thread is starting, wait for it. If it sleeps, any thread_tell wakes it.",
-                ))
-            }
+            Self::Unavailable { failure } => Err(unreadable_sandbox(&failure.message)),
         }
     }
+}
+
+pub fn unreadable_sandbox(why: &str) -> Error {
+    Error::new(Code::GitUnavailable, format!("Cloudroom cannot read the sandbox: {why}"))
+        .guide("If the thread is starting, wait for it. If it sleeps, any thread_tell wakes it.")
 }
 
 pub fn no_repository() -> Error {
@@ -113,7 +149,16 @@ struct WorkingTree {
 #[serde(rename_all = "camelCase")]
 struct MergeBase {
     merge_base_branch: String,
+    base_ref: Option<String>,
+    /// The oldest comes first.
+    #[serde(default)]
+    commits: Vec<Commit>,
     files: Vec<StatusFile>,
+}
+
+#[derive(Deserialize)]
+struct Commit {
+    sha: String,
 }
 
 /// A binary file has no counts.
@@ -126,25 +171,44 @@ struct StatusFile {
 /// The least that Cloudroom remembers of a checkout.
 #[derive(Deserialize)]
 pub struct Position {
+    /// The checkout's folder in the sandbox.
+    pub path: Option<String>,
     pub branch: Option<String>,
     pub head: Option<String>,
 }
 
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct ChangedFiles {
     pub files: Vec<ChangedFile>,
     pub truncated: bool,
+    /// The commit that the files are compared with.
+    pub merge_base_ref: Option<String>,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct ChangedFile {
     pub path: String,
-    #[serde(rename(deserialize = "previousPath"), skip_serializing_if = "Option::is_none")]
+    #[serde(alias = "previousPath", skip_serializing_if = "Option::is_none")]
     pub previous_path: Option<String>,
-    #[serde(rename(deserialize = "changeKind"))]
+    #[serde(alias = "changeKind")]
     pub change: String,
     pub additions: u64,
     pub deletions: u64,
+}
+
+impl ChangedFile {
+    pub fn is_deleted(&self) -> bool {
+        self.change == "deleted"
+    }
+
+    /// Where the content that its patch changes was. A new file has none, nor has one of a new type.
+    pub fn old_path(&self) -> Option<&str> {
+        match &*self.change {
+            "added" | "type_changed" => None,
+            _ => Some(self.previous_path.as_deref().unwrap_or(&self.path)),
+        }
+    }
 }
 
 #[derive(Deserialize)]
@@ -157,4 +221,45 @@ pub struct Patch {
     pub path: String,
     pub patch: String,
     pub truncated: bool,
+}
+
+impl Patch {
+    /// Cloudroom does not read a large untracked file, and so gives not even a patch's header.
+    pub fn is_withheld(&self) -> bool {
+        self.truncated && self.patch.is_empty()
+    }
+
+    /// Whether it is cut, is of a binary file, or has lost bytes that are not UTF-8.
+    pub fn lacks_content(&self) -> bool {
+        self.truncated
+            || self.patch.contains("\nBinary files ")
+            || self.patch.contains(char::REPLACEMENT_CHARACTER)
+    }
+}
+
+/// One file of the checkout.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct FileContent {
+    content: String,
+    content_encoding: Encoding,
+    size_bytes: usize,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Encoding {
+    Utf8,
+    Base64,
+}
+
+impl FileContent {
+    /// `None` if the content is not of the stated encoding and size.
+    pub fn into_bytes(self) -> Option<Vec<u8>> {
+        let bytes = match self.content_encoding {
+            Encoding::Utf8 => self.content.into_bytes(),
+            Encoding::Base64 => BASE64_STANDARD.decode(self.content).ok()?,
+        };
+        Some(bytes).filter(|bytes| bytes.len() == self.size_bytes)
+    }
 }

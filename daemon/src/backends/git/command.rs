@@ -2,6 +2,7 @@
 //! cannot make git run code.
 
 use std::collections::HashMap;
+use std::convert::identity;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
@@ -117,7 +118,16 @@ impl Git {
 
     /// The output of a command that has to succeed.
     pub async fn run(&self, args: impl IntoIterator<Item: AsRef<OsStr>>) -> Result<Vec<u8>> {
-        let output = self.output(args).await?;
+        self.run_with(args, identity).await
+    }
+
+    /// Like [`Self::run`], after `adjust` has given the process its input or more variables.
+    pub async fn run_with(
+        &self,
+        args: impl IntoIterator<Item: AsRef<OsStr>>,
+        adjust: impl FnOnce(Program) -> Program,
+    ) -> Result<Vec<u8>> {
+        let output = self.output_with(args, adjust).await?;
         if output.status.success() { Ok(output.stdout) } else { Err(failure(&output)) }
     }
 
@@ -140,7 +150,15 @@ impl Git {
 
     /// Runs a command, and leaves it to the caller to check the exit status.
     pub async fn output(&self, args: impl IntoIterator<Item: AsRef<OsStr>>) -> Result<Output> {
-        let git = self.program("git").args(&self.location).args(&self.overrides).args(args);
+        self.output_with(args, identity).await
+    }
+
+    async fn output_with(
+        &self,
+        args: impl IntoIterator<Item: AsRef<OsStr>>,
+        adjust: impl FnOnce(Program) -> Program,
+    ) -> Result<Output> {
+        let git = adjust(self.program("git").args(&self.location).args(&self.overrides).args(args));
         let git = git.env(EMPTY, "").env(FALSE, "false").env("GIT_TERMINAL_PROMPT", "0");
         // A `status` that is killed would leave the index locked.
         let git = self.lock.pass_to(git).env("GIT_OPTIONAL_LOCKS", "0");
@@ -245,6 +263,6 @@ fn absolute_entries(path: &str) -> String {
     path.split(':').filter(|entry| entry.starts_with('/')).collect::<Vec<_>>().join(":")
 }
 
-fn trimmed(stdout: &[u8]) -> String {
+pub(super) fn trimmed(stdout: &[u8]) -> String {
     String::from_utf8_lossy(stdout).trim_end_matches('\n').to_owned()
 }

@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256};
 use super::command::Git;
 use crate::core::Result;
 
-const POINTER_START: &[u8] = b"version https://git-lfs.github.com/spec/";
+pub const POINTER_START: &[u8] = b"version https://git-lfs.github.com/spec/";
 
 /// The files that are committed as pointers, each with the SHA-256 of its content.
 pub async fn pointers(inside: &Git) -> Result<HashMap<String, String>> {

@@ -8,11 +8,9 @@ use serde::{Deserialize, Serialize};
 use super::base::Base;
 use super::command::Git;
 use super::risky_paths::{self, Kind};
+use super::tree::{SUBMODULE, SYMLINK, Tree};
 use super::{Repository, fetch};
 use crate::core::Result;
-
-const SYMLINK: &str = "120000";
-const SUBMODULE: &str = "160000";
 
 /// Only this many links at risky paths are resolved. The rest count as risks themselves.
 const LINKS_FOLLOWED: usize = 64;
@@ -66,7 +64,7 @@ async fn scan_from_base(repository: &Repository, remote: &str, commit: &str) -> 
     let build_files =
         changes.keys().filter(|path| risky_paths::is_build_file(path)).cloned().collect();
     let changes_submodules = changes.values().any(|kind| *kind == Some(Kind::Submodule));
-    let links = tree.links();
+    let links = links(&tree);
 
     let hooks = hook_folders(git, root);
     let risk_of_path = |path: &str| {
@@ -115,7 +113,7 @@ async fn scan_from_base(repository: &Repository, remote: &str, commit: &str) -> 
         submodules: submodules.map(|entry| entry.path.to_owned()).collect(),
         changes_submodules,
         has_attributes: tree.entries().any(|entry| entry.path.ends_with(".gitattributes")),
-        has_case_clash: git.config.is_on("core.ignorecase") && tree.has_case_clash(),
+        has_case_clash: git.config.is_on("core.ignorecase") && has_case_clash(&tree),
     })
 }
 
@@ -145,36 +143,14 @@ async fn line_counts(git: &Git, from: &str, to: &str) -> Result<Vec<(u64, u64)>>
     Ok(listing.split_terminator('\0').map(counts).collect())
 }
 
-/// Records of the form `<mode> <type> <id>\t<path>\0`.
-struct Tree(String);
-
-struct Entry<'a> {
-    mode: &'a str,
-    id: &'a str,
-    path: &'a str,
+fn has_case_clash(tree: &Tree) -> bool {
+    let mut seen = HashSet::new();
+    tree.entries().any(|entry| !seen.insert(entry.path.to_lowercase()))
 }
 
-impl Tree {
-    async fn read(git: &Git, commit: &str) -> Result<Self> {
-        git.text(["ls-tree", "-r", "-z", "--full-tree", commit]).await.map(Self)
-    }
-
-    fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
-        self.0.split_terminator('\0').filter_map(|record| {
-            let (object, path) = record.split_once('\t')?;
-            Some(Entry { mode: object.split_once(' ')?.0, id: object.rsplit_once(' ')?.1, path })
-        })
-    }
-
-    fn has_case_clash(&self) -> bool {
-        let mut seen = HashSet::new();
-        self.entries().any(|entry| !seen.insert(entry.path.to_lowercase()))
-    }
-
-    fn links(&self) -> Vec<Link> {
-        let links = self.entries().filter(|entry| entry.mode == SYMLINK);
-        links.map(|entry| Link { path: entry.path.to_owned(), blob: entry.id.to_owned() }).collect()
-    }
+fn links(tree: &Tree) -> Vec<Link> {
+    let links = tree.entries().filter(|entry| entry.mode == SYMLINK);
+    links.map(|entry| Link { path: entry.path.to_owned(), blob: entry.id.to_owned() }).collect()
 }
 
 /// The paths in the tree from which the person's git runs programs.

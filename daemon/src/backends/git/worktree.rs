@@ -7,12 +7,12 @@ use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use super::GitCode;
 use super::branch_name::{self, OWNER_VARIABLE};
 use super::command::{self, Git};
 use super::repository::{FOLDER_SETTING, Repository, Worktree, exists};
 use super::status::{self, Status};
 use super::worktree_lock::WorktreeLock;
+use super::{GitCode, own_commit};
 use crate::core::{Error, Result};
 
 /// The reason on a worktree's lock until it is complete.
@@ -37,6 +37,10 @@ pub enum Step {
     /// It is at the commit already.
     Keep,
     FastForward {
+        from: String,
+    },
+    /// It is at the commit that roomd made of unpushed work, which gives way to the new one.
+    Replace {
         from: String,
     },
     Create {
@@ -76,7 +80,20 @@ impl Repository {
     pub async fn apply(&self, plan: &Plan, source: &Source<'_>) -> Result<()> {
         match &plan.step {
             Step::Keep => Ok(()),
-            Step::FastForward { from } => self.fast_forward(&plan.path, from, source.commit).await,
+            Step::FastForward { from } => {
+                let merge = ["merge", "--ff-only", "--no-squash", "--no-autostash"];
+                self.update(&plan.path, &merge, from, source.commit).await
+            }
+            Step::Replace { from } => {
+                // The person may have committed while they were being asked for consent.
+                if self.git.commit(&format!("refs/heads/{}", plan.branch)).await?.as_ref()
+                    != Some(from)
+                {
+                    return Err(changed(&plan.path, "has a new commit"));
+                }
+                let switch = ["switch", "--force-create", &plan.branch];
+                self.update(&plan.path, &switch, from, source.commit).await
+            }
             Step::Create { new_branch, leftover } => {
                 if let Some(leftover) = leftover {
                     self.remove(leftover).await?;
@@ -113,13 +130,18 @@ impl Repository {
         if head == source.commit {
             return Ok(Plan { path, branch, step: Step::Keep });
         }
-        if !self.git.contains(source.commit, &head).await? {
+        let step = if self.git.contains(source.commit, &head).await? {
+            Step::FastForward { from: head }
+        } else if own_commit::is_replaceable(&self.git, source.thread, &head, source.commit).await?
+        {
+            Step::Replace { from: head }
+        } else {
             let why =
-                "has commits that the pushed branch lacks: your own, or from before a force-push";
+                "has commits that the thread's work lacks: your own, or from before a force-push";
             return Err(changed(&path, why));
-        }
+        };
         self.enter_clean(&path).await?;
-        Ok(Plan { path, branch, step: Step::FastForward { from: head } })
+        Ok(Plan { path, branch, step })
     }
 
     /// Also gives the files that only look modified.
@@ -166,11 +188,12 @@ impl Repository {
         filled.map(drop)
     }
 
-    async fn fast_forward(&self, path: &Path, from: &str, to: &str) -> Result<()> {
+    /// Moves the worktree and its branch with `command`, which has to keep the person's changes.
+    async fn update(&self, path: &Path, command: &[&str], from: &str, to: &str) -> Result<()> {
         let (inside, lookalikes) = self.enter_clean(path).await?;
         let deleted = delete_outdated(&inside, path, lookalikes, (from, to)).await?;
-        let merge = ["merge", "--quiet", "--ff-only", "--no-squash", "--no-autostash"];
-        let output = inside.output([&merge[..], &["--no-overwrite-ignore", to]].concat()).await?;
+        let output =
+            inside.output([command, &["--quiet", "--no-overwrite-ignore", to]].concat()).await?;
         if output.status.success() {
             return Ok(());
         }
@@ -182,7 +205,7 @@ impl Repository {
             return Err(changed(path, "has files that the new commits would overwrite"));
         }
         if matches!(status::read(&inside, path).await?, Status::Changed) {
-            // Roll back the partial merge. Loading the new commit into the index first makes the
+            // Roll back the partial update. Loading the new commit into the index first makes the
             // second command delete the added files. It writes only the paths in which the two
             // commits differ, so other edits are kept.
             inside.run(["read-tree", "--reset", to]).await?;

@@ -1,4 +1,4 @@
-//! `thread_checkout`: a thread's pushed branch, in a worktree beside the caller's repository.
+//! `thread_checkout`: a thread's work, in a worktree beside the caller's repository.
 //!
 //! The branch is untrusted. It is fetched, then scanned without being written out, and from there
 //! on only its commit id is used. A risky one needs consent, which names that id.
@@ -6,10 +6,12 @@
 pub mod clean;
 pub mod doctor;
 pub mod group;
+pub mod patch;
 mod report;
 mod sandbox;
 pub mod saved;
 mod steps;
+mod unpushed;
 
 use std::sync::Arc;
 
@@ -30,8 +32,8 @@ use crate::core::{Call, Caller, Code, Error, Result, Write};
 use crate::jobs::GroupId;
 
 pub const CHECKOUT: &str = "thread_checkout";
-pub const ABOUT: &str = "Fetch a thread's pushed commits into a worktree beside this repository, \
-    and return its path. Your own tree does not change. Call again for new commits.";
+pub const ABOUT: &str = "Bring a thread's work, pushed or not, into a worktree beside this repository, \
+    and return its path. Your own tree does not change. Call again for new work.";
 
 #[derive(Clone, Copy, Debug, EnumMessage, IntoStaticStr, VariantArray)]
 #[strum(serialize_all = "snake_case")]

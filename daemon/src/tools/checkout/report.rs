@@ -22,11 +22,16 @@ pub struct Output {
     pub path: String,
     pub branch: String,
     pub commit: String,
+    /// Whether the commit is roomd's own, made of work that only the sandbox has.
+    #[serde(default)]
+    pub unpushed: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
     /// The base branch, if the commit was found there and not on the thread's own branch.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub found_on: Option<String>,
     pub reused: bool,
-    /// Where the worktree was before it was fast-forwarded.
+    /// Where the worktree was before it was updated.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub previous_commit: Option<String>,
     pub diffstat: Diffstat,
@@ -47,7 +52,7 @@ pub struct Output {
 impl Render for Output {
     fn view(&self) -> View {
         let done = match (&self.previous_commit, self.reused) {
-            (Some(_), _) => "Fast-forwarded",
+            (Some(_), _) => "Updated",
             (None, true) => "Already checked out",
             (None, false) => "Checked out",
         };
@@ -55,6 +60,8 @@ impl Render for Output {
         let warning =
             warning.map(|text| words![view::toned(Tone::Attention, "Incomplete:"), " ", text]);
         let ahead = "The pushed branch has commits on top of what the sandbox was last seen with.";
+        let unpushed =
+            "Not all of the work was pushed, so roomd made one local commit of the rest.";
         let stale = "The sandbox is not awake, so it may hold work that Cloudroom has not seen.";
         let found_on = self.found_on.as_deref().map(|base| {
             words![
@@ -67,6 +74,8 @@ impl Render for Output {
         View::new()
             .line(words![view::toned(Tone::Good, done), ": ", view::name(&self.thread_id)])
             .line_if(warning)
+            .line_if(self.unpushed.then_some(unpushed))
+            .list(self.notes.iter().map(|note| view::prose(note)))
             .line_if(found_on)
             .line_if(self.ahead_of_sandbox.then_some(ahead))
             .line_if(self.stale.then_some(stale))

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::CheckoutCode;
+use super::unpushed::Unpushed;
 use crate::backends::cloudroom::names::{Branch, GithubRepo, ThreadId};
 use crate::backends::cloudroom::work::{self, Position, Work};
 use crate::backends::cloudroom::{CloudroomSession, Code};
@@ -19,22 +20,24 @@ checked_text!(CommitId, |text| {
 });
 
 pub struct Sandbox<'a> {
+    pub session: &'a CloudroomSession,
     pub thread: &'a ThreadId,
     pub repo: GithubRepo,
     pub branch: Branch,
     pub head: CommitId,
     /// The branch that its work is compared with, if Cloudroom says.
-    base: Option<Branch>,
+    pub base: Option<Branch>,
     pub has_uncommitted: bool,
     pub is_awake: bool,
 }
 
-/// A commit from GitHub that holds all that the sandbox committed.
+/// A commit that holds all that the sandbox committed.
 pub struct Fetched {
     pub remote: String,
     pub commit: String,
     /// The base branch, if the commit is there and not on the thread's own branch.
     pub found_on: Option<Branch>,
+    pub unpushed: Unpushed,
 }
 
 /// The arguments of the `thread_tell` that gets missing work pushed. Its prompt quotes nothing that
@@ -46,10 +49,10 @@ pub struct Tell {
 }
 
 impl<'a> Sandbox<'a> {
-    pub async fn read(session: &CloudroomSession, thread: &'a ThreadId) -> Result<Self> {
+    pub async fn read(session: &'a CloudroomSession, thread: &'a ThreadId) -> Result<Self> {
         let (details, home) = session.inspect(thread).await?;
         let repo = home.github_repo.ok_or_else(work::no_repository)?;
-        let (Position { branch, head }, work) = position(session, thread).await?;
+        let (Position { branch, head, .. }, work) = position(session, thread).await?;
         let has_uncommitted = work.as_ref().is_some_and(|work| work.uncommitted.is_some());
         let base = work.and_then(|work| usable_branch(&work.base));
         let Some(head) = head.and_then(|head| head.parse().ok()) else {
@@ -65,7 +68,16 @@ impl<'a> Sandbox<'a> {
             let tell = Tell { thread_id: thread.clone(), prompt: prompt.to_owned() };
             return Err(tell.into_error(CheckoutCode::BranchUnusable, message));
         };
-        Ok(Self { thread, repo, branch, head, base, has_uncommitted, is_awake: details.is_awake() })
+        Ok(Self {
+            session,
+            thread,
+            repo,
+            branch,
+            head,
+            base,
+            has_uncommitted,
+            is_awake: details.is_awake(),
+        })
     }
 
     pub async fn find_clone(&self, caller: &Caller) -> Result<Repository> {
@@ -80,7 +92,7 @@ impl<'a> Sandbox<'a> {
         })
     }
 
-    async fn find_remote(&self, git: &Git) -> Result<String> {
+    pub async fn find_remote(&self, git: &Git) -> Result<String> {
         let Self { thread, repo, branch, head, .. } = self;
         if let Some(remote) = remote::find(git, repo).await {
             return Ok(remote);
@@ -103,7 +115,7 @@ impl<'a> Sandbox<'a> {
         let pushed = remote::fetch(git, &remote, branch).await?;
         let (code, message) = match pushed {
             Some(commit) if git.contains(&commit, head).await? => {
-                return Ok(Fetched { remote, commit, found_on: None });
+                return Ok(Fetched { remote, commit, found_on: None, unpushed: Unpushed::Nothing });
             }
             Some(commit) => (
                 CheckoutCode::BranchBehind,
@@ -137,7 +149,7 @@ impl<'a> Sandbox<'a> {
         if !git.contains(&tip, &commit).await? {
             return Ok(None);
         }
-        Ok(Some(Fetched { remote, commit, found_on: Some(base) }))
+        Ok(Some(Fetched { remote, commit, found_on: Some(base), unpushed: Unpushed::Nothing }))
     }
 }
 
@@ -156,9 +168,10 @@ async fn position(
     thread: &ThreadId,
 ) -> Result<(Position, Option<Work>)> {
     match work::read(&*session.transport, thread).await {
-        Ok(work) => {
-            Ok((Position { branch: work.branch.clone(), head: work.head.clone() }, Some(work)))
-        }
+        Ok(work) => Ok((
+            Position { path: None, branch: work.branch.clone(), head: work.head.clone() },
+            Some(work),
+        )),
         Err(error) if error.is(Code::GitUnavailable) => {
             match session.transport.position(thread).await {
                 Ok(Some(position)) => Ok((position, None)),
@@ -188,8 +201,10 @@ impl Tell {
 
     /// An error that recommends sending this message.
     fn into_error(self, code: CheckoutCode, message: &str) -> Error {
-        Error::new(code, format!("{message} Nothing was made."))
-            .guide(self.advice())
-            .with("thread_tell", self)
+        self.recommend_in(Error::new(code, format!("{message} Nothing was made.")))
+    }
+
+    pub fn recommend_in(self, error: Error) -> Error {
+        error.guide(self.advice()).with("thread_tell", self)
     }
 }

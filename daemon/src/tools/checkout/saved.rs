@@ -1,10 +1,11 @@
 //! Whether a thread's work would outlive its sandbox.
 
 use super::sandbox::Sandbox;
+use super::unpushed::{self, Unpushed};
 use crate::backends::cloudroom::CloudroomSession;
 use crate::backends::cloudroom::names::ThreadId;
-use crate::backends::cloudroom::work::{self, Work};
-use crate::backends::git::Repository;
+use crate::backends::cloudroom::work::{self, ReadMode, Work};
+use crate::backends::git::{Git, Repository, branch_name, objects};
 use crate::core::{Caller, Result};
 
 #[derive(Debug, PartialEq)]
@@ -53,11 +54,28 @@ async fn judge(session: &CloudroomSession, caller: &Caller, thread: &ThreadId) -
     let sandbox = Sandbox::read(session, thread).await?;
     let mut repository = Repository::for_repo(caller, &sandbox.repo).await?;
     repository.git.read_config().await?;
-    sandbox.fetch(&repository.git).await?;
-    if sandbox.has_uncommitted {
-        return Ok(Saved::No("Its sandbox has uncommitted work.".to_owned()));
+    let fetched = unpushed::fetch(&sandbox, &repository.git).await?;
+    Ok(match fetched.unpushed {
+        Unpushed::Nothing => Saved::Pushed,
+        Unpushed::LeftOut(why) => Saved::No(format!("Its sandbox has uncommitted work. {why}")),
+        _ if is_on_a_branch(&repository.git, thread, &fetched.commit).await? => Saved::CheckedOut,
+        Unpushed::Included { .. } => {
+            Saved::No("Its sandbox has work that is neither pushed nor checked out.".to_owned())
+        }
+    })
+}
+
+/// The person may have committed on top of roomd's commit, or have reworded it.
+async fn is_on_a_branch(git: &Git, thread: &str, commit: &str) -> Result<bool> {
+    for branch in branch_name::local_branches(git).await? {
+        if branch.thread.as_deref() == Some(thread)
+            && (git.contains(&branch.commit, commit).await?
+                || objects::have_same_files(git, &branch.commit, commit).await?)
+        {
+            return Ok(true);
+        }
     }
-    Ok(Saved::Pushed)
+    Ok(false)
 }
 
 /// A status counts no commits if the base was not found either, so the list of files confirms it.
@@ -65,5 +83,6 @@ async fn is_unchanged(session: &CloudroomSession, thread: &ThreadId, work: &Work
     if work.uncommitted.is_some() || work.diffstat.files > 0 {
         return Ok(false);
     }
-    Ok(session.transport.changed_files(thread, &work.base).await?.files.is_empty())
+    let changed = session.transport.changed_files(thread, &work.base, ReadMode::MayBeStale).await?;
+    Ok(changed.files.is_empty())
 }

@@ -2,12 +2,16 @@
 
 use super::report::{self, Output, PATHS_IN_RESULT};
 use super::sandbox::{Fetched, Sandbox, Tell};
+use super::unpushed::{self, Unpushed};
 use crate::backends::git::risk_scan::{self, RiskScan};
 use crate::backends::git::worktree::{Plan, Source, Step};
 use crate::backends::git::{Repository, missing};
 use crate::core::Result;
 use crate::core::locks::LockGuard;
+use crate::core::view::inert;
 use crate::core::write::Attempt;
+
+const REASON_CHARS: usize = 500;
 
 /// Takes the repository's lock, and reads the configuration that the last holder may have changed.
 pub async fn lock(repository: &mut Repository, attempt: &Attempt) -> Result<LockGuard> {
@@ -26,12 +30,17 @@ pub struct Inspected<'a> {
 
 impl<'a> Inspected<'a> {
     pub async fn new(repository: &Repository, sandbox: Sandbox<'a>) -> Result<Self> {
-        let fetched = sandbox.fetch(&repository.git).await?;
+        let fetched = unpushed::fetch(&sandbox, &repository.git).await?;
         let source = source(&sandbox, &fetched);
         let (plan, scan) = tokio::try_join!(
             repository.plan(&source),
             risk_scan::scan(repository, source.remote, source.commit)
         )?;
+        // The worktree may hold the only copy of what is now left out.
+        if let (Step::Replace { .. }, Unpushed::LeftOut(why)) = (&plan.step, &fetched.unpushed) {
+            let kept = "The worktree keeps its unpushed work, since the newer cannot be had whole.";
+            return Err(Tell::to_push(sandbox.thread).recommend_in(why.clone().preface(kept)));
+        }
         Ok(Self { sandbox, fetched, scan, plan })
     }
 
@@ -65,27 +74,34 @@ impl<'a> Inspected<'a> {
     pub async fn output(self, repository: &Repository) -> Result<Output> {
         let reused = !self.is_new();
         let Self { sandbox, fetched, scan, plan } = self;
-        let Fetched { commit, found_on, .. } = fetched;
+        let Fetched { commit, found_on, unpushed, .. } = fetched;
         let missing = missing::find(&repository.git, &plan, &scan).await?;
         let build_files = scan.build_files.iter().take(PATHS_IN_RESULT);
-        let (warning, thread_tell) = if sandbox.has_uncommitted {
-            let warning = "The sandbox has uncommitted work, which is not in this checkout.";
-            (Some(warning.to_owned()), Some(Tell::to_push(sandbox.thread)))
-        } else {
-            (None, None)
+        let is_own_commit = matches!(unpushed, Unpushed::Included { .. });
+        let (warning, notes) = match unpushed {
+            Unpushed::Nothing => (None, Vec::new()),
+            Unpushed::Included { notes } => (None, notes),
+            Unpushed::LeftOut(why) => {
+                let what = "The sandbox has uncommitted work, which is not in this checkout.";
+                let why = inert::excerpt(why.message(), REASON_CHARS);
+                (Some(format!("{what} {why}")), Vec::new())
+            }
         };
+        let thread_tell = warning.is_some().then(|| Tell::to_push(sandbox.thread));
         Ok(Output {
             thread_id: sandbox.thread.to_string(),
             path: plan.path.to_string_lossy().into_owned(),
             branch: plan.branch,
             reused,
             previous_commit: match plan.step {
-                Step::FastForward { from } => Some(from),
+                Step::FastForward { from } | Step::Replace { from } => Some(from),
                 _ => None,
             },
             diffstat: scan.line_counts.into_iter().collect(),
-            ahead_of_sandbox: commit != *sandbox.head,
+            ahead_of_sandbox: !is_own_commit && commit != *sandbox.head,
             commit,
+            unpushed: is_own_commit,
+            notes,
             found_on: found_on.map(|base| base.to_string()),
             stale: !sandbox.is_awake,
             warning,

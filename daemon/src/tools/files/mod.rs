@@ -2,6 +2,8 @@
 //!
 //! Its inputs belong to the tools of other toolsets, whose schemas mark them with `x-toolset`.
 
+pub mod fetch;
+
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
@@ -10,11 +12,12 @@ use crate::backends::cloudroom::settings::CloudroomSettings;
 use crate::core::error::CodeRow;
 use crate::core::settings::{BadSetting, Settings, Variable};
 use crate::core::toolset::BoundToolset;
-use crate::core::{Caller, Tool, Toolset};
+use crate::core::{Caller, Effect, Tool, Toolset};
 
 pub struct Files;
 
-static TOOLS: LazyLock<Vec<Tool<CloudroomSession>>> = LazyLock::new(Vec::new);
+static TOOLS: LazyLock<Vec<Tool<CloudroomSession>>> =
+    LazyLock::new(|| vec![Tool::new(fetch::FILE, Effect::Read, fetch::ABOUT, fetch::file)]);
 
 impl Toolset for Files {
     fn name(&self) -> &'static str {

@@ -12,13 +12,17 @@ use super::local_copy::LocalCopy;
 use crate::backends::cloudroom::history::Cursor;
 use crate::backends::cloudroom::names::ThreadId;
 use crate::backends::cloudroom::transport::Transport;
-use crate::backends::cloudroom::work::{self, PATCHES_PER_REQUEST};
+use crate::backends::cloudroom::work::{self, PATCHES_PER_REQUEST, ReadMode};
 use crate::core::{Result, clock};
 use crate::jobs::git::GitSnapshot;
 
 /// How long after its start a read is waited for. It runs git in the sandbox, which can take a
 /// minute, and the turn's answer matters more.
 const TIMEOUT: Duration = Duration::from_millis(500);
+
+/// How many files are read whole, because their patches lack their content, and how many bytes.
+const MAX_WHOLE_FILES: usize = 50;
+const MAX_WHOLE_BYTES: usize = 8 << 20;
 
 /// Holds the read for the newest turn that has ended.
 #[derive(Default)]
@@ -108,14 +112,43 @@ async fn read(
     }
     let mut end = TurnEnd { turn, git_snapshot, with_patches: false };
     cache.save_turn_end(context.key(id), &end).await?;
-    let base = &end.git_snapshot.work.base;
-    let changed = transport.changed_files(id, base).await?;
-    for files in changed.files.chunks(PATCHES_PER_REQUEST) {
-        transport.patches(id, base, files).await?;
-    }
+    have_changes_remembered(transport, id, &end.git_snapshot.work.base).await?;
     end.with_patches = true;
     if !result.is_closed() {
         cache.save_turn_end(context.key(id), &end).await?;
+    }
+    Ok(())
+}
+
+/// Asks for all that a diff or a checkout will need, so that Cloudroom has it once the sandbox sleeps.
+async fn have_changes_remembered(
+    transport: &dyn Transport,
+    id: &ThreadId,
+    base: &str,
+) -> Result<()> {
+    let changed = transport.changed_files(id, base, ReadMode::MayBeStale).await?;
+    let mut incomplete = Vec::new();
+    for files in changed.files.chunks(PATCHES_PER_REQUEST) {
+        for patch in transport.patches(id, base, files, ReadMode::MayBeStale).await? {
+            let exists = files.iter().any(|file| file.path == patch.path && !file.is_deleted());
+            if exists && patch.lacks_content() && !patch.is_withheld() {
+                incomplete.push(patch.path);
+            }
+        }
+    }
+    if incomplete.len() > MAX_WHOLE_FILES {
+        return Ok(());
+    }
+    let mut bytes = 0;
+    for path in incomplete {
+        match transport.file(id, &path, ReadMode::MayBeStale).await {
+            Ok(content) => bytes += content.len(),
+            // Only a checkout needs it, and that says what it lacks.
+            Err(error) => tracing::debug!(code = error.code(), "a changed file was not read"),
+        }
+        if bytes > MAX_WHOLE_BYTES {
+            break;
+        }
     }
     Ok(())
 }

@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use reqwest::Method;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
+use uuid::Uuid;
 
 use super::pages::Bound;
 use super::retry::hedged;
@@ -22,13 +23,17 @@ use crate::backends::cloudroom::model::{
 use crate::backends::cloudroom::names::{Mode, ProjectId, ThreadId};
 use crate::backends::cloudroom::settings::TransportKind;
 use crate::backends::cloudroom::work::{
-    ChangedFile, ChangedFiles, Outcome, Patch, Patches, Position, Status,
+    self, ChangedFile, ChangedFiles, FileContent, Outcome, Patch, Patches, Position, ReadMode,
+    Status,
 };
 use crate::backends::cloudroom::{Code, UpstreamCode};
+use crate::core::blocking::blocking;
 use crate::core::{Error, Result};
 
 const EVENTS_PER_PAGE: usize = 100;
 const THREADS_PER_PAGE: usize = 200;
+/// Cloudroom gives files of up to 10 MiB, and JSON takes up to six bytes for one.
+const FILE_BODY_BYTES: usize = 61 << 20;
 
 /// Cloudroom answers most reads from its local database, in milliseconds.
 const RETRY_AFTER: Duration = Duration::from_secs(2);
@@ -219,8 +224,13 @@ impl Transport for Client {
         self.get(&format!("/cloudroom/threads/{thread}/workspace")).await
     }
 
-    async fn changed_files(&self, thread: &ThreadId, base: &str) -> Result<ChangedFiles> {
-        let query = format!("target=all&mergeBaseBranch={}", escaped(base));
+    async fn changed_files(
+        &self,
+        thread: &ThreadId,
+        base: &str,
+        mode: ReadMode,
+    ) -> Result<ChangedFiles> {
+        let query = in_mode(format!("target=all&mergeBaseBranch={}", escaped(base)), mode);
         let path = format!("/environments/cloudgit_{thread}/diff/files?{query}");
         self.get::<Outcome<_>>(&path).await?.available()
     }
@@ -230,14 +240,34 @@ impl Transport for Client {
         thread: &ThreadId,
         base: &str,
         files: &[ChangedFile],
+        mode: ReadMode,
     ) -> Result<Vec<Patch>> {
-        let paths: Vec<&str> = files.iter().map(|file| file.path.as_str()).collect();
+        let mut paths: Vec<String> = files.iter().map(|file| file.path.clone()).collect();
+        // The body may have no other field. A path that does not exist only gets an empty patch.
+        if mode == ReadMode::Live {
+            paths.push(Uuid::new_v4().to_string());
+        }
         let body = json!({ "target": { "type": "all", "mergeBaseBranch": base }, "paths": paths });
         let path = format!("/environments/cloudgit_{thread}/diff/patch");
         let response = self.request(Method::POST, &path, Some(&body), BODY_BYTES).await;
         // It is a POST, but only reads.
         let response = response.map_err(Error::without_doubt)?;
         Ok(response.decode::<Outcome<Patches>>(&path)?.available()?.patches)
+    }
+
+    async fn file(&self, thread: &ThreadId, path: &str, mode: ReadMode) -> Result<Vec<u8>> {
+        let route = format!("/environments/cloudgit_{thread}/diff/file");
+        let query = in_mode(format!("target=uncommitted&side=new&path={}", escaped(path)), mode);
+        let url = format!("{route}?{query}");
+        let response = self.request(Method::GET, &url, None, FILE_BODY_BYTES).await?;
+        let decode = move || response.decode::<FileContent>(&route).map(FileContent::into_bytes);
+        match blocking(decode).await {
+            Ok(bytes) => bytes.ok_or_else(|| self.invalid_response("a damaged file")),
+            Err(error) if UpstreamCode::of(&error) == Some(UpstreamCode::CloudGitUnavailable) => {
+                Err(work::unreadable_sandbox(error.message()))
+            }
+            Err(error) => Err(error),
+        }
     }
 }
 
@@ -249,6 +279,14 @@ impl Client {
     /// A read that Cloudroom answers without asking a sandbox or its website.
     async fn read<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
         hedged(RETRY_AFTER, || self.get(path)).await
+    }
+}
+
+/// Cloudroom ignores a parameter that it does not know, but remembers answers by the whole query.
+fn in_mode(query: String, mode: ReadMode) -> String {
+    match mode {
+        ReadMode::Live => format!("{query}&nonce={}", Uuid::new_v4()),
+        ReadMode::MayBeStale => query,
     }
 }
 

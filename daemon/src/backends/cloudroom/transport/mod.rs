@@ -25,7 +25,7 @@ use super::names::{
     Branch, Mode, Model, ProjectId, Prompt, Provider, ReasoningLevel, ThreadId, Title,
 };
 use super::settings::TransportKind;
-use super::work::{ChangedFile, ChangedFiles, Patch, Position, Status};
+use super::work::{ChangedFile, ChangedFiles, Patch, Position, ReadMode, Status};
 use crate::core::{Error, Result};
 
 pub struct NewThread<'a> {
@@ -181,7 +181,12 @@ pub trait Transport: Send + Sync {
     }
 
     /// Committed or not.
-    async fn changed_files(&self, _thread: &ThreadId, _base: &str) -> Result<ChangedFiles> {
+    async fn changed_files(
+        &self,
+        _thread: &ThreadId,
+        _base: &str,
+        _mode: ReadMode,
+    ) -> Result<ChangedFiles> {
         Err(unsupported("read a thread's changes"))
     }
 
@@ -190,8 +195,14 @@ pub trait Transport: Send + Sync {
         _thread: &ThreadId,
         _base: &str,
         _files: &[ChangedFile],
+        _mode: ReadMode,
     ) -> Result<Vec<Patch>> {
         Err(unsupported("read a thread's changes"))
+    }
+
+    /// A regular file as it is on the sandbox's disk. `path` is from the top of the checkout.
+    async fn file(&self, _thread: &ThreadId, _path: &str, _mode: ReadMode) -> Result<Vec<u8>> {
+        Err(unsupported("read a thread's files"))
     }
 }
 

@@ -91,7 +91,7 @@ impl CheckoutGroup {
     }
 
     async fn read_sandboxes<'a>(
-        &self,
+        &'a self,
         targets: &'a [Target],
         output: &mut Output,
     ) -> Vec<(&'a Target, Sandbox<'a>)> {
@@ -109,7 +109,7 @@ impl CheckoutGroup {
 
     /// The thread's newest job decides, since a tell from outside the group may have finished the
     /// work, or be changing it.
-    async fn read_sandbox<'a>(&self, thread: &'a ThreadId) -> Result<Sandbox<'a>, Reason> {
+    async fn read_sandbox<'a>(&'a self, thread: &'a ThreadId) -> Result<Sandbox<'a>, Reason> {
         let mut handle = self.session.open_fresh(thread).await?;
         let (_, newest) = handle.find(&*self.session.transport, None).await?;
         if newest.status.state != State::Completed {

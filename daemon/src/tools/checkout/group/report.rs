@@ -44,6 +44,8 @@ struct Checkout {
     diffstat: Diffstat,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     reused: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    unpushed: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     warning: Option<String>,
 }
@@ -90,9 +92,23 @@ impl Output {
     }
 
     pub(super) fn add(&mut self, target: &Target, checkout: single::Output) {
-        let single::Output { thread_id, path, branch, diffstat, reused, warning, .. } = checkout;
+        let single::Output { thread_id, path, branch, diffstat, reused, unpushed, .. } = checkout;
         let name = target.name.clone();
-        self.checkouts.push(Checkout { name, thread_id, path, branch, diffstat, reused, warning });
+        let warning = checkout
+            .warning
+            .into_iter()
+            .chain(checkout.notes)
+            .reduce(|all, next| all + " " + &next);
+        self.checkouts.push(Checkout {
+            name,
+            thread_id,
+            path,
+            branch,
+            diffstat,
+            reused,
+            unpushed,
+            warning,
+        });
         self.missing.extend(checkout.missing);
         self.build_files.extend(checkout.build_files);
     }
@@ -160,6 +176,7 @@ impl Checkout {
         let (name, path) = (view::name(&self.name), view::name(&self.path));
         let mut line = words![name, ": ", path, " on ", view::name(&self.branch), ", "];
         line.0.extend(self.diffstat.line().0);
+        line.0.extend(self.unpushed.then(|| ", not pushed".into()));
         line.0.extend(self.warning.iter().flat_map(|text| [". ".into(), view::prose(text)]));
         line
     }

@@ -1,17 +1,20 @@
 //! `thread_diff`: a thread's changed files and their patches, straight from its sandbox.
 
-use std::path::Path;
+mod paging;
+mod selection;
+
 use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use self::paging::{KeptDiffs, Key, Offset, PagedDiff};
+pub use self::selection::Selection;
 use crate::backends::cloudroom::CloudroomSession;
-use crate::backends::cloudroom::mirror::cache::ThreadKey;
 use crate::backends::cloudroom::names::ThreadId;
-use crate::backends::cloudroom::work::{self, ChangedFile, Diffstat, PATCHES_PER_REQUEST, Work};
-use crate::core::clock::{self, Millis};
+use crate::backends::cloudroom::work::{self, ChangedFile, Diffstat};
+use crate::core::clock::Millis;
 use crate::core::view::{self, RESULT_BYTES, Render, Tone, View};
 use crate::core::{Call, Error, Result};
 use crate::jobs::git;
@@ -33,10 +36,13 @@ pub struct Input {
     offset: Option<usize>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Diff {
     thread_id: ThreadId,
     next_offset: Option<usize>,
+    /// Whether the sandbox has changed since the first page.
+    #[serde(default)]
+    changed: bool,
     /// Whether the sandbox is asleep or out of reach, so that these are remembered values.
     stale: bool,
     read_at: Option<Millis>,
@@ -50,47 +56,41 @@ pub struct Diff {
     /// On the first page only.
     files: Vec<ChangedFile>,
     files_omitted: usize,
-    patch: String,
+    pub patch: String,
 }
 
 pub async fn diff(session: Arc<CloudroomSession>, call: Call, input: Input) -> Result<Diff> {
     let Input { thread_id, paths, offset } = input;
-    let (paths, offset) = (paths.unwrap_or_default(), offset.unwrap_or(0));
     let (details, _) = session.inspect(&thread_id).await?;
     if details.thread.project_id.is_personal() {
         return Err(work::no_repository());
     }
-    let work = work::read(&*session.transport, &thread_id).await?;
-    let changed = session.transport.changed_files(&thread_id, &work.base).await?;
-    let is_wanted =
-        |file: &ChangedFile| paths.is_empty() || paths.iter().any(|path| covers(path, file));
-    let wanted: Vec<&ChangedFile> = changed.files.iter().filter(|file| is_wanted(file)).collect();
-    if wanted.is_empty() && !paths.is_empty() {
-        return Err(Error::invalid("paths", "names none of the changed files"));
-    }
-
-    let stale = !details.is_awake();
-    let read_at = if stale {
-        last_read_while_awake(&session, &thread_id, &work).await
-    } else {
-        Some(clock::now())
+    let (offset, kept) = (Offset(offset.unwrap_or(0)), call.caller.core.shared::<KeptDiffs>());
+    let (server, selection) = (session.server.name().to_owned(), Selection::new(paths));
+    let key = Key { server, thread: thread_id.clone(), selection };
+    let (changed, mut paged) = match kept.take(&key, offset) {
+        Some(paged) => (paged.has_changed(&session).await?, paged),
+        None => (false, PagedDiff::begin(&session, key, details.is_awake()).await?),
     };
+
     // The person's terminal takes all of it at once.
     let (page_bytes, list_bytes) =
         if call.caller.is_person() { (usize::MAX, usize::MAX) } else { (RESULT_BYTES, LIST_BYTES) };
-    let listed = if offset == 0 { wanted.as_slice() } else { &[] };
+    let wanted = paged.files();
+    let listed = if offset.is_start() { wanted.as_slice() } else { &[] };
     let files = first_files(listed, list_bytes);
     let mut diff = Diff {
-        thread_id: thread_id.clone(),
+        thread_id,
         next_offset: None,
-        stale,
-        read_at,
-        branch: work.branch.clone(),
-        head: work.head.clone(),
-        base: work.base.clone(),
-        has_uncommitted: work.uncommitted.is_some(),
+        changed,
+        stale: paged.stale,
+        read_at: paged.read_at,
+        branch: paged.work.branch.clone(),
+        head: paged.work.head.clone(),
+        base: paged.work.base.clone(),
+        has_uncommitted: paged.work.uncommitted.is_some(),
         diffstat: wanted.iter().map(|file| (file.additions, file.deletions)).collect(),
-        truncated: changed.truncated,
+        truncated: paged.listed.truncated,
         files_omitted: listed.len() - files.len(),
         files,
         patch: String::new(),
@@ -98,49 +98,18 @@ pub async fn diff(session: Arc<CloudroomSession>, call: Call, input: Input) -> R
 
     let budget =
         page_bytes.saturating_sub(json!(diff).to_string().len().max(diff.view().markdown().len()));
-    let mut text = String::new();
-    for group in changed.files.chunks(PATCHES_PER_REQUEST) {
-        if text.len().saturating_sub(offset) > budget {
-            break;
-        }
-        if group.iter().any(is_wanted) {
-            let patches = session.transport.patches(&thread_id, &work.base, group).await?;
-            for file in group.iter().filter(|file| is_wanted(file)) {
-                append(&mut text, file, patches.iter().find(|patch| patch.path == file.path));
-            }
-        }
+    paged.fetch_past(&session, offset.position().saturating_add(budget)).await?;
+    let page = view::page(&paged.text, offset.position(), budget);
+    let Some((page, end)) = page.filter(|_| offset.is_in(&paged.text)) else {
+        let rule = "is not a position in this diff, which may have changed; leave it out";
+        return Err(Error::invalid("offset", rule));
+    };
+    diff.patch = page.to_owned();
+    if let Some(end) = end {
+        diff.next_offset = Some(Offset::after(&paged.text[..end]).0);
+        kept.keep(paged);
     }
-    let (page, next_offset) = view::page(&text, offset, budget).ok_or_else(|| {
-        Error::invalid(
-            "offset",
-            "is not a position in this diff, which may have changed; leave it out",
-        )
-    })?;
-    (diff.patch, diff.next_offset) = (page.to_owned(), next_offset);
     Ok(diff)
-}
-
-/// When roomd last read these same changes, with their patches, while the sandbox was awake.
-async fn last_read_while_awake(
-    session: &CloudroomSession,
-    thread: &ThreadId,
-    work: &Work,
-) -> Option<Millis> {
-    let key = ThreadKey { server: session.server.name().to_owned(), id: thread.clone() };
-    // The store logs its own faults.
-    let cached = session.server.cache().turn_end(key).await.ok()??;
-    if cached.with_patches && cached.git_snapshot.work == *work {
-        cached.git_snapshot.read_at
-    } else {
-        None
-    }
-}
-
-fn covers(path: &str, file: &ChangedFile) -> bool {
-    let path = Path::new(path);
-    let path = path.strip_prefix(".").unwrap_or(path);
-    let mut names = [&file.path].into_iter().chain(&file.previous_path);
-    names.any(|name| Path::new(name).starts_with(path))
 }
 
 fn first_files(files: &[&ChangedFile], budget: usize) -> Vec<ChangedFile> {
@@ -152,17 +121,20 @@ fn first_files(files: &[&ChangedFile], budget: usize) -> Vec<ChangedFile> {
     files.iter().take_while(fits).map(|file| (*file).clone()).collect()
 }
 
-fn append(text: &mut String, file: &ChangedFile, patch: Option<&work::Patch>) {
-    let (patch, is_cut) = patch.map_or(("", false), |patch| (&*patch.patch, patch.truncated));
-    text.extend([patch, if patch.is_empty() || patch.ends_with('\n') { "" } else { "\n" }]);
-    if is_cut || patch.is_empty() {
-        let what = if is_cut { "cut the patch" } else { "gave no patch" };
-        text.push_str(&format!("[Cloudroom {what} of {:?}]\n", file.path));
+impl Render for Diff {
+    fn view(&self) -> View {
+        let more = self
+            .next_offset
+            .map(|offset| words!["For more, pass offset ", view::number(offset), "."]);
+        let view = self.summary();
+        let view = if self.patch.is_empty() { view } else { view.fence(&self.patch) };
+        view.hidden_in(&self.patch).line_if(more)
     }
 }
 
-impl Render for Diff {
-    fn view(&self) -> View {
+impl Diff {
+    /// All that comes before the patch.
+    pub fn summary(&self) -> View {
         let row = |file: &ChangedFile| {
             let path = match &file.previous_path {
                 Some(previous) => words![view::name(previous), " → ", view::name(&file.path)],
@@ -181,11 +153,10 @@ impl Render for Diff {
         });
         let nothing = "Work that is on the base branch already, as after RepoSync, does not show here. \
             thread_checkout brings it.";
-        let more = self
-            .next_offset
-            .map(|offset| words!["For more, pass offset ", view::number(offset), "."]);
+        let changed = "The diff has changed since its first page. These pages go on with the files \
+            that it listed. Leave offset out to start again.";
 
-        let view = View::new()
+        View::new()
             .line(words![
                 "Changes of ",
                 view::name(&self.thread_id),
@@ -201,11 +172,10 @@ impl Render for Diff {
                 self.stale,
                 "The sandbox is not awake, so these are remembered values.",
             ))
+            .line_if(attention(self.changed, changed))
             .line_if(attention(self.truncated, "More files changed than Cloudroom lists."))
             .line_if((self.diffstat.files == 0).then_some(nothing))
             .table(["Change", "Lines", "File"], self.files.iter().map(row))
-            .line_if(omitted);
-        let view = if self.patch.is_empty() { view } else { view.fence(&self.patch) };
-        view.hidden_in(&self.patch).line_if(more)
+            .line_if(omitted)
     }
 }
