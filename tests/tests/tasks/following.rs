@@ -124,3 +124,24 @@ fn the_status_line_is_silent_without_a_daemon_or_a_cloudroom() {
     let _agent = world.agent();
     assert_eq!(world.roomd(&["statusline"]).ok(), "");
 }
+
+#[test]
+#[ignore = "needs Pi"]
+fn a_task_is_among_its_directorys_work_and_has_a_log() {
+    let cloudroom = Cloudroom::start(Variant::Newer);
+    let lab = lab_with_cloud(&cloudroom);
+    let mut agent = lab.world.agent();
+    let replies = [Reply::call("read", json!({"path": "missing.txt"})), Reply::say("Not there.")];
+    let id = dispatch(&mut agent, lab.task(replies));
+    await_end(&mut agent, &id);
+
+    let row = agent.call("thread_list", json!({"mine": true})).ok()["threads"][0].take();
+    assert!(row["task_id"] == id && row["model"].is_string() && row["duration_ms"].is_u64(), "{row}");
+    for id in [&row["task_id"], &row["request_id"]] {
+        let entries = agent.call("thread_log", json!({"id": id})).ok()["entries"].take();
+        assert!(entries[0]["failed"] == true && entries[0]["tool"] == "read", "{entries}");
+        assert_eq!(entries[1]["text"], "Not there.");
+        let mut without_tasks = lab.world.launch().env_remove("ROOMD_TOOLSETS").start();
+        assert!(without_tasks.call("thread_log", json!({"id": id})).is_error());
+    }
+}

@@ -15,6 +15,7 @@ use crate::backends::cloudroom::mirror::TrackedThread;
 use crate::backends::cloudroom::model::Event;
 use crate::backends::cloudroom::transport::Transport;
 use crate::backends::pi::board::Board;
+use crate::backends::pi::jobs::SERVER as TASK_SERVER;
 use crate::core::view::{self, RESULT_BYTES, Render, View, inert};
 use crate::core::{Call, Error, Result};
 use crate::jobs::{JobId, TaskId, ThreadId};
@@ -67,6 +68,12 @@ pub struct Log {
     is_for_person: bool,
 }
 
+/// Whose transcript it is.
+enum Subject {
+    Thread(ThreadId),
+    Task(TaskId),
+}
+
 /// Takes a transcript's entries from the newest back, and keeps those that were asked for.
 struct Selection {
     tail: usize,
@@ -88,17 +95,37 @@ pub async fn log(session: Arc<CloudroomSession>, call: Call, input: Input) -> Re
     };
     // No entry has the number 0, and models tend to send it for the first page.
     let newest = input.offset.filter(|offset| *offset > 0).unwrap_or(u32::MAX);
-    let thread = match input.id.parse()? {
-        JobId::Thread(id) => id,
-        JobId::Request(id) => session.thread_of_request(&id).await?,
-        JobId::Task(id) => {
-            read_task(&call, &id, newest, &mut selection).await?;
-            return Ok(Log { task_id: Some(id), ..selection.into_log(&call) });
+    match Subject::of(&session, &call, &input.id).await? {
+        Subject::Thread(id) => {
+            let stale_reason = read_thread(&session, &id, newest, &mut selection).await?;
+            let stale = stale_reason.is_some();
+            Ok(Log { thread_id: Some(id), stale, stale_reason, ..selection.into_log(&call) })
         }
-    };
-    let stale_reason = read_thread(&session, &thread, newest, &mut selection).await?;
-    let stale = stale_reason.is_some();
-    Ok(Log { thread_id: Some(thread), stale, stale_reason, ..selection.into_log(&call) })
+        Subject::Task(id) => {
+            let task = Board::of(call.caller.core).follow(&id).await?;
+            let entries = TranscriptEntry::of_task(&task.borrow()).into_iter().rev();
+            entries.filter(|entry| entry.seq <= newest.into()).for_each(|entry| selection.add(entry));
+            Ok(Log { task_id: Some(id), ..selection.into_log(&call) })
+        }
+    }
+}
+
+impl Subject {
+    async fn of(session: &CloudroomSession, call: &Call, id: &str) -> Result<Self> {
+        let sees_tasks = Tasks::are_visible_to(&call.caller);
+        match id.parse()? {
+            JobId::Thread(id) => Ok(Self::Thread(id)),
+            JobId::Task(id) if sees_tasks => Ok(Self::Task(id)),
+            JobId::Task(_) => Err(Error::invalid("id", "must be a thread id or a request_id")),
+            JobId::Request(id) => {
+                let journal = &call.caller.core.journal;
+                if sees_tasks && journal.find(Some(TASK_SERVER), &id).await?.is_some() {
+                    return Ok(Self::Task(TaskId::of(&id)));
+                }
+                session.thread_of_request(&id).await.map(Self::Thread)
+            }
+        }
+    }
 }
 
 /// Gives the reason if Cloudroom could not be read, so that newer entries may be missing.
@@ -155,16 +182,6 @@ async fn events_between(
         found.extend(events.into_iter().filter(|event| event.seq <= through));
     }
     Ok(found)
-}
-
-async fn read_task(call: &Call, id: &TaskId, newest: u32, selection: &mut Selection) -> Result<()> {
-    if !Tasks::are_visible_to(&call.caller) {
-        return Err(Error::invalid("id", "must be a thread id or a request_id"));
-    }
-    let task = Board::of(call.caller.core).follow(id).await?;
-    let entries = TranscriptEntry::of_task(&task.borrow()).into_iter().rev();
-    entries.filter(|entry| entry.seq <= newest.into()).for_each(|entry| selection.add(entry));
-    Ok(())
 }
 
 impl Selection {
