@@ -56,6 +56,18 @@ fn a_fork_to_another_provider_gets_that_providers_default() {
 }
 
 #[test]
+fn a_job_of_a_batch_that_names_a_provider_alone_gets_that_providers_default() {
+    let cloud = Cloud::new();
+    use_real_catalog(&cloud);
+    let mut agent = cloud.agent();
+    let jobs = json!([{"name": "devin"}, {"name": "claude", "provider": "claude-code"}]);
+    let started = agent.call("thread_batch", json!({"prompt": "Go", "jobs": jobs})).ok();
+    let rows = agent.call("thread_wait", json!({"ids": [started["group"]]})).ok()["results"].take();
+    assert_has(&rows[0], json!({"state": "completed", "model": "gpt-6-1-sol-high"}));
+    assert_has(&rows[1], json!({"state": "completed", "model": "claude-opus-5-5"}));
+}
+
+#[test]
 fn a_resend_and_a_replay_keep_their_model_when_the_default_changes() {
     let cloud = Cloud::new();
     use_real_catalog(&cloud);

@@ -16,9 +16,9 @@ impl Spawn {
     pub(super) async fn with_model(&self, attempt: &Attempt) -> Result<Self> {
         let mut spawn = self.clone();
         let execution = &mut spawn.job.execution;
-        if let Some(earlier) = attempt.earlier_in_doubt() {
+        if let Some(earlier) = attempt.earlier_in_doubt().and_then(|entry| Note::of(&entry)) {
             // A resend repeats what was sent. A record without a model was sent with the job's own.
-            if let Some(model) = Note::of(&earlier).and_then(|note| note.model?.parse().ok()) {
+            if let Some(model) = earlier.model.and_then(|model| model.parse().ok()) {
                 execution.model = model;
             }
         } else if self.job.model_is_default {
