@@ -55,6 +55,7 @@ impl Jobs {
     pub async fn sent_from(&self, directory: String) -> Result<SentWork> {
         let mut work = sent::read(self.core, directory).await?;
         for group in std::mem::take(&mut work.open_groups) {
+            // It is refused if it is off this caller's allowlist. The store logs its own faults.
             if self.members(&group).await.is_ok() {
                 work.open_groups.push(group);
             }

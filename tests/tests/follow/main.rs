@@ -6,6 +6,7 @@ mod cache;
 mod coverage;
 mod endings;
 mod explain;
+mod groups;
 mod list;
 mod log;
 mod long_turns;

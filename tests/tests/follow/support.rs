@@ -122,9 +122,14 @@ pub fn listed_row<'a>(listed: &'a Value, thread: &CloudThread) -> &'a Value {
     row.unwrap_or_else(|| panic!("{} is not in {listed:#}", thread.id))
 }
 
+/// The size of a result in the larger of its two forms.
+pub fn bytes_of(reply: &Reply) -> usize {
+    reply.ok().to_string().len().max(reply.text().len())
+}
+
 /// Both forms of a result are under the size at which clients cut it.
 #[track_caller]
 pub fn assert_small(reply: &Reply) {
-    let bytes = reply.ok().to_string().len().max(reply.text().len());
+    let bytes = bytes_of(reply);
     assert!(bytes < 10_000, "{bytes} bytes: {}", reply.text());
 }

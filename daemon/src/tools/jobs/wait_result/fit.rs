@@ -20,6 +20,9 @@ const TINY_ANSWER_BYTES: usize = 40;
 /// What the answers in a group's table share. The table is for comparing them, not for reading them.
 const GROUP_ANSWERS_BYTES: usize = 2400;
 
+/// The least that each of them gets. The table is read again after every round of retries.
+const GROUP_ANSWER_BYTES: usize = 100;
+
 /// What a view spends on the heading and the ending of an answer that is cut.
 const CUT_NOTE_BYTES: usize = 110;
 
@@ -137,7 +140,7 @@ impl Fitter<'_> {
 
     fn group_limits(&self) -> Limits {
         let answer_bytes =
-            share(self.answer_lengths(), GROUP_ANSWERS_BYTES).max(SHORT_ANSWER_BYTES);
+            share(self.answer_lengths(), GROUP_ANSWERS_BYTES).max(GROUP_ANSWER_BYTES);
         if self.awaited.len() <= ROWS_WITH_BRANCH {
             Limits::new(Detail::Full, answer_bytes, ERROR_CHARS)
         } else {

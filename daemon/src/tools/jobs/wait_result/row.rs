@@ -116,7 +116,7 @@ impl AnswerPage {
         if next_offset.is_some() && detail == Detail::Bare {
             (text, next_offset) = ("", Some(offset));
         } else if next_offset.is_some() && offset == 0 {
-            let end_bytes = END_BYTES.min(answer_bytes / 5 * 3);
+            let end_bytes = END_BYTES.min(answer_bytes / 4 * 3);
             (text, next_offset) = view::page(answer, 0, answer_bytes - end_bytes)?;
             end = view::last_page(answer, end_bytes);
         }
