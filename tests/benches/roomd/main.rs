@@ -13,6 +13,7 @@ mod interface;
 mod measure;
 mod notices;
 mod other_calls;
+mod results;
 mod scale;
 mod tasks;
 mod unpushed;
@@ -25,6 +26,7 @@ const SECTIONS: &[(&str, fn())] = &[
     ("following", following::run),
     ("notices", notices::run),
     ("batches", batches::run),
+    ("results", results::run),
     ("scale", scale::run),
     ("cloudron", cloudron::run),
     ("tasks", tasks::run),

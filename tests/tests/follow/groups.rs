@@ -10,7 +10,8 @@ use crate::support::{assert_small, bytes_of, text};
 
 /// Jobs named `p0`, `p1` and so on, whose prompts end in their names.
 fn batch_of(count: usize) -> Value {
-    let job = |number| json!({ "name": format!("p{number}"), "prompt": format!("Yours is p{number}") });
+    let job =
+        |number| json!({ "name": format!("p{number}"), "prompt": format!("Yours is p{number}") });
     json!({ "label": "esm", "jobs": Vec::from_iter((0..count).map(job)) })
 }
 
@@ -65,7 +66,10 @@ fn twelve_jobs_with_two_retries_take_four_calls_and_under_12_kb() {
     assert_eq!(last.ok()["counts"], json!({ "completed": 12 }));
     for row in last.ok()["results"].as_array().unwrap() {
         let verdict = format!("All tests of {} pass.", text(&row["name"]));
-        assert!(text(&row["answer"]["end"]).ends_with(&verdict) && last.text().contains(&verdict), "{row}");
+        assert!(
+            text(&row["answer"]["end"]).ends_with(&verdict) && last.text().contains(&verdict),
+            "{row}"
+        );
         assert!(row["model"].is_string() && row["duration_ms"].is_u64(), "{row}");
     }
     assert_eq!(last.ok()["results"][0]["work"]["diffstat"]["files"], 1);
@@ -97,8 +101,9 @@ fn a_timeout_gives_counts_and_only_the_jobs_that_need_attention() {
 
     running(&cloud, "p1").fail("The provider is overloaded.");
     running(&cloud, "p2").show_card("gpu", "Train it", json!({ "max_credits": 400 }));
-    let troubled =
-        reply_with(json!({ "queued": 24, "running": 3, "needs_input": 1, "completed": 1, "failed": 1 }));
+    let troubled = reply_with(
+        json!({ "queued": 24, "running": 3, "needs_input": 1, "completed": 1, "failed": 1 }),
+    );
     assert_eq!(column(&troubled.ok()["results"], "name"), ["p2", "p1"]);
     assert!(troubled.text().contains("a GPU") && troubled.text().contains("overloaded"));
     assert!(bytes_of(&troubled) < 800, "{}", troubled.ok());
@@ -135,7 +140,10 @@ fn the_table_and_the_list_of_a_hundred_jobs_come_whole_in_pages() {
         cursor = reply.ok()["next_cursor"].take();
     }
     assert_eq!(listed, names);
-    assert_eq!(column(&cloud.world.roomd(&["ls", "--group", "esm", "--json"]).json()["threads"], "name"), names);
+    assert_eq!(
+        column(&cloud.world.roomd(&["ls", "--group", "esm", "--json"]).json()["threads"], "name"),
+        names
+    );
 }
 
 #[test]
@@ -150,13 +158,19 @@ fn a_new_session_finds_its_group_and_the_jobs_that_wait_their_turn() {
     let mut list = |arguments: Value| agent.call("thread_list", arguments).ok();
 
     eventually("two run", || {
-        column(&list(json!({ "group": group }))["threads"], "state") == ["running", "running", "queued"]
+        column(&list(json!({ "group": group }))["threads"], "state")
+            == ["running", "running", "queued"]
     });
     let mine = list(json!({ "mine": true }));
     assert_eq!(mine["open_groups"], json!([group]));
     assert_eq!(column(&mine["threads"], "group"), [&*group; 2]);
-    for (filter, value, name) in [("state", "queued", "p2"), ("query", "walrus", "p1"), ("query", "p2", "p2")] {
-        assert_eq!(column(&list(json!({ "group": group, filter: value }))["threads"], "name"), [name]);
+    for (filter, value, name) in
+        [("state", "queued", "p2"), ("query", "walrus", "p1"), ("query", "p2", "p2")]
+    {
+        assert_eq!(
+            column(&list(json!({ "group": group, filter: value }))["threads"], "name"),
+            [name]
+        );
     }
     let shown = cloud.world.roomd(&["show", &group]).ok();
     assert!(shown.contains("p2") && shown.contains("queued"), "{shown}");
@@ -174,7 +188,9 @@ fn the_terminal_waits_on_a_group_and_prints_whole_answers() {
     let waited = cloud.world.roomd(&["wait", "grp_es"]);
     assert_eq!(waited.status.code(), Some(3));
     assert_eq!(waited.stdout.matches("A long line").count(), 1000);
-    assert!(waited.stdout.contains("1 completed, 1 failed") && waited.stdout.contains("overloaded"));
+    assert!(
+        waited.stdout.contains("1 completed, 1 failed") && waited.stdout.contains("overloaded")
+    );
 }
 
 #[test]
@@ -188,7 +204,11 @@ fn a_group_that_is_unknown_or_off_the_allowlist_shows_nothing() {
     running(&cloud, "p0");
 
     let mut agent = cloud.agent();
-    for (group, code) in [(&*theirs, "repository_not_allowed"), ("grp_none-0000", "unknown_id"), ("grp_A!", "invalid_input")] {
+    for (group, code) in [
+        (&*theirs, "repository_not_allowed"),
+        ("grp_none-0000", "unknown_id"),
+        ("grp_A!", "invalid_input"),
+    ] {
         assert_eq!(agent.call("thread_wait", json!({ "ids": [group] })).error()["code"], code);
         assert_eq!(agent.call("thread_list", json!({ "group": group })).error()["code"], code);
     }

@@ -136,7 +136,10 @@ fn a_task_is_among_its_directorys_work_and_has_a_log() {
     await_end(&mut agent, &id);
 
     let row = agent.call("thread_list", json!({"mine": true})).ok()["threads"][0].take();
-    assert!(row["task_id"] == id && row["model"].is_string() && row["duration_ms"].is_u64(), "{row}");
+    assert!(
+        row["task_id"] == id && row["model"].is_string() && row["duration_ms"].is_u64(),
+        "{row}"
+    );
     for id in [&row["task_id"], &row["request_id"]] {
         let entries = agent.call("thread_log", json!({"id": id})).ok()["entries"].take();
         assert!(entries[0]["failed"] == true && entries[0]["tool"] == "read", "{entries}");

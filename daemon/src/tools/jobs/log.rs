@@ -104,7 +104,9 @@ pub async fn log(session: Arc<CloudroomSession>, call: Call, input: Input) -> Re
         Subject::Task(id) => {
             let task = Board::of(call.caller.core).follow(&id).await?;
             let entries = TranscriptEntry::of_task(&task.borrow()).into_iter().rev();
-            entries.filter(|entry| entry.seq <= newest.into()).for_each(|entry| selection.add(entry));
+            entries
+                .filter(|entry| entry.seq <= newest.into())
+                .for_each(|entry| selection.add(entry));
             Ok(Log { task_id: Some(id), ..selection.into_log(&call) })
         }
     }
