@@ -19,6 +19,9 @@ pub struct Args {
     /// Go on printing what happens. With --json, print an entry on each line
     #[arg(short, long)]
     follow: bool,
+    /// Follow, and stop when the newest job has ended or is held up
+    #[arg(short = 'e', long, conflicts_with_all = ["tail", "failures_only"])]
+    until_end: bool,
     /// Begin this many prompts before the end
     #[arg(short = 'n', long, value_name = "COUNT")]
     last: Option<usize>,
@@ -35,7 +38,8 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, options: &Options) -> anyhow::Result<ExitCode> {
-        let Self { id, follow, last, verbose, tail, failures_only } = self;
+        let Self { id, follow, until_end, last, verbose, tail, failures_only } = self;
+        let follow = follow || until_end;
         let mut daemon = options.daemon()?;
         let id = daemon.complete(&id, &[Kind::Thread, Kind::Task])?.id;
         if tail.is_some() || failures_only {
@@ -46,6 +50,7 @@ impl Args {
         let stale = loop {
             let arguments = json!({
                 "id": id, "cursor": cursor, "last": last, "follow": follow, "verbose": verbose,
+                "until_end": until_end,
             });
             let request = daemon.call_request("thread_transcript", arguments, None);
             let Done { data, view } = daemon.follow(&request, live::progress())?;

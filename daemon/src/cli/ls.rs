@@ -1,5 +1,7 @@
 //! `roomd ls`.
 
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
 use std::process::ExitCode;
 
@@ -8,11 +10,13 @@ use serde_json::{Value, json};
 use super::Options;
 use super::ids::Kind;
 use super::link::Daemon;
+use super::output::print;
 use crate::core::view::Render;
 use crate::jobs::Gaps;
 use crate::jobs::State;
 use crate::jobs::group::MAX_JOBS;
-use crate::tools::jobs::list::{LONGEST_PAGE, ListOutput};
+use crate::jobs::list::urgency;
+use crate::tools::jobs::list::{LONGEST_PAGE, ListOutput, Row};
 
 /// The limit of `--all`.
 const ALL: usize = usize::MAX;
@@ -30,6 +34,9 @@ pub struct Args {
     /// Show every one, and look in every thread however long that takes
     #[arg(short, long, conflicts_with = "limit")]
     all: bool,
+    /// Print only ids, one on each line
+    #[arg(short, long)]
+    quiet: bool,
 }
 
 /// Which threads and tasks to show.
@@ -37,9 +44,9 @@ pub struct Args {
 pub struct Filter {
     /// Only those with all these words in their title, prompts or answers
     words: Vec<String>,
-    /// Only those in this state
-    #[arg(short, long)]
-    state: Option<State>,
+    /// Only those in one of these states, such as failed,paused
+    #[arg(short, long = "state", value_name = "STATE", value_delimiter = ',')]
+    states: Vec<State>,
     /// Only the threads of this GitHub repository
     #[arg(short, long, alias = "github-repo", value_name = "OWNER/NAME")]
     repo: Option<String>,
@@ -59,21 +66,62 @@ impl Args {
         let data = json!(listed);
         let more =
             listed.next_cursor.take().map(|_| "There are more: add --all, or words to look for.");
-        options.output().show(&data, &listed.view().line_if(more))?;
+        if self.quiet && !options.json {
+            print(listed.threads.iter().map(id_line).collect::<String>())?;
+            options.output().aside(&listed.gaps.view().line_if(more))?;
+        } else {
+            options.output().show(&data, &listed.view().line_if(more))?;
+        }
         Ok(ExitCode::SUCCESS)
     }
 }
 
 impl Filter {
-    /// As many pages as it takes, joined into one.
     pub fn list(&self, daemon: &mut Daemon, limit: usize) -> anyhow::Result<ListOutput> {
+        if self.states.len() <= 1 {
+            return self.read_pages(daemon, self.states.first().copied(), limit);
+        }
+        let mut listed = ListOutput::default();
+        if self.group.is_some() {
+            // A group is small, and has an order of its own.
+            listed = self.read_pages(daemon, None, ALL)?;
+            listed.threads.retain(|row| self.states.contains(&row.state));
+        } else {
+            for state in BTreeSet::from_iter(&self.states) {
+                let mut part = self.read_pages(daemon, Some(*state), limit)?;
+                // A job may have changed state since the last part was read.
+                listed
+                    .threads
+                    .retain(|row| part.threads.iter().all(|newer| newer.id() != row.id()));
+                listed.threads.append(&mut part.threads);
+                listed.gaps.merge(part.gaps);
+                listed.open_groups = part.open_groups;
+                listed.next_cursor = listed.next_cursor.or(part.next_cursor);
+            }
+            listed.threads.sort_by_key(|row| (urgency(row.state), Reverse(row.updated_at)));
+        }
+        if listed.threads.len() > limit {
+            listed.threads.truncate(limit);
+            // No one cursor continues several lists. It says only that there are more.
+            listed.next_cursor.get_or_insert_default();
+        }
+        Ok(listed)
+    }
+
+    /// As many pages as it takes, joined into one.
+    fn read_pages(
+        &self,
+        daemon: &mut Daemon,
+        state: Option<State>,
+        limit: usize,
+    ) -> anyhow::Result<ListOutput> {
         let group = self.group.as_deref().map(|typed| daemon.complete(typed, &[Kind::Group]));
         let group = group.transpose()?.map(|whole| whole.id);
         let (mut threads, mut gaps, mut cursor) = (Vec::new(), Gaps::default(), None);
         loop {
             let arguments = json!({
                 "query": self.words.join(" "),
-                "state": self.state,
+                "state": state,
                 "github_repo": self.repo,
                 "mine": self.mine,
                 "group": group,
@@ -94,6 +142,13 @@ impl Filter {
             cursor = page.next_cursor;
         }
     }
+}
+
+/// A job of a group that has not been sent has only its request's id.
+fn id_line(row: &Row) -> String {
+    let id =
+        if row.id().is_empty() { row.request_id.as_deref().unwrap_or_default() } else { row.id() };
+    format!("{id}\n")
 }
 
 fn read_page(daemon: &mut Daemon, arguments: &Value) -> anyhow::Result<ListOutput> {

@@ -49,7 +49,8 @@ Examples:
   git diff | roomd tell k7m2 'Review this' -
   roomd logs -f k7m2
 
-Any id may be shortened to a unique start, with or without its thr_.";
+Any id may be shortened to a unique start, with or without its thr_.
+The word last stands for the newest job.";
 
 /// Hands coding agents' work to Cloudroom, once, and proves that it finished.
 #[derive(Parser)]
@@ -135,7 +136,9 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    let Cli { command, options } = Cli::parse();
+    let Cli { command, options } = Cli::try_parse().unwrap_or_else(|error| {
+        prompt::parse_with_leading_dashes().unwrap_or_else(|| error.exit())
+    });
     let outcome = match command {
         Command::Spawn(args) => args.run(&options),
         Command::Tell(args) => args.run(&options),

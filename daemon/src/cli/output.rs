@@ -12,7 +12,7 @@ use roomd_proto::control::Done;
 use roomd_proto::paths;
 use rustix::termios::{QueueSelector, tcflush};
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::core::view::{self, Render, Tone, View, inert};
 use crate::core::{Code, Error};
@@ -55,7 +55,7 @@ impl Output {
     pub fn failure(&self, error: &anyhow::Error) -> ExitCode {
         let message = format!("{error:#}");
         let (error, view) = match error.downcast_ref::<Error>() {
-            Some(error) => (error.clone(), error.view()),
+            Some(error) => (error.clone(), error.view().then(choices(error))),
             None => {
                 let line = words![view::toned(Tone::Bad, "error"), ": ", view::prose(&message)];
                 (Error::new(Code::OperationFailed, message), View::new().line(line))
@@ -68,6 +68,19 @@ impl Output {
         };
         ExitCode::FAILURE
     }
+}
+
+/// What Cloudroom offers instead of a provider or a model that was refused.
+fn choices(error: &Error) -> View {
+    let joined = |names: &Value| {
+        let names = names.as_array().into_iter().flatten().filter_map(Value::as_str);
+        view::prose(&Vec::from_iter(names).join(", "))
+    };
+    let view = View::new().field_if("Providers", error.field("providers").map(joined));
+    let Some(choices) = error.field("choices").and_then(Value::as_object) else { return view };
+    let row =
+        |(provider, models): (&String, &Value)| words![view::name(provider), ": ", joined(models)];
+    view.line("Choices (`roomd models` has them all):").list(choices.iter().map(row))
 }
 
 /// Writes text to standard output as it is.

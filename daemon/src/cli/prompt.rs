@@ -3,10 +3,12 @@
 use std::io::{self, IsTerminal, Read};
 use std::time::Duration;
 
+use clap::{CommandFactory, FromArgMatches};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{FileType, fstat, tell};
 use rustix::io::{ioctl_fionread, retry_on_intr};
 
+use super::Cli;
 use super::output::note;
 use crate::backends::cloudroom::names::PROMPT_BYTES;
 use crate::core::Error;
@@ -22,6 +24,29 @@ enum Input {
     Unread,
     /// Open, with nothing in it so far.
     Idle,
+}
+
+/// Reads the command line again, for a prompt that begins with `---` or `- `, which clap takes for
+/// an option. Any other word with a dash stays an error, so that a mistyped option starts no job.
+pub(super) fn parse_with_leading_dashes() -> Option<Cli> {
+    let mut cli = Cli::command();
+    for name in ["spawn", "tell"] {
+        cli = cli.mut_subcommand(name, |command| {
+            // `mut_arg` would move the prompt behind the other positional arguments.
+            command.mut_args(|argument| {
+                if argument.get_id() == "prompt" {
+                    argument.allow_hyphen_values(true)
+                } else {
+                    argument
+                }
+            })
+        });
+    }
+    let matches = cli.try_get_matches().ok()?;
+    let prompt = matches.subcommand()?.1.try_get_one::<String>("prompt").ok()??;
+    let is_text = prompt.starts_with("---")
+        || prompt.trim_start_matches('-').starts_with(char::is_whitespace);
+    if is_text { Cli::from_arg_matches(&matches).ok() } else { None }
 }
 
 /// `append_input` is whether a `-` followed the argument.

@@ -79,7 +79,7 @@ impl Args {
 impl Wait {
     pub fn run_on(&self, options: &Options, daemon: &mut Daemon) -> anyhow::Result<ExitCode> {
         let whole = daemon
-            .complete_all(&self.ids, &[Kind::Thread, Kind::Request, Kind::Task, Kind::Group])?;
+            .complete_all(&self.ids, &[Kind::Request, Kind::Thread, Kind::Task, Kind::Group])?;
         let ids: Vec<String> = whole.into_iter().map(|whole| whole.id).collect();
         let (done, waited) = self.until_over(daemon, ids)?;
         print(options, &done, &waited)?;

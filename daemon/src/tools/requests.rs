@@ -145,7 +145,7 @@ impl Render for ListOutput {
         let head = ["Request", "Age", "Tool", "Target", "Stage", "Ending", "From"];
         let view = View::new()
             .line_if(self.requests.is_empty().then_some("No requests found."))
-            .table(head, self.requests.iter().map(row));
+            .wide_table(head, &["From", "Age", "Tool"], self.requests.iter().map(row));
         if self.unknown.is_empty() {
             return view;
         }

@@ -19,6 +19,7 @@ pub use self::terminal::terminal_patch;
 use crate::job::State;
 
 const TEXT_CHARS: usize = 160;
+const UTC_TIME: &str = "%Y-%m-%d %H:%M:%S UTC";
 
 /// It crosses the socket and is stored with consent questions, so the serialised names of its parts
 /// must not change.
@@ -146,10 +147,10 @@ pub fn elapsed(millis: i64) -> Span {
     })
 }
 
-/// A moment, given in milliseconds since 1970.
+/// A moment, given in milliseconds since 1970. It is in UTC, except as terminal text.
 pub fn time(at: i64) -> Span {
     let at = jiff::Timestamp::from_millisecond(at).unwrap_or_default();
-    own(at.strftime("%Y-%m-%d %H:%M:%S UTC").to_string())
+    own(at.strftime(UTC_TIME).to_string())
 }
 
 fn own(words: String) -> Span {

@@ -3,9 +3,11 @@
 use std::borrow::Cow;
 
 use anstyle::{AnsiColor, Style};
+use jiff::civil::DateTime;
+use jiff::tz::TimeZone;
 
 use super::fit::{Overlong, cut, width, wrap};
-use super::{Block, Kind, Line, Span, Tone, View, inert};
+use super::{Block, Kind, Line, Span, Tone, UTC_TIME, View, inert};
 
 const GAP: &str = "  ";
 const NARROWEST_COLUMN: usize = 12;
@@ -94,9 +96,24 @@ fn block(block: &Block, columns: usize) -> Vec<String> {
 /// `line` after `label`, and wrapped so that it stays clear of it.
 fn hanging(label: &Line, line: &Line, style: Style, columns: usize) -> Vec<String> {
     let indent = width(label);
-    let rows = wrap(line, columns.saturating_sub(indent), Overlong::Keep);
+    let line = Line(
+        line.0.iter().map(|span| in_local_time(span).unwrap_or_else(|| span.clone())).collect(),
+    );
+    let rows = wrap(&line, columns.saturating_sub(indent), Overlong::Keep);
     let margins = std::iter::once(paint(label, DIM)).chain(std::iter::repeat(" ".repeat(indent)));
     margins.zip(&rows).map(|(margin, row)| margin + &paint(row, style)).collect()
+}
+
+/// `None` unless the span is a [`time`](super::time). The daemon, which makes most views, does not
+/// know the reader's time zone, and a new kind of span would be unreadable to an older command.
+fn in_local_time(span: &Span) -> Option<Span> {
+    if span.0 != Kind::Own(None) || !span.1.ends_with("UTC") {
+        return None;
+    }
+    let moment =
+        DateTime::strptime(UTC_TIME, span.1.as_bytes()).ok()?.to_zoned(TimeZone::UTC).ok()?;
+    let local = moment.with_time_zone(TimeZone::try_system().ok()?);
+    Some(super::own(local.strftime("%Y-%m-%d %H:%M:%S %Z").to_string()))
 }
 
 /// The gutter keeps foreign lines from passing for ours, so every row of the screen gets one.
@@ -157,14 +174,56 @@ fn table(head: &[Cow<'static, str>], rows: &[Vec<Line>], columns: usize) -> Vec<
         };
         widths[widest] -= 1;
     }
-    let row = |cells: &[Line], style: Style| {
-        let fit = |(cell, room): (&Line, &usize)| {
+    let layout = TableLayout::new(&head, widths, columns);
+    let head_line = layout.row(&head, DIM).into_iter().take(1);
+    head_line.chain(rows.iter().flat_map(|cells| layout.row(cells, PLAIN))).collect()
+}
+
+/// Where the cells of a row go. Those that do not fit beside the others go on lines below them.
+struct TableLayout<'a> {
+    head: &'a [Line],
+    widths: Vec<usize>,
+    /// How many columns are on a row's first line. The last of them may wrap.
+    side_by_side: usize,
+    columns: usize,
+}
+
+impl<'a> TableLayout<'a> {
+    fn new(head: &'a [Line], widths: Vec<usize>, columns: usize) -> Self {
+        let start = |column: usize| widths[..column].iter().sum::<usize>() + GAP.len() * column;
+        let fits = |column: &usize| start(*column) + widths[*column].min(READABLE_CELL) <= columns;
+        let side_by_side = (0..widths.len()).take_while(fits).count().max(1);
+        Self { head, widths, side_by_side, columns }
+    }
+
+    fn row(&self, cells: &[Line], style: Style) -> Vec<String> {
+        let (beside, below) = cells.split_at(self.side_by_side.min(cells.len()));
+        let Some((last, leading)) = beside.split_last() else { return Vec::new() };
+        let (mut margin, mut indent) = (String::new(), 0);
+        for (cell, room) in leading.iter().zip(&self.widths) {
             let cell = cut(cell, *room);
-            paint(&cell, style) + &" ".repeat(room.saturating_sub(width(&cell)))
-        };
-        cells.iter().zip(&widths).map(fit).collect::<Vec<_>>().join(GAP)
-    };
-    [row(&head, DIM)].into_iter().chain(rows.iter().map(|cells| row(cells, PLAIN))).collect()
+            margin += &paint(&cell, style);
+            margin += &" ".repeat(room.saturating_sub(width(&cell)) + GAP.len());
+            indent += room + GAP.len();
+        }
+        let mut lines = self.fill(margin, indent, last, style);
+        for (title, cell) in self.head[beside.len()..].iter().zip(below) {
+            if width(cell) > 0 {
+                let margin = format!("{GAP}{}{GAP}", paint(title, DIM));
+                lines.extend(self.fill(margin, width(title) + 2 * GAP.len(), cell, style));
+            }
+        }
+        lines
+    }
+
+    /// `cell` after a margin of `indent` columns, cut or wrapped at the terminal's edge.
+    fn fill(&self, margin: String, indent: usize, cell: &Line, style: Style) -> Vec<String> {
+        let room = self.columns.saturating_sub(indent);
+        let parts =
+            if can_be_cut(cell) { vec![cut(cell, room)] } else { wrap(cell, room, Overlong::Keep) };
+        let margins = std::iter::once(margin).chain(std::iter::repeat(" ".repeat(indent)));
+        margins.zip(&parts).map(|(margin, part)| margin + &paint(part, style)).collect()
+    }
 }
 
 fn paint(line: &Line, plain: Style) -> String {

@@ -147,6 +147,16 @@ fn a_table_drops_an_empty_column_and_keeps_the_end_of_a_repository() {
 }
 
 #[test]
+fn a_narrow_table_wraps_its_last_column_or_moves_it_below() {
+    let row = [name("thr_0123456789").into(), prose("Run the tests, and then lint it all").into()];
+    let view = View::new().table(["Id", "Fix"], [row]);
+    let wrapped = "ID              FIX\nthr_0123456789  Run the tests, and then\n                lint it all\n";
+    assert_eq!(plain(&view, 40), wrapped);
+    let below = "ID\nthr_0123456789\n  FIX  Run the tests, and then\n       lint it all\n";
+    assert_eq!(plain(&view, 30), below);
+}
+
+#[test]
 fn a_field_wraps_clear_of_its_label_but_not_inside_a_name_or_a_command() {
     let view = View::new()
         .field("Next", prose("Ask the person to run `roomd approve 3f2a` now"))

@@ -1,11 +1,14 @@
 //! The `roomd` command and the `curl` routes, against a simulated Cloudroom.
 
 mod call;
+mod completions;
+mod conveniences;
 mod events;
 mod ids;
 mod logs;
 mod ls;
 mod manual;
+mod narrow;
 mod output;
 mod requests;
 mod routes;

@@ -18,6 +18,9 @@ pub const ABOUT: &str = "Complete the unique start of a thread, request, task or
 /// How many characters Cloudroom puts after `thr_`.
 const THREAD_ID_CHARS: usize = 10;
 
+/// Stands for the newest job.
+pub const LAST: &str = "last";
+
 const CANDIDATES: usize = 10;
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema, strum::IntoStaticStr)]
@@ -77,6 +80,9 @@ impl Search<'_> {
         // An empty shell variable must not come to mean the only thread there is.
         if self.typed.split_once('_').map_or(self.typed, |(_, rest)| rest).is_empty() {
             return Err(Error::invalid("id", "must not be empty"));
+        }
+        if self.typed == LAST {
+            return super::last::find(self.session, self.kinds).await;
         }
         if let Some(whole) = self.as_whole() {
             return Ok(whole);

@@ -16,13 +16,13 @@ pub struct Row {
     #[serde(skip_serializing_if = "Option::is_none")]
     name: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    group: Option<GroupId>,
+    pub group: Option<GroupId>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub thread_id: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub task_id: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    request_id: Option<RequestId>,
+    pub request_id: Option<RequestId>,
     pub state: State,
     /// What holds it up, or why a job of a group failed.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -36,7 +36,7 @@ pub struct Row {
     #[serde(flatten)]
     changes: Changes,
     #[serde(skip_serializing_if = "Option::is_none")]
-    updated_at: Option<Millis>,
+    pub updated_at: Option<Millis>,
 }
 
 impl Row {
@@ -103,9 +103,30 @@ impl Row {
         ];
         let has_names = rows.iter().all(|row| row.name.is_some());
         let optional: &[_] = if has_names {
-            &["Request", "Title", "Repository", "Took", "Group", "Model", "Uncommitted"]
+            &[
+                "Request",
+                "Title",
+                "Repository",
+                "Took",
+                "Group",
+                "Model",
+                "Uncommitted",
+                "Age",
+                "Changes",
+            ]
         } else {
-            &["Request", "Why", "Took", "Model", "Group", "Name", "Uncommitted", "Changes"]
+            &[
+                "Request",
+                "Why",
+                "Took",
+                "Model",
+                "Group",
+                "Name",
+                "Uncommitted",
+                "Changes",
+                "Repository",
+                "Age",
+            ]
         };
         View::new().wide_table(head, optional, rows.iter().map(Self::cells))
     }

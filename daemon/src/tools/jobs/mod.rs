@@ -2,6 +2,7 @@
 
 mod changes;
 pub mod ids;
+mod last;
 pub mod list;
 mod list_group;
 mod list_row;

@@ -11,6 +11,7 @@ use tokio::time::timeout;
 
 use super::transcript_entry::{Detail, TranscriptEntry};
 use crate::backends::cloudroom::history::LifecycleKind;
+use crate::backends::cloudroom::transport::Transport;
 use crate::backends::cloudroom::{CloudroomSession, ThreadHandle, is_thread_deleted};
 use crate::backends::pi::board::Board;
 use crate::backends::pi::task::Task;
@@ -42,6 +43,9 @@ pub struct Input {
     /// Wait until the thread has news, or the task has ended.
     #[serde(default)]
     follow: bool,
+    /// With follow, the transcript ends when the newest job has ended or is held up.
+    #[serde(default)]
+    until_end: bool,
     /// Add reasoning, whole tool results and every other event.
     #[serde(default)]
     verbose: bool,
@@ -49,7 +53,7 @@ pub struct Input {
 
 #[derive(Serialize, Deserialize)]
 pub struct TranscriptPage {
-    /// Null at the end. A thread that is being followed has no end.
+    /// Null at the end. A thread that is being followed has none, except with `until_end`.
     pub next_cursor: Option<u64>,
     pub stale: bool,
     pub entries: Vec<Value>,
@@ -79,6 +83,9 @@ pub async fn transcript(
     let mut changes = tracked.changes();
     loop {
         changes.mark_unchanged();
+        // Decided before the events are read, so that the last page has those of the ending.
+        let follow =
+            input.follow && !(input.until_end && has_stopped(&mut handle, transport).await?);
         let rewinds = tracked.thread_state().history.rewinds.clone();
         let restart = session.cursors.overtaken(&id, &rewinds, cursor);
         cursor = restart.unwrap_or(cursor);
@@ -91,9 +98,9 @@ pub async fn transcript(
         let news = events.iter().filter_map(|event| TranscriptEntry::of(event, detail));
         let news: Vec<TranscriptEntry> =
             restart.map(TranscriptEntry::rewind).into_iter().chain(news).collect();
-        if has_more || !news.is_empty() || !input.follow {
+        if has_more || !news.is_empty() || !follow {
             return Ok(TranscriptPage {
-                next_cursor: (has_more || input.follow).then_some(cursor),
+                next_cursor: (has_more || follow).then_some(cursor),
                 stale,
                 entries: news.iter().map(|one| json!(one)).collect(),
                 view: news.into_iter().fold(View::new(), |view, one| view.then(shown(one, detail))),
@@ -121,6 +128,12 @@ pub async fn transcript(
             call.report("Cloudroom is back".into(), View::new());
         }
     }
+}
+
+/// False during an outage, since the thread may have gone on.
+async fn has_stopped(handle: &mut ThreadHandle, transport: &dyn Transport) -> Result<bool> {
+    let (_, newest) = handle.find(transport, None).await?;
+    Ok(handle.outage.is_none() && !newest.status.state.is_under_way())
 }
 
 fn shown(mut entry: TranscriptEntry, detail: Detail) -> View {

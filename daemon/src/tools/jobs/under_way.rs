@@ -5,12 +5,12 @@ use std::sync::Arc;
 use futures::future::join_all;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use tokio::sync::mpsc;
+use tokio::time::Instant;
 
-use crate::core::journal::RequestId;
+use crate::core::journal::Entry;
 use crate::core::view::{self, Render, View};
 use crate::core::{Call, Code, Result, events};
-use crate::jobs::{JobId, JobReport, Jobs, Member, ThreadId, Watch, group};
+use crate::jobs::{Jobs, Member, NamedJob, ThreadId, group};
 
 pub const ABOUT: &str = "List the groups, spawns and tells that are under way.";
 
@@ -46,30 +46,17 @@ pub async fn under_way(jobs: Arc<Jobs>, call: Call, _: Input) -> Result<UnderWay
 
     let mut entries = core.journal.unended(events::LIFETIME).await?;
     entries.retain(|it| core.turn_started_by(&it.tool).is_some() && !in_groups.contains(&it.id));
-    let reports = join_all(entries.iter().map(|entry| first_report(&jobs, &call, &entry.id))).await;
-    for (entry, report) in entries.iter().zip(reports) {
-        if let Some(report) = report.filter(|report| report.status.state.is_under_way()) {
-            found.ids.push(entry.id.to_string());
+    let named = |entry: Entry| NamedJob { id: entry.id.to_string(), member: None };
+    let open: Vec<NamedJob> = entries.into_iter().map(named).collect();
+    let deadline = Instant::now() + jobs.usual_read_time();
+    let reports = join_all(open.iter().map(|job| jobs.look(job, deadline))).await;
+    for (job, report) in open.into_iter().zip(reports) {
+        if report.status.state.is_under_way() {
+            found.ids.push(job.id);
             found.threads.extend(report.thread_id);
         }
     }
     Ok(found)
-}
-
-/// `None` if the job cannot be followed, as when it runs on another Cloudroom.
-async fn first_report(jobs: &Jobs, call: &Call, request: &RequestId) -> Option<JobReport> {
-    let (sender, mut reports) = mpsc::unbounded_channel();
-    // This cannot fail while the receiver lives.
-    let post = move |report: JobReport| _ = sender.send(report);
-    let watch = Watch { post: &post, key: call.id(), may_be_resumed: false, is_last_look: false };
-    let id = JobId::Request(request.clone());
-    tokio::select! {
-        report = reports.recv() => return report,
-        Err(error) = jobs.follow(&id, &watch) => {
-            tracing::debug!(%request, code = error.code(), "an open job cannot be followed");
-        }
-    }
-    reports.try_recv().ok()
 }
 
 impl Render for UnderWay {
