@@ -51,6 +51,35 @@ fn the_hook_hears_of_a_job_that_is_held_up_and_of_a_consent() {
 }
 
 #[test]
+fn the_hook_hears_of_each_job_of_a_group_by_name_and_then_of_the_group() {
+    let cloud = Cloud::new();
+    set_hook(&cloud.world, RECORD);
+    cloud.cloudroom.set_turns(Turns::Hold);
+    let jobs = json!([
+        {"name": "cart", "prompt": "Convert it"},
+        {"name": "review", "prompt": "Review it", "after": ["cart"]},
+    ]);
+    let batch = cloud.agent().call("thread_batch", json!({"label": "esm", "jobs": jobs})).ok();
+    let thread = eventually_some("the first job runs", || cloud.cloudroom.threads().pop());
+    thread.fail("Out of memory");
+
+    // The hook runs for different jobs at once, so their order is open.
+    let mut events = await_heard(&cloud.world, 3);
+    events.sort_by_key(|event| event["name"].to_string());
+    let essence = |event: &Value| json!([event["event"], event["name"], event["state"]]);
+    assert_eq!(
+        Vec::from_iter(events.iter().map(essence)),
+        [
+            json!(["job", "cart", "failed"]),
+            json!(["job", "review", "cancelled"]),
+            json!(["group", null, "failed"]),
+        ]
+    );
+    assert!(events.iter().all(|event| event["group"] == batch["group"]), "{events:#?}");
+    assert_eq!(events[2]["title"], "esm");
+}
+
+#[test]
 fn the_hook_gets_a_minimal_environment_in_which_roomd_works() {
     let cloud = Cloud::new();
     cloud.world.set("DEPLOY_KEY", "from-the-agent");

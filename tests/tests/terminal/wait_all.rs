@@ -1,7 +1,7 @@
 //! `roomd wait --all`.
 
-use roomd_tests::Cloud;
 use roomd_tests::cloudroom::Turns;
+use roomd_tests::{Cloud, eventually_some};
 use serde_json::json;
 
 use crate::{json, running, titled};
@@ -34,6 +34,25 @@ fn it_waits_for_what_is_under_way_whoever_started_it() {
     let (status, shown) = terminal.finish();
     assert_eq!(status.code(), Some(3), "{shown}");
     assert!(shown.contains("The last answer") && !shown.contains("An old failure"), "{shown}");
+}
+
+#[test]
+fn it_waits_for_the_jobs_of_a_group_that_have_not_started() {
+    let cloud = Cloud::new();
+    cloud.cloudroom.set_turns(Turns::Hold);
+    let jobs = json!([
+        {"name": "cart", "prompt": "Convert it"},
+        {"name": "review", "prompt": "Review it", "after": ["cart"]},
+    ]);
+    cloud.agent().call("thread_batch", json!({"jobs": jobs})).ok();
+    let first = eventually_some("the first job runs", || cloud.cloudroom.threads().pop());
+
+    let mut terminal = cloud.world.roomd_on_terminal(&["wait", "--all", "--json"]);
+    terminal.expect("Waiting. Ctrl-C");
+    cloud.cloudroom.set_turns(Turns::Instant);
+    first.complete("Converted");
+    let shown = terminal.ok();
+    assert_eq!(shown.matches(r#""completion_verified": true"#).count(), 2, "{shown}");
 }
 
 #[test]

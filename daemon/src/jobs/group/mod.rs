@@ -18,13 +18,9 @@ pub fn unknown(id: &GroupId) -> Error {
     Error::new(Code::UnknownId, format!("roomd has no group {id}."))
 }
 
-/// The groups that the scheduler has not finished with, oldest first.
+/// The groups that the scheduler has not finished with.
 pub async fn open_ids(core: &Core) -> Result<Vec<GroupId>> {
-    let read = |db: &rusqlite::Connection| {
-        let mut query = db.prepare_cached("SELECT id FROM groups WHERE is_open ORDER BY rowid")?;
-        query.query_map([], |row| member::parsed(row, 0))?.collect()
-    };
-    core.journal.store.read(read).await
+    core.journal.store.read(store::open_ids).await
 }
 
 /// The ids that begin with `start`, in order.
