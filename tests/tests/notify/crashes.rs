@@ -47,7 +47,7 @@ fn with_the_daemon_killed_at_random_the_hook_hears_of_each_of_200_endings() {
     let (cloud, mut random) = (Cloud::new(), fastrand::Rng::with_seed(1));
     cloud.world.set("ROOMD_MAX_RUNNING", "100");
     // The pause leaves time for a kill between a delivery and the record of it.
-    set_hook(&cloud.world, "cat >>heard; sleep 0.05");
+    set_hook(&cloud.world, "cat >>heard; sleep 0.2");
 
     let (mut expected, mut kills) = (BTreeMap::new(), 0);
     for _ in 0..WAVES {
