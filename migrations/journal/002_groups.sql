@@ -67,3 +67,17 @@ CREATE TABLE events_began (at INTEGER NOT NULL) STRICT;
 INSERT INTO events_began SELECT coalesce(max(updated_at) + 1, 0) FROM requests;
 
 -- Uploads and checkouts
+
+-- Where Cloudroom keeps a file that was uploaded, so that a retry does not upload it again. A row is
+-- deleted after 30 days.
+CREATE TABLE uploads (
+    server     TEXT NOT NULL,
+    -- The request that attached it. For the jobs of a batch, that is the batch.
+    request_id TEXT NOT NULL,
+    project    TEXT NOT NULL,
+    -- A digest of its name and content.
+    digest     TEXT NOT NULL,
+    path       TEXT NOT NULL,
+    created_at INTEGER NOT NULL,
+    PRIMARY KEY (server, request_id, project, digest)
+) STRICT, WITHOUT ROWID;

@@ -110,8 +110,9 @@ async fn handshake_and_serve(
             log_refusal(pid, "one of the agent's settings is invalid");
             send(&mut stream, &Welcome::Refused { reason: bad.to_string() }).await
         }
-        (Role::Agent, Ok(registry)) => {
+        (Role::Agent, Ok(mut registry)) => {
             send(&mut stream, &ready(Some(&registry))).await?;
+            registry.add_workspace_notes().await;
             mcp::serve(registry, stream).await;
             Ok(())
         }

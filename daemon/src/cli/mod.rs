@@ -2,6 +2,7 @@
 
 mod active;
 mod approve;
+mod attach;
 mod call;
 mod clean;
 mod completions;
@@ -22,6 +23,7 @@ mod output;
 mod pager;
 mod program;
 mod prompt;
+mod repository;
 mod requests;
 mod send;
 mod service;

@@ -9,6 +9,7 @@ use rustix::fs::{FileType, fstat, tell};
 use rustix::io::{ioctl_fionread, retry_on_intr};
 
 use super::Cli;
+use super::attach::INPUT_NAME;
 use super::output::note;
 use crate::backends::cloudroom::names::PROMPT_BYTES;
 use crate::core::Error;
@@ -49,12 +50,28 @@ pub(super) fn parse_with_leading_dashes() -> Option<Cli> {
     if is_text { Cli::from_arg_matches(&matches).ok() } else { None }
 }
 
-/// `append_input` is whether a `-` followed the argument.
-pub fn gather(argument: Option<String>, append_input: bool) -> anyhow::Result<String> {
-    let Some(prompt) = argument.filter(|prompt| prompt != "-") else { return read_input() };
+/// `append_input` is whether a `-` followed the argument. Appended input that makes the prompt too
+/// long goes to `attach` instead.
+pub fn gather(
+    argument: Option<String>,
+    append_input: bool,
+    attach: impl FnOnce(&mut dyn Read) -> anyhow::Result<()>,
+) -> anyhow::Result<String> {
+    let Some(prompt) = argument.filter(|prompt| prompt != "-") else {
+        return as_text(&read_input()?);
+    };
     if append_input {
-        let input = read_input()?;
-        return Ok(if input.is_empty() { prompt } else { format!("{prompt}\n\n{input}") });
+        let (input, separator) = (read_input()?, "\n\n");
+        if input.is_empty() {
+            return Ok(prompt);
+        }
+        if prompt.len() + separator.len() + input.len() <= PROMPT_BYTES {
+            return Ok(format!("{prompt}{separator}{}", as_text(&input)?));
+        }
+        // Input that has ended is not read again, or a terminal would wait for another Ctrl-D.
+        let rest = if input.len() > PROMPT_BYTES { u64::MAX } else { 0 };
+        attach(&mut input.as_slice().chain(io::stdin().take(rest)))?;
+        return Ok(format!("{prompt}{separator}The input for this is attached, as {INPUT_NAME}."));
     }
     match peek_at_input()? {
         Input::None => {}
@@ -73,17 +90,21 @@ pub fn gather(argument: Option<String>, append_input: bool) -> anyhow::Result<St
     Ok(prompt)
 }
 
-fn read_input() -> anyhow::Result<String> {
+fn read_input() -> anyhow::Result<Vec<u8>> {
     if io::stdin().is_terminal() {
         note("Type the prompt, then Ctrl-D on a line of its own.")?;
     }
     // One byte too many is enough for the tool to refuse it, wherever that cuts a character.
     let mut bytes = Vec::new();
     io::stdin().take(PROMPT_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-    if bytes.len() <= PROMPT_BYTES && str::from_utf8(&bytes).is_err() {
+    Ok(bytes)
+}
+
+fn as_text(bytes: &[u8]) -> anyhow::Result<String> {
+    if bytes.len() <= PROMPT_BYTES && str::from_utf8(bytes).is_err() {
         return Err(Error::invalid("prompt", "must be UTF-8 text").into());
     }
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
+    Ok(String::from_utf8_lossy(bytes).into_owned())
 }
 
 /// Consumes nothing, since the input may belong to someone else.

@@ -6,6 +6,7 @@ use serde::Serialize;
 use serde_json::Value;
 use uuid::Uuid;
 
+use super::attach::Attach;
 use super::ids::Kind;
 use super::link::Daemon;
 use super::output::{note, print};
@@ -13,16 +14,20 @@ use super::wait::{Timeout, Wait};
 use super::{Options, prompt};
 use crate::backends::cloudroom::message::{SPAWN, TELL};
 use crate::backends::cloudroom::names::Mode;
-use crate::core::view;
+use crate::core::view::{self, View};
 
 #[derive(clap::Args, Serialize)]
 pub struct Spawn {
     /// The thread's title
     #[arg(short, long)]
     title: Option<String>,
-    /// The GitHub repository to work in [default: CLOUDROOM_GITHUB_REPO, else Personal]
+    /// The GitHub repository to work in [default: this clone's, else CLOUDROOM_GITHUB_REPO, else Personal]
     #[arg(short = 'r', long = "repo", alias = "github-repo", value_name = "OWNER/NAME")]
     github_repo: Option<String>,
+    /// Work in Personal, with no repository, even in a clone
+    #[arg(long, conflicts_with = "github_repo")]
+    #[serde(skip)]
+    personal: bool,
     /// The branch on GitHub to start from
     #[arg(short, long, value_name = "BRANCH")]
     base_branch: Option<String>,
@@ -62,6 +67,9 @@ struct Message {
     /// none, low, medium, high, xhigh, max, ultra or ultracode
     #[arg(long, alias = "reasoning", value_name = "LEVEL")]
     reasoning_level: Option<String>,
+    #[command(flatten)]
+    #[serde(flatten)]
+    attach: Attach,
     /// Repeating the command with the same id delivers it only once
     #[arg(long, value_name = "UUID")]
     request_id: Option<String>,
@@ -81,9 +89,15 @@ struct Message {
 
 impl Spawn {
     pub fn run(mut self, options: &Options) -> anyhow::Result<ExitCode> {
-        self.message.read_prompt()?;
+        let mut daemon = options.daemon()?;
+        self.message.read_prompt(&daemon)?;
+        if self.personal {
+            daemon.default_to_personal();
+        } else if self.github_repo.is_none() {
+            daemon.default_to_clone()?;
+        }
         self.message.request_id.get_or_insert_with(|| Uuid::new_v4().to_string());
-        self.message.send(options, &mut options.daemon()?, SPAWN, &self)
+        self.message.send(options, &mut daemon, SPAWN, &self)
     }
 }
 
@@ -91,14 +105,16 @@ impl Tell {
     pub fn run(mut self, options: &Options) -> anyhow::Result<ExitCode> {
         let mut daemon = options.daemon()?;
         self.thread_id = daemon.complete(&self.thread_id, &[Kind::Thread])?.id;
-        self.message.read_prompt()?;
+        self.message.read_prompt(&daemon)?;
         self.message.send(options, &mut daemon, TELL, &self)
     }
 }
 
 impl Message {
-    fn read_prompt(&mut self) -> anyhow::Result<()> {
-        self.prompt = Some(prompt::gather(self.prompt.take(), self.append_input.is_some())?);
+    fn read_prompt(&mut self, daemon: &Daemon) -> anyhow::Result<()> {
+        let (argument, appends) = (self.prompt.take(), self.append_input.is_some());
+        let text = prompt::gather(argument, appends, |input| self.attach.add_input(daemon, input))?;
+        self.prompt = Some(text);
         Ok(())
     }
 
@@ -121,6 +137,9 @@ impl Message {
         }
         if self.quiet && !options.json {
             let id = if tool == SPAWN { field("thread_id") } else { request };
+            if !field("warning").is_empty() {
+                options.output().aside(&View::new().line(view::prose(field("warning"))))?;
+            }
             print(format_args!("{id}\n"))?;
             return Ok(ExitCode::SUCCESS);
         }

@@ -111,6 +111,11 @@ impl Program {
         self
     }
 
+    pub fn output_file(mut self, file: File) -> Self {
+        self.command.stdout(file);
+        self
+    }
+
     /// The cap on each of stdout and stderr.
     pub fn output_limit(mut self, bytes: usize) -> Self {
         self.output_bytes = bytes;

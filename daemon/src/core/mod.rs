@@ -22,6 +22,7 @@ pub mod notify;
 pub mod registry;
 pub mod route;
 mod schema;
+pub mod secrets;
 pub mod settings;
 pub mod status;
 pub mod store;

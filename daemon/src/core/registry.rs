@@ -57,6 +57,15 @@ impl ToolRegistry {
         })
     }
 
+    pub async fn add_workspace_notes(&mut self) {
+        // The settings were checked when the registry was opened.
+        for toolset in self.caller.toolsets().unwrap_or_default() {
+            if let Some(note) = toolset.workspace_note(&self.caller).await {
+                self.instructions.extend([" ", &note]);
+            }
+        }
+    }
+
     pub fn tool(&self, name: &str) -> Option<&Bound> {
         self.tools.iter().find(|tool| tool.spec.name == name)
     }

@@ -40,6 +40,11 @@ pub trait Toolset: Send + Sync {
     /// agent waits, so anything slow is spawned.
     fn connect(&self, caller: &Arc<Caller>) -> Result<BoundToolset, BadSetting>;
 
+    /// A sentence for an agent's instructions that takes a look at the disk. The agent waits for it.
+    async fn workspace_note(&self, _caller: &Caller) -> Option<String> {
+        None
+    }
+
     /// What its tool of this name declares with [`Tool::starts_turn`].
     fn turn_started_by(&self, _tool: &str) -> Option<Turn> {
         None

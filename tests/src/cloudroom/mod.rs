@@ -25,6 +25,7 @@ mod net;
 pub use api::Route;
 pub use control::{CloudThread, Cloudroom, NewThread};
 pub use model::account::Plan;
+pub use model::attachment::Attachment;
 pub use model::catalog::Harness;
 pub use model::checkout::Checkout;
 pub use model::history::{SEEDED_EVENTS_PER_TURN, seeded_answer, seeded_prompt};

@@ -4,6 +4,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::account::PlanUsage;
+use super::attachments::AttachmentKinds;
 use super::names::ReasoningLevel;
 
 const CLAUDE: &str = "claude-code";
@@ -34,6 +35,8 @@ pub struct Harness {
     reasoning_levels: Option<Vec<String>>,
     /// Pi and most ACP agents have no list.
     models: Option<Vec<CatalogModel>>,
+    /// Absent if it takes every kind.
+    pub attachments: Option<AttachmentKinds>,
 }
 
 #[derive(Deserialize)]

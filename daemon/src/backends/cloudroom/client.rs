@@ -16,6 +16,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::net::TcpStream;
 
+use super::attachments::NewUpload;
 use super::{Code, UpstreamCode};
 use crate::core::log::{self, RequestLog, Service};
 use crate::core::{self, Error, Result};
@@ -36,6 +37,13 @@ pub struct Client {
     http: reqwest::Client,
     token: parking_lot::Mutex<Option<HeaderValue>>,
     proving: tokio::sync::Mutex<()>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Body<'a> {
+    Empty,
+    Json(&'a Value),
+    File(&'a NewUpload<'a>),
 }
 
 pub struct Response {
@@ -85,12 +93,22 @@ impl Client {
         })
     }
 
-    /// A 401 comes before any handler has run, so even a write can be sent again after a proof.
     pub async fn request(
         &self,
         method: Method,
         path: &str,
         body: Option<&Value>,
+        limit: usize,
+    ) -> Result<Response> {
+        self.request_with(method, path, body.map_or(Body::Empty, Body::Json), limit).await
+    }
+
+    /// A 401 comes before any handler has run, so even a write can be sent again after a proof.
+    pub async fn request_with(
+        &self,
+        method: Method,
+        path: &str,
+        body: Body<'_>,
         limit: usize,
     ) -> Result<Response> {
         let token = self.token();
@@ -143,7 +161,7 @@ impl Client {
 
     /// A failure here is never `outcome_unknown`: the write that needed the token was refused.
     async fn proof_step<T: DeserializeOwned>(&self, path: &str, body: Value) -> Result<T> {
-        let response = self.exchange(&Method::POST, path, Some(&body), None, 64 << 10).await;
+        let response = self.exchange(&Method::POST, path, Body::Json(&body), None, 64 << 10).await;
         match response {
             Ok(response) => response.decode(AUTH_ROUTE),
             Err(error) if error.is(core::Code::Overloaded) => Err(error),
@@ -156,7 +174,7 @@ impl Client {
         &self,
         method: &Method,
         path: &str,
-        body: Option<&Value>,
+        body: Body<'_>,
         token: Option<&HeaderValue>,
         limit: usize,
     ) -> Result<Response> {
@@ -183,7 +201,7 @@ impl Client {
         &self,
         method: &Method,
         path: &str,
-        body: Option<&Value>,
+        body: Body<'_>,
         token: Option<&HeaderValue>,
         limit: usize,
     ) -> Result<Response> {
@@ -192,9 +210,11 @@ impl Client {
         if let Some(token) = token {
             request = request.header(TOKEN_HEADER, token);
         }
-        if let Some(body) = body {
-            request = request.json(body);
-        }
+        request = match body {
+            Body::Empty => request,
+            Body::Json(json) => request.json(json),
+            Body::File(file) => request.multipart(file.form().await?),
+        };
         let is_write = method != Method::GET;
         let broken = |error: reqwest::Error| match error {
             _ if error.is_connect() => self.connect_failed(&error),

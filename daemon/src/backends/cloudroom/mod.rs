@@ -6,6 +6,7 @@
 
 pub mod account;
 pub mod answers;
+pub mod attachments;
 mod backend;
 pub mod catalog;
 mod catch_up;

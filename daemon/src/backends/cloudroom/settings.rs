@@ -16,7 +16,7 @@ pub const SERVER_URL: Variable = Variable::new(
     "http://127.0.0.1:39886",
     "Cloudroom's local server: plain HTTP on loopback",
 );
-const GITHUB_REPO: Variable = Variable::new(
+pub const GITHUB_REPO: Variable = Variable::new(
     "CLOUDROOM_GITHUB_REPO",
     "",
     "The default repository, which is also allowed. Without it, Personal",

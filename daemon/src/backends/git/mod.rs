@@ -16,8 +16,10 @@ mod repository;
 pub mod risk_scan;
 pub mod risky_paths;
 pub mod safe_path;
+pub mod snapshot;
 mod status;
 pub mod tree;
+pub mod working_tree;
 pub mod worktree;
 mod worktree_lock;
 

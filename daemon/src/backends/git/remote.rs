@@ -52,6 +52,20 @@ pub async fn find(git: &Git, repo: &str) -> Option<String> {
     None
 }
 
+/// The `owner/name` of the clone's main remote on GitHub: the one that `gh repo set-default` chose,
+/// or else `origin`, or else the first.
+pub async fn main_repo(git: &Git) -> Option<String> {
+    let is_chosen = |name| git.config.named("remote", "gh-resolved").any(|it| it == (name, "base"));
+    let mut candidates = addresses(&git.config);
+    candidates.sort_by_key(|(name, _)| (!is_chosen(*name), *name != "origin"));
+    for (_, address) in candidates {
+        if address.is_on_github(git).await {
+            return Some(address.repo);
+        }
+    }
+    None
+}
+
 /// The GitHub remote whose `branch` is at exactly `commit`. GitHub redirects the old name of a
 /// repository that was renamed or transferred, so its clones keep working under that name.
 pub async fn find_by_commit(git: &Git, branch: &str, commit: &str) -> Option<String> {

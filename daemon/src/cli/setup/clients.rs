@@ -320,15 +320,10 @@ impl Root {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::core::secrets::paths::{MOVABLE, SecretPaths};
 
-    const GUARD: &str = include_str!("../../backends/pi/guard/secrets.ts");
-
-    /// Whether one of the guard's `NAMES` is a run of this path's components.
     fn is_named(path: &str) -> bool {
-        let (_, list) = GUARD.split_once("const NAMES = [").unwrap();
-        let (list, _) = list.split_once("];").unwrap();
-        let mut names = list.split('"').skip(1).step_by(2);
-        names.any(|name| format!("/{path}/").contains(&format!("/{name}/")))
+        SecretPaths::with_places(&[]).has(format!("/{path}").as_ref())
     }
 
     /// These files hold the keys of other MCP servers, which a local task must not read.
@@ -343,8 +338,8 @@ mod tests {
             for file in client.user_files {
                 assert!(is_named(&format!("{folder}/{file}")), "{folder}/{file}");
                 if let Some(variable) = moved_by {
-                    let row = format!(r#"{{ variable: "{variable}", file: "{file}" }}"#);
-                    assert!(is_named(file) || GUARD.contains(&row), "${variable}/{file}");
+                    let is_movable = MOVABLE.contains(&(variable, *file));
+                    assert!(is_named(file) || is_movable, "${variable}/{file}");
                 }
             }
         }

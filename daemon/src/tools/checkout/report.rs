@@ -9,6 +9,7 @@ use crate::backends::git::missing::Missing;
 use crate::backends::git::risk_scan::Risk;
 use crate::core::consent::Question;
 use crate::core::view::{self, Render, Tone, View};
+use crate::tools::files::SnapshotCheck;
 use crate::words;
 
 const PATH_CHARS: usize = 120;
@@ -45,6 +46,8 @@ pub struct Output {
     pub thread_tell: Option<Tell>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub missing: Vec<Missing>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub local_changes: Option<SnapshotCheck>,
     pub build_files: Vec<String>,
     pub build_files_omitted: usize,
 }
@@ -76,6 +79,7 @@ impl Render for Output {
             .line_if(warning)
             .line_if(self.unpushed.then_some(unpushed))
             .list(self.notes.iter().map(|note| view::prose(note)))
+            .line_if(self.local_changes.as_ref().map(SnapshotCheck::line))
             .line_if(found_on)
             .line_if(self.ahead_of_sandbox.then_some(ahead))
             .line_if(self.stale.then_some(stale))

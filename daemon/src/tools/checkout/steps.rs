@@ -10,6 +10,7 @@ use crate::core::Result;
 use crate::core::locks::LockGuard;
 use crate::core::view::inert;
 use crate::core::write::Attempt;
+use crate::tools::files::SnapshotCheck;
 
 const REASON_CHARS: usize = 500;
 
@@ -76,6 +77,8 @@ impl<'a> Inspected<'a> {
         let Self { sandbox, fetched, scan, plan } = self;
         let Fetched { commit, found_on, unpushed, .. } = fetched;
         let missing = missing::find(&repository.git, &plan, &scan).await?;
+        let local_changes =
+            SnapshotCheck::of(sandbox.session, sandbox.thread, &repository.git, &commit).await?;
         let build_files = scan.build_files.iter().take(PATHS_IN_RESULT);
         let is_own_commit = matches!(unpushed, Unpushed::Included { .. });
         let (warning, notes) = match unpushed {
@@ -107,6 +110,7 @@ impl<'a> Inspected<'a> {
             warning,
             thread_tell,
             missing,
+            local_changes,
             build_files: build_files.map(|path| report::legible(path)).collect(),
             build_files_omitted: scan.build_files.len().saturating_sub(PATHS_IN_RESULT),
         })

@@ -3,7 +3,6 @@
 mod draft;
 mod file;
 mod issue;
-mod secrets;
 mod start;
 mod text;
 

@@ -168,6 +168,8 @@ impl AgreedStart {
                     base_branch: base_branch.clone(),
                     machine: None,
                     fork: None,
+                    files: None,
+                    local_changes: None,
                     provider: Some(provider.clone()),
                     model: Some(model.clone()),
                     reasoning_level: Some(*reasoning_level),

@@ -2,7 +2,8 @@
 
 use serde::Serialize;
 
-use super::{IssueCode, secrets};
+use super::IssueCode;
+use crate::core::secrets::text as secrets;
 use crate::core::view::inert;
 use crate::core::{Code, Error, Result};
 

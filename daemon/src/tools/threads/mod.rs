@@ -15,6 +15,7 @@ use std::sync::{Arc, LazyLock};
 
 use async_trait::async_trait;
 
+use self::spawn::local_work;
 use crate::backends::cloudroom::message::{SPAWN, TELL};
 use crate::backends::cloudroom::names::GithubRepo;
 use crate::backends::cloudroom::settings::{self, CloudroomSettings};
@@ -25,11 +26,13 @@ use crate::core::tool::Turn;
 use crate::core::toolset::{BoundToolset, Check};
 use crate::core::{Caller, Core, Effect, Tool, Toolset};
 
+pub const CLONE_REPOSITORY: &str = "clone_repository";
+
 const ALLOWLIST_BYTES: usize = 160;
 
 pub struct Threads;
 
-static TOOLS: LazyLock<[Tool<CloudroomSession>; 4]> = LazyLock::new(|| {
+static TOOLS: LazyLock<[Tool<CloudroomSession>; 5]> = LazyLock::new(|| {
     [
         Tool::new(SPAWN, Effect::Write, spawn::ABOUT, spawn::spawn)
             .starts_turn(Turn::First)
@@ -40,6 +43,8 @@ static TOOLS: LazyLock<[Tool<CloudroomSession>; 4]> = LazyLock::new(|| {
         Tool::new("thread_get", Effect::Read, get::ABOUT, get::get),
         Tool::new(stop::STOP, Effect::Destructive, stop::ABOUT, stop::stop)
             .recovered_as::<stop::Stop>(),
+        Tool::new(CLONE_REPOSITORY, Effect::Read, local_work::ABOUT, local_work::clone_repository)
+            .person_only(),
     ]
     .map(Tool::json_as_text)
 });
@@ -73,6 +78,10 @@ impl Toolset for Threads {
         }
         let instructions = instructions(&session.settings);
         Ok(BoundToolset::new(session, &*TOOLS, instructions))
+    }
+
+    async fn workspace_note(&self, caller: &Caller) -> Option<String> {
+        local_work::folder_note(caller).await
     }
 
     fn turn_started_by(&self, tool: &str) -> Option<Turn> {

@@ -16,10 +16,14 @@ use crate::backends::cloudroom::model::Delivery;
 use crate::backends::cloudroom::names::{Mode, Model, Prompt, Provider, ReasoningLevel, ThreadId};
 use crate::backends::cloudroom::transport::NewMessage;
 use crate::backends::cloudroom::{CloudroomSession, Code, ProjectRef};
+use crate::core::consent::Question;
 use crate::core::journal::{Entry, RequestId};
 use crate::core::view::{self, Render, View};
 use crate::core::write::{Attempt, Reconciled, Recoverable, Request, WriteResult};
 use crate::core::{Call, Result, Write, clock};
+use crate::tools::files::{
+    Attached, Attachments, Destination, FilePaths, LocalChanges, Prepared, Sandbox, Sent, Wanted,
+};
 use crate::words;
 
 pub const ABOUT: &str = "Send a follow-up to a Cloud thread. Returns once it is accepted, not when it is done. \
@@ -37,6 +41,8 @@ pub struct Input {
     provider: Option<Provider>,
     model: Option<Model>,
     reasoning_level: Option<ReasoningLevel>,
+    files: Option<FilePaths>,
+    local_changes: Option<LocalChanges>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -58,6 +64,8 @@ pub struct TellOutput {
     /// What the thread asks the person for. The message is not read until they have answered.
     #[serde(skip_serializing_if = "Option::is_none")]
     waits_behind: Option<String>,
+    #[serde(flatten)]
+    sent: Sent,
     delivery: TellAnswer,
 }
 
@@ -104,20 +112,24 @@ struct TellNote {
     /// How many messages were waiting when it was sent.
     #[serde(default)]
     queued_before: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    attached: Option<Attached>,
 }
 
 pub struct Tell {
     session: Arc<CloudroomSession>,
     id: Option<RequestId>,
     instruction: Instruction,
+    attachments: Attachments,
 }
 
 pub async fn tell(
     session: Arc<CloudroomSession>,
     call: Call,
-    input: Input,
+    mut input: Input,
 ) -> WriteResult<TellOutput> {
-    let mut recorded = call.write(Tell::new(session, input)).await?;
+    let wanted = Wanted::of(&call.caller, input.files.take(), input.local_changes)?;
+    let mut recorded = call.write(Tell::new(session, input).attaching(wanted.into())).await?;
     if let Some(notice) = recorded.replay_notice() {
         recorded.output.note = format!(
             "{notice} Nothing was sent again, and its request_id tells where it stands. \
@@ -137,7 +149,7 @@ impl Write for Tell {
             id: self.id.clone(),
             server: self.session.server.name().to_owned(),
             target: Some(self.instruction.thread_id.to_string()),
-            arguments: json!(self.instruction),
+            arguments: self.attachments.added_to(json!(self.instruction)),
         }
     }
 
@@ -145,6 +157,7 @@ impl Write for Tell {
         let (session, Instruction { thread_id, patch, .. }) = (&self.session, &self.instruction);
         patch.check()?;
         let earlier = attempt.earlier_in_doubt().and_then(|entry| Note::of(&entry));
+        let prepared = self.prepare_attachments(attempt).await?;
 
         // The lock and the slot are held until the message is tracked, so that the next tell finds
         // the thread running.
@@ -155,6 +168,10 @@ impl Write for Tell {
         if earlier.is_none() {
             attempt.hold(session.server.start(transport, Some(thread_id), cap).await?);
         }
+        let provider = patch.provider.as_deref().or(details.thread.provider_id.as_deref());
+        let (project, provider) = (&home.project_id, provider.unwrap_or_default());
+        let destination = Destination { project, provider, sandbox: Sandbox::InUse };
+        let attached = prepared.upload(session, attempt, destination).await?;
         let (requested_execution, switch) = patch.apply(session, attempt, &details).await?;
 
         attempt.add_error_field("phase", "message_submission");
@@ -162,9 +179,9 @@ impl Write for Tell {
         let queued_messages_resumed = if details.is_paused() { queued } else { 0 };
         let context = TellContext { home, queued_messages_resumed, switch, requested_execution };
         let waits_behind = hold_up::asked_for(session, &details).await;
-        let delivery = self.send(attempt, &context, queued, earlier).await;
+        let delivery = self.send(attempt, &context, queued, attached.as_ref(), earlier).await;
         session.server.touch(thread_id);
-        Ok(self.output(context, delivery?, waits_behind))
+        Ok(self.output(context, attached.as_ref(), delivery?, waits_behind))
     }
 
     async fn reconcile(&self, earlier: &Entry) -> Result<Reconciled<TellOutput>> {
@@ -174,7 +191,8 @@ impl Write for Tell {
                 "{why} Read the thread with thread_get before sending it under a new request_id."
             )))
         };
-        let Ok(TellNote { message: note, context, .. }) = TellNote::deserialize(&earlier.note)
+        let Ok(TellNote { message: note, context, attached, .. }) =
+            TellNote::deserialize(&earlier.note)
         else {
             return unknown("Its record cannot be read.");
         };
@@ -205,7 +223,7 @@ impl Write for Tell {
             _ => return Ok(Reconciled::SafeToRepeat),
         };
         let delivery = TellAnswer::reconciled(thread_id, self.instruction.mode, placement);
-        Ok(Reconciled::Happened(self.output(context, delivery, None)))
+        Ok(Reconciled::Happened(self.output(context, attached.as_ref(), delivery, None)))
     }
 
     async fn is_superseded(&self, earlier: &Entry) -> Result<bool> {
@@ -213,8 +231,9 @@ impl Write for Tell {
         later_message::follows(&self.session, earlier, note.queued_before).await
     }
 
-    async fn replay(&self, recorded: &TellOutput, _: &Attempt) -> Result<()> {
-        self.session.allow(&recorded.context.home)
+    async fn replay(&self, recorded: &TellOutput, attempt: &Attempt) -> Result<()> {
+        self.session.allow(&recorded.context.home)?;
+        self.attachments.check_unchanged(attempt).await
     }
 
     async fn recorded(&self, entry: &Entry) {
@@ -231,16 +250,43 @@ impl Recoverable for Tell {
     type Arguments = Instruction;
 
     fn restore(session: Arc<CloudroomSession>, instruction: Instruction) -> Self {
-        Self { session, id: None, instruction }
+        Self { session, id: None, instruction, attachments: Attachments::None }
     }
 }
 
 impl Tell {
     pub fn new(session: Arc<CloudroomSession>, input: Input) -> Self {
-        let Input { thread_id, prompt, request_id, mode, provider, model, reasoning_level } = input;
+        let Input { thread_id, prompt, request_id, mode, provider, model, reasoning_level, .. } =
+            input;
         let patch = SettingsPatch { provider, model, reasoning_level };
         let instruction = Instruction { thread_id, prompt, mode: mode.unwrap_or_default(), patch };
-        Self { session, id: request_id, instruction }
+        Self { session, id: request_id, instruction, attachments: Attachments::None }
+    }
+
+    pub fn attaching(self, attachments: Attachments) -> Self {
+        Self { attachments, ..self }
+    }
+
+    /// Comes before the thread's lock, since it may take long or need the person.
+    async fn prepare_attachments(&self, attempt: &Attempt) -> Result<Prepared<'_>> {
+        if self.attachments.is_none() {
+            return Ok(Prepared::None);
+        }
+        let (session, Instruction { thread_id, prompt, .. }) = (&self.session, &self.instruction);
+        let (_, home) = session.inspect_writable(thread_id).await?;
+        let repo = home.github_repo.as_ref();
+        let prepared = self.attachments.prepare(session, attempt, repo, Some(thread_id)).await?;
+        if prepared.needs_consent() {
+            let view = View::new()
+                .heading("Send files to a Cloud thread?")
+                .field("Thread", view::name(thread_id))
+                .field("Repository", repo.map_or("Personal".into(), |repo| view::name(repo)))
+                .line("Prompt:")
+                .fence(prompt)
+                .hidden_in(prompt);
+            prepared.ask(attempt, Question::new(view, "Send these files")).await?;
+        }
+        Ok(prepared)
     }
 
     /// `earlier` is the note of an attempt that may have arrived.
@@ -249,6 +295,7 @@ impl Tell {
         attempt: &Attempt,
         context: &TellContext,
         queued_before: usize,
+        attached: Option<&Attached>,
         earlier: Option<Note>,
     ) -> Result<TellAnswer> {
         let transport = &*self.session.transport;
@@ -267,8 +314,15 @@ impl Tell {
                 model: Some(context.requested_execution.model.clone()),
             };
             let reasoning_level = &context.requested_execution.reasoning_level;
-            let message = NewMessage { key: key.as_deref(), prompt, mode: *mode, reasoning_level };
-            let note = TellNote { message: note, context: context.clone(), queued_before };
+            let parts = Attached::parts(attached);
+            let message =
+                NewMessage { key: key.as_deref(), prompt, parts, mode: *mode, reasoning_level };
+            let note = TellNote {
+                message: note,
+                context: context.clone(),
+                queued_before,
+                attached: attached.cloned(),
+            };
             match attempt.send(note, transport.tell(thread_id, message)).await {
                 // An older room-cli has refused the key, so the message goes again without one.
                 Err(refusal)
@@ -283,6 +337,7 @@ impl Tell {
     fn output(
         &self,
         context: TellContext,
+        attached: Option<&Attached>,
         delivery: TellAnswer,
         waits_behind: Option<String>,
     ) -> TellOutput {
@@ -302,6 +357,7 @@ impl Tell {
             context,
             note,
             waits_behind,
+            sent: Attached::sent(attached),
             delivery,
         }
     }
@@ -325,5 +381,6 @@ impl Render for TellOutput {
             words!["its request for ", view::prose(wanted), ". Answer that in Cloudroom."]
         };
         view.field_if("Waits behind", self.waits_behind.as_deref().map(hold_up))
+            .then(self.sent.view())
     }
 }

@@ -4,10 +4,11 @@ use std::collections::HashMap;
 
 use axum::Json;
 use axum::body::Bytes;
-use axum::http::{StatusCode, header};
+use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use serde_json::{Map, Value, json};
 
+use super::attachments::is_attachment;
 use crate::cloudroom::model::State;
 use crate::cloudroom::model::agent::Agent;
 use crate::cloudroom::model::thread::Thread;
@@ -19,6 +20,7 @@ pub struct Call {
     pub id: String,
     pub key: String,
     pub query: HashMap<String, String>,
+    pub content_type: Option<HeaderValue>,
     pub body: Bytes,
 }
 
@@ -92,6 +94,7 @@ impl Fields {
         let parts = required(self.0.get("input").and_then(Value::as_array))?;
         let texts = parts
             .iter()
+            .filter(|part| !is_attachment(part))
             .map(|part| if part["type"] == "text" { part["text"].as_str() } else { None });
         let prompt = required(texts.collect::<Option<Vec<_>>>())?.join("\n");
         let limit_kib = if newer { 256 } else { 32 };

@@ -1,6 +1,7 @@
 //! The route table. Each handler runs from start to end under the state's lock.
 
 mod account;
+pub mod attachments;
 pub mod call;
 pub mod events;
 mod fork;
@@ -31,6 +32,8 @@ pub enum Route {
     ListProjects,
     GetProject,
     Register,
+    /// `POST /projects/:id/attachments`
+    Upload,
     /// `GET /cloudroom`
     Catalog,
     SignIn,
@@ -67,7 +70,8 @@ pub enum Route {
 
 impl Route {
     /// The routes that change something.
-    pub const WRITES: [Route; 8] = [
+    pub const WRITES: [Route; 9] = [
+        Route::Upload,
         Route::Register,
         Route::Spawn,
         Route::RetryStart,
@@ -98,6 +102,7 @@ pub enum Handler {
     Challenge,
     Prove,
     Register,
+    Upload,
     WaitForEvent,
 }
 
@@ -115,6 +120,7 @@ pub fn table() -> Vec<(Route, Method, &'static str, Handler)> {
         (Route::ListProjects, get(), "/projects", With(projects::list)),
         (Route::GetProject, get(), "/projects/{id}", With(projects::show)),
         (Route::Register, post(), "/cloudroom/account/repo-suggestions/github", Handler::Register),
+        (Route::Upload, post(), "/projects/{id}/attachments", Handler::Upload),
         (Route::Catalog, get(), "/cloudroom", With(settings::catalog)),
         (Route::SignIn, get(), "/cloudroom/account/{key}", With(account::sign_in)),
         (Route::ThreadCredits, get(), "/cloudroom/threads/{id}/credits", With(account::thread_credits)),

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::attachments;
 use super::call::*;
 use crate::cloudroom::model::State;
 use crate::cloudroom::model::agent::Agent;
@@ -40,6 +41,8 @@ pub fn send(state: &mut State, call: &Call) -> Reply {
             return Err(refuse(409, "cloudroom_unsupported", "This agent cannot be steered"));
         }
 
+        let (project_id, provider) = (&agent.thread.project_id, &agent.thread.execution.provider);
+        let attached = attachments::named_in(&body, agent.host, project_id, provider)?;
         let steerable = wants_steer && agent.thread.status == Status::Active;
         let running = if steerable { agent.thread.running.as_ref() } else { None };
         let steers = running.map(|turn| turn.id.clone());
@@ -52,6 +55,7 @@ pub fn send(state: &mut State, call: &Call) -> Reply {
         let kind = if steers.is_some() { Kind::Steer } else { Kind::Tell };
         let position = agent.save(kind, key, &text);
         agent.thread.messages[position].content = content;
+        agent.thread.messages[position].truth.attachments = attached;
         agent.thread.messages[position].steers = steers;
         if agent.thread.traced.is_some() {
             return sent();

@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use super::attachments;
 use super::call::*;
 use super::fork;
 use super::settings::check_catalog;
@@ -64,6 +65,7 @@ pub fn spawn(state: &mut State, call: &Call) -> Reply {
         return replay(state, &id);
     }
     check_catalog(&state.host, &execution)?;
+    let attached = attachments::named_in(&body, &state.host, project_id, provider)?;
 
     let trace = state.host.next_trace.take();
     let id = match &trace {
@@ -96,6 +98,9 @@ pub fn spawn(state: &mut State, call: &Call) -> Reply {
                 agent.thread.show_as(trace.thread, trace.cloud);
             }
             None => agent.launch(Kind::Spawn, key, &prompt),
+        }
+        if let Some(first) = agent.thread.messages.last_mut() {
+            first.truth.attachments = attached;
         }
         json_text(201, agent.thread.to_json().to_string())
     });

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::{CloudThread, Cloudroom};
-use crate::cloudroom::{Checkout, GitReads, Workspace};
+use crate::cloudroom::{Attachment, Checkout, GitReads, Workspace};
 
 impl Cloudroom {
     /// From now on, a new thread on the GitHub repository `repo` works in a clone of `origin`.
@@ -15,6 +15,22 @@ impl Cloudroom {
     /// It must not call the simulator.
     pub fn set_work(&self, work: impl Fn(&Checkout, &str) + Send + 'static) {
         self.state().host.script.work = Some(Box::new(work));
+    }
+}
+
+impl Cloudroom {
+    /// From now on the remote agent runs the commands in its prompt: see [`Checkout::follow`].
+    pub fn follow_instructions(&self) {
+        self.set_work(|checkout, prompt| {
+            if let Some(run) = checkout.follow(prompt).filter(|run| !run.status.success()) {
+                println!("the remote agent's commands failed: {run:?}");
+            }
+        });
+    }
+
+    /// Every file that was uploaded, in that order.
+    pub fn uploads(&self) -> Vec<Attachment> {
+        self.state().host.record.uploads.clone()
     }
 }
 

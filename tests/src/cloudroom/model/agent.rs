@@ -46,6 +46,7 @@ impl Agent<'_> {
             key: key.map(str::to_owned),
             message_id,
             text: text.to_owned(),
+            attachments: Vec::new(),
             execution: self.thread.execution.clone(),
             fate: Fate::Waiting,
             turn_id: None,

@@ -27,6 +27,7 @@ const PROVIDERS: &[&str] = &[
 pub struct Harness {
     pub provider: String,
     pub can_steer: bool,
+    pub takes_images: bool,
     pub default_model: String,
     /// Who serves the default model. Only Pi has one.
     pub vendor: Option<String>,
@@ -41,6 +42,7 @@ pub fn standard() -> Vec<Harness> {
     let harness = |&provider: &&str| Harness {
         provider: provider.to_owned(),
         can_steer: true,
+        takes_images: true,
         default_model: "default-model".to_owned(),
         vendor: (provider == "pi").then(|| "vendor".to_owned()),
         levels: REASONING_LEVELS.iter().map(|level| level.to_string()).collect(),
@@ -73,6 +75,7 @@ impl Harness {
         Self {
             provider: provider.expect("a known provider").to_string(),
             can_steer: harness["steer"] == true,
+            takes_images: harness["attachments"]["images"] != false,
             default_model: text(&harness["model"]),
             vendor: harness["provider"].as_str().map(str::to_owned),
             levels: levels(harness),
@@ -88,6 +91,7 @@ impl Harness {
             "provider": self.vendor,
             "reasoning_levels": self.levels,
             "steer": self.can_steer,
+            "attachments": {"images": self.takes_images, "files": true},
         });
         if let Some(models) = &self.models {
             let entry =

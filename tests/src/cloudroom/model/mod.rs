@@ -2,6 +2,7 @@
 
 pub mod account;
 pub mod agent;
+pub mod attachment;
 pub mod catalog;
 pub mod checkout;
 pub mod family;

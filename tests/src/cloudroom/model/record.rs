@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use axum::body::Bytes;
 use serde_json::Value;
 
+use super::attachment::Attachment;
 use super::thread::Execution;
 use crate::cloudroom::Route;
 
@@ -14,6 +15,7 @@ pub struct Record {
     pub accepted: u64,
     pub stops: Vec<Stop>,
     pub registrations: Vec<String>,
+    pub uploads: Vec<Attachment>,
     pub requests: Vec<Request>,
     pub counts: HashMap<Route, usize>,
     /// Whether requests are only counted, so that a long run does not grow.
@@ -32,6 +34,7 @@ pub struct Instruction {
     /// The id that the server made of the key.
     pub message_id: String,
     pub text: String,
+    pub attachments: Vec<Attachment>,
     /// The thread's settings when it was accepted.
     pub execution: Execution,
     /// What became of the whole job, with the work that its turn set going.

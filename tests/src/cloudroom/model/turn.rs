@@ -101,6 +101,7 @@ impl Agent<'_> {
 
     /// The running turn takes a message, as its own or as a steer.
     pub fn accept_input(&mut self, position: usize) {
+        self.deliver_attachments(position);
         let request_id = client_request_id(&self.thread.messages[position].truth.message_id);
         self.turn_event("turn/input/accepted", json!({"clientRequestId": request_id}));
         self.turn().messages.push(position);

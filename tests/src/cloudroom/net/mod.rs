@@ -117,6 +117,7 @@ impl Server {
             Handler::Challenge => self.callers.lock().challenge(),
             Handler::Prove => self.callers.lock().prove(call),
             Handler::Register => api::register(&self.state, call).await,
+            Handler::Upload => api::attachments::upload(&self.state, call).await,
             Handler::WaitForEvent => api::events::wait(&self.state, call).await,
         }
     }
@@ -139,6 +140,7 @@ async fn read_call(parts: &mut Parts, body: Bytes) -> Call {
         id: path.remove("id").unwrap_or_default(),
         key: path.remove("key").unwrap_or_default(),
         query: Query::try_from_uri(&parts.uri).map(|query| query.0).unwrap_or_default(),
+        content_type: parts.headers.remove("content-type"),
         body,
     }
 }

@@ -1,6 +1,7 @@
 //! Cloudroom's routes.
 
 use std::collections::HashSet;
+use std::iter;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -14,6 +15,7 @@ use super::retry::hedged;
 use super::{NewMessage, NewSettings, NewThread, Transport, unconfirmed};
 use crate::backends::cloudroom::account::{SignInAnswer, ThreadCredits};
 use crate::backends::cloudroom::answers::{StopAnswer, TellAnswer};
+use crate::backends::cloudroom::attachments::Part;
 use crate::backends::cloudroom::catalog::Catalog;
 use crate::backends::cloudroom::client::{BODY_BYTES, Client};
 use crate::backends::cloudroom::model::{
@@ -152,7 +154,7 @@ impl Transport for Client {
             "originKind": thread.fork.map(|_| "fork"),
             "sourceThreadId": thread.fork.map(|fork| &fork.source),
             "sourceSeqEnd": thread.fork.map(|fork| fork.last_seq),
-            "input": input(thread.prompt),
+            "input": input(thread.prompt, thread.parts),
         }));
         self.write(Method::POST, "/threads", &body).await
     }
@@ -176,7 +178,7 @@ impl Transport for Client {
             Mode::Auto => "auto",
         };
         let body = without_nulls(
-            json!({ "mode": mode, "requestId": message.key, "input": input(message.prompt) }),
+            json!({ "mode": mode, "requestId": message.key, "input": input(message.prompt, message.parts) }),
         );
         let answer = self.write(Method::POST, &format!("/threads/{thread}/send"), &body).await?;
         let answer = as_the_cli_prints(json!({ "threadId": thread, "mode": message.mode }), answer);
@@ -294,8 +296,14 @@ fn escaped(text: &str) -> String {
     url::form_urlencoded::byte_serialize(text.as_bytes()).collect()
 }
 
-fn input(prompt: &str) -> Value {
-    json!([{ "type": "text", "text": prompt, "mentions": [] }])
+fn input(prompt: &str, parts: &[Part]) -> Value {
+    let text = |text: &str| json!({ "type": "text", "text": text, "mentions": [] });
+    let others = parts.iter().map(|part| match part {
+        Part::Text(more) => text(more),
+        Part::File(path) => json!({ "type": "localFile", "path": path }),
+        Part::Image(path) => json!({ "type": "localImage", "path": path }),
+    });
+    iter::once(text(prompt)).chain(others).collect()
 }
 
 /// Cloudroom refuses a `null`, or takes it as an order to clear the field.

@@ -16,6 +16,7 @@ use self::pages::{Bound, Page};
 use super::Code;
 use super::account::{SignInAnswer, ThreadCredits};
 use super::answers::{StopAnswer, TellAnswer};
+use super::attachments::Part;
 use super::catalog::Catalog;
 use super::model::{
     Child, Delivery, Event, Interaction, MaybeReadable, Output, Project, Queued, ThreadDetails,
@@ -32,6 +33,8 @@ pub struct NewThread<'a> {
     pub key: &'a str,
     pub project: &'a ProjectId,
     pub prompt: &'a Prompt,
+    /// What follows the prompt. Only the HTTP transport takes any.
+    pub parts: &'a [Part],
     pub title: Option<&'a Title>,
     pub base_branch: Option<&'a Branch>,
     pub provider: &'a Provider,
@@ -62,6 +65,8 @@ pub struct NewSettings<'a> {
 pub struct NewMessage<'a> {
     pub key: Option<&'a str>,
     pub prompt: &'a Prompt,
+    /// What follows the prompt. Only the HTTP transport takes any.
+    pub parts: &'a [Part],
     pub mode: Mode,
     pub reasoning_level: &'a str,
 }

@@ -9,12 +9,11 @@ import {
 import { guardedGrep } from "./grep.ts";
 import { vetPath } from "./paths.ts";
 import { reapCommandsIfPiDies } from "./reaper.ts";
-import { Secrets } from "./secrets.ts";
+import { type SecretRules, Secrets } from "./secrets.ts";
 
 /** What only the daemon knows. It arrives as JSON in `PI_ROOMD_GUARD`. */
 interface Policy {
-  /** Files and folders that are secret wherever they lie. */
-  secrets: string[];
+  secrets: SecretRules;
   /** The ripgrep program, if the task may use `grep`. */
   rg: string | null;
   /** Whether the task may run commands. */
@@ -26,7 +25,8 @@ const FILE_TOOLS = new Set(["read", "grep", "find", "ls", "edit", "write"]);
 export default function guard(pi: ExtensionAPI): void {
   const policy: Policy = JSON.parse(process.env.PI_ROOMD_GUARD ?? "");
   const cwd = process.cwd();
-  const secrets = new Secrets(cwd, [...policy.secrets, getAgentDir()]);
+  const places = [...policy.secrets.places, getAgentDir()];
+  const secrets = new Secrets(cwd, { ...policy.secrets, places });
   if (secrets.has(cwd)) {
     throw new Error("cwd lies in a folder of credentials, where the task could read nothing");
   }

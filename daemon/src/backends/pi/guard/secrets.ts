@@ -4,85 +4,33 @@ import { type BigIntStats, readdirSync, readlinkSync, realpathSync, statSync } f
 import { homedir } from "node:os";
 import { basename, dirname, join, resolve } from "node:path";
 
-/**
- * Secret at any depth, with all that lies below. Case is ignored, as macOS ignores it. The agents'
- * settings files hold their servers' keys: a test beside `roomd setup`'s table checks for each.
- */
-const NAMES = [
-  ".aws",
-  ".azure",
-  ".cargo/credentials",
-  ".cargo/credentials.toml",
-  ".claude",
-  ".claude.json",
-  ".codex",
-  ".config/devin",
-  ".config/gcloud",
-  ".config/gh",
-  ".config/opencode",
-  ".credentials.json",
-  ".cursor/mcp.json",
-  ".devin/config.json",
-  ".devin/config.local.json",
-  ".devin/mcp_config.json",
-  ".devin/mcp_config.local.json",
-  ".docker",
-  ".gemini",
-  ".git-credentials",
-  ".gnupg",
-  ".kube",
-  ".mcp.json",
-  ".netrc",
-  ".npmrc",
-  ".password-store",
-  ".pgpass",
-  ".pi/agent",
-  ".pi/mcp.json",
-  ".pypirc",
-  ".ssh",
-  ".vault-token",
-  ".vscode/mcp.json",
-  "auth.json",
-  "Code/User/mcp.json",
-  "devin/config.json",
-  "devin/mcp_config.json",
-  "id_dsa",
-  "id_ecdsa",
-  "id_ed25519",
-  "id_rsa",
-  "Library/Keychains",
-  "opencode.json",
-  "opencode.jsonc",
-  "opencode/config.json",
-];
-
-/** Settings files whose names say nothing once a variable has moved their folder. */
-const MOVABLE = [
-  { variable: "CODEX_HOME", file: "config.toml" },
-  { variable: "PI_CODING_AGENT_DIR", file: "mcp.json" },
-];
-
-/** `.env*`, and every process's own folder, which holds its environment, arguments and memory. */
-const PATTERNS = [/\/\.env/, /^\/proc\/(\d+|self|thread-self)\//];
-
-/** Agents that keep ordinary checkouts in a `worktrees` folder beside their keys. */
-const WITH_WORKTREES = [".claude", ".codex"];
+/** What counts as secret. The daemon has the list, in `core/secrets/paths.rs`. */
+export interface SecretRules {
+  /** Secret at any depth, with all that lies below. Case is ignored. */
+  names: string[];
+  /** Regular expressions over a path in lower case that ends in a slash. */
+  patterns: string[];
+  /** Agents that keep ordinary checkouts in a `worktrees` folder beside their keys. */
+  withWorktrees: string[];
+  /** Files and folders that are secret whatever they are called. */
+  places: string[];
+}
 
 /** People keep instructions beside an agent's keys, and link to them from other agents. */
 const INSTRUCTIONS = /^(AGENTS|AGENTS\.override|CLAUDE)\.md$/i;
 
 export class Secrets {
   readonly #cwd: string;
+  readonly #rules: SecretRules;
+  readonly #patterns: RegExp[];
   readonly #places: string[];
   #identities: Set<string> | undefined;
 
-  constructor(cwd: string, places: string[]) {
+  constructor(cwd: string, rules: SecretRules) {
     this.#cwd = cwd;
-    const moved = MOVABLE.flatMap(({ variable, file }) => {
-      const folder = process.env[variable];
-      return folder ? [join(folder, file)] : [];
-    });
-    this.#places = [...places, ...moved].map((place) => resolve(place));
+    this.#rules = rules;
+    this.#patterns = rules.patterns.map((pattern) => new RegExp(pattern));
+    this.#places = rules.places.map((place) => resolve(place));
   }
 
   /** Whether this absolute path leads to a secret. One that cannot be resolved counts as one. */
@@ -102,13 +50,13 @@ export class Secrets {
   }
 
   #isNamed(path: string): boolean {
-    const folded = WITH_WORKTREES.reduce(
+    const folded = this.#rules.withWorktrees.reduce(
       (rest, agent) => rest.replaceAll(`/${agent}/worktrees/`, "/"),
       `${path}/`.toLowerCase(),
     );
     return (
-      NAMES.some((name) => folded.includes(`/${name.toLowerCase()}/`)) ||
-      PATTERNS.some((pattern) => pattern.test(folded)) ||
+      this.#rules.names.some((name) => folded.includes(`/${name.toLowerCase()}/`)) ||
+      this.#patterns.some((pattern) => pattern.test(folded)) ||
       this.#places.some((place) => folded.startsWith(`${place}/`.toLowerCase()))
     );
   }
@@ -130,7 +78,7 @@ export class Secrets {
       .flatMap(children)
       .filter((path) => !INSTRUCTIONS.test(basename(path)) && entryAt(path)?.isFile());
     // A folder of worktrees is secret only in part, which its name decides.
-    const whole = roots.filter((path) => !WITH_WORKTREES.includes(basename(path)));
+    const whole = roots.filter((path) => !this.#rules.withWorktrees.includes(basename(path)));
     return new Set([...whole, ...files].flatMap((path) => identity(path) ?? []));
   }
 }

@@ -1,15 +1,15 @@
 //! The daemon's side of the guard extension, whose source is in `../guard`.
 
 use std::path::{Path, PathBuf};
-use std::{fs, io, iter};
+use std::{fs, io};
 
-use roomd_proto::paths;
 use serde_json::json;
 
 use crate::backends::pi::files::replace;
 use crate::backends::pi::grant::PiTool;
 use crate::backends::pi::plan::Plan;
 use crate::core::Caller;
+use crate::core::secrets::paths::SecretPaths;
 
 /// The guard registers this once all of its hooks are in place.
 pub const COMMAND: &str = "roomd-guard";
@@ -35,11 +35,9 @@ pub fn install(state: &Path) -> io::Result<PathBuf> {
     Ok(folder.join(SOURCES[0].0))
 }
 
-/// The guard's `Policy`. Every file that gave this agent a setting counts as a secret.
+/// The guard's `Policy`.
 pub fn policy(plan: &Plan, caller: &Caller) -> String {
-    let own = iter::once(caller.core.paths.state().to_owned()).chain(paths::settings_file());
-    let given = caller.environment.files().map(|file| caller.directory.join(file));
-    let secrets: Vec<String> = own.chain(given).map(|path| path.display().to_string()).collect();
+    let secrets = SecretPaths::of(caller);
     let rg = plan.rg.as_deref().map(Path::to_string_lossy);
     json!({ "secrets": secrets, "rg": rg, "shell": plan.tools.iter().any(PiTool::is_shell) })
         .to_string()

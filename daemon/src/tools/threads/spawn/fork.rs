@@ -115,7 +115,7 @@ impl Spawn {
         let job = Job { execution: pinned.execution.clone(), ..self.job.clone() };
         let mut spawn = Self::of(self.session.clone(), self.id.clone(), job);
         spawn.pinned_fork = Some(pinned);
-        Ok(spawn)
+        Ok(spawn.attaching(self.attachments.clone()))
     }
 }
 

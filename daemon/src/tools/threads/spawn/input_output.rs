@@ -13,8 +13,9 @@ use crate::backends::cloudroom::names::{
 use crate::backends::cloudroom::settings::CloudroomSettings;
 use crate::core::consent::Question;
 use crate::core::journal::RequestId;
-use crate::core::view::{self, Render, View};
+use crate::core::view::{self, Render, Tone, View};
 use crate::core::{Error, Result};
+use crate::tools::files::{FilePaths, LocalChanges, Sent};
 use crate::tools::threads::model_line::model_line;
 use crate::words;
 
@@ -36,6 +37,8 @@ pub struct Input {
     pub provider: Option<Provider>,
     pub model: Option<Model>,
     pub reasoning_level: Option<ReasoningLevel>,
+    pub files: Option<FilePaths>,
+    pub local_changes: Option<LocalChanges>,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
@@ -77,6 +80,11 @@ pub struct SpawnOutput {
     pub(super) completion_verified: bool,
     pub(super) repository_registration_used: bool,
     pub(super) note: String,
+    /// What the job lacks of the caller's own clone. It is not recorded.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) warning: Option<String>,
+    #[serde(flatten)]
+    pub(super) sent: Sent,
     pub requested_execution: ExecutionInProject,
     pub(super) thread: Value,
 }
@@ -180,6 +188,8 @@ impl Execution {
 impl Render for SpawnOutput {
     fn view(&self) -> View {
         let started = View::new().line(words!["Started ", view::name(&self.thread_id)]);
-        self.requested_execution.execution.describe(started)
+        let note = |text| words![view::toned(Tone::Attention, "Note:"), " ", view::prose(text)];
+        let started = started.line_if(self.warning.as_deref().map(note));
+        self.requested_execution.execution.describe(started).then(self.sent.view())
     }
 }

@@ -4,6 +4,7 @@ mod choices;
 mod default_model;
 mod fork;
 mod input_output;
+pub mod local_work;
 mod register;
 mod repeat;
 
@@ -22,7 +23,8 @@ use crate::backends::cloudroom::transport::NewThread;
 use crate::backends::cloudroom::{CloudroomSession, ProjectRef};
 use crate::core::journal::{Entry, RequestId};
 use crate::core::write::{Attempt, Reconciled, Recoverable, Request, Retry, WriteResult, Writer};
-use crate::core::{Call, Error, Result, Write, clock};
+use crate::core::{Call, Caller, Error, Result, Write, clock};
+use crate::tools::files::{Attached, Attachments, Destination, Sandbox, Wanted};
 
 pub const ABOUT: &str = "Start a Cloud agent on a job. Returns once the thread exists, not when the job is done. \
     The agent starts from GitHub and does not see this conversation. It pushes only if the prompt asks, or the repository has RepoSync on.";
@@ -35,6 +37,9 @@ pub struct Spawn {
     needs_consent: bool,
     /// Set once the source of a fork has been read.
     pinned_fork: Option<PinnedFork>,
+    attachments: Attachments,
+    /// Set if the base branch is to be checked against this caller's clone.
+    caller: Option<Arc<Caller>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -45,14 +50,31 @@ struct SpawnNote {
     reasoning_level: Option<ReasoningLevel>,
     #[serde(skip_serializing_if = "Option::is_none")]
     fork: Option<PinnedFork>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    attached: Option<Attached>,
 }
 
 pub async fn spawn(
     session: Arc<CloudroomSession>,
     call: Call,
-    input: Input,
+    mut input: Input,
 ) -> WriteResult<SpawnOutput> {
-    Spawn::new(session, input)?.run(&call.writer()).await
+    let wanted = Wanted::of(&call.caller, input.files.take(), input.local_changes)?;
+    let mut spawn = Spawn::new(session.clone(), input)?.attaching(wanted.into());
+    spawn.caller = Some(call.caller.clone());
+
+    let starts_from_github = spawn.job.fork.is_none() && !spawn.attachments.has_local_changes();
+    let execution = spawn.job.execution.clone();
+    let look_at_clone = async {
+        match starts_from_github {
+            true => Ok(local_work::warning(&session, &call.caller, &execution).await),
+            false => Ok(None),
+        }
+    };
+    let writer = call.writer();
+    let (mut spawned, warning) = tokio::try_join!(spawn.run(&writer), look_at_clone)?;
+    spawned.output.warning = warning;
+    Ok(spawned)
 }
 
 impl Spawn {
@@ -74,7 +96,12 @@ impl Spawn {
     fn of(session: Arc<CloudroomSession>, id: Option<RequestId>, job: Job) -> Self {
         let needs_consent =
             session.settings.spawn_needs_consent(job.execution.github_repo.as_ref());
-        Self { session, id, job, needs_consent, pinned_fork: None }
+        let (pinned_fork, attachments, caller) = Default::default();
+        Self { session, id, job, needs_consent, pinned_fork, attachments, caller }
+    }
+
+    pub fn attaching(self, attachments: Attachments) -> Self {
+        Self { attachments, ..self }
     }
 
     /// For a spawn that the person was shown as part of something else. It ignores this
@@ -112,9 +139,15 @@ impl Spawn {
         execution.check()?;
         let (transport, repo) = (&*session.transport, execution.github_repo.as_ref());
         let earlier = attempt.earlier_in_doubt().and_then(|entry| Note::of(&entry));
+        if let (None, Some(caller), Some(repo), Some(branch)) =
+            (&earlier, &self.caller, repo, &execution.base_branch)
+        {
+            local_work::check_base_branch(caller, repo, branch).await?;
+        }
+        let prepared = self.attachments.prepare(session, attempt, repo, None).await?;
         if earlier.is_none() {
-            if self.needs_consent {
-                attempt.consent(self.job.question()).await?;
+            if self.needs_consent || prepared.needs_consent() {
+                prepared.ask(attempt, self.job.question()).await?;
             }
             // The slot is held until the new thread is tracked, and so counts as running.
             attempt
@@ -132,13 +165,19 @@ impl Spawn {
         attempt.add_error_field("project_id", &project);
         transport.check_reachable().await?;
 
-        let (thread, execution) = self.create(attempt, &project, earlier.as_ref()).await?;
+        let sandbox = if self.job.fork.is_some() { Sandbox::InUse } else { Sandbox::New };
+        let destination = Destination { project: &project, provider: &execution.provider, sandbox };
+        let attached = prepared.upload(session, attempt, destination).await?;
+        let (thread, execution) =
+            self.create(attempt, &project, attached.as_ref(), earlier.as_ref()).await?;
         session.server.touch(&thread.id);
         Ok(SpawnOutput {
             thread_id: thread.id.clone(),
             completion_verified: false,
             repository_registration_used,
             note: "Started, not finished. Its request_id or thread_id tells when it is.".into(),
+            warning: None,
+            sent: Attached::sent(attached.as_ref()),
             requested_execution: ExecutionInProject { execution, project },
             thread: json!(thread),
         })
@@ -150,13 +189,14 @@ impl Spawn {
         &self,
         attempt: &Attempt,
         project: &ProjectId,
+        attached: Option<&Attached>,
         earlier: Option<&Note>,
     ) -> Result<(WholeThread, Execution)> {
         let mut execution = self.job.execution.clone();
         if let Some(level) = level_sent_earlier(attempt) {
             execution.reasoning_level = level;
         }
-        let refusal = match self.send(attempt, project, &execution, earlier).await {
+        let refusal = match self.send(attempt, project, &execution, attached, earlier).await {
             Ok(thread) => return Ok((thread, execution)),
             Err(refusal) => refusal,
         };
@@ -167,7 +207,7 @@ impl Spawn {
             // The key is the same, so this cannot make a second thread.
             Some(level) if self.job.level_is_default => {
                 execution.reasoning_level = level;
-                Ok((self.send(attempt, project, &execution, earlier).await?, execution))
+                Ok((self.send(attempt, project, &execution, attached, earlier).await?, execution))
             }
             _ => Err(choices::add(refusal, &catalog, &execution)),
         }
@@ -179,6 +219,7 @@ impl Spawn {
         attempt: &Attempt,
         project: &ProjectId,
         execution: &Execution,
+        attached: Option<&Attached>,
         earlier: Option<&Note>,
     ) -> Result<WholeThread> {
         let (transport, Job { prompt, title, .. }) = (&*self.session.transport, &self.job);
@@ -200,6 +241,7 @@ impl Spawn {
             key: &key,
             project,
             prompt,
+            parts: Attached::parts(attached),
             title: title.as_ref(),
             base_branch: execution.base_branch.as_ref(),
             provider: &execution.provider,
@@ -212,6 +254,7 @@ impl Spawn {
             message: note,
             reasoning_level: Some(execution.reasoning_level),
             fork: self.pinned_fork.clone(),
+            attached: attached.cloned(),
         };
         attempt.send(note, send).await
     }
@@ -254,7 +297,8 @@ impl Write for Spawn {
 
     fn request(&self) -> Request {
         let server = self.session.server.name().to_owned();
-        Request { id: self.id.clone(), server, target: None, arguments: json!(self.job) }
+        let arguments = self.attachments.added_to(json!(self.job));
+        Request { id: self.id.clone(), server, target: None, arguments }
     }
 
     async fn perform(&self, attempt: &Attempt) -> Result<SpawnOutput> {
@@ -269,6 +313,7 @@ impl Write for Spawn {
     }
 
     async fn replay(&self, recorded: &SpawnOutput, attempt: &Attempt) -> Result<()> {
+        self.attachments.check_unchanged(attempt).await?;
         repeat::replay(&self.session, &recorded.thread_id, attempt).await
     }
 

@@ -3,9 +3,11 @@
 //! `gitleaks/gitleaks.toml` is that project's `config/gitleaks.toml` at v8.30.1, unchanged. To
 //! update it, replace the file and run the tests.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
+use std::rc::Rc;
 use std::sync::LazyLock;
 
+use aho_corasick::AhoCorasick;
 use regex::bytes::{Captures, Regex, RegexBuilder};
 use serde::Deserialize;
 
@@ -13,6 +15,13 @@ static RULES: LazyLock<RuleSet> = LazyLock::new(|| {
     toml_edit::de::from_str(include_str!("gitleaks/gitleaks.toml"))
         .expect("the bundled rules are valid")
 });
+
+static KEYWORDS: LazyLock<Keywords> = LazyLock::new(Keywords::new);
+
+const WINDOW_BYTES: usize = 256 << 10;
+
+/// Longer than a private key, so that every secret lies whole in some window.
+const OVERLAP_BYTES: usize = 16 << 10;
 
 #[derive(Deserialize)]
 struct RuleSet {
@@ -66,21 +75,95 @@ struct Candidate<'a> {
     line: &'a [u8],
 }
 
-/// Blocks. Patterns are compiled as they are needed and not kept, since drafts are few and the
-/// daemon is meant to stay small.
+/// Scans texts of any length, piece by piece. It blocks. Patterns are compiled as they are needed
+/// and go with the scanner, since the daemon is meant to stay small.
+#[derive(Default)]
+pub struct Scanner {
+    patterns: Patterns,
+    /// The end of the text so far.
+    window: Vec<u8>,
+    lines_before: usize,
+    found: Option<Finding>,
+}
+
+/// Blocks.
 pub fn find(text: &str) -> Option<Finding> {
-    let lowercase = text.to_lowercase();
-    let applies = |rule: &&Rule| {
-        rule.path.is_none() && rule.keywords.iter().any(|keyword| lowercase.contains(keyword))
-    };
-    let mut rules: Vec<&Rule> = RULES.rules.iter().filter(applies).collect();
-    // The name of a specific rule says what has to be revoked.
-    rules.sort_by_key(|rule| rule.id.starts_with("generic"));
-    let mut patterns = Patterns::default();
-    rules.into_iter().find_map(|rule| {
-        let line = rule.first_line_with_secret(text.as_bytes(), &mut patterns)?;
-        Some(Finding { rule: &rule.id, line })
-    })
+    let mut scanner = Scanner::default();
+    scanner.feed(text.as_bytes());
+    scanner.finish()
+}
+
+impl Scanner {
+    /// Takes the next part of the text.
+    pub fn feed(&mut self, part: &[u8]) {
+        if self.found.is_some() {
+            return;
+        }
+        self.window.extend_from_slice(part);
+        if self.window.len() >= WINDOW_BYTES {
+            self.scan_window();
+            let scanned = self.window.drain(..self.window.len() - OVERLAP_BYTES);
+            self.lines_before += count_lines(scanned.as_slice());
+        }
+    }
+
+    /// Gives a secret of the text, if it has one, and gets ready for another text.
+    pub fn finish(&mut self) -> Option<Finding> {
+        if self.found.is_none() {
+            self.scan_window();
+        }
+        self.window.clear();
+        self.lines_before = 0;
+        self.found.take()
+    }
+
+    fn scan_window(&mut self) {
+        self.found = KEYWORDS.rules_for(&self.window).into_iter().find_map(|rule| {
+            let line = rule.first_line_with_secret(&self.window, &mut self.patterns)?;
+            Some(Finding { rule: &rule.id, line: self.lines_before + line })
+        });
+    }
+}
+
+/// Finds the keywords of all rules in one pass.
+struct Keywords {
+    search: AhoCorasick,
+    /// For each keyword, the position of its rule.
+    rules: Vec<usize>,
+}
+
+impl Keywords {
+    fn new() -> Self {
+        let usable = RULES.rules.iter().enumerate().filter(|(_, rule)| rule.path.is_none());
+        let (rules, words): (Vec<usize>, Vec<&String>) = usable
+            .flat_map(|(position, rule)| rule.keywords.iter().map(move |word| (position, word)))
+            .unzip();
+        let search = AhoCorasick::builder().ascii_case_insensitive(true).build(words);
+        Self { search: search.expect("the bundled keywords are few"), rules }
+    }
+
+    /// The rules that are worth trying on this text.
+    fn rules_for(&self, text: &[u8]) -> Vec<&'static Rule> {
+        let hits = self.search.find_overlapping_iter(text);
+        let mut positions = BTreeSet::new();
+        positions.extend(hits.map(|hit| self.rules[hit.pattern().as_usize()]));
+        let mut rules =
+            Vec::from_iter(positions.into_iter().map(|position| &RULES.rules[position]));
+        // The name of a specific rule says what has to be revoked.
+        rules.sort_by_key(|rule| rule.id.starts_with("generic"));
+        rules
+    }
+}
+
+fn count_lines(text: &[u8]) -> usize {
+    text.iter().filter(|byte| **byte == b'\n').count()
+}
+
+/// The line that holds the byte at `position`.
+fn line_at(text: &[u8], position: usize) -> &[u8] {
+    let is_break = |byte: &u8| *byte == b'\n';
+    let start = text[..position].iter().rposition(is_break).map_or(0, |before| before + 1);
+    text[start..].split(is_break).next().unwrap_or_default()
 }
 
 impl Rule {
@@ -89,19 +172,19 @@ impl Rule {
         text: &[u8],
         patterns: &mut Patterns,
     ) -> Option<usize> {
-        let pattern = compile(self.regex.as_ref()?);
+        let source = self.regex.as_ref()?;
+        let pattern = compiled(patterns, source);
         pattern.captures_iter(text).find_map(|found| {
             let whole = found.get_match();
-            let index = text[..whole.start()].iter().filter(|byte| **byte == b'\n').count();
             let candidate = Candidate {
                 secret: self.secret_in(&found),
                 matched: whole.as_bytes(),
-                line: text.split(|byte| *byte == b'\n').nth(index)?,
+                line: line_at(text, whole.start()),
             };
             let mut allowlists = self.allowlists.iter().chain([&RULES.allowlist]);
             let is_secret = (self.entropy == 0.0 || entropy(candidate.secret) > self.entropy)
                 && !allowlists.any(|allowlist| allowlist.excuses(&candidate, patterns));
-            is_secret.then_some(index + 1)
+            is_secret.then(|| count_lines(&text[..whole.start()]) + 1)
         })
     }
 
@@ -116,7 +199,7 @@ impl Rule {
 
 impl Allowlist {
     fn excuses(&'static self, candidate: &Candidate, patterns: &mut Patterns) -> bool {
-        // Such a list also asks for a file name, and a draft has none.
+        // Such a list also asks for a file name, which the scanner is not given.
         if self.condition.as_deref() == Some("AND") {
             return false;
         }
@@ -127,13 +210,16 @@ impl Allowlist {
         };
         let secret = String::from_utf8_lossy(candidate.secret).to_lowercase();
         self.stopwords.iter().any(|stopword| secret.contains(stopword))
-            || self.regexes.iter().any(|source| {
-                patterns.entry(source).or_insert_with(|| compile(source)).is_match(target)
-            })
+            || self.regexes.iter().any(|source| compiled(patterns, source).is_match(target))
     }
 }
 
-type Patterns = HashMap<&'static str, Regex>;
+/// Shared and not cloned, since a clone of a pattern starts with an empty cache.
+type Patterns = HashMap<&'static str, Rc<Regex>>;
+
+fn compiled(patterns: &mut Patterns, source: &'static str) -> Rc<Regex> {
+    patterns.entry(source).or_insert_with(|| Rc::new(compile(source))).clone()
+}
 
 /// The rules are in Go's dialect, where `\w` is ASCII, and a `{` that counts nothing is a literal.
 fn compile(source: &str) -> Regex {
@@ -193,6 +279,17 @@ mod tests {
         ] {
             assert_eq!(find(&text), Some(Finding { rule, line }), "{text}");
         }
+    }
+
+    #[test]
+    fn a_secret_is_found_across_the_edge_of_a_window() {
+        let lines = WINDOW_BYTES / 2 - 10;
+        let text =
+            format!("{}ghp_{}\n", ".\n".repeat(lines), "q7ZkP2mX9vR4tB8nW3yL6cJ1hF5dG0sAeUoI");
+        let mut scanner = Scanner::default();
+        text.as_bytes().chunks(4096).for_each(|part| scanner.feed(part));
+        assert_eq!(scanner.finish(), Some(Finding { rule: "github-pat", line: lines + 1 }));
+        assert_eq!(scanner.finish(), None);
     }
 
     #[test]

@@ -1,0 +1,77 @@
+//! Checking that the work which comes back from a thread builds on the local changes sent to it.
+
+use serde::{Deserialize, Serialize};
+
+use super::manifest::{Attached, StagedChanges};
+use crate::backends::cloudroom::CloudroomSession;
+use crate::backends::cloudroom::names::ThreadId;
+use crate::backends::git::Git;
+use crate::backends::git::snapshot::Range;
+use crate::core::Result;
+use crate::core::journal::{Entry, Stage};
+use crate::core::view::{self, Line, Tone};
+use crate::words;
+
+#[derive(Serialize, Deserialize)]
+pub struct SnapshotCheck {
+    snapshot: String,
+    pub builds_on_snapshot: bool,
+    note: String,
+}
+
+/// The local changes that were last delivered to this thread.
+pub(super) async fn last_sent(
+    session: &CloudroomSession,
+    thread: &ThreadId,
+) -> Result<Option<StagedChanges>> {
+    let newest_first = session.server.core.journal.reaching(session.server.name(), thread).await?;
+    let changes_of = |entry: &Entry| Attached::of(entry)?.manifest.local_changes;
+    Ok(newest_first.iter().filter(|entry| entry.stage == Stage::Done).find_map(changes_of))
+}
+
+impl SnapshotCheck {
+    /// `None` if the thread was sent no local changes. `commit` is its work, which is in the clone.
+    pub async fn of(
+        session: &CloudroomSession,
+        thread: &ThreadId,
+        git: &Git,
+        commit: &str,
+    ) -> Result<Option<Self>> {
+        let Some(sent) = last_sent(session, thread).await? else { return Ok(None) };
+        let snapshot = sent.summary.snapshot.clone();
+        let (builds_on_snapshot, note) = if git.contains(commit, &snapshot).await? {
+            (true, "This work builds on the local changes that were sent.".to_owned())
+        } else if has_same_files(git, &sent, commit).await? {
+            let note = "This work has the local changes that were sent, in other commits.";
+            (true, note.to_owned())
+        } else {
+            let note = format!(
+                "This work does not build on the local changes that were sent: their commit \
+                 {snapshot:.12} is not in its history, so some or all of them may be missing. \
+                 Compare with `git diff {snapshot:.12} {commit:.12}`."
+            );
+            (false, note)
+        };
+        Ok(Some(Self { snapshot, builds_on_snapshot, note }))
+    }
+
+    pub fn line(&self) -> Line {
+        if self.builds_on_snapshot {
+            return view::prose(&self.note).into();
+        }
+        words![view::toned(Tone::Attention, "Warning:"), " ", view::prose(&self.note)]
+    }
+}
+
+/// Whether every file that the changes touched is the same in `commit`, as after a rebase.
+async fn has_same_files(git: &Git, sent: &StagedChanges, commit: &str) -> Result<bool> {
+    let snapshot = &sent.summary.snapshot;
+    // Git may have pruned it, or this may be another clone.
+    if git.commit(snapshot).await?.is_none() {
+        return Ok(false);
+    }
+    let range = Range { tip: snapshot.clone(), bases: sent.bases.clone() };
+    let touched = range.changes(git).await?;
+    let differing = git.diff_tree("--name-only", snapshot, commit).await?;
+    Ok(!touched.is_empty() && !differing.split('\0').any(|path| touched.contains_key(path)))
+}

@@ -1,0 +1,53 @@
+//! A checkout says whether the work builds on the local changes that were sent.
+
+use roomd_tests::cloudroom::Checkout;
+use serde_json::{Value, json};
+
+use crate::{Scene, text, with_changes};
+
+/// What a checkout says of the snapshot, after the remote agent has done `work`.
+fn check_after(work: impl Fn(&Checkout)) -> (Value, String) {
+    let scene = Scene::new();
+    scene.write("draft.rs", "Draft\n");
+    let mut agent = scene.sender();
+    let spawned = agent.call("thread_spawn", with_changes("Go")).ok();
+    let thread = scene.finished(&spawned);
+    work(&thread.checkout());
+    let reply = agent.call("thread_checkout", json!({"thread_id": thread.id}));
+    let check = reply.ok()["local_changes"].take();
+    assert_eq!(check["snapshot"], spawned["local_changes"]["snapshot"]);
+    (check, reply.text())
+}
+
+fn fix_and_push(sandbox: &Checkout) {
+    sandbox.write("fix.rs", "Fix\n");
+    sandbox.commit("Fix");
+    sandbox.push();
+}
+
+#[test]
+fn work_on_top_of_the_snapshot_is_said_to_build_on_it() {
+    let (check, shown) = check_after(fix_and_push);
+    assert_eq!(check["builds_on_snapshot"], true);
+    assert!(shown.contains("builds on the local changes"), "{shown}");
+}
+
+#[test]
+fn a_squash_that_keeps_the_files_still_counts() {
+    let (check, _) = check_after(|sandbox| {
+        sandbox.git(&["reset", "--soft", "origin/main"]);
+        fix_and_push(sandbox);
+    });
+    assert_eq!(check["builds_on_snapshot"], true);
+    assert!(text(&check["note"]).contains("in other commits"));
+}
+
+#[test]
+fn work_that_ignored_the_snapshot_is_said_not_to_build_on_it() {
+    let (check, shown) = check_after(|sandbox| {
+        sandbox.git(&["reset", "--hard", "origin/main"]);
+        fix_and_push(sandbox);
+    });
+    assert_eq!(check["builds_on_snapshot"], false);
+    assert!(shown.contains("does not build on the local changes"), "{shown}");
+}
