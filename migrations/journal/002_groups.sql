@@ -39,6 +39,7 @@ CREATE TABLE group_jobs (
 ) STRICT;
 
 CREATE UNIQUE INDEX group_jobs_by_name ON group_jobs (group_id, name) WHERE NOT is_replaced;
+CREATE INDEX group_jobs_with_text ON group_jobs (created_at) WHERE title IS NOT NULL;
 
 -- For the work that was sent from one directory.
 CREATE INDEX requests_by_directory ON requests (directory);

@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::time::sleep;
 
 use super::group::unsent;
-use super::{Backend, JobReport, JobStatus, Notice, State, Watch};
+use super::{Backend, GroupId, JobReport, JobStatus, Notice, State, Watch};
 use crate::core::consent::Verdict;
 use crate::core::journal::{Entry, RequestId, Stage};
 use crate::core::{Code, Core, Error, Result};
@@ -50,10 +50,7 @@ pub async fn follow(
                 status: JobStatus::new(State::Queued),
                 ..JobReport::default()
             },
-            None => {
-                let message = "roomd has sent no spawn or tell under this request_id.";
-                return Err(Error::new(Code::UnknownId, message));
-            }
+            None => return Err(not_a_job(core.journal.find(None, id).await?)),
             // It stays at this stage if its outcome could not be journaled.
             Some((backend, entry)) if entry.stage == Stage::Sending => {
                 return backend.follow_request(&entry, watch).await;
@@ -93,6 +90,15 @@ async fn find<'a>(
         }
     }
     Ok(None)
+}
+
+/// A batch has a request id too, which is easily taken for one that can be waited for.
+fn not_a_job(entry: Option<Entry>) -> Error {
+    let message = match entry.and_then(|entry| entry.target?.parse::<GroupId>().ok()) {
+        Some(group) => format!("This request_id is not a job's. Wait for its group, {group}."),
+        None => "roomd has sent no spawn or tell under this request_id.".to_owned(),
+    };
+    Error::new(Code::UnknownId, message)
 }
 
 async fn never_sent(core: &'static Core, entry: &Entry) -> Result<JobStatus> {

@@ -44,3 +44,20 @@ fn a_long_answer_keeps_its_start_and_end_and_leaves_a_short_one_whole() {
     assert!(cut.starts_with("Start") && cut.ends_with("Verdict") && cut.contains("roomd left out"));
     assert_eq!(short, "Short");
 }
+
+#[test]
+fn a_thread_id_means_the_message_that_was_newest_when_the_batch_was_accepted() {
+    let cloud = holding();
+    let (mut agent, thread) = (cloud.agent(), cloud.cloudroom.add_thread(PERSONAL));
+    thread.send("Review it");
+    thread.complete("Two imports are wrong");
+    let batch = start(&mut agent, json!([job("a", &[]), job("fix", &["a", &thread.id])]));
+    await_state(&mut agent, &batch, "a", "running", "");
+    thread.send("Something else");
+    thread.fail("Out of memory");
+    cloud.world.kill_daemon();
+
+    running(&cloud, "a").finish();
+    running(&cloud, "fix");
+    assert_eq!(quotes(&sent(&cloud, "fix")[0].text), [&answer_to("a"), "Two imports are wrong"]);
+}

@@ -41,7 +41,10 @@ fn write_review_and_fix_run_in_turn_after_their_agent_has_quit() {
     assert!(fix.contains("One import is wrong") && !fix.contains("Converted"), "{fix}");
     cart.complete("Fixed");
     await_group_events(&cloud, &["completed"]);
-    assert_eq!(look(&mut cloud.agent_allowing("acme/shop"), &batch, "fix")["answer"], "Fixed");
+    assert_eq!(
+        look(&mut cloud.agent_allowing("acme/shop"), &batch, "fix")["answer"]["text"],
+        "Fixed"
+    );
 }
 
 #[test]
@@ -53,7 +56,10 @@ fn a_wait_follows_a_job_from_before_it_is_sent_to_its_answer() {
     agent.progress(wait);
     running(&cloud, "a").finish();
     running(&cloud, "b").complete("The end");
-    assert_eq!(agent.finish(wait).ok()["results"][0]["answer"], "The end");
+    assert_eq!(agent.finish(wait).ok()["results"][0]["answer"]["text"], "The end");
+
+    let mistaken = agent.call("thread_wait", json!({"ids": [batch["request_id"]]})).text();
+    assert!(mistaken.contains(batch["group"].as_str().unwrap()), "{mistaken}");
 }
 
 #[test]
@@ -124,13 +130,19 @@ fn a_job_that_is_held_up_pauses_those_after_it_until_it_goes_on() {
 }
 
 #[test]
-fn a_deleted_thread_holds_the_jobs_after_it() {
+fn a_deleted_thread_holds_the_jobs_after_it_until_its_job_is_stopped() {
     let cloud = holding();
     let mut agent = cloud.agent();
     let batch = start(&mut agent, json!([job("a", &[]), job("b", &["a"])]));
     await_state(&mut agent, &batch, "a", "running", "");
     running(&cloud, "a").delete();
-    eventually("b no longer waits", || look(&mut agent, &batch, "b")["state"] != "queued");
+    await_state(&mut agent, &batch, "b", "paused", "a, which is held up (unknown)");
+
+    agent.call(STOP, json!({"cancel_request": request_of(&batch, "a")})).ok();
+    await_state(&mut agent, &batch, "b", "cancelled", "after a");
+    let retry = json!({"group": batch["group"], "jobs": [{"name": "a"}]});
+    let retry = agent.call(BATCH, retry).ok();
+    await_state(&mut agent, &retry, "a", "running", "");
     assert!(sent(&cloud, "b").is_empty());
 }
 
@@ -185,7 +197,7 @@ fn the_project_is_checked_again_when_a_job_is_due() {
     let first = running(&cloud, "a");
     cloud.cloudroom.set_remote(&project, Some("https://github.com/acme/secret"));
     first.finish();
-    eventually("b no longer waits", || look(&mut agent, &batch, "b")["state"] != "queued");
+    await_state(&mut agent, &batch, "b", "failed", "repository_not_allowed");
     assert_eq!(cloud.cloudroom.count(Route::Send), 0);
 
     let outsider = look(&mut cloud.agent(), &batch, "b");

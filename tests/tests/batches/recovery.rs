@@ -132,3 +132,25 @@ fn a_batch_that_its_agent_never_heard_of_is_found_by_a_repeat_without_an_id() {
     assert_eq!(repeat["jobs"][0]["state"], "running");
     assert_eq!(cloud.cloudroom.count(Route::Spawn), 1);
 }
+
+#[test]
+fn a_batchs_prompts_and_titles_leave_the_journal_after_thirty_days() {
+    let cloud = holding();
+    let mut agent = cloud.agent();
+    let secret = json!({"name": "b", "prompt": "zebra", "title": "zebra", "after": ["a"]});
+    let batch = start(&mut agent, json!([job("a", &[]), secret]));
+    running(&cloud, "a").fail("Out of memory");
+    await_group_events(&cloud, &["failed"]);
+    crash(&cloud, agent);
+    let age = "UPDATE texts SET written_at = written_at - 31 * 86400000;
+        UPDATE group_jobs SET created_at = created_at - 31 * 86400000";
+    journal(&cloud).execute_batch(age).unwrap();
+
+    let mut agent = cloud.agent();
+    let find = "SELECT 1 FROM texts WHERE text LIKE '%zebra%'
+        UNION SELECT 1 FROM group_jobs WHERE title = 'zebra'";
+    eventually("they are erased", || !journal(&cloud).prepare(find).unwrap().exists([]).unwrap());
+    assert_eq!(look(&mut agent, &batch, "b")["state"], "cancelled");
+    let retry = json!({"group": batch["group"], "jobs": [{"name": "b"}]});
+    assert_eq!(refused(agent.call(BATCH, retry), "invalid_input")["field"], "jobs[0].prompt");
+}

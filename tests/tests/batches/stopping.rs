@@ -63,6 +63,9 @@ fn one_unsent_job_is_cancelled_with_those_after_it() {
     let batch = start(&mut agent, jobs);
     await_state(&mut agent, &batch, "a", "running", "");
     refused(agent.call(STOP, json!({"cancel_request": request_of(&batch, "a")})), "not_queued");
+    let error =
+        refused(agent.call("thread_log", json!({"id": request_of(&batch, "b")})), "unknown_id");
+    assert!(error["guidance"].as_str().unwrap().contains("cancel_request"), "{error:#}");
     let stopped = agent.call(STOP, json!({"cancel_request": request_of(&batch, "b")})).ok();
     assert_eq!(stopped["cancelled"], json!(["b"]));
 
@@ -103,4 +106,15 @@ fn an_agent_cannot_stop_or_add_to_a_group_off_its_allowlist() {
         refused(outsider.call(tool, arguments), "repository_not_allowed");
     }
     running(&cloud, "job0");
+}
+
+#[test]
+fn the_terminal_finds_an_unsent_job_by_the_start_of_its_id() {
+    let cloud = holding();
+    let mut agent = cloud.agent();
+    let batch = start(&mut agent, json!([job("a", &[]), job("b", &["a"])]));
+    let id = request_of(&batch, "b");
+    agent.call(STOP, json!({"cancel_request": id})).ok();
+    let waited = cloud.world.roomd(&["wait", &id.as_str().unwrap()[..8]]);
+    assert!(waited.failed().contains("stopped before it was sent"));
 }

@@ -5,8 +5,8 @@ use std::env;
 use std::path::{Path, PathBuf};
 
 use roomd_tests::cloud::{Cloud, new_request_id};
-use roomd_tests::cloudroom::PERSONAL;
-use roomd_tests::{Agent, Era, Run, World, programs};
+use roomd_tests::cloudroom::{PERSONAL, Turns};
+use roomd_tests::{Agent, Era, Run, World, eventually, programs};
 use serde_json::json;
 
 use crate::upgrades::Install;
@@ -153,4 +153,29 @@ fn manual_installing_over_the_old_release_replaces_its_daemon_and_keeps_its_agen
     assert_eq!(agent.call("thread_tell", request).ok()["replayed"], true);
     assert_eq!(cloud.cloudroom.times_ran("Before"), 1);
     assert_runs_a_job(&cloud, &mut agent, "After");
+}
+
+#[test]
+#[ignore = "needs the programs of release 0.1.0"]
+fn manual_the_old_daemon_refuses_the_new_journal_and_leaves_its_batch_intact() {
+    let cloud = Cloud::new();
+    let (world, thread) = (&cloud.world, cloud.cloudroom.add_thread(PERSONAL));
+    cloud.cloudroom.set_turns(Turns::Hold);
+    let jobs =
+        json!([{"name": "a", "prompt": "First"}, {"name": "b", "prompt": "Second", "fork": "a"}]);
+    world.roomd(&["call", "thread_batch", &json!({"jobs": jobs}).to_string()]).ok();
+    eventually("the first job runs", || cloud.cloudroom.times_ran("First") == 1);
+    world.roomd(&["shutdown"]).ok();
+    let journal = || std::fs::read(world.paths().journal()).unwrap();
+    let before = journal();
+
+    let said = old_command(world, &["tell", &thread.id, "Go"]).failed();
+    assert!(daemon_is_old(world));
+    assert!(said.contains("newer release") && said.contains("Upgrade roomd"), "{said}");
+    old_command(world, &["shutdown"]).ok();
+    assert!(journal() == before && cloud.cloudroom.times_ran("Go") == 0);
+
+    cloud.cloudroom.threads()[1].finish();
+    start_daemon(world);
+    eventually("the batch goes on", || cloud.cloudroom.times_ran("Second") == 1);
 }

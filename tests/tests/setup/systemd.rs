@@ -44,7 +44,11 @@ fn an_activated_daemon_says_it_is_ready_and_does_the_main_job_in_systemds_enviro
         world.state().display(),
         roomd.display(),
     );
-    stand_in(world, "systemctl", &format!("case $2 in enable | restart) {activate} ;; esac"));
+    stand_in(
+        world,
+        "systemctl",
+        &format!("case $2$3 in enable--now | restart*) {activate} ;; esac"),
+    );
     world.set("PATH", world.home().join("bin"));
     let mut agent = world.agent();
 
@@ -59,7 +63,7 @@ fn an_activated_daemon_says_it_is_ready_and_does_the_main_job_in_systemds_enviro
     assert_says(&read(world, "bin/systemctl.journal"), &["serving"]);
     assert_eq!(
         calls(world, "systemctl")[1..],
-        ["--user daemon-reload", "--user enable --now roomd.socket"]
+        ["--user daemon-reload", "--user enable roomd.service", "--user enable --now roomd.socket"]
     );
 
     // The socket is the manager's to keep, and a shim that finds it dead asks the manager.

@@ -4,13 +4,19 @@ use super::CloudroomSession;
 use super::names::ThreadId;
 use crate::core::journal::RequestId;
 use crate::core::{Code, Error, Result};
-use crate::jobs::Backend;
+use crate::jobs::{Backend, group};
 
 impl CloudroomSession {
     /// The thread that this spawn made, or that this tell went to.
     pub async fn thread_of_request(&self, id: &RequestId) -> Result<ThreadId> {
         let entry = match self.server.core.journal.find(Some(self.server.name()), id).await? {
             Some(entry) if self.starts_job(&entry)? => entry,
+            _ if group::member_of(self.server.core, id).await?.is_some() => {
+                let message = format!("The job {id} has not been sent, so it has no thread.");
+                let guidance =
+                    "thread_wait says why. thread_stop with cancel_request alone cancels it.";
+                return Err(Error::new(Code::UnknownId, message).guide(guidance));
+            }
             _ => {
                 let message = format!("roomd has sent no spawn or tell under the id {id}.");
                 return Err(Error::new(Code::UnknownId, message));

@@ -60,7 +60,7 @@ const CONFIRM_SPAWN: Variable = Variable::new(
 const MAX_RUNNING: Variable = Variable::new(
     "ROOMD_MAX_RUNNING",
     "50",
-    "A write that would set more of roomd's threads running than this, over all agents, is refused",
+    "A write that would set more of roomd's threads running than this, over all agents, is refused. The jobs of a batch wait instead",
 );
 
 pub const VARIABLES: &[Variable] = &[
@@ -80,6 +80,7 @@ pub const VARIABLES: &[Variable] = &[
 
 const RETIRED: [&str; 2] = ["CLOUDROOM_PROJECT_ID", "CLOUDROOM_ALLOWED_PROJECT_IDS"];
 
+/// The journal stores them with each batch, so a new field needs a `#[serde(default)]`.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct CloudroomSettings {
     pub origin: Origin,

@@ -165,6 +165,8 @@ impl Units {
         match manager {
             Manager::Systemd => {
                 manager.run(&["--user", "daemon-reload"])?;
+                // It starts at login too, so that a batch goes on after a reboot.
+                manager.run(&["--user", "enable", "roomd.service"])?;
                 manager.run(&["--user", "enable", "--now", "roomd.socket"])
             }
             Manager::Launchd => {
@@ -179,7 +181,7 @@ impl Units {
         match manager {
             Manager::Systemd => {
                 manager.run(&["--user", "stop", "roomd.socket", "roomd.service"])?;
-                manager.run(&["--user", "disable", "roomd.socket"])
+                manager.run(&["--user", "disable", "roomd.socket", "roomd.service"])
             }
             Manager::Launchd if manager.is_loaded() => {
                 manager.run(&["bootout", &target()])?;

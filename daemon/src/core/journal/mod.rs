@@ -187,6 +187,10 @@ impl Journal {
         let forget = move |db: &Connection| {
             consent::forget_expired(db, &self.activity)?;
             events::stored::forget_old(db)?;
+            // The title of a group's job, and why it was not sent, may quote its prompt.
+            let erase = "UPDATE group_jobs SET title = NULL, reason = NULL
+                WHERE title IS NOT NULL AND created_at < ?";
+            db.execute(erase, [text_cutoff()])?;
             let latest = clock::bounds().latest;
             if latest > EARLIEST_PLAUSIBLE {
                 // What was written while the clock was ahead would otherwise stay that much longer.

@@ -58,8 +58,8 @@ pub struct Dependency {
     pub passes_answer: bool,
     /// Whether its thread is the one to fork or to follow up on.
     pub is_source: bool,
-    /// It had ended before the batch asked to continue its thread, so any ending will do.
-    pub may_have_failed: bool,
+    /// It had ended when the batch was accepted, so there is nothing to wait for.
+    pub had_ended: bool,
 }
 
 impl Member {
@@ -79,9 +79,15 @@ impl Member {
         self.unsent.as_ref().is_some_and(|status| status.state == State::Unknown)
     }
 
-    /// It is lost, and a stop has said not to wait for it. It then counts as having ended.
-    pub fn is_abandoned(&self) -> bool {
-        self.is_lost() && self.is_stopped
+    /// Nothing shows what became of it, and a stop has said not to wait for it. It then counts as
+    /// having ended. `state` is its present one.
+    pub fn is_abandoned(&self, state: State) -> bool {
+        state == State::Unknown && self.is_stopped
+    }
+
+    /// The jobs that it has to wait for.
+    pub fn prerequisites(&self) -> impl Iterator<Item = &Dependency> {
+        self.waits_on.iter().filter(|dependency| !dependency.had_ended)
     }
 
     /// Fails if the caller of this backend may not know of the job.

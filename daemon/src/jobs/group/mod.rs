@@ -23,6 +23,16 @@ pub async fn open_ids(core: &Core) -> Result<Vec<GroupId>> {
     core.journal.store.read(store::open_ids).await
 }
 
+/// The request ids of jobs that begin with `start`, whether or not they have been sent.
+pub async fn job_ids_starting(core: &Core, start: String, limit: usize) -> Result<Vec<String>> {
+    let read = move |db: &rusqlite::Connection| {
+        let query = "SELECT request_id FROM group_jobs
+            WHERE request_id >= lower(?1) AND request_id < lower(?1) || '~' LIMIT ?2";
+        db.prepare_cached(query)?.query_map((start, limit as i64), |row| row.get(0))?.collect()
+    };
+    core.journal.store.read(read).await
+}
+
 /// The ids that begin with `start`, in order.
 pub async fn ids_starting(core: &Core, start: String, limit: usize) -> Result<Vec<String>> {
     let read = move |db: &rusqlite::Connection| {

@@ -1,6 +1,9 @@
 //! Changing the tables of groups. Each function runs within its caller's transaction.
 
+use std::sync::Arc;
+
 use roomd_proto::event::{Announcement, Event};
+use rusqlite::types::FromSql;
 use rusqlite::{Connection, OptionalExtension, Result, params};
 use serde_json::Value;
 
@@ -31,6 +34,9 @@ pub struct Addition {
     pub label: Option<String>,
     pub max_parallel: Option<usize>,
     pub jobs: Vec<NewJob>,
+    /// Of jobs outside the group that have ended, by the id that the batch gave. By the time that a
+    /// job is due, their thread may have a newer message.
+    pub answers: Vec<(String, Arc<str>)>,
 }
 
 pub struct NewJob {
@@ -55,7 +61,7 @@ pub struct Batch {
 
 /// A job takes the place of any other of its name. `batch_seq` is the `seq` of the batch's request.
 pub fn add(core: &Core, db: &Connection, batch_seq: i64, addition: Addition) -> Result<GroupId> {
-    let Addition { group, batch, server, label, max_parallel, jobs } = addition;
+    let Addition { group, batch, server, label, max_parallel, jobs, answers } = addition;
     let id = match group {
         Some(id) => id,
         None => free_id(db, label.as_deref(), &batch)?,
@@ -85,7 +91,10 @@ pub fn add(core: &Core, db: &Connection, batch_seq: i64, addition: Addition) -> 
         insert.execute(params![
             request_id, &*id, batch_seq, &*name, title, repo, provider, model, waits_on, now
         ])?;
-        keep.execute(params![batch_seq, text_kind(&name), now, instruction])?;
+        keep.execute(params![batch_seq, instruction_kind(&name), now, instruction])?;
+    }
+    for (job, answer) in answers {
+        keep.execute(params![batch_seq, answer_kind(&job), now, answer])?;
     }
     announce(core, db, &id, label, State::Running)?;
     Ok(id)
@@ -101,8 +110,12 @@ fn free_id(db: &Connection, label: Option<&str>, batch: &RequestId) -> Result<Gr
     Err(rusqlite::Error::QueryReturnedNoRows)
 }
 
-fn text_kind(name: &JobName) -> String {
+fn instruction_kind(name: &JobName) -> String {
     format!("job {name}")
+}
+
+fn answer_kind(job: &str) -> String {
+    format!("answer of {job}")
 }
 
 pub fn read(db: &Connection, id: &GroupId) -> Result<Group> {
@@ -140,8 +153,17 @@ pub fn batch(db: &Connection, seq: i64) -> Result<Batch> {
 
 /// `None` once it has been forgotten, as every prompt is.
 pub fn instruction(db: &Connection, member: &Member) -> Result<Option<Value>> {
+    text(db, member.batch, instruction_kind(&member.name))
+}
+
+/// One of [`Addition::answers`].
+pub fn kept_answer(db: &Connection, batch: i64, job: &str) -> Result<Option<Arc<str>>> {
+    text(db, batch, answer_kind(job))
+}
+
+fn text<T: FromSql>(db: &Connection, batch: i64, kind: String) -> Result<Option<T>> {
     db.prepare_cached("SELECT text FROM texts WHERE request = ? AND kind = ?")?
-        .query_row(params![member.batch, text_kind(&member.name)], |row| row.get(0))
+        .query_row(params![batch, kind], |row| row.get(0))
         .optional()
 }
 

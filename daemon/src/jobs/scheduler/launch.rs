@@ -150,7 +150,7 @@ impl Launch {
             answers: Vec::new(),
         };
         for dependency in &member.waits_on {
-            self.add_results_of(dependency, &member.server, &mut job).await?;
+            self.add_results_of(dependency, member, &mut job).await?;
         }
         launcher.send(job, writer).await
     }
@@ -158,12 +158,12 @@ impl Launch {
     async fn add_results_of(
         &self,
         dependency: &Dependency,
-        server: &str,
+        member: &Member,
         job: &mut Outgoing,
     ) -> Result<()> {
         let journal = &self.core.journal;
         let entry = match &dependency.id {
-            JobId::Request(id) => journal.find(Some(server), id).await?,
+            JobId::Request(id) => journal.find(Some(&member.server), id).await?,
             JobId::Thread(_) | JobId::Task(_) => None,
         };
         if dependency.is_source {
@@ -173,11 +173,14 @@ impl Launch {
             };
         }
         if dependency.passes_answer {
-            let text = match (self.outside_answers.get(&dependency.id), &entry) {
-                (Some(answer), _) => Some(answer.clone()),
-                (None, Some(entry)) => journal.text(entry, Text::Answer).await?.map(Arc::from),
-                (None, None) => None,
-            };
+            let mut text = self.outside_answers.get(&dependency.id).cloned();
+            if dependency.had_ended {
+                let (batch, job) = (member.batch, dependency.name.clone());
+                text = journal.store.read(move |db| store::kept_answer(db, batch, &job)).await?;
+            }
+            if let (None, Some(entry)) = (&text, &entry) {
+                text = journal.text(entry, Text::Answer).await?.map(Arc::from);
+            }
             job.answers.push(Answer { job: dependency.name.clone(), text });
         }
         Ok(())

@@ -1,7 +1,7 @@
 //! Starts each job of a group once, when it is due. No caller needs to be connected.
 //!
-//! One task serves all open groups. Whenever something has changed it asks [`decide`] what to do,
-//! records the answer, and sets a [`launch`] going for each job that is due. All that matters is in
+//! One task serves all open groups. Whenever something has changed it asks `decide` what to do,
+//! records the answer, and sets a `launch` going for each job that is due. All that matters is in
 //! the journal, so the next daemon carries on from there.
 
 mod decide;

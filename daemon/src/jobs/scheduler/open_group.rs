@@ -142,12 +142,12 @@ impl OpenGroup {
         self.members().iter().position(|member| member.request_id == *id)
     }
 
-    /// Those are its own jobs that run, and the jobs outside it that an unsent one depends on.
+    /// Follows its own jobs that run, and the jobs outside it that an unsent one waits for.
     fn update_followers(&mut self) {
         let mut wanted = Vec::new();
         for member in self.members() {
             if member.is_pending() {
-                let ids = member.waits_on.iter().map(|dependency| &dependency.id);
+                let ids = member.prerequisites().map(|dependency| &dependency.id);
                 let outside = ids.filter(|id| self.position(id).is_none());
                 wanted.extend(outside.map(|id| (member.batch, id.clone())));
             } else if member.unsent.is_none() && member.ending.is_none() {
@@ -175,29 +175,27 @@ impl OpenGroup {
     }
 
     fn progress(&self, member: &Member) -> Progress {
-        match (&member.unsent, &member.ending) {
-            _ if member.is_abandoned() => Progress::Abandoned,
-            (Some(_), _) if self.launches.contains_key(&member.request_id) => Progress::Sending,
-            (Some(_), _) if member.is_pending() && member.is_in_doubt => Progress::InDoubt,
-            (Some(_), _) if member.is_pending() => Progress::Waiting,
-            (Some(status), _) | (None, Some(status)) => Progress::In(status.state),
-            (None, None) => {
-                let seen = self.seen(member, &JobId::Request(member.request_id.clone()));
-                // Its answer is passed on from the journal, so only the journal says `completed`.
-                let state = seen.map(|seen| seen.state).filter(|state| *state != State::Completed);
-                Progress::In(state.unwrap_or(State::Running))
-            }
+        if member.unsent.is_some() && self.launches.contains_key(&member.request_id) {
+            return Progress::Sending;
         }
+        if member.is_pending() {
+            return if member.is_in_doubt { Progress::InDoubt } else { Progress::Waiting };
+        }
+        let state = match self.seen(member, &JobId::Request(member.request_id.clone())) {
+            // Its answer is passed on from the journal, so only the journal says `completed`.
+            Some(seen) if seen.state != State::Completed && !has_ended(member) => seen.state,
+            _ => member.status().state,
+        };
+        if member.is_abandoned(state) { Progress::Abandoned } else { Progress::In(state) }
     }
 
     fn jobs(&self) -> Vec<Job<'_>> {
         let mut jobs = Vec::new();
         for member in self.members() {
             let progress = self.progress(member);
-            let dependencies = member.waits_on.iter().filter(|_| progress == Progress::Waiting);
+            let dependencies = member.prerequisites().filter(|_| progress == Progress::Waiting);
             let waits_on = dependencies.map(|dependency| decide::Prerequisite {
                 name: &dependency.name,
-                may_have_failed: dependency.may_have_failed,
                 place: match self.position(&dependency.id) {
                     Some(index) => decide::Place::InGroup(index),
                     None => {
@@ -274,7 +272,7 @@ impl OpenGroup {
 
     fn launch(&mut self, index: usize) {
         let member = &self.members()[index];
-        let outside_answers = member.waits_on.iter().filter_map(|dependency| {
+        let outside_answers = member.prerequisites().filter_map(|dependency| {
             Some((dependency.id.clone(), self.seen(member, &dependency.id)?.answer?))
         });
         let (core, group, stop) = (self.core, self.id.clone(), CancellationToken::new());

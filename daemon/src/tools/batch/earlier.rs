@@ -29,6 +29,8 @@ pub struct EarlierJob {
     /// `owner/name`.
     pub repo: Option<String>,
     pub has_thread: bool,
+    /// Only of a job that has ended and belongs to no group.
+    pub answer: Option<Arc<str>>,
 }
 
 impl EarlierJobs {
@@ -95,15 +97,23 @@ impl EarlierJobs {
         Ok(found)
     }
 
+    /// The answers that [`Self::find`] has read, by the id that it was given.
+    pub fn into_answers(self) -> Vec<(String, Arc<str>)> {
+        self.found.into_iter().filter_map(|(id, job)| Some((id, job.answer?))).collect()
+    }
+
     /// The journal does not know of every ending: a thread may have failed to start, for one.
     async fn state_of(&self, member: &Member) -> Result<State> {
-        if member.is_abandoned() {
-            return Ok(State::Interrupted);
+        let mut state = member.status().state;
+        if member.unsent.is_none() && member.ending.is_none() {
+            state = self.jobs.read(&JobId::Request(member.request_id.clone())).await?.status.state;
         }
-        if member.unsent.is_some() || member.ending.is_some() {
-            return Ok(member.status().state);
-        }
-        Ok(self.jobs.read(&JobId::Request(member.request_id.clone())).await?.status.state)
+        Ok(match state {
+            _ if member.is_abandoned(state) => State::Interrupted,
+            // Its answer is passed on from the journal, which does not have it yet.
+            State::Completed if member.ending.is_none() => State::Running,
+            _ => state,
+        })
     }
 
     async fn describe(&self, member: &Member) -> Result<EarlierJob> {
@@ -112,6 +122,7 @@ impl EarlierJobs {
             state: self.state_of(member).await?,
             repo: member.repo.clone(),
             has_thread: member.thread_id.is_some(),
+            answer: None,
         })
     }
 
@@ -133,6 +144,7 @@ impl EarlierJobs {
             state: report.status.state,
             repo: repo.map(|repo| repo.to_string()),
             has_thread: report.thread_id.is_some(),
+            answer: report.answer.filter(|_| report.status.state.is_final()),
         })
     }
 }

@@ -1,7 +1,7 @@
 //! The `batch` toolset: many jobs in one call, which the daemon then starts by itself.
 //!
-//! A batch's [`input`] gives each job an [`instruction`]. [`plan`] checks them as a whole, and
-//! [`submit`] journals them. The scheduler sends each through the [`launcher`] when it is due.
+//! A batch's `input` gives each job an `instruction`. `plan` checks them as a whole, and
+//! `submit` journals them. The scheduler sends each through the `launcher` when it is due.
 
 mod earlier;
 mod input;

@@ -21,6 +21,8 @@ const TITLE_PREFIX_CHARS: usize = 150;
 pub struct Plan {
     pub max_parallel: Option<usize>,
     pub jobs: Vec<PlannedJob>,
+    /// Of the jobs that it names by id, and that have ended.
+    pub answers: Vec<(String, Arc<str>)>,
 }
 
 pub struct PlannedJob {
@@ -76,7 +78,7 @@ impl Plan {
         }
         planner.put_in_steps()?;
         let max_parallel = input.max_parallel.or(planner.earlier.max_parallel);
-        Ok(Self { max_parallel, jobs: planner.jobs })
+        Ok(Self { max_parallel, jobs: planner.jobs, answers: planner.earlier.into_answers() })
     }
 }
 
@@ -135,6 +137,7 @@ impl Planner<'_> {
                     state: State::Queued,
                     repo: None,
                     has_thread: false,
+                    answer: None,
                 },
                 None => self.earlier.find(field, name).await?,
             };
@@ -159,7 +162,7 @@ impl Planner<'_> {
                 name: name.to_owned(),
                 passes_answer: !is_source,
                 is_source,
-                may_have_failed: has_failed,
+                had_ended: before.state.is_final(),
             });
         }
         Ok(())

@@ -108,6 +108,7 @@ impl Write for Submit {
             label: input.label.as_deref().map(str::to_owned),
             max_parallel: input.max_parallel,
             jobs: plan.jobs.into_iter().map(new_job).collect(),
+            answers: plan.answers,
         };
         let add = move |db: &rusqlite::Connection, seq: i64| {
             Ok(BatchOutput::new(store::add(core, db, seq, addition)?, rows))

@@ -149,7 +149,11 @@ impl Search<'_> {
         if self.kinds.contains(&Kind::Request) {
             let (prefix, limit) = (Some(self.typed.to_owned()), Some(CANDIDATES));
             let entries = server.core.journal.list(Filter { prefix, limit, ..Filter::default() });
-            entries.await?.iter().for_each(|entry| add(Kind::Request, entry.id.to_string()));
+            let mut ids = Vec::from_iter(entries.await?.iter().map(|entry| entry.id.to_string()));
+            let jobs = group::job_ids_starting(server.core, self.typed.into(), CANDIDATES).await?;
+            let unsent = Vec::from_iter(jobs.into_iter().filter(|id| !ids.contains(id)));
+            ids.extend(unsent);
+            ids.into_iter().for_each(|id| add(Kind::Request, id));
         }
         if self.kinds.contains(&Kind::Task) {
             let is_meant = |id: &String| {

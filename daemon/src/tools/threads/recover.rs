@@ -1,5 +1,5 @@
 //! Picking up after an earlier daemon. Requests in doubt are reconciled, and those whose job may
-//! still be running are tracked again. Nothing is sent.
+//! still be running are tracked again. Nothing is sent from here.
 
 use std::collections::HashMap;
 use std::sync::Arc;

@@ -35,7 +35,7 @@ pub enum Progress {
     Sending,
     /// It was sent, the answer was lost, and no launch is looking into that.
     InDoubt,
-    /// Nothing shows whether it arrived, and a stop has said not to wait for it.
+    /// Nothing shows what became of it, and a stop has said not to wait for it.
     Abandoned,
     /// The scheduler has nothing more to send for it.
     In(State),
@@ -44,8 +44,6 @@ pub enum Progress {
 pub struct Prerequisite<'a> {
     pub name: &'a str,
     pub place: Place,
-    /// Any ending will do.
-    pub may_have_failed: bool,
 }
 
 pub enum Place {
@@ -173,12 +171,12 @@ fn standing_of(job: &Job, states: &[State], places: usize) -> Option<Standing> {
 /// The state that the jobs before it put it in, and why. `None` if they have all completed.
 fn obstacle(job: &Job, states: &[State]) -> Option<(State, String)> {
     let mut open = Vec::new();
-    for Prerequisite { name, place, may_have_failed } in &job.waits_on {
+    for Prerequisite { name, place } in &job.waits_on {
         let state = match place {
             Place::InGroup(index) => states[*index],
             Place::Outside(state) => *state,
         };
-        if state != State::Completed && !(*may_have_failed && state.is_final()) {
+        if state != State::Completed {
             open.push((*name, state));
         }
     }

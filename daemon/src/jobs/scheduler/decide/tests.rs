@@ -4,11 +4,8 @@ use State::*;
 use super::*;
 
 fn job(progress: Progress, after: &[usize]) -> Job<'static> {
-    let prerequisite = |index: &usize| Prerequisite {
-        name: "other",
-        place: Place::InGroup(*index),
-        may_have_failed: false,
-    };
+    let prerequisite =
+        |index: &usize| Prerequisite { name: "other", place: Place::InGroup(*index) };
     Job {
         progress,
         waits_on: after.iter().map(prerequisite).collect(),
@@ -80,11 +77,4 @@ fn a_job_that_may_have_been_sent_is_never_called_cancelled() {
         assert_eq!(states(&decision), [Cancelled, Unknown]);
         assert!(decision.start.is_empty());
     }
-}
-
-#[test]
-fn a_thread_that_was_known_to_have_failed_can_be_continued() {
-    let mut follow_up = job(Waiting, &[0]);
-    follow_up.waits_on[0].may_have_failed = true;
-    assert_eq!(decide(&[job(In(Failed), &[]), follow_up], limits(None, 9)).start, [1]);
 }

@@ -42,7 +42,7 @@ pub struct GroupStopOutput {
     cancelled: Vec<JobName>,
     /// They were running, and may take a moment to end.
     stopped: Vec<JobName>,
-    /// They were sent, and nothing shows whether they arrived, so they may be running.
+    /// Nothing shows what became of them, so they may be running.
     unknown: Vec<JobName>,
 }
 
@@ -119,9 +119,18 @@ impl Write for Mark {
 
     async fn perform(&self, attempt: &Attempt) -> Result<Marked> {
         let (group, members) = self.jobs().await?;
+        // A withdrawal may yet be refused, and must then have changed nothing.
+        let marks_them = match (&self.scope, members.first()) {
+            (Scope::Request(_), Some(member)) if member.unsent.is_none() => {
+                present_state(&self.session, member).await? == State::Unknown
+            }
+            _ => true,
+        };
         let jobs: Vec<RequestId> = members.into_iter().map(|member| member.request_id).collect();
         let mark = move |db: &rusqlite::Connection, _: i64| {
-            jobs.iter().try_for_each(|job| store::mark_stopped(db, job))?;
+            if marks_them {
+                jobs.iter().try_for_each(|job| store::mark_stopped(db, job))?;
+            }
             Ok(Marked { group, jobs })
         };
         let marked = attempt.apply::<Self>((), mark).await?;
@@ -201,11 +210,7 @@ impl Stopper<'_> {
     async fn withdraw(&self, member: &Member) -> Result<Step> {
         let (session, core) = (&self.session, self.session.server.core);
         let member = unsent::until_settled(core, &member.request_id).await?;
-        let (id, mut state) = (&member.request_id, member.status().state);
-        if member.thread_id.is_some() && !state.is_final() {
-            let jobs = Jobs::new(core, vec![session.clone()], session.settings.timeout);
-            state = jobs.read(&JobId::Request(id.clone())).await?.status.state;
-        }
+        let (id, state) = (&member.request_id, present_state(session, &member).await?);
         let is_withdrawal = matches!(self.scope, Scope::Request(_));
         let thread = match (state, &member.thread_id) {
             (State::Cancelled, _) => return Ok(Step::Cancelled),
@@ -232,6 +237,15 @@ impl Stopper<'_> {
     }
 }
 
+async fn present_state(session: &Arc<CloudroomSession>, member: &Member) -> Result<State> {
+    let known = member.status().state;
+    if member.thread_id.is_none() || known.is_final() {
+        return Ok(known);
+    }
+    let jobs = Jobs::new(session.server.core, vec![session.clone()], session.settings.timeout);
+    Ok(jobs.read(&JobId::Request(member.request_id.clone())).await?.status.state)
+}
+
 fn has_begun(state: State) -> Error {
     Error::new(Code::NotQueued, "That job is no longer waiting, so nothing was cancelled.")
         .with("state", state)
@@ -249,6 +263,6 @@ impl Render for GroupStopOutput {
             .line(words![view::name(&self.group), ": ", count, " cancelled or stopped."])
             .field_if("Cancelled", names(&self.cancelled))
             .field_if("Stopped", names(&self.stopped))
-            .field_if("May be running", names(&self.unknown))
+            .field_if("Unknown, may be running", names(&self.unknown))
     }
 }
