@@ -19,6 +19,8 @@ use crate::core::view::View;
 
 /// The tools of the commands that only read. Any other call may have had an effect.
 const READS: &[&str] = &[
+    "archive_preview",
+    "group_threads",
     "id_complete",
     "job_under_way",
     "thread_card",

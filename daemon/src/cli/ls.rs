@@ -19,7 +19,7 @@ use crate::jobs::list::urgency;
 use crate::tools::jobs::list::{LONGEST_PAGE, ListOutput, Row};
 
 /// The limit of `--all`.
-const ALL: usize = usize::MAX;
+pub const ALL: usize = usize::MAX;
 
 /// How many calls in a row may finish no thread. A long history takes more than one.
 const CALLS_WITHOUT_PROGRESS: usize = 2;
@@ -40,7 +40,7 @@ pub struct Args {
 }
 
 /// Which threads and tasks to show.
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 pub struct Filter {
     /// Only those with all these words in their title, prompts or answers
     words: Vec<String>,
@@ -56,6 +56,9 @@ pub struct Filter {
     /// Only the jobs of this group, in order
     #[arg(short, long, conflicts_with = "mine")]
     group: Option<String>,
+    /// Only archived threads, which are otherwise left out
+    #[arg(long, conflicts_with = "group")]
+    archived: bool,
 }
 
 impl Args {
@@ -77,6 +80,10 @@ impl Args {
 }
 
 impl Filter {
+    pub fn by_state(states: Vec<State>, archived: bool) -> Self {
+        Self { states, archived, ..Self::default() }
+    }
+
     pub fn list(&self, daemon: &mut Daemon, limit: usize) -> anyhow::Result<ListOutput> {
         if self.states.len() <= 1 {
             return self.read_pages(daemon, self.states.first().copied(), limit);
@@ -125,6 +132,7 @@ impl Filter {
                 "github_repo": self.repo,
                 "mine": self.mine,
                 "group": group,
+                "archived": self.archived,
                 "limit": LONGEST_PAGE.min(limit - threads.len()),
                 "cursor": cursor,
                 "read_all": limit == ALL,

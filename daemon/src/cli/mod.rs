@@ -3,6 +3,8 @@
 mod active;
 mod approve;
 mod attach;
+mod archive;
+mod bulk;
 mod call;
 mod clean;
 mod completions;
@@ -86,7 +88,7 @@ enum Command {
     Tell(send::Tell),
     /// Wait for work to end, and print its answer
     Wait(wait::Args),
-    /// Stop a thread or a task
+    /// Stop threads, tasks or groups
     Stop(stop::Args),
     /// List or search threads and tasks, those that need you first
     #[command(alias = "list")]
@@ -111,6 +113,10 @@ enum Command {
     Clean(clean::Args),
     /// List the providers and models, with sign-ins and the credits left
     Models(models::Args),
+    /// Put threads away, unless that could lose work
+    Archive(archive::Archive),
+    /// Bring archived threads back
+    Unarchive(archive::Selection),
     /// Answer a request that waits for your consent
     Approve(approve::Args),
     /// List the writes that roomd has made, and any whose outcome is unknown
@@ -157,6 +163,8 @@ pub fn main() -> ExitCode {
         Command::Checkout(args) => args.run(&options),
         Command::Clean(args) => args.run(&options),
         Command::Models(args) => args.run(&options),
+        Command::Archive(args) => args.run(&options),
+        Command::Unarchive(args) => args.unarchive(&options),
         Command::Approve(args) => args.run(&options),
         Command::Requests(args) => args.run(&options),
         Command::Call(args) => args.run(&options),

@@ -53,14 +53,7 @@ impl Output {
     }
 
     pub fn failure(&self, error: &anyhow::Error) -> ExitCode {
-        let message = format!("{error:#}");
-        let (error, view) = match error.downcast_ref::<Error>() {
-            Some(error) => (error.clone(), error.view().then(choices(error))),
-            None => {
-                let line = words![view::toned(Tone::Bad, "error"), ": ", view::prose(&message)];
-                (Error::new(Code::OperationFailed, message), View::new().line(line))
-            }
-        };
+        let (error, view) = describe(error);
         // There is nowhere left to report a failure to print.
         let _ = match self.json {
             true => self.show(&error.envelope(), &view),
@@ -68,6 +61,16 @@ impl Output {
         };
         ExitCode::FAILURE
     }
+}
+
+/// Any failure as an error with a code, and as it is shown.
+pub fn describe(error: &anyhow::Error) -> (Error, View) {
+    if let Some(error) = error.downcast_ref::<Error>() {
+        return (error.clone(), error.view().then(choices(error)));
+    }
+    let message = format!("{error:#}");
+    let line = words![view::toned(Tone::Bad, "error"), ": ", view::prose(&message)];
+    (Error::new(Code::OperationFailed, message), View::new().line(line))
 }
 
 /// What Cloudroom offers instead of a provider or a model that was refused.

@@ -1,49 +1,117 @@
 //! `roomd stop`.
 
 use std::process::ExitCode;
+use std::time::Duration;
 
-use serde::Serialize;
-use serde_json::json;
+use roomd_proto::control::Done;
+use serde_json::{Value, json};
 
 use super::Options;
+use super::bulk::Outcomes;
+use super::confirm::Confirm;
 use super::ids::{Kind, WholeId};
+use super::link::Daemon;
+use crate::core::Error;
 use crate::core::registry::TOOLSETS;
+use crate::core::view::{self, Line, View};
 
-#[derive(clap::Args, Serialize)]
+#[derive(clap::Args)]
 pub struct Args {
-    /// A thread or a task
-    #[serde(rename = "thread_id")]
-    id: String,
+    /// Threads, requests, tasks or groups
+    #[arg(required_unless_present = "cancel_request", value_name = "ID")]
+    ids: Vec<String>,
     /// Also cancel every message in the thread's queue
     #[arg(long)]
     clear_queue: bool,
-    /// Leave the thread running, and only withdraw this queued request
+    /// Only withdraw this queued request, or this job of a batch that has not started
     #[arg(long, value_name = "REQUEST", conflicts_with = "clear_queue")]
     cancel_request: Option<String>,
     /// Repeating the command with the same id cannot stop a later turn
     #[arg(long, value_name = "UUID")]
     request_id: Option<String>,
+    #[command(flatten)]
+    confirm: Confirm,
 }
 
 impl Args {
     pub fn run(mut self, options: &Options) -> anyhow::Result<ExitCode> {
-        let mut daemon = options.daemon()?;
-        let is_about_queue = self.clear_queue || self.cancel_request.is_some();
-        let kinds: &[Kind] =
-            if is_about_queue { &[Kind::Thread] } else { &[Kind::Thread, Kind::Task] };
-        let WholeId { kind, id } = daemon.complete(&self.id, kinds)?;
-        if kind == Kind::Task {
-            // The toolset may be on only in the settings of the agent that started the task.
-            let mut settings = daemon.client.hello.environment.clone();
-            settings.set(TOOLSETS.name, "tasks");
-            let stopped =
-                daemon.with_settings(settings).call("cancel_task", json!({ "taskId": id }))?;
-            return options.output().done(&stopped);
+        let (mut daemon, output) = (options.daemon()?, options.output());
+        if self.ids.len() > 1 && (self.cancel_request.is_some() || self.request_id.is_some()) {
+            let rule = "must be a single one with --cancel-request or --request-id";
+            return Err(Error::invalid("id", rule).into());
         }
-        self.id = id;
+        let is_about_queue = self.clear_queue || self.cancel_request.is_some();
+        let kinds: &[Kind] = if is_about_queue {
+            &[Kind::Thread, Kind::Group]
+        } else {
+            &[Kind::Thread, Kind::Task, Kind::Group]
+        };
         if let Some(typed) = &self.cancel_request {
             self.cancel_request = Some(daemon.complete(typed, &[Kind::Request])?.id);
         }
-        options.output().done(&daemon.call("thread_stop", &self)?)
+        if self.ids.is_empty() {
+            let arguments =
+                json!({ "cancel_request": self.cancel_request, "request_id": self.request_id });
+            return output.done(&daemon.call("thread_stop", arguments)?);
+        }
+
+        let ids = daemon.complete_all(&self.ids, kinds)?;
+        let is_one_job = matches!(&ids[..], [only] if only.kind != Kind::Group);
+        if !is_one_job && self.cancel_request.is_none() {
+            self.confirm.require(&output, &present_states(&mut daemon, &ids)?, "Stop these")?;
+        }
+        if let [only] = &ids[..] {
+            return output.done(&self.stop(options, &mut daemon, only)?);
+        }
+        let mut outcomes = Outcomes::new(output);
+        for whole in &ids {
+            outcomes.add(&whole.id, self.stop(options, &mut daemon, whole))?;
+        }
+        outcomes.finish()
     }
+
+    fn stop(
+        &self,
+        options: &Options,
+        daemon: &mut Daemon,
+        whole: &WholeId,
+    ) -> anyhow::Result<Done> {
+        let target = match whole.kind {
+            Kind::Task => return cancel_task(options.daemon()?, &whole.id),
+            Kind::Group => "group",
+            Kind::Thread | Kind::Request => "thread_id",
+        };
+        let arguments = json!({
+            target: whole.id,
+            "clear_queue": self.clear_queue,
+            "cancel_request": self.cancel_request,
+            "request_id": self.request_id,
+        });
+        daemon.call("thread_stop", arguments)
+    }
+}
+
+pub fn cancel_task(mut daemon: Daemon, id: &str) -> anyhow::Result<Done> {
+    // The toolset may be on only in the settings of the agent that started the task.
+    let mut settings = daemon.client.hello.environment.clone();
+    settings.set(TOOLSETS.name, "tasks");
+    daemon.with_settings(settings).call("cancel_task", json!({ "taskId": id }))
+}
+
+fn present_states(daemon: &mut Daemon, ids: &[WholeId]) -> anyhow::Result<View> {
+    let ids: Vec<&str> = ids.iter().map(|whole| whole.id.as_str()).collect();
+    let look = daemon.call_request("thread_wait", json!({ "ids": ids }), Some(Duration::ZERO));
+    let looked = daemon.request(&look)?.data;
+    let row = |job: &Value| {
+        let first = |fields: [&str; 2]| fields.iter().find_map(|field| job[field].as_str());
+        let state = job["state"].as_str().and_then(|state| state.parse().ok());
+        [
+            view::name(first(["thread_id", "task_id"]).unwrap_or("-")),
+            view::state(state.unwrap_or_default()),
+            view::text(first(["name", "title"]).unwrap_or_default()),
+        ]
+        .map(Line::from)
+    };
+    let jobs = looked["results"].as_array().into_iter().flatten();
+    Ok(View::new().table(["Id", "State", "Job"], jobs.map(row)))
 }

@@ -28,6 +28,15 @@ pub trait Session: Send + Sync + 'static {
     fn timeout(&self) -> Duration {
         DEFAULT_TIMEOUT
     }
+
+    /// Runs before a tool's arguments are parsed, to replace ids that stand for other ids.
+    fn resolve_ids(
+        &self,
+        _tool: &Spec,
+        _arguments: &mut Map<String, Value>,
+    ) -> impl Future<Output = Result<()>> + Send {
+        async { Ok(()) }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,6 +81,12 @@ pub struct Spec {
     pub starts_turn: Option<Turn>,
     /// Its `wait_ms` is bounded by the caller's [`WaitLimits`].
     waits_long: bool,
+}
+
+impl Spec {
+    pub fn takes(&self, argument: &str) -> bool {
+        self.schema.get("properties").is_some_and(|fields| fields.get(argument).is_some())
+    }
 }
 
 /// What a tool returned: data for programs, and a view for whoever reads.
@@ -201,8 +216,13 @@ impl<S: Session> Tool<S> {
 
     pub fn bind(&'static self, session: &Arc<S>) -> Bound {
         let (session, timeout) = (session.clone(), session.timeout());
-        let start = move |call, offered: &Schema, arguments| {
-            (self.handler)(session.clone(), call, offered, arguments)
+        let start = move |call, offered: Arc<Schema>, mut arguments| {
+            let session = session.clone();
+            let started = async move {
+                session.resolve_ids(&self.spec, &mut arguments).await?;
+                (self.handler)(session, call, &offered, arguments)
+            };
+            started.boxed()
         };
         Bound {
             spec: &self.spec,
@@ -229,7 +249,8 @@ pub async fn recover<S>(
     }
 }
 
-type Start = dyn Fn(Call, &Schema, Map<String, Value>) -> Result<Running> + Send + Sync;
+type Starting = BoxFuture<'static, Result<Running>>;
+type Start = dyn Fn(Call, Arc<Schema>, Map<String, Value>) -> Starting + Send + Sync;
 
 /// A tool together with one connection's session.
 pub struct Bound {
@@ -265,7 +286,7 @@ impl Bound {
 
     async fn run_in_span(&self, call: &Call, arguments: Map<String, Value>) -> Reply {
         let call = call.with_timeout(self.timeout);
-        let running = match (self.start)(call.clone(), &self.schema, arguments) {
+        let running = match (self.start)(call.clone(), self.schema.clone(), arguments).await {
             Ok(running) => running.map(Ok),
             Err(bad_input) => return bad_input.into(),
         };

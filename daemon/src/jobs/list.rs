@@ -20,6 +20,8 @@ pub struct ListQuery {
     pub state: Option<State>,
     /// `owner/name`.
     pub repo: Option<String>,
+    /// The archived ones, and no others.
+    pub is_archived: bool,
     pub after: Option<SortKey>,
     /// A backend gives at least this many, if it has them.
     pub limit: usize,

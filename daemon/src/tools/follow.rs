@@ -5,6 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use async_trait::async_trait;
 
+use super::archive::{self, preview};
 use super::checkout::{self, clean, doctor, patch};
 use super::jobs::{ids, list, log, routes, show, transcript, under_way, wait};
 use super::tasks::Tasks;
@@ -45,8 +46,11 @@ static THREAD_TOOLS: LazyLock<Vec<Tool<CloudroomSession>>> = LazyLock::new(|| {
 });
 
 /// What the `roomd` command needs, and no agent does.
-static PERSON_TOOLS: LazyLock<[Tool<CloudroomSession>; 7]> = LazyLock::new(|| {
-    [
+static PERSON_TOOLS: LazyLock<Vec<Tool<CloudroomSession>>> = LazyLock::new(|| {
+    let tools = [
+        Tool::new("group_threads", Effect::Read, archive::group::ABOUT, archive::group::threads),
+        Tool::new("archive_preview", Effect::Read, preview::ABOUT, preview::preview),
+        Tool::new(archive::ARCHIVE, Effect::Destructive, archive::ABOUT, archive::set_archived),
         Tool::new("id_complete", Effect::Read, ids::ABOUT, ids::complete),
         Tool::new("thread_card", Effect::Read, show::ABOUT, show::card),
         Tool::new("thread_transcript", Effect::Wait, transcript::ABOUT, transcript::transcript),
@@ -54,8 +58,8 @@ static PERSON_TOOLS: LazyLock<[Tool<CloudroomSession>; 7]> = LazyLock::new(|| {
         Tool::new("job_trace", Effect::Read, explain::ABOUT_TRACE, explain::trace),
         Tool::new("request_list", Effect::Read, requests::ABOUT_LIST, requests::list),
         Tool::new("request_show", Effect::Read, requests::ABOUT_SHOW, requests::show),
-    ]
-    .map(Tool::person_only)
+    ];
+    tools.map(Tool::person_only).into()
 });
 
 #[async_trait]
@@ -76,6 +80,7 @@ impl Toolset for Follow {
     fn codes(&self) -> Vec<CodeRow> {
         let mut rows = codes::<checkout::CheckoutCode>();
         rows.extend(codes::<GitCode>());
+        rows.extend(codes::<archive::ArchiveCode>());
         rows
     }
 

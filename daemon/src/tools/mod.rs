@@ -1,5 +1,6 @@
 //! The tools, and the sets in which they are offered.
 
+pub mod archive;
 pub mod batch;
 pub mod checkout;
 mod cloudron;

@@ -59,3 +59,33 @@ fn an_empty_or_unknown_id_names_nothing() {
     }
     assert!(thread.running_turn().is_some());
 }
+
+#[test]
+fn a_request_id_stands_for_its_thread() {
+    let cloud = Cloud::new();
+    let (thread, spawned) = crate::running(&cloud, "First");
+    thread.complete("One");
+    let told = json(&cloud.world, &["tell", &spawned[..8], "Second"]);
+    assert_eq!(told["thread_id"], thread.id.as_str());
+    assert!(cloud.world.roomd(&["logs", &spawned]).ok().contains("Second"));
+
+    let mut agent = cloud.agent();
+    let got = agent.call("thread_get", serde_json::json!({"thread_id": spawned})).ok();
+    assert_eq!(got["thread_id"], thread.id.as_str());
+    assert_eq!(got["state"], "completed", "it reports on that request, not on the newest");
+    agent.call("thread_stop", serde_json::json!({"thread_id": told["request_id"]})).ok();
+    assert_eq!(cloud.cloudroom.stops().len(), 1);
+
+    let unknown = serde_json::json!({"thread_id": roomd_tests::new_request_id(), "prompt": "Go"});
+    assert_eq!(agent.call("thread_tell", unknown).error()["code"], "unknown_id");
+}
+
+#[test]
+fn a_request_id_gives_an_agent_no_thread_off_its_allowlist() {
+    let cloud = Cloud::new();
+    let spawned = json(&cloud.world, &["spawn", "--repo", "acme/private", "Go"]);
+    let asked = serde_json::json!({"thread_id": spawned["request_id"]});
+    let refusal = cloud.agent().call("thread_get", asked).error();
+    assert_eq!(refusal["code"], "repository_not_allowed");
+    assert!(!refusal.to_string().contains("thr_"), "{refusal}");
+}

@@ -1,5 +1,6 @@
 //! The `roomd` command and the `curl` routes, against a simulated Cloudroom.
 
+mod archive;
 mod call;
 mod completions;
 mod conveniences;
@@ -14,6 +15,7 @@ mod requests;
 mod routes;
 mod send;
 mod statusline;
+mod stop;
 mod tasks;
 mod wait;
 mod wait_all;

@@ -29,11 +29,16 @@ pub async fn read(session: &CloudroomSession, wanted: &ListQuery) -> Result<List
         threads: wanted.only.clone(),
         state: wanted.state,
         words: wanted.words.clone(),
+        is_archived: wanted.is_archived,
         after: wanted.after,
         limit: wanted.limit,
     };
     let (mut gaps, mut failure) = (Gaps::default(), None);
     let page = match outage {
+        // Nothing more happens in an archived thread, so its events are not caught up on.
+        None if query.is_archived => {
+            Page { entries: server.cache().list(query).await?, unread: 0, skipped: 0 }
+        }
         None => catch_up::current_page(session, &query, wanted.reads_all).await?,
         Some(outage) => {
             let page = cached_page(session, &query).await?;

@@ -9,6 +9,7 @@ use futures::future::OptionFuture;
 use parking_lot::Mutex;
 use roomd_proto::environment::Environment;
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 use tokio::time::{Instant, timeout};
 
 use super::answers::RecordedTell;
@@ -22,7 +23,7 @@ use super::transport::{Cli, Transport};
 use super::{Code, Server, Servers, ThreadHandle, is_outage};
 use crate::core::journal::{Entry, RequestId, Stage};
 use crate::core::settings::{BadSetting, Settings};
-use crate::core::tool::Session;
+use crate::core::tool::{Session, Spec};
 use crate::core::{Caller, Core, Error, Result};
 use crate::jobs::State;
 use crate::jobs::git::GitSnapshot;
@@ -49,6 +50,10 @@ pub struct ProjectRef {
 impl Session for CloudroomSession {
     fn timeout(&self) -> Duration {
         self.settings.timeout
+    }
+
+    async fn resolve_ids(&self, tool: &Spec, arguments: &mut Map<String, Value>) -> Result<()> {
+        self.resolve_thread_argument(tool, arguments).await
     }
 }
 

@@ -74,8 +74,8 @@ impl Backend for PiBackend {
 
     async fn list(&self, query: &ListQuery) -> Result<ListPage> {
         let mut page = ListPage::default();
-        // A task belongs to no repository.
-        if query.repo.is_some() {
+        // A task belongs to no repository, and is never archived.
+        if query.repo.is_some() || query.is_archived {
             return Ok(page);
         }
         match self.0.list().await {

@@ -1,5 +1,6 @@
 //! `id_complete`: from what the person typed to the thread, request, task or group that they mean.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
@@ -63,8 +64,9 @@ pub async fn complete(session: Arc<CloudroomSession>, _: Call, input: Input) -> 
 async fn complete_all(session: &CloudroomSession, input: &Input) -> Result<Completed> {
     let (mut ids, mut gaps) = (Vec::new(), Gaps::default());
     for typed in &input.ids {
-        let typed = JobId::trim(typed);
-        ids.push(Search { session, kinds: &input.kinds, typed }.run(&mut gaps).await?);
+        let search = Search { session, kinds: &input.kinds, typed: JobId::trim(typed) };
+        let found = search.run(&mut gaps).await?;
+        ids.push(search.as_wanted(found).await?);
     }
     Ok(Completed { ids, gaps })
 }
@@ -96,6 +98,10 @@ impl Search<'_> {
         if let Some(exact) = candidates.iter().find(|candidate| candidate.id == self.typed) {
             return Ok(exact.clone());
         }
+        // A thread's own id comes first, so that more requests never make its start ambiguous.
+        if candidates.is_empty() && self.takes_request_for_thread() {
+            candidates = self.requests().await?;
+        }
         match candidates.len() {
             0 => self.unlisted_thread(gaps).await,
             1 => Ok(candidates.remove(0)),
@@ -112,7 +118,22 @@ impl Search<'_> {
         } else {
             self.typed.parse::<RequestId>().ok().map(|_| Kind::Request)?
         };
-        self.kinds.contains(&kind).then(|| WholeId { kind, id: self.typed.to_owned() })
+        let is_wanted = self.kinds.contains(&kind) || self.takes_request_for_thread();
+        is_wanted.then(|| WholeId { kind, id: self.typed.to_owned() })
+    }
+
+    fn takes_request_for_thread(&self) -> bool {
+        self.kinds.contains(&Kind::Thread) && !self.kinds.contains(&Kind::Request)
+    }
+
+    /// Gives a request's thread, where the command takes no request.
+    async fn as_wanted(&self, found: WholeId) -> Result<WholeId> {
+        if found.kind != Kind::Request || !self.takes_request_for_thread() {
+            return Ok(found);
+        }
+        let request = found.id.parse().map_err(|rule| Error::invalid("id", rule))?;
+        let thread = self.session.thread_of_request(&request).await?;
+        Ok(WholeId { kind: Kind::Thread, id: thread.to_string() })
     }
 
     fn as_thread(&self) -> Option<ThreadId> {
@@ -142,18 +163,22 @@ impl Search<'_> {
         Ok(ids.into_iter().map(|id| WholeId { kind: Kind::Thread, id }).collect())
     }
 
+    async fn requests(&self) -> Result<Vec<WholeId>> {
+        let (prefix, limit) = (Some(self.typed.to_owned()), Some(CANDIDATES));
+        let filter = Filter { prefix, limit, ..Filter::default() };
+        let core = self.session.server.core;
+        let entries = core.journal.list(filter).await?;
+        let mut ids = BTreeSet::from_iter(entries.iter().map(|entry| entry.id.to_string()));
+        // A job of a batch has no entry until it is sent.
+        ids.extend(group::job_ids_starting(core, self.typed.into(), CANDIDATES).await?);
+        Ok(ids.into_iter().map(|id| WholeId { kind: Kind::Request, id }).collect())
+    }
+
     async fn requests_and_tasks(&self) -> Result<Vec<WholeId>> {
         let server = self.session.server;
         let mut found = Vec::new();
-        let mut add = |kind, id| found.push(WholeId { kind, id });
         if self.kinds.contains(&Kind::Request) {
-            let (prefix, limit) = (Some(self.typed.to_owned()), Some(CANDIDATES));
-            let entries = server.core.journal.list(Filter { prefix, limit, ..Filter::default() });
-            let mut ids = Vec::from_iter(entries.await?.iter().map(|entry| entry.id.to_string()));
-            let jobs = group::job_ids_starting(server.core, self.typed.into(), CANDIDATES).await?;
-            let unsent = Vec::from_iter(jobs.into_iter().filter(|id| !ids.contains(id)));
-            ids.extend(unsent);
-            ids.into_iter().for_each(|id| add(Kind::Request, id));
+            found = self.requests().await?;
         }
         if self.kinds.contains(&Kind::Task) {
             let is_meant = |id: &String| {
@@ -162,7 +187,7 @@ impl Search<'_> {
             };
             let tasks = Board::of(server.core).list().await?;
             let ids = tasks.iter().map(|task| task.id.to_string());
-            ids.filter(is_meant).for_each(|id| add(Kind::Task, id));
+            found.extend(ids.filter(is_meant).map(|id| WholeId { kind: Kind::Task, id }));
         }
         Ok(found)
     }

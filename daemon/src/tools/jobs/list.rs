@@ -32,6 +32,7 @@ pub struct Input {
     mine: Option<bool>,
     /// Only this group's jobs, in order.
     group: Option<GroupId>,
+    archived: Option<bool>,
     /// Default 20.
     #[schemars(range(min = 1, max = LONGEST_PAGE))]
     limit: Option<usize>,
@@ -65,6 +66,7 @@ pub async fn list(jobs: Arc<Jobs>, call: Call, input: Input) -> Result<ListOutpu
         words: search_words(input.query)?,
         state: input.state,
         repo: input.github_repo.map(|repo| repo.to_string()),
+        is_archived: input.archived.unwrap_or(false),
         after: parse_cursor(input.cursor.as_deref())?,
         // The one past the limit shows whether there are more.
         limit: limit + 1,

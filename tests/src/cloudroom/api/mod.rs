@@ -1,6 +1,7 @@
 //! The route table. Each handler runs from start to end under the state's lock.
 
 mod account;
+mod archive;
 pub mod attachments;
 pub mod call;
 pub mod events;
@@ -53,6 +54,8 @@ pub enum Route {
     CancelQueued,
     ResumeQueue,
     Stop,
+    Archive,
+    Unarchive,
     Events,
     WaitForEvent,
     Output,
@@ -70,7 +73,7 @@ pub enum Route {
 
 impl Route {
     /// The routes that change something.
-    pub const WRITES: [Route; 9] = [
+    pub const WRITES: [Route; 11] = [
         Route::Upload,
         Route::Register,
         Route::Spawn,
@@ -80,6 +83,8 @@ impl Route {
         Route::CancelQueued,
         Route::ResumeQueue,
         Route::Stop,
+        Route::Archive,
+        Route::Unarchive,
     ];
 
     /// Whether a newer server answers without a token.
@@ -136,6 +141,8 @@ pub fn table() -> Vec<(Route, Method, &'static str, Handler)> {
         (Route::CancelQueued, Method::DELETE, "/threads/{id}/queued-messages/{key}", With(queue::cancel)),
         (Route::ResumeQueue, post(), "/threads/{id}/queued-messages/{key}/send", With(queue::resume)),
         (Route::Stop, post(), "/threads/{id}/stop", With(queue::stop)),
+        (Route::Archive, post(), "/threads/{id}/archive-all", With(archive::archive)),
+        (Route::Unarchive, post(), "/threads/{id}/unarchive", With(archive::unarchive)),
         (Route::Events, get(), "/threads/{id}/events", With(events::page)),
         (Route::WaitForEvent, get(), "/threads/{id}/events/wait", Handler::WaitForEvent),
         (Route::Output, get(), "/threads/{id}/output", With(events::output)),

@@ -264,10 +264,7 @@ impl CloudThread {
     }
 
     pub fn unarchive(&self) {
-        self.change(|agent| {
-            agent.thread.archived_at = None;
-            agent.thread.changed("archived-changed");
-        });
+        self.change(|agent| agent.unarchive());
     }
 
     pub fn delete(&self) {

@@ -24,6 +24,11 @@ impl Agent<'_> {
         self.force_idle();
     }
 
+    pub fn unarchive(&mut self) {
+        self.thread.archived_at = None;
+        self.thread.changed("archived-changed");
+    }
+
     pub fn delete(&mut self) {
         self.close_turn(Fate::Abandoned);
         self.thread.deleted = true;

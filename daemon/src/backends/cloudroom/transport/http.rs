@@ -216,6 +216,17 @@ impl Transport for Client {
         .await
     }
 
+    async fn set_archived(&self, thread: &ThreadId, archived: bool) -> Result<Vec<ThreadId>> {
+        #[derive(serde::Deserialize)]
+        struct Changed {
+            #[serde(default, rename = "archivedThreadIds", alias = "unarchivedThreadIds")]
+            ids: Vec<ThreadId>,
+        }
+        let action = if archived { "archive-all" } else { "unarchive?withChildren=true" };
+        let path = format!("/threads/{thread}/{action}");
+        Ok(self.write::<Changed>(Method::POST, &path, &json!({})).await?.ids)
+    }
+
     async fn git_status(&self, thread: &ThreadId) -> Result<Status> {
         self.get::<Outcome<_>>(&format!("/environments/cloudgit_{thread}/status"))
             .await?

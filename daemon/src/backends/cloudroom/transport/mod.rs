@@ -176,6 +176,11 @@ pub trait Transport: Send + Sync {
         Err(unsupported("cancel a queued message"))
     }
 
+    /// Takes the thread's descendants along. Gives the threads that Cloudroom says it changed.
+    async fn set_archived(&self, _thread: &ThreadId, _archived: bool) -> Result<Vec<ThreadId>> {
+        Err(unsupported("archive or restore a thread for roomd"))
+    }
+
     /// Compared with the thread's base branch.
     async fn git_status(&self, _thread: &ThreadId) -> Result<Status> {
         Err(unsupported("read a thread's branch"))

@@ -23,6 +23,9 @@ use crate::jobs::list::{SortKey, urgency};
 /// How often a list is read again because the cache was emptied under it.
 const TRIES: usize = 3;
 
+/// What an archived thread has in its sort key, in place of the column's NULL.
+const ARCHIVED_URGENCY: i64 = i64::MAX;
+
 /// The threads in which a filter by state, or with `?1` a search, may miss a match. The first line
 /// is the condition of the index `threads_unread`.
 const UNREAD: &str = "urgency IS NOT NULL AND (behind OR floor > 0 OR head = 0)
@@ -38,6 +41,7 @@ pub struct Query {
     pub threads: Option<Arc<HashSet<String>>>,
     pub state: Option<State>,
     pub words: Option<String>,
+    pub is_archived: bool,
     pub after: Option<SortKey>,
     pub limit: usize,
 }
@@ -257,12 +261,16 @@ fn list(db: &Connection, query: &Query) -> rusqlite::Result<Vec<Entry>> {
     let keys = query.threads.as_deref().map(|ids| keys_of(db, ids)).transpose()?;
     let after = query.after.unwrap_or(SortKey::FIRST);
     // The index alone answers this, so passing over thousands of threads costs little.
-    let mut scan = db.prepare_cached(
+    let mut scan = db.prepare_cached(if query.is_archived {
+        "SELECT ?, updated_at, key, project, state, server FROM threads
+         WHERE urgency IS NULL ORDER BY updated_at DESC, key DESC"
+    } else {
         "SELECT urgency, updated_at, key, project, state, server FROM threads
-         WHERE urgency >= ? ORDER BY urgency, updated_at DESC, key DESC",
-    )?;
+         WHERE urgency >= ? ORDER BY urgency, updated_at DESC, key DESC"
+    })?;
+    let urgency = if query.is_archived { ARCHIVED_URGENCY } else { after.urgency };
     let mut fetch = db.prepare_cached(&format!("{SELECT} WHERE key = ?"))?;
-    let (mut rows, mut entries) = (scan.query([after.urgency])?, Vec::new());
+    let (mut rows, mut entries) = (scan.query([urgency])?, Vec::new());
     while let Some(row) = rows.next()?.filter(|_| entries.len() < query.limit) {
         let key: i64 = row.get(2)?;
         let text = |column| {
@@ -386,7 +394,7 @@ fn entry(row: &Row) -> rusqlite::Result<Entry> {
         is_behind: row.get(7)?,
         is_partial: row.get(10)?,
         sort_key: SortKey::new(
-            row.get::<_, Option<i64>>(8)?.unwrap_or(i64::MAX),
+            row.get::<_, Option<i64>>(8)?.unwrap_or(ARCHIVED_URGENCY),
             row.get(5)?,
             row.get(9)?,
         ),
