@@ -33,6 +33,7 @@ impl Scene {
 #[test]
 fn it_shows_its_list_and_removes_only_after_a_yes() {
     let scene = checked_out();
+    scene.cloud.cloudroom.down();
     assert_eq!(scene.clean(&["--dry-run", "--yes"])["action"], "remove");
     assert!(scene.roomd(&["clean"]).failed().contains("--yes"));
     let mut terminal = scene.clean_on_terminal();

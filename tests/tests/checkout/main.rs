@@ -9,6 +9,7 @@ mod diff;
 mod failures;
 mod file;
 mod first;
+mod group;
 mod hostile;
 mod layouts;
 mod paging;
