@@ -90,6 +90,19 @@ fn what_can_be_had_again_is_no_obstacle() {
 }
 
 #[test]
+fn unpushed_work_stays_until_the_person_has_merged_it() {
+    let scene = Scene::with_sandbox(&[]);
+    scene.thread.checkout().write("src/fix.rs", "fn fix() {}\n");
+    assert_eq!(scene.checkout().ok()["unpushed"], true);
+    let kept = scene.clean(&["--yes"]);
+    assert!(kept["reason"].as_str().unwrap().contains("never pushed"), "{kept}");
+    assert!(scene.worktree().exists());
+
+    scene.repo.git(&["merge", "--quiet", BRANCH]);
+    assert_eq!(scene.clean(&["--yes"])["action"], "removed");
+}
+
+#[test]
 fn a_checkout_that_is_in_use_stays_even_when_forced() {
     let scene = checked_out();
     let force = ["clean", "--yes", "--force", &scene.thread.id];

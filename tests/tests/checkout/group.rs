@@ -50,7 +50,8 @@ fn read(worktree: &Value, file: &str) -> String {
 fn each_thread_gets_one_worktree_and_all_share_one_fetch() {
     let mut follow_up = job("fix", "echo fixed >cart");
     follow_up["tell"] = "cart".into();
-    let (scene, group) = finished(&[job("cart", "echo 1 >cart"), job("pay", "echo 2 >pay"), follow_up]);
+    let (scene, group) =
+        finished(&[job("cart", "echo 1 >cart"), job("pay", "echo 2 >pay"), follow_up]);
     let path = scene.path_with_git_that("*' fetch '*", r#"echo fetch >>"$HOME/fetches""#);
     let mut agent = scene.launch().env("PATH", path).start();
 
@@ -66,10 +67,31 @@ fn each_thread_gets_one_worktree_and_all_share_one_fetch() {
 }
 
 #[test]
+fn work_that_was_not_pushed_comes_back_under_one_question() {
+    let names = ["a", "b", "c", "d", "e"];
+    let unpushed = |name| json!({"name": name, "prompt": format!("echo {name} >AGENTS.md")});
+    let (scene, group) = finished(&names.map(unpushed));
+    let mut agent = scene.launch().forms().start();
+    let call = agent.start("thread_checkout", json!({ "group": group }));
+    let form = agent.form(call);
+    agent.accept(&form, json!({"confirm": true}));
+
+    let checkouts = agent.finish(call).ok()["checkouts"].take();
+    for name in names {
+        assert_eq!(by_name(&checkouts, "unpushed")[name], true);
+        assert_eq!(read(&by_name(&checkouts, "path")[name], "AGENTS.md").trim(), name);
+    }
+}
+
+#[test]
 fn a_thread_that_cannot_be_checked_out_does_not_stop_the_others() {
     let idle = json!({"name": "idle", "prompt": "true"});
-    let (scene, group) =
-        finished(&[job("blocked", "touch a"), job("busy", "touch b"), idle, job("good", "touch c")]);
+    let (scene, group) = finished(&[
+        job("blocked", "touch a"),
+        job("busy", "touch b"),
+        idle,
+        job("good", "touch c"),
+    ]);
     let threads = by_name(&scene.roomd(&["wait", &group, "--json"]).json()["results"], "thread_id");
     let thread = |name: &str| threads[name].as_str().unwrap();
     scene.cloud.world.write(&format!("work/widgets.{}/mine", thread("blocked")), "");
@@ -86,7 +108,8 @@ fn a_thread_that_cannot_be_checked_out_does_not_stop_the_others() {
 
 #[test]
 fn one_question_covers_every_risky_branch_and_a_no_spares_the_rest() {
-    let jobs = [job("env", "touch .envrc"), job("rules", "touch AGENTS.md"), job("safe", "touch a")];
+    let jobs =
+        [job("env", "touch .envrc"), job("rules", "touch AGENTS.md"), job("safe", "touch a")];
     let (scene, group) = finished(&jobs);
     let error = assert_code(&scene.checkout_group(&group), "needs_confirmation");
     assert_eq!(error["risky_jobs"], json!(["env", "rules"]));
@@ -123,7 +146,7 @@ fn branches_whose_names_clash_all_get_a_worktree() {
 #[test]
 fn a_result_that_would_be_too_large_says_what_it_left_out() {
     let long = format!("git switch -qc {}-$$; touch a", "x".repeat(220));
-    let jobs = Vec::from_iter((0..20).map(|n| job(&format!("job-{n}"), &long)));
+    let jobs = Vec::from_iter((0..20).map(|n| job(&format!("job-{n:036}"), &long)));
     let (scene, group) = finished(&jobs);
     let reply = scene.checkout_group(&group);
     let result = reply.ok();

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use super::branch_name::{self, LocalBranch};
 use super::command::Git;
+use super::own_commit;
 use super::repository::{Repository, Worktree, exists};
 use super::status::{self, Status};
 use super::worktree::UNFINISHED;
@@ -62,7 +63,7 @@ impl<'a> Inventory<'a> {
         }
         for branch in &made.branches {
             if !self.is_elsewhere(branch).await? && !self.was_squashed(branch).await? {
-                losses.push("has commits that are on no remote and no branch of yours".to_owned());
+                losses.push(self.loss_in_branch(branch).await?.to_owned());
                 break;
             }
         }
@@ -123,6 +124,14 @@ impl<'a> Inventory<'a> {
         }
         let ignored = irreplaceable_file(&inside).await?;
         Ok(ignored.map(|path| format!("has ignored files, such as {path}")))
+    }
+
+    async fn loss_in_branch(&self, branch: &LocalBranch) -> Result<&'static str> {
+        let (git, thread) = (&self.repository.git, branch.thread.as_deref().unwrap_or_default());
+        Ok(match own_commit::parents_if_own(git, thread, &branch.commit).await? {
+            Some(_) => "has work that the thread never pushed, and its sandbox may be gone",
+            None => "has commits that are on no remote and no branch of yours",
+        })
     }
 
     /// Other threads' branches do not count, since they may be removed too.

@@ -64,6 +64,8 @@ pub struct Git {
     lock: WorktreeLock,
     /// By remote.
     pub(super) fetched: Mutex<HashMap<String, Tips>>,
+    /// Held while branches are fetched, so that none is fetched twice.
+    pub(super) fetching: tokio::sync::Mutex<()>,
 }
 
 /// The person's configuration, in order of rising precedence.
@@ -104,8 +106,8 @@ impl Git {
     fn new(environment: Vec<(String, String)>, umask: Option<u32>, directory: &Path) -> Self {
         let (config, directory) = (Config::default(), directory.to_owned());
         let (overrides, lock) = (config.overrides(), WorktreeLock::default());
-        let (location, fetched) = Default::default();
-        Self { config, environment, umask, directory, location, overrides, lock, fetched }
+        let (location, fetched, fetching) = Default::default();
+        Self { config, environment, umask, directory, location, overrides, lock, fetched, fetching }
     }
 
     /// Has to come before any command that changes something.

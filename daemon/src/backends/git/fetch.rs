@@ -51,6 +51,7 @@ impl Tips {
 
 /// Fetches those of the branches that this call has not fetched yet.
 pub async fn branches(git: &Git, remote: &str, names: &[&str]) -> Result<Tips> {
+    let _turn = git.fetching.lock().await;
     let mut tips = Tips::of(git, remote);
     let mut wanted: BTreeSet<String> = names.iter().map(|name| (*name).to_owned()).collect();
     if tips.commits.is_empty() {

@@ -81,19 +81,27 @@ pub(super) async fn is_replaceable(
     commit: &str,
     next: &str,
 ) -> Result<bool> {
-    let object = git.text(["cat-file", "commit", commit]).await?;
-    let (header, message) = object.split_once("\n\n").unwrap_or_default();
-    let is_own = header.contains(&format!("\ncommitter {IDENTITY} "))
-        && message.ends_with(&format!("\n{TRAILER}: {thread}"));
-    if !is_own {
-        return Ok(false);
-    }
-    for parent in header.lines().filter_map(|line| line.strip_prefix("parent ")) {
-        if !git.contains(next, parent).await? {
+    let Some(parents) = parents_if_own(git, thread, commit).await? else { return Ok(false) };
+    for parent in parents {
+        if !git.contains(next, &parent).await? {
             return Ok(false);
         }
     }
     Ok(true)
+}
+
+/// `None` unless roomd made `commit` for this thread.
+pub(super) async fn parents_if_own(
+    git: &Git,
+    thread: &str,
+    commit: &str,
+) -> Result<Option<Vec<String>>> {
+    let object = git.text(["cat-file", "commit", commit]).await?;
+    let (header, message) = object.split_once("\n\n").unwrap_or_default();
+    let is_own = header.contains(&format!("\ncommitter {IDENTITY} "))
+        && message.ends_with(&format!("\n{TRAILER}: {thread}"));
+    let parents = header.lines().filter_map(|line| line.strip_prefix("parent "));
+    Ok(if is_own { Some(parents.map(str::to_owned).collect()) } else { None })
 }
 
 fn quoted(path: &str) -> String {

@@ -32,6 +32,14 @@ pub struct Inspected<'a> {
 impl<'a> Inspected<'a> {
     pub async fn new(repository: &Repository, sandbox: Sandbox<'a>) -> Result<Self> {
         let fetched = unpushed::fetch(&sandbox, &repository.git).await?;
+        Self::of_fetched(repository, sandbox, fetched).await
+    }
+
+    pub async fn of_fetched(
+        repository: &Repository,
+        sandbox: Sandbox<'a>,
+        fetched: Fetched,
+    ) -> Result<Self> {
         let source = source(&sandbox, &fetched);
         let (plan, scan) = tokio::try_join!(
             repository.plan(&source),

@@ -11,16 +11,19 @@ use tokio::time::Instant;
 
 pub use self::report::Output;
 use self::report::Reason;
-use super::sandbox::Sandbox;
+use super::sandbox::{Fetched, Sandbox};
 use super::steps::{self, Inspected};
+use super::unpushed;
 use crate::backends::cloudroom::CloudroomSession;
 use crate::backends::cloudroom::names::ThreadId;
-use crate::backends::git::{Repository, fetch, remote};
+use crate::backends::git::{Git, Repository, fetch, remote};
 use crate::core::write::{Attempt, Request};
 use crate::core::{Caller, Code, Result, Write};
 use crate::jobs::{GroupId, JobName, State, group};
 
 const READS_AT_ONCE: usize = 8;
+/// Rebuilding unpushed work is mostly waiting for the sandbox, but holds its patches in memory.
+const REBUILDS_AT_ONCE: usize = 4;
 /// Left of the call's time for recording the result and sending it.
 const TIME_TO_ANSWER: Duration = Duration::from_secs(1);
 
@@ -59,11 +62,12 @@ impl Write for CheckoutGroup {
         let mut repository = first.find_clone(&self.caller).await?;
         let _lock = steps::lock(&mut repository, attempt).await?;
 
-        fetch_all(&repository, &sandboxes).await?;
-        let mut jobs = self.inspect_all(&repository, sandboxes, attempt, &mut output).await?;
+        let deadline = attempt.deadline().at();
+        fetch_branches(&repository.git, &sandboxes).await?;
+        let mut jobs = inspect_all(&repository, sandboxes, deadline, &mut output).await?;
         self.ask_once(&mut jobs, attempt, &mut output).await?;
         let writes_files = jobs.iter().any(|job| job.work.writes_files());
-        let applied = apply_all(&repository, jobs, attempt.deadline().at(), &mut output);
+        let applied = apply_all(&repository, jobs, deadline, &mut output);
         if writes_files {
             attempt.prepare(applied).await?
         } else {
@@ -118,36 +122,6 @@ impl CheckoutGroup {
         Ok(Sandbox::read(&self.session, thread).await?)
     }
 
-    /// Takes at most half of the time that is left, so that what it inspects can also be written.
-    /// Threads without a worktree come first, so that a second call gets further.
-    async fn inspect_all<'a>(
-        &self,
-        repository: &Repository,
-        mut sandboxes: Vec<(&'a Target, Sandbox<'a>)>,
-        attempt: &Attempt,
-        output: &mut Output,
-    ) -> Result<Vec<Job<'a>>> {
-        let trees = repository.worktrees().await?;
-        sandboxes.sort_by_key(|(target, _)| {
-            trees.iter().any(|tree| tree.thread() == Some(&*target.thread))
-        });
-        let now = Instant::now();
-        let end = now + attempt.deadline().at().saturating_duration_since(now) / 2;
-        let mut jobs = Vec::new();
-        for (target, sandbox) in sandboxes {
-            if Instant::now() > end {
-                output.skip(target, Reason::OutOfTime);
-                continue;
-            }
-            match Inspected::new(repository, sandbox).await {
-                Ok(work) if work.is_empty() => output.skip(target, Reason::NoChanges),
-                Ok(work) => jobs.push(Job { target, work }),
-                Err(error) => output.skip(target, error.into()),
-            }
-        }
-        Ok(jobs)
-    }
-
     /// After a no, only the jobs that need no consent are left.
     async fn ask_once(
         &self,
@@ -176,12 +150,56 @@ impl CheckoutGroup {
 }
 
 /// Each thread's own fetch then finds its branch here.
-async fn fetch_all(repository: &Repository, sandboxes: &[(&Target, Sandbox<'_>)]) -> Result<()> {
+async fn fetch_branches(git: &Git, sandboxes: &[(&Target, Sandbox<'_>)]) -> Result<()> {
     let Some((_, first)) = sandboxes.first() else { return Ok(()) };
-    let Some(remote) = remote::find(&repository.git, &first.repo).await else { return Ok(()) };
+    let Some(remote) = remote::find(git, &first.repo).await else { return Ok(()) };
     let in_same_repo = sandboxes.iter().filter(|(_, sandbox)| sandbox.repo == first.repo);
     let branches: Vec<&str> = in_same_repo.map(|(_, sandbox)| &*sandbox.branch).collect();
-    fetch::branches(&repository.git, &remote, &branches).await.map(drop)
+    fetch::branches(git, &remote, &branches).await.map(drop)
+}
+
+/// Threads without a worktree come first, so that a call that ran out of time gets further when it
+/// is repeated.
+async fn inspect_all<'a>(
+    repository: &Repository,
+    mut sandboxes: Vec<(&'a Target, Sandbox<'a>)>,
+    deadline: Instant,
+    output: &mut Output,
+) -> Result<Vec<Job<'a>>> {
+    let trees = repository.worktrees().await?;
+    sandboxes
+        .sort_by_key(|(target, _)| trees.iter().any(|tree| tree.thread() == Some(&*target.thread)));
+    let end = halfway_to(deadline);
+    let fetches = sandboxes.iter().map(|(_, sandbox)| fetch_before(end, sandbox, &repository.git));
+    let fetches = Vec::from_iter(fetches);
+    let results: Vec<_> = stream::iter(fetches).buffered(REBUILDS_AT_ONCE).collect().await;
+
+    let (end, mut jobs) = (halfway_to(deadline), Vec::new());
+    for ((target, sandbox), fetched) in sandboxes.into_iter().zip(results) {
+        match fetched {
+            Err(reason) => output.skip(target, reason),
+            Ok(_) if Instant::now() > end => output.skip(target, Reason::OutOfTime),
+            Ok(fetched) => match Inspected::of_fetched(repository, sandbox, fetched).await {
+                Ok(work) if work.is_empty() => output.skip(target, Reason::NoChanges),
+                Ok(work) => jobs.push(Job { target, work }),
+                Err(error) => output.skip(target, error.into()),
+            },
+        }
+    }
+    Ok(jobs)
+}
+
+async fn fetch_before(end: Instant, sandbox: &Sandbox<'_>, git: &Git) -> Result<Fetched, Reason> {
+    if Instant::now() > end {
+        return Err(Reason::OutOfTime);
+    }
+    Ok(unpushed::fetch(sandbox, git).await?)
+}
+
+/// Each stage leaves half of the remaining time to those that follow it.
+fn halfway_to(deadline: Instant) -> Instant {
+    let now = Instant::now();
+    now + deadline.saturating_duration_since(now) / 2
 }
 
 /// Stops in time for the caller to hear how far it got.

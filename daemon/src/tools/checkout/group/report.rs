@@ -9,7 +9,7 @@ use crate::backends::cloudroom::work::Diffstat;
 use crate::backends::git::missing::Missing;
 use crate::core::Error;
 use crate::core::consent::Question;
-use crate::core::view::{self, Line, RESULT_BYTES, Render, Tone, View, inert};
+use crate::core::view::{self, Line, RESULT_BYTES, Render, Tone, View, inert, weight};
 use crate::jobs::{GroupId, JobName, State};
 use crate::tools::checkout::report::{self as single, PATHS_IN_RESULT, RISKS_IN_QUESTION};
 use crate::words;
@@ -94,11 +94,8 @@ impl Output {
     pub(super) fn add(&mut self, target: &Target, checkout: single::Output) {
         let single::Output { thread_id, path, branch, diffstat, reused, unpushed, .. } = checkout;
         let name = target.name.clone();
-        let warning = checkout
-            .warning
-            .into_iter()
-            .chain(checkout.notes)
-            .reduce(|all, next| all + " " + &next);
+        let remarks = Vec::from_iter(checkout.warning.into_iter().chain(checkout.notes));
+        let warning = if remarks.is_empty() { None } else { Some(remarks.join(" ")) };
         self.checkouts.push(Checkout {
             name,
             thread_id,
@@ -139,11 +136,16 @@ impl Output {
             omitted.build_files += 1;
         }
         self.skipped.sort_by_key(|skipped| !skipped.is_failure());
-        while view::weight(&self) > RESULT_BYTES - SENTENCE_BYTES {
-            if view::weight(&self.skipped) > view::weight(&self.checkouts) {
-                self.skipped.pop();
+        let (mut of_skipped, mut of_checkouts) = (weight(&self.skipped), weight(&self.checkouts));
+        let of_the_rest = weight(&self.missing) + weight(&self.build_files) + SENTENCE_BYTES;
+        while of_skipped + of_checkouts + of_the_rest > RESULT_BYTES {
+            if of_skipped > of_checkouts
+                && let Some(last) = self.skipped.pop()
+            {
+                of_skipped -= weight(&last);
                 omitted.skipped += 1;
-            } else if self.checkouts.pop().is_some() {
+            } else if let Some(last) = self.checkouts.pop() {
+                of_checkouts -= weight(&last);
                 omitted.checkouts += 1;
             } else {
                 break;
