@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 use std::time::Duration;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::Options;
 use super::ids::{Kind, WholeId};
@@ -32,16 +32,4 @@ impl Checkout {
         let group::Output { skipped, .. } = serde_json::from_value(done.data)?;
         Ok(if skipped.iter().any(|job| job.is_failure()) { ExitCode::FAILURE } else { status })
     }
-}
-
-fn run(
-    options: &Options,
-    tool: &str,
-    thread: &str,
-    mut arguments: Value,
-) -> anyhow::Result<ExitCode> {
-    let mut daemon = options.daemon()?;
-    arguments["thread_id"] = daemon.complete(thread, &[Kind::Thread])?.id.into();
-    let request = daemon.call_request(tool, arguments, Some(TIMEOUT));
-    options.output().done(&daemon.request_with_consent(&request)?)
 }
