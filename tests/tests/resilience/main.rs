@@ -6,6 +6,7 @@ mod clock;
 mod crash;
 mod files;
 mod fixtures;
+mod graphs;
 mod large_journal;
 mod limits;
 mod new_instructions;

@@ -46,6 +46,11 @@ impl CloudThread {
         self.read(Thread::is_paused)
     }
 
+    /// Whether it has ever opened an interaction.
+    pub fn has_asked(&self) -> bool {
+        self.read(|thread| !thread.interactions.is_empty())
+    }
+
     /// The id of the running turn.
     pub fn running_turn(&self) -> Option<String> {
         self.read(|thread| thread.running.as_ref().map(|turn| turn.id.clone()))

@@ -41,6 +41,7 @@ impl Agent<'_> {
         self.host.messages.insert(message_id.clone(), (self.thread.id.clone(), position));
         let truth = Instruction {
             order,
+            ended_after: None,
             thread_id: self.thread.id.clone(),
             kind,
             key: key.map(str::to_owned),

@@ -27,6 +27,8 @@ pub struct Record {
 pub struct Instruction {
     /// Its index among all instructions, in order of acceptance.
     pub order: u64,
+    /// How many instructions had been accepted when its last turn ended.
+    pub ended_after: Option<u64>,
     pub thread_id: String,
     pub kind: Kind,
     /// The `requestId` as the caller sent it.

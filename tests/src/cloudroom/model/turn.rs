@@ -200,6 +200,7 @@ impl Agent<'_> {
         for &position in &turn.messages {
             let message = &mut self.thread.messages[position];
             message.last_turn = fate;
+            message.truth.ended_after = Some(self.host.record.accepted);
             message.truth.answer = turn.answer.clone();
             message.last_seq = self.thread.log.last_seq();
         }

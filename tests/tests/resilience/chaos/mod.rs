@@ -154,7 +154,7 @@ fn summarise_faults(Cloud { cloudroom, .. }: &Cloud) {
     assert!(hung > 0 && dropped > 0 && bad_rows > 0, "a kind of fault never struck");
 }
 
-fn inject_faults(cloud: &Cloud, rng: &mut fastrand::Rng) {
+pub fn inject_faults(cloud: &Cloud, rng: &mut fastrand::Rng) {
     let faults = [
         Fault::DropRequest,
         Fault::DropReply,

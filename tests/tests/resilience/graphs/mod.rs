@@ -1,0 +1,227 @@
+//! An agent hands over random dependency graphs, while the daemon is killed and Cloudroom drops,
+//! delays, hangs, fails, restarts and loses change notices. The seed fixes the graphs, but not how
+//! the processes interleave.
+
+mod controls;
+mod graph;
+mod judge;
+
+use std::collections::{BTreeMap, HashMap};
+use std::time::{Duration, Instant};
+use std::{env, thread};
+
+use roomd_tests::cloudroom::{Fate, Variant};
+use roomd_tests::{DEADLINE, Era, Transport};
+use rustix::process::Signal;
+
+use self::graph::{Graph, Outcome, answer_of};
+use self::judge::{Breach, Evidence, job_name};
+use crate::*;
+
+/// Low enough that the graphs compete for it.
+const MAX_RUNNING: usize = 8;
+
+/// How many graphs are handed over at a time.
+const WAVE: usize = 5;
+
+/// When no job starts for this long, the next strike comes anyway.
+const STALL: Duration = Duration::from_millis(500);
+
+#[test]
+fn short_run_on_an_older_cloudroom_keeps_every_graph_in_order() {
+    assert_eq!(run(Variant::Older, WAVE), []);
+}
+
+#[test]
+fn short_run_on_a_newer_cloudroom_keeps_every_graph_in_order() {
+    assert_eq!(run(Variant::Newer, WAVE), []);
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn manual_full_run_keeps_every_graph_in_order() {
+    let breaches = Variant::ALL.map(|variant| run(variant, 100));
+    assert_eq!(breaches, [[], []]);
+}
+
+fn run(variant: Variant, count: usize) -> Vec<Breach> {
+    let seed = env::var("CHAOS_SEED").map_or(1, |seed| seed.parse().expect("a number"));
+    println!("--- {variant:?} Cloudroom, {count} random graphs, seed {seed}");
+    let (mut rng, began) = (fastrand::Rng::with_seed(seed), Instant::now());
+    let mut graphs: Vec<Graph> = (0..count).map(|number| Graph::random(number, &mut rng)).collect();
+    graphs.push(Graph::with_a_hold());
+    let cloud = &Cloud::with(Transport::Http, variant);
+    cloud.cloudroom.stop_logging_requests();
+    let mut fleet = Fleet::new(cloud);
+    let mut havoc = Havoc { cloud, graphs: &graphs, rng: rng.fork(), kills: 0, restarts: 0 };
+
+    chaos::inject_faults(cloud, &mut rng);
+    for wave in graphs.chunks(WAVE) {
+        thread::scope(|scope| {
+            let agent = scope.spawn(|| wave.iter().for_each(|graph| fleet.hand_over(graph)));
+            // Most of a wave gets to start, and the rest meets the next wave.
+            let mut rounds_left = wave.iter().map(|graph| graph.jobs.len()).sum::<usize>() / 3;
+            while rounds_left > 0 || !agent.is_finished() {
+                havoc.round();
+                rounds_left = rounds_left.saturating_sub(1);
+            }
+        });
+    }
+    let under_faults = cloud.cloudroom.instructions().len();
+
+    cloud.cloudroom.clear_faults();
+    // Ends the requests that hang, and the reconnect makes up for lost change notices.
+    cloud.cloudroom.restart();
+    fleet.run_to_rest(&graphs);
+
+    let ran = cloud.cloudroom.instructions().len();
+    let jobs = fleet.requests.len();
+    println!("{} daemons killed, {} restarts of Cloudroom", havoc.kills, havoc.restarts);
+    println!("{ran} of {jobs} jobs ran, {under_faults} of them started amid the faults");
+    println!("{:?}, {:.0?} in all", fleet.count_states(), began.elapsed());
+    let breaches = fleet.judge(&graphs, MAX_RUNNING);
+    let shows_something = havoc.kills > 0 && under_faults > jobs / 4;
+    assert!(shows_something || !breaches.is_empty(), "too few jobs met the faults");
+    breaches
+}
+
+/// The agent that hands the graphs over, and the person who consents for it.
+struct Fleet<'a> {
+    cloud: &'a Cloud,
+    agent: Agent,
+    /// The request id of each job's name.
+    requests: BTreeMap<String, Value>,
+}
+
+impl<'a> Fleet<'a> {
+    fn new(cloud: &'a Cloud) -> Self {
+        cloud.world.set("ROOMD_MAX_RUNNING", MAX_RUNNING.to_string());
+        cloud.cloudroom.set_turns(Turns::Hold);
+        let agent = cloud.world.launch().era(Era::Modern).forms().start();
+        Self { cloud, agent, requests: BTreeMap::new() }
+    }
+
+    /// Repeats the call, under one request id, until it is acknowledged.
+    fn hand_over(&mut self, graph: &Graph) {
+        let call = json!({"name": "thread_batch", "arguments": graph.batch()});
+        let (mut next, began) = (call.clone(), Instant::now());
+        let started = loop {
+            let reply = self.agent.request("tools/call", next);
+            assert!(began.elapsed() < DEADLINE, "the batch is never accepted: {:#}", reply.message);
+            let result = &reply.message["result"];
+            next = call.clone();
+            if let Some(forms) = result["inputRequests"].as_object() {
+                let yes = json!({"action": "accept", "content": {"confirm": true}});
+                next["inputResponses"] = forms.keys().map(|key| (key, yes.clone())).collect();
+                next["requestState"] = result["requestState"].clone();
+            } else if !reply.is_error() {
+                break reply.ok();
+            }
+        };
+        for job in started["jobs"].as_array().unwrap() {
+            self.requests.insert(job["name"].as_str().unwrap().into(), job["request_id"].clone());
+        }
+    }
+
+    /// One at a time, since a table leaves details out.
+    fn report(&mut self, name: &str) -> Value {
+        let look = json!({"ids": [self.requests[name]], "wait_ms": 0});
+        self.agent.call(WAIT, look).ok()["results"][0].take()
+    }
+
+    fn reports(&mut self) -> HashMap<String, Value> {
+        let names: Vec<String> = self.requests.keys().cloned().collect();
+        names.into_iter().map(|name| (name.clone(), self.report(&name))).collect()
+    }
+
+    fn count_states(&mut self) -> BTreeMap<String, usize> {
+        let mut counts = BTreeMap::new();
+        for report in self.reports().values() {
+            *counts.entry(report["state"].as_str().unwrap().to_owned()).or_default() += 1;
+        }
+        counts
+    }
+
+    fn is_at_rest(&mut self) -> bool {
+        let counts = self.count_states();
+        !counts.contains_key("queued") && !counts.contains_key("running")
+    }
+
+    /// Plays the remote agents until the judge is content and nothing is in doubt. It gives up once
+    /// no job has started for a long time.
+    fn run_to_rest(&mut self, graphs: &[Graph]) {
+        let (mut started, mut last_start) = (0, Instant::now());
+        while last_start.elapsed() < DEADLINE {
+            end_turns(self.cloud, graphs, || true);
+            if await_instructions(self.cloud, started + 1) {
+                (started, last_start) = (self.cloud.cloudroom.instructions().len(), Instant::now());
+            } else if self.judge(graphs, MAX_RUNNING).is_empty()
+                && !self.count_states().contains_key("unknown")
+            {
+                return;
+            }
+        }
+    }
+
+    fn judge(&mut self, graphs: &[Graph], max_running: usize) -> Vec<Breach> {
+        let reports = &self.reports();
+        let instructions = &self.cloud.cloudroom.instructions();
+        Evidence { graphs, max_running, instructions, reports }.judge()
+    }
+}
+
+struct Havoc<'a> {
+    cloud: &'a Cloud,
+    graphs: &'a [Graph],
+    rng: fastrand::Rng,
+    kills: usize,
+    restarts: usize,
+}
+
+impl Havoc<'_> {
+    /// Ends some turns, lets a few jobs start, and strikes. It goes by the count of jobs, so that a
+    /// slow machine meets as much as a fast one.
+    fn round(&mut self) {
+        let Cloud { world, cloudroom, .. } = self.cloud;
+        let due = cloudroom.instructions().len() + self.rng.usize(1..=4);
+        end_turns(self.cloud, self.graphs, || self.rng.u8(..4) > 0);
+        await_instructions(self.cloud, due);
+        // The first strike is a kill, so that even a short run has one.
+        match if self.kills == 0 { 0 } else { self.rng.u8(..10) } {
+            0..5 => self.kills += world.signal_daemon(Signal::KILL).iter().count(),
+            5 => drop(world.signal_daemon(Signal::TERM)),
+            6 => cloudroom.drop_sockets(),
+            7 => cloudroom.freeze_sockets(),
+            _ => {
+                cloudroom.restart();
+                self.restarts += 1;
+            }
+        }
+    }
+}
+
+/// Whether the simulator came to hold this many instructions before the jobs stalled.
+fn await_instructions(cloud: &Cloud, count: usize) -> bool {
+    let began = Instant::now();
+    eventually_some("jobs start or stall", || {
+        let has_enough = cloud.cloudroom.instructions().len() >= count;
+        (has_enough || began.elapsed() > STALL).then_some(has_enough)
+    })
+}
+
+/// Has each running job that `is_chosen` do what its graph says.
+fn end_turns(cloud: &Cloud, graphs: &[Graph], mut is_chosen: impl FnMut() -> bool) {
+    let instructions = cloud.cloudroom.instructions();
+    for run in instructions.iter().filter(|run| run.fate == Fate::Running && is_chosen()) {
+        let mut jobs = graphs.iter().flat_map(|graph| &graph.jobs);
+        let job = jobs.find(|job| job.name == job_name(run)).expect("a job of some graph");
+        let thread = cloud.cloudroom.thread(&run.thread_id);
+        match job.outcome {
+            Outcome::Completes => thread.complete(&answer_of(&job.name)),
+            Outcome::Fails => thread.fail("The build broke"),
+            Outcome::IsStoppedInTheApp => thread.stop(),
+            Outcome::Asks if thread.has_asked() => {}
+            Outcome::Asks => drop(thread.ask("approval")),
+        }
+    }
+}
