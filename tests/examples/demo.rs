@@ -5,7 +5,7 @@
 
 use anyhow::{Context, Result, ensure};
 use roomd_tests::cloudroom::{CloudThread, Cloudroom, Fate, Fault, Route, Turns};
-use roomd_tests::{Agent, Cloud, World, new_request_id, programs};
+use roomd_tests::{Agent, Cloud, World, eventually, eventually_some, new_request_id, programs};
 use serde_json::{Value, json};
 
 struct Tour<'a> {
@@ -31,6 +31,7 @@ fn main() -> Result<()> {
     let request = tour.killed_daemon(&thread)?;
     tour.proved_answer(&thread, &request)?;
     tour.list()?;
+    tour.unattended_chain()?;
     println!("\nEvery result was as expected.");
     Ok(())
 }
@@ -155,6 +156,48 @@ impl Tour<'_> {
         let found = self.call("thread_list", &format!("{query:?}"), json!({"query": query}));
         ensure!(found["threads"][1].is_null(), "the search found too much: {found:#}");
         expect(&found["threads"][0], json!({"title": "Profile the importer", "state": "completed"}))
+    }
+
+    fn unattended_chain(&mut self) -> Result<()> {
+        self.heading("Hand over a chain and quit: the daemon finishes it alone");
+        let steps = [
+            ("Add a rate limit to the login route", "Added a limit of 5 tries a minute."),
+            ("Review the change", "The counter is never reset."),
+            ("Fix what the review found", "The counter now resets each minute."),
+        ];
+        let jobs = json!([
+            {"name": "write", "prompt": steps[0].0},
+            {"name": "review", "fork": "write", "prompt": steps[1].0},
+            {"name": "fix", "tell": "write", "after": ["review"], "prompt": steps[2].0},
+        ]);
+        let batch = json!({"label": "rate-limit", "jobs": jobs});
+        let started = self.call("thread_batch", "write, then review, then fix", batch);
+        expect(&started, json!({"jobs/1/state": "queued", "jobs/2/state": "queued"}))?;
+
+        self.agent.close_input();
+        self.agent.exit_status();
+        eventually("the agent has gone", || self.world.get("/v1/status").json()["clients"] == 0);
+        println!("   The agent has quit, and the daemon has no client left.");
+
+        let mut last_prompt = String::new();
+        for (prompt, answer) in steps {
+            let sent = eventually_some("the daemon starts the next step", || {
+                self.cloudroom.instructions().into_iter().find(|sent| sent.text.starts_with(prompt))
+            });
+            simulator(&format!("{prompt:?} reached {}", sent.thread_id));
+            self.cloudroom.thread(&sent.thread_id).complete(answer);
+            last_prompt = sent.text;
+        }
+        simulator("the whole prompt of the last step was");
+        quote(&last_prompt);
+        ensure!(last_prompt.contains(steps[1].1), "the review did not reach the fix");
+        self.ran_once(&last_prompt)?;
+
+        self.agent = self.world.agent();
+        say("thread_wait", "on the group, from a new agent");
+        let reply = self.agent.call("thread_wait", json!({"ids": [started["group"]]}));
+        quote(&reply.text());
+        check(&reply.ok(), &json!({"counts/completed": 3, "results/2/answer/text": steps[2].1}))
     }
 }
 
