@@ -20,6 +20,7 @@ use crate::core::view::View;
 /// The tools of the commands that only read. Any other call may have had an effect.
 const READS: &[&str] = &[
     "archive_preview",
+    "batch_preview",
     "group_threads",
     "id_complete",
     "job_under_way",

@@ -7,6 +7,7 @@ mod archive;
 mod bulk;
 mod call;
 mod clean;
+mod compare;
 mod completions;
 mod confirm;
 mod daemon;
@@ -23,10 +24,12 @@ mod ls;
 mod models;
 mod output;
 mod pager;
+mod plan;
 mod program;
 mod prompt;
 mod repository;
 mod requests;
+mod run;
 mod send;
 mod service;
 mod setup;
@@ -86,6 +89,8 @@ enum Command {
     Spawn(send::Spawn),
     /// Send a thread another message
     Tell(send::Tell),
+    /// Start the jobs of a plan file, as one group
+    Run(run::Args),
     /// Wait for work to end, and print its answer
     Wait(wait::Args),
     /// Stop threads, tasks or groups
@@ -150,6 +155,7 @@ pub fn main() -> ExitCode {
     let outcome = match command {
         Command::Spawn(args) => args.run(&options),
         Command::Tell(args) => args.run(&options),
+        Command::Run(args) => args.run(&options),
         Command::Wait(args) => args.run(&options),
         Command::Stop(args) => args.run(&options),
         Command::Ls(args) => args.run(&options),

@@ -7,9 +7,11 @@ use serde_json::Value;
 use uuid::Uuid;
 
 use super::attach::Attach;
+use super::compare::{self, Agent, Agents};
 use super::ids::Kind;
 use super::link::Daemon;
 use super::output::{note, print};
+use super::run::Afterwards;
 use super::wait::{Timeout, Wait};
 use super::{Options, prompt};
 use crate::backends::cloudroom::message::{SPAWN, TELL};
@@ -31,6 +33,15 @@ pub struct Spawn {
     /// The branch on GitHub to start from
     #[arg(short, long, value_name = "BRANCH")]
     base_branch: Option<String>,
+    /// Start from this thread's conversation and code
+    #[arg(long, value_name = "ID", conflicts_with_all = ["github_repo", "personal", "base_branch"])]
+    fork: Option<String>,
+    #[command(flatten)]
+    #[serde(skip)]
+    agents: Agents,
+    #[arg(skip)]
+    #[serde(flatten)]
+    agent: Agent,
     #[command(flatten)]
     #[serde(flatten)]
     message: Message,
@@ -44,6 +55,12 @@ pub struct Tell {
     /// queue (the default) and auto run after the current turn; steer joins it
     #[arg(long, hide_possible_values = true)]
     mode: Option<Mode>,
+    /// The remote agent, such as codex, claude-code or pi
+    #[arg(short, long)]
+    provider: Option<String>,
+    /// Its model
+    #[arg(short, long)]
+    model: Option<String>,
     #[command(flatten)]
     #[serde(flatten)]
     message: Message,
@@ -58,12 +75,6 @@ struct Message {
     #[arg(value_name = "-", value_parser = ["-"], hide_possible_values = true)]
     #[serde(skip)]
     append_input: Option<String>,
-    /// The remote agent, such as codex, claude-code or pi. A spawn without a model gets its default
-    #[arg(short, long)]
-    provider: Option<String>,
-    /// Its model
-    #[arg(short, long)]
-    model: Option<String>,
     /// none, low, medium, high, xhigh, max, ultra or ultracode
     #[arg(long, alias = "reasoning", value_name = "LEVEL")]
     reasoning_level: Option<String>,
@@ -81,7 +92,7 @@ struct Message {
     #[arg(long, requires = "wait", value_name = "TIME")]
     #[serde(skip)]
     timeout: Option<Timeout>,
-    /// Print only an id to wait on: a spawn's thread, or a tell's request
+    /// Print only an id to wait on: a spawn's thread or group, or a tell's request
     #[arg(short, long, conflicts_with = "wait")]
     #[serde(skip)]
     quiet: bool,
@@ -89,13 +100,23 @@ struct Message {
 
 impl Spawn {
     pub fn run(mut self, options: &Options) -> anyhow::Result<ExitCode> {
+        let agents = self.agents.list()?;
         let mut daemon = options.daemon()?;
+        if let Some(typed) = &self.fork {
+            self.fork = Some(daemon.complete(typed, &[Kind::Thread])?.id);
+        }
         self.message.read_prompt(&daemon)?;
         if self.personal {
             daemon.default_to_personal();
-        } else if self.github_repo.is_none() {
+        } else if self.github_repo.is_none() && self.fork.is_none() {
             daemon.default_to_clone()?;
         }
+        let [agent] = &agents[..] else {
+            let started = daemon.start_batch(compare::batch(&self, &agents))?;
+            let Message { wait, timeout, quiet, .. } = self.message;
+            return Afterwards { wait, timeout, quiet }.run(options, &mut daemon, &started);
+        };
+        self.agent = agent.clone();
         self.message.request_id.get_or_insert_with(|| Uuid::new_v4().to_string());
         self.message.send(options, &mut daemon, SPAWN, &self)
     }

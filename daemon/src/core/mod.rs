@@ -21,7 +21,7 @@ pub mod log;
 pub mod notify;
 pub mod registry;
 pub mod route;
-mod schema;
+pub mod schema;
 pub mod secrets;
 pub mod settings;
 pub mod status;

@@ -1,0 +1,116 @@
+//! `roomd run`: starts the jobs of a plan file as one group.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Context;
+use roomd_proto::control::Done;
+use serde_json::{Map, Value};
+use uuid::Uuid;
+
+use super::Options;
+use super::link::Daemon;
+use super::output::{note, print};
+use super::plan::Plan;
+use super::wait::{Timeout, Wait};
+use crate::core::view;
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+A plan in TOML:
+  prompt = 'Convert one package to ES modules.'
+
+  [[jobs]]
+  name = 'cart'
+  prompt = 'Yours is packages/cart.'
+
+  [[jobs]]
+  name = 'review'
+  fork = 'cart'
+  prompt = 'Do not edit. Review the conversion.'
+
+With --wait, the exit status is that of `roomd wait`.")]
+pub struct Args {
+    /// A TOML or JSON file with the inputs of thread_batch, or - for standard input
+    plan: PathBuf,
+    /// The GitHub repository to work in, in place of the plan's github_repo
+    #[arg(short = 'r', long = "repo", alias = "github-repo", value_name = "OWNER/NAME")]
+    github_repo: Option<String>,
+    /// Repeating the command with the same id starts nothing twice
+    #[arg(long, value_name = "UUID")]
+    request_id: Option<String>,
+    /// Check the plan, and print what would start and in what order
+    #[arg(short = 'n', long, conflicts_with_all = ["wait", "quiet"])]
+    dry_run: bool,
+    #[command(flatten)]
+    afterwards: Afterwards,
+}
+
+/// What a command does once its group has started.
+#[derive(clap::Args)]
+pub struct Afterwards {
+    /// Then wait for the jobs, as `roomd wait` does
+    #[arg(short, long)]
+    pub wait: bool,
+    /// With --wait, give up after this long, such as 90s or 1h30m
+    #[arg(long, requires = "wait", value_name = "TIME")]
+    pub timeout: Option<Timeout>,
+    /// Print only the group's id
+    #[arg(short, long, conflicts_with = "wait")]
+    pub quiet: bool,
+}
+
+impl Args {
+    pub fn run(self, options: &Options) -> anyhow::Result<ExitCode> {
+        let mut plan = Plan::read(&self.plan)?;
+        for (key, value) in [("github_repo", self.github_repo), ("request_id", self.request_id)] {
+            if let Some(value) = value {
+                plan.replace(key, value);
+            }
+        }
+        let mut daemon = options.daemon()?;
+        if self.dry_run {
+            let preview = daemon.call("batch_preview", &plan.arguments);
+            return options.output().done(&preview.map_err(|error| plan.locate(error))?);
+        }
+        let started = daemon.start_batch(plan.arguments.clone());
+        self.afterwards.run(options, &mut daemon, &started.map_err(|error| plan.locate(error))?)
+    }
+}
+
+impl Daemon {
+    pub fn start_batch(&mut self, mut arguments: Map<String, Value>) -> anyhow::Result<Done> {
+        // With an id, the batch can be sent again if the daemon dies.
+        let request_id = arguments.entry("request_id").or_insert(Value::Null);
+        if request_id.is_null() {
+            *request_id = Uuid::new_v4().to_string().into();
+        }
+        let request = self.call_request("thread_batch", arguments, None);
+        self.request_with_consent(&request)
+    }
+}
+
+impl Afterwards {
+    pub fn run(
+        &self,
+        options: &Options,
+        daemon: &mut Daemon,
+        started: &Done,
+    ) -> anyhow::Result<ExitCode> {
+        let group = started.data["group"].as_str().context("the daemon named no group")?;
+        if self.wait {
+            options.output().aside(&started.view)?;
+            note("")?;
+            let wait = Wait { ids: vec![group.to_owned()], any: false, timeout: self.timeout };
+            return wait.run_on(options, daemon);
+        }
+        if self.quiet && !options.json {
+            started.data["warning"].as_str().map_or(Ok(()), note)?;
+            print(format_args!("{group}\n"))?;
+            return Ok(ExitCode::SUCCESS);
+        }
+        let next = view::name(&format!("roomd wait {group}"));
+        options.output().show(&started.data, &started.view.clone().field("Next", next))?;
+        Ok(ExitCode::SUCCESS)
+    }
+}
