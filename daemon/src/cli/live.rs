@@ -23,7 +23,8 @@ const WRAP: &str = "\x1b[?7h";
 #[derive(Clone, Copy, PartialEq)]
 pub enum Viewport {
     Screen,
-    /// Under what has been printed, until it is dropped. Of a long view, the end is shown.
+    /// Under what has been printed, until it is dropped. Of a long view, the first line and the end
+    /// are shown.
     Below,
 }
 
@@ -66,7 +67,7 @@ impl<S: RawStream + AsFd> Live<S> {
             let kept = rows.saturating_sub(2);
             let left_out = match self.viewport {
                 Viewport::Screen => kept..lines.len(),
-                Viewport::Below => 0..lines.len() - kept,
+                Viewport::Below => kept.min(1)..lines.len() - kept.saturating_sub(1),
             };
             lines.splice(left_out, [note.as_str()]);
         }

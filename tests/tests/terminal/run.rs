@@ -96,6 +96,18 @@ fn a_wait_shows_progress_and_outlives_the_daemon() {
 }
 
 #[test]
+fn the_progress_of_a_large_group_has_counts_and_the_jobs_that_run() {
+    let cloud = Cloud::new();
+    cloud.cloudroom.set_turns(Turns::Hold);
+    let jobs: String = (0..30).map(|number| format!("[[jobs]]\nname = 'job-{number}'\n")).collect();
+    cloud.world.write("plan.toml", format!("prompt = 'Go'\nmax_parallel = 1\n{jobs}"));
+    let mut terminal = cloud.world.roomd_on_terminal(&["run", "plan.toml", "--wait"]);
+    terminal.expect(": 29 ");
+    let frame = terminal.expect("Ctrl-C");
+    assert!(frame.contains("job-0") && !frame.contains("job-1"), "{frame}");
+}
+
+#[test]
 fn a_plan_that_needs_consent_asks_once_on_the_terminal() {
     let cloud = with_chain(Cloud::new());
     cloud.world.set("ROOMD_CONFIRM_SPAWN", "*");

@@ -17,6 +17,9 @@ use crate::words;
 /// How much of an interim answer a report of progress shows.
 const PROGRESS_BYTES: usize = 300;
 
+/// About as many rows as a terminal has room for.
+const PROGRESS_ROWS: usize = 16;
+
 /// What a wait has learned of one job.
 #[derive(Clone, PartialEq)]
 pub struct Awaited {
@@ -102,7 +105,14 @@ impl WaitOutput {
     /// Without final answers, for a report of progress.
     pub fn so_far<'a>(awaited: impl Iterator<Item = &'a Awaited> + Clone) -> Self {
         let limits = Limits::new(Detail::Compact, PROGRESS_BYTES, 160);
-        let results = awaited.clone().map(|job| JobResult::new(job, limits).without_answer());
+        // In a large group, the counts stand for the jobs that wait their turn or are done.
+        let is_long = awaited.clone().count() > PROGRESS_ROWS;
+        let is_shown = |Awaited { report, .. }: &&Awaited| {
+            let is_quiet = matches!(report.status.state, State::Queued | State::Completed);
+            !(is_long && is_quiet && report.group.is_some())
+        };
+        let shown = awaited.clone().filter(is_shown);
+        let results = shown.map(|job| JobResult::new(job, limits).without_answer());
         Self { is_over: false, results: results.collect(), ..Self::without_rows(awaited, false) }
     }
 
