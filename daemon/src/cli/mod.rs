@@ -2,8 +2,8 @@
 
 mod active;
 mod approve;
-mod attach;
 mod archive;
+mod attach;
 mod bulk;
 mod call;
 mod clean;

@@ -17,7 +17,7 @@ fn run(cloud: &Cloud, plan: &str) -> Vec<Instruction> {
 
 #[test]
 fn every_example_has_a_test_and_is_in_the_manual() {
-    let manual = std::fs::read_to_string(format!("{FOLDER}/../batches.md")).unwrap();
+    let manual = include_str!("../../../docs/plans.md");
     let tests = include_str!("example_plans.rs");
     for entry in std::fs::read_dir(FOLDER).unwrap() {
         let name = entry.unwrap().file_name().into_string().unwrap();

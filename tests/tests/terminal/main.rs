@@ -2,9 +2,9 @@
 
 mod archive;
 mod call;
+mod compare;
 mod completions;
 mod conveniences;
-mod compare;
 mod events;
 mod example_plans;
 mod ids;

@@ -96,6 +96,7 @@ fn a_malformed_file_is_refused_with_its_line_and_the_cause() {
         ("[[jobs]]\nname\u{a0}= 'cart'", 2, "no-break"),
         ("[[jobs]]\nprompt = \"Match \\d+\"", 2, "backslash"),
         ("[[jobs]]\nname = 'a'\nname = 'b'", 3, "duplicate key"),
+        ("```toml\njobs = []\n```", 1, "code fence"),
         ("label: yaml\njobs:\n", 1, "Invalid TOML"),
         ("\nmax_parallel = nan\njobs = [{name = 'a', prompt = 'Go'}]", 2, "max_parallel"),
     ] {

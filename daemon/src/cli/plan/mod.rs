@@ -94,11 +94,13 @@ impl Source {
         self.place(with_job(error, problem.job), problem.offset)
     }
 
-    /// Names the characters that a word processor or a web page leaves behind, which look right.
+    /// Adds the likely cause, such as what a chat, a web page or a word processor leaves behind.
     fn syntax_error(&self, problem: Problem) -> Error {
         let line = self.text.lines().nth(self.line_at(problem.offset) - 1).unwrap_or_default();
         let error = self.error(problem);
-        if line.contains(['“', '”', '„', '‘', '’']) {
+        if line.starts_with("```") {
+            error.guide("The plan is in a Markdown code fence. Remove the ``` lines.")
+        } else if line.contains(['“', '”', '„', '‘', '’']) {
             error.guide("The line has curly quotes. Put straight ones (\") around a string.")
         } else if line.contains(['\u{a0}', '\u{200b}', '\u{202f}', '\u{3000}', '\u{feff}']) {
             error.guide("The line has a no-break or invisible space. Retype its spaces.")
