@@ -60,6 +60,15 @@ impl Terminal {
         before.replace("\r\n", "\n")
     }
 
+    /// Everything so far, terminal codes included.
+    pub fn printed(&self) -> Vec<u8> {
+        self.screen.lock().clone()
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.program.pid()
+    }
+
     pub fn type_text(&mut self, text: &str) {
         self.keyboard.write_all(text.as_bytes()).expect("an open terminal");
     }

@@ -17,6 +17,7 @@ mod results;
 mod scale;
 mod tasks;
 mod unpushed;
+mod waiting;
 
 const SECTIONS: &[(&str, fn())] = &[
     ("floors", floors::run),
@@ -28,6 +29,7 @@ const SECTIONS: &[(&str, fn())] = &[
     ("batches", batches::run),
     ("results", results::run),
     ("scale", scale::run),
+    ("waiting", waiting::run),
     ("cloudron", cloudron::run),
     ("tasks", tasks::run),
     ("checkout", checkout::run),

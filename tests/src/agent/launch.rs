@@ -62,6 +62,12 @@ impl<'a> Launch<'a> {
         self
     }
 
+    /// Declares that this client takes MCP tasks.
+    pub fn tasks(mut self) -> Self {
+        self.capabilities["extensions"] = json!({"io.modelcontextprotocol/tasks": {}});
+        self
+    }
+
     pub fn directory(self, directory: impl AsRef<Path>) -> Self {
         Self { directory: directory.as_ref().to_owned(), ..self }
     }

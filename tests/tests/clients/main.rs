@@ -3,5 +3,8 @@
 mod agents;
 mod batch;
 mod inspector;
+mod interface;
+mod long_waits;
 mod main_job;
 mod settings_files;
+mod wake_ups;

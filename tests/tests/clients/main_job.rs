@@ -1,7 +1,6 @@
 //! Each real agent, set up by `roomd setup`, hands off a job and reads its verified answer.
 
 use roomd_tests::cloudroom::answer_to;
-use roomd_tests::model::Reply;
 use roomd_tests::{Cloud, Run, eventually, new_request_id};
 use serde_json::json;
 
@@ -11,27 +10,14 @@ const PROMPT: &str = "Have the cloud count our tests.";
 const JOB: &str = "Count the tests";
 
 fn hands_off_a_job(agent: &CodingAgent) {
-    let Cloud { world, cloudroom, .. } = &Cloud::new();
-    let model = agents::prepare(world, agent);
-    // Only the entry says where Cloudroom is, as Codex would not pass the variable on.
-    let server = format!("CLOUDROOM_SERVER_URL={}", cloudroom.url());
-    world.roomd(&["setup", agent.name, "--env", &server]).ok();
+    let cloud @ Cloud { world, cloudroom, .. } = &Cloud::new();
+    let model = agents::set_up(cloud, agent);
     assert_eq!(world.daemon_pid(), None);
 
     let id = new_request_id();
-    let [spawn, wait] = ["thread_spawn", "thread_wait"].map(|tool| [agent.prefix, tool].concat());
-    // Claude Code keeps a server's tools behind its tool search until the model asks for them.
-    let search = Reply::call("ToolSearch", json!({"query": format!("select:{spawn},{wait}")}));
-    let mut calls = Vec::from_iter((agent.name == "claude").then_some(search));
-    calls.extend([
-        Reply::call(&spawn, json!({"request_id": id, "prompt": JOB})),
-        Reply::call(&wait, json!({"ids": [id]})),
-    ]);
-    // Agents also ask for titles and the like, with no tools on offer.
-    model.respond(PROMPT, move |seen| match calls.get(seen.tool_results.len()) {
-        Some(call) if !seen.tools.is_empty() => call.clone(),
-        _ => Reply::say("All counted."),
-    });
+    let [spawn, wait] = ["thread_spawn", "thread_wait"].map(|name| agent.tool(name));
+    let calls = agent.hand_off(&id, JOB, json!({"ids": [id]}));
+    model.respond(PROMPT, agents::in_order(calls, "All counted."));
 
     let said = Run::of(&mut agent.command(world, PROMPT)).ok();
 

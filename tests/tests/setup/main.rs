@@ -14,3 +14,4 @@ mod skills;
 mod systemd;
 mod units;
 mod upgrade;
+mod waiting;

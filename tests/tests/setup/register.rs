@@ -16,23 +16,27 @@ fn each_client_gets_the_shim_by_absolute_path_with_what_it_needs() {
     world.roomd(&ALL).ok();
 
     let command = shim();
-    let plain = json!({"mcpServers": {"room": {"command": command}}});
-    let typed = json!({"room": {"command": command, "type": "stdio"}});
-    let pi = json!({"command": command, "exposure": "direct", "timeout": 180});
-    let opencode = json!({"command": [command], "type": "local", "timeout": 180_000});
+    let hour = json!({"ROOMD_MAX_WAIT_MS": "3600000"});
+    let pi = json!({"command": command, "exposure": "direct", "env": hour, "timeout": 3660});
+    let claude = json!({"command": command, "type": "stdio", "env": hour, "timeout": 3_660_000});
+    let gemini = json!({"command": command, "env": hour, "timeout": 3_660_000});
+    let opencode =
+        json!({"command": [command], "type": "local", "environment": hour, "timeout": 3_660_000});
+    let vscode = json!({"command": command, "type": "stdio", "env": hour});
     let editors = if cfg!(target_os = "macos") { "Library/Application Support" } else { ".config" };
-    for (file, expected) in [
-        (".pi/agent/mcp.json", json!({"mcpServers": {"room": pi}})),
-        (".config/devin/mcp_config.json", plain.clone()),
-        (".claude.json", json!({"mcpServers": typed})),
-        (".gemini/settings.json", plain),
-        (".config/opencode/opencode.json", json!({"mcp": {"room": opencode}})),
-        (".cursor/mcp.json", json!({"mcpServers": typed})),
-        (&format!("{editors}/Code/User/mcp.json"), json!({"servers": typed})),
+    for (file, table, entry) in [
+        (".pi/agent/mcp.json", "mcpServers", pi),
+        (".config/devin/mcp_config.json", "mcpServers", json!({"command": command})),
+        (".claude.json", "mcpServers", claude),
+        (".gemini/settings.json", "mcpServers", gemini),
+        (".config/opencode/opencode.json", "mcp", opencode),
+        (".cursor/mcp.json", "mcpServers", json!({"command": command, "type": "stdio"})),
+        (&format!("{editors}/Code/User/mcp.json"), "servers", vscode),
     ] {
-        assert_eq!(read_json(&world, file), expected, "{file}");
+        assert_eq!(read_json(&world, file), json!({table: {"room": entry}}), "{file}");
     }
-    let codex = "tool_timeout_sec = 900\nenv_vars = [\"SSH_AUTH_SOCK\"]\n";
+    let codex = "env_vars = [\"SSH_AUTH_SOCK\"]\n\
+        env = { ROOMD_MAX_WAIT_MS = \"3600000\" }\ntool_timeout_sec = 3660\n";
     assert_eq!(
         read(&world, ".codex/config.toml"),
         format!("[mcp_servers.room]\ncommand = \"{command}\"\n{codex}")
@@ -88,6 +92,10 @@ fn project_scope_writes_in_the_current_folder_only() {
         ".devin/mcp_config.json",
         ".gemini/settings.json",
         ".mcp.json",
+        ".opencode/plugins/roomd/wake-up.ts",
+        ".opencode/plugins/roomd.ts",
+        ".pi/extensions/roomd/wake-up.ts",
+        ".pi/extensions/roomd.ts",
         ".pi/mcp.json",
         ".vscode/mcp.json",
         "opencode.json",
@@ -102,7 +110,7 @@ fn a_client_whose_folder_was_moved_is_set_up_there() {
     world.set("CLAUDE_CONFIG_DIR", world.home().join("work/claude"));
     world.roomd(&["setup", "codex", "claude"]).ok();
 
-    assert_says(&read(&world, "work/codex/config.toml"), &["room-mcp"]);
+    assert_says(&read(&world, "work/codex/config.toml"), &["room-mcp", "CODEX_HOME"]);
     assert_says(&read(&world, "work/claude/.claude.json"), &["room-mcp"]);
     assert_says(&read(&world, "work/claude/skills/cloudroom-handoff/SKILL.md"), &["thread_wait"]);
 }

@@ -2,22 +2,49 @@
 
 use roomd_tests::cloudron::Cloudron;
 
-use crate::machine::{assert_says, bare, read};
+use crate::machine::{assert_says, bare, read, snapshot};
 
 const SHARED: &str = ".agents/skills/cloudroom-handoff/SKILL.md";
 
 #[test]
-fn the_skill_teaches_the_hand_off_with_tools_that_exist() {
+fn the_skill_teaches_the_hand_off() {
     let world = bare();
     world.roomd(&["setup", "pi", "claude"]).ok();
 
     let skill = read(&world, SHARED);
     assert_eq!(read(&world, ".claude/skills/cloudroom-handoff/SKILL.md"), skill);
     assert!(skill.starts_with("---\nname: cloudroom-handoff\ndescription: "), "{skill}");
-    let tools = world.agent().tool_names();
-    let named: Vec<_> = skill.split('`').filter(|word| word.starts_with("thread_")).collect();
-    assert!(named.contains(&"thread_wait"));
-    assert!(named.iter().all(|name| tools.iter().any(|tool| tool == name)), "{named:?} {tools:?}");
+    assert_says(&skill, &["## Wait\n\n- Call `thread_wait`", "background: true"]);
+    assert_eq!(skill.matches("<!--").count(), 1, "{skill}");
+}
+
+#[test]
+fn a_skill_names_only_tools_that_its_entry_has() {
+    for toolsets in ["threads", "follow", "threads,follow", "threads,tasks", "follow,tasks"] {
+        let world = bare();
+        world.roomd(&["setup", "pi", "--toolsets", toolsets]).ok();
+
+        let tools = world.launch().env("ROOMD_TOOLSETS", toolsets).start().tool_names();
+        let files = snapshot(&world).into_iter().filter(|(path, _)| path.ends_with("SKILL.md"));
+        let skills = String::from_utf8(files.flat_map(|(_, (_, _, text))| text).collect()).unwrap();
+        let named = Vec::from_iter(skills.split('`').filter(|word| word.starts_with("thread_")));
+        assert!(!named.is_empty());
+        for name in named {
+            assert!(tools.iter().any(|tool| tool == name), "{name} with {toolsets}");
+        }
+        assert_eq!(skills.contains("## Wait"), toolsets.contains("follow"), "{skills}");
+    }
+}
+
+#[test]
+fn a_shared_skill_names_only_tools_that_all_its_users_have() {
+    let world = bare();
+    world.roomd(&["setup", "pi"]).ok();
+    world.roomd(&["setup", "gemini", "--toolsets", "tasks"]).ok();
+    assert_says(&read(&world, SHARED), &["thread_wait"]);
+
+    world.roomd(&["setup", "cursor", "--toolsets", "threads"]).ok();
+    assert!(!read(&world, SHARED).contains("thread_wait"));
 }
 
 #[test]

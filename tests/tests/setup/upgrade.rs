@@ -18,19 +18,25 @@ fn pi_entry(world: &World) -> Value {
     read_json(world, PI)["mcpServers"]["room"].take()
 }
 
+fn usual_entry(exposure: &str) -> Value {
+    let variables = json!({"ROOMD_MAX_WAIT_MS": "3600000"});
+    json!({"command": shim(), "exposure": exposure, "env": variables, "timeout": 3660})
+}
+
 #[test]
 fn the_node_adapters_entry_keeps_its_variables_and_env_file() {
     let world = bare();
     let file = world.write("adapter/.env", "CLOUDROOM_GITHUB_REPO=acme/widgets\n");
     let option = format!("--env-file={}", file.display());
-    let variables = json!({"CLOUDROOM_DEFAULT_MODEL": "demo", "CLOUDROOM_LOCK_DIR": "/locks"});
+    let mut variables = json!({"CLOUDROOM_DEFAULT_MODEL": "demo", "CLOUDROOM_LOCK_DIR": "/locks"});
     let old = json!({"command": "node", "args": [option, SERVER], "env": variables, "timeout": 60});
     world.write(PI, json!({"mcpServers": {"room": old}}).to_string());
 
     assert_says(&world.roomd(&["setup", "pi"]).ok(), &["upgraded"]);
 
+    variables["ROOMD_MAX_WAIT_MS"] = json!("3600000");
     let expected = json!({
-        "command": shim(), "args": [option], "env": variables, "timeout": 180, "exposure": "direct",
+        "command": shim(), "args": [option], "env": variables, "timeout": 3660, "exposure": "direct",
     });
     assert_eq!(pi_entry(&world), expected);
     let instructions = world.launch().arg(&option).spawn().handshake().result().to_string();
@@ -62,13 +68,13 @@ fn an_upgrade_keeps_the_comments_and_choices_inside_the_entry() {
     let world = bare();
     let old = format!(
         "[mcp_servers.room]\ncommand = \"node\" # mine\nargs = [\"{SERVER}\"]\n\
-         tool_timeout_sec = 3600.0\nenv_vars = []\n\n[mcp_servers.room.env]\n# work\nA = 'b'\n"
+         tool_timeout_sec = 7200.0\nenv_vars = []\n\n[mcp_servers.room.env]\n# work\nA = 'b'\n"
     );
     world.write(".codex/config.toml", &old);
     world.roomd(&["setup", "codex"]).ok();
 
     let expected = old.replace(&format!("\"{SERVER}\""), "").replace("node", &shim());
-    assert_eq!(read(&world, ".codex/config.toml"), expected);
+    assert_eq!(read(&world, ".codex/config.toml"), expected + "ROOMD_MAX_WAIT_MS = \"3600000\"\n");
 }
 
 #[test]
@@ -100,7 +106,7 @@ fn a_shim_that_moved_is_registered_at_its_new_path() {
     let world = with_pi_entry(json!({"command": "/old/room-mcp", "exposure": "deferred"}));
     assert_says(&world.roomd(&["setup", "pi"]).ok(), &["updated"]);
 
-    let expected = json!({"command": shim(), "exposure": "deferred", "timeout": 180});
+    let expected = usual_entry("deferred");
     assert_eq!(pi_entry(&world), expected);
 }
 
@@ -121,7 +127,7 @@ fn any_other_entry_is_neither_replaced_nor_removed_without_a_yes() {
         assert_eq!(snapshot(&world), before);
 
         assert_says(&world.roomd(&["setup", "pi", "--yes"]).ok(), &["replaced"]);
-        let expected = json!({"command": shim(), "exposure": "direct", "timeout": 180});
+        let expected = usual_entry("direct");
         assert_eq!(pi_entry(&world), expected);
     }
 }
