@@ -148,3 +148,24 @@ fn a_task_is_among_its_directorys_work_and_has_a_log() {
         assert!(without_tasks.call("thread_log", json!({"id": id})).is_error());
     }
 }
+
+#[test]
+#[ignore = "needs Pi"]
+fn a_task_gets_long_waits_with_progress_and_wake_ups() {
+    let cloudroom = Cloudroom::start(Variant::Newer);
+    let lab = lab_with_cloud(&cloudroom);
+    let mut agent = lab.world.launch().env("ROOMD_MAX_WAIT_MS", "3600000").start();
+    let gate = Gate::default();
+    let id = dispatch(&mut agent, lab.task([Reply::say("Local answer.").after(&gate)]));
+    let marked = json!({"ids": [id], "background": true, "roomd_conversation": "first"});
+    let promise = agent.call("thread_wait", marked).ok();
+    let status = agent.start("get_status", json!({"taskId": id, "wait_ms": 3_600_000}));
+    agent.progress(status);
+
+    gate.open();
+
+    assert_eq!(agent.finish(status).ok()["state"], "done");
+    let wake_up = || fs::read_to_string(promise["wake_up_file"].as_str().unwrap());
+    eventually("the wake-up is written", || wake_up().is_ok());
+    assert!(wake_up().unwrap().contains(&format!("{id}: completed")));
+}
