@@ -31,7 +31,8 @@ pub fn run() {
     let requests = cloud.cloudroom.requests();
 
     table(&["Measure", "Figure", "Target"]);
-    let routes = std::collections::BTreeSet::from_iter(requests.iter().map(|it| format!("{:?}", it.route)));
+    let routes =
+        std::collections::BTreeSet::from_iter(requests.iter().map(|it| format!("{:?}", it.route)));
     for route in routes {
         row(&route, requests.iter().filter(|it| format!("{:?}", it.route) == route).count(), "");
     }

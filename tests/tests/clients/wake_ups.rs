@@ -56,11 +56,13 @@ fn script(
     request_id: &str,
     answer: &str,
 ) -> impl FnMut(&Conversation) -> Reply + use<> {
-    let calls = agent.hand_off(request_id, "Count", json!({"ids": [request_id], "background": true}));
+    let calls =
+        agent.hand_off(request_id, "Count", json!({"ids": [request_id], "background": true}));
     let fetch = Reply::call(&agent.tool("thread_wait"), json!({"ids": [request_id], "wait_ms": 0}));
     let (wake_up, answer) = (format!("{request_id}: completed"), answer.to_owned());
     move |seen| {
-        let has_answer = seen.tool_results.iter().chain([&seen.user_text]).any(|it| it.contains(&answer));
+        let has_answer =
+            seen.tool_results.iter().chain([&seen.user_text]).any(|it| it.contains(&answer));
         match calls.get(seen.tool_results.len()) {
             _ if seen.tools.is_empty() => Reply::say("A title"),
             Some(call) => call.clone(),

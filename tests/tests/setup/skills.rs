@@ -20,7 +20,14 @@ fn the_skill_teaches_the_hand_off() {
 
 #[test]
 fn a_skill_names_only_tools_that_its_entry_has() {
-    for toolsets in ["threads", "follow", "threads,follow", "threads,tasks", "follow,tasks"] {
+    for toolsets in [
+        "threads",
+        "follow",
+        "batch",
+        "threads,follow,batch,files",
+        "threads,tasks",
+        "follow,tasks",
+    ] {
         let world = bare();
         world.roomd(&["setup", "pi", "--toolsets", toolsets]).ok();
 

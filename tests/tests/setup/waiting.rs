@@ -57,7 +57,11 @@ fn doctor_finds_a_limit_that_the_client_would_cut_short() {
     world.roomd(&["setup", "cursor", "vscode"]).ok();
     world.write(".config/roomd/env", "ROOMD_MAX_WAIT_MS=900000\n");
     write_entry(world, ".gemini/settings.json", json!({"command": shim()}));
-    write_entry(world, ".claude.json", json!({"command": shim(), "type": "stdio", "timeout": 30_000}));
+    write_entry(
+        world,
+        ".claude.json",
+        json!({"command": shim(), "type": "stdio", "timeout": 30_000}),
+    );
 
     let report = Report::of(world, &[]);
 

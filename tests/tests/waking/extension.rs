@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use roomd_tests::cloudroom::Background;
+use roomd_tests::cloudroom::{Background, Turns};
 use roomd_tests::{Agent, Cloud, Era, eventually, eventually_some};
 use serde_json::{Value, json};
 
@@ -49,6 +49,25 @@ fn a_wake_up_holds_ids_and_states_and_no_other_words_from_outside() {
         );
         assert_eq!(await_wake_up(&file), expected);
     }
+}
+
+#[test]
+fn a_wake_up_for_a_group_counts_its_jobs() {
+    let cloud = Cloud::new();
+    cloud.cloudroom.set_turns(Turns::Hold);
+    let mut agent = cloud.agent();
+    let jobs = json!([{"name": "cart"}, {"name": "search"}]);
+    let batch = agent.call("thread_batch", json!({"prompt": "Convert it.", "jobs": jobs})).ok();
+    let group = batch["group"].as_str().unwrap();
+    let file = wait_in_background(&mut agent, json!({"ids": [group], "background": true}));
+
+    eventually("both jobs run", || cloud.cloudroom.instructions().len() == 2);
+    let threads = cloud.cloudroom.threads();
+    threads[0].complete("Done.");
+    threads[1].fail("It broke.");
+
+    let text = await_wake_up(&file);
+    assert!(text.contains(&format!("is over.\n- {group}: 1 completed, 1 failed\n")), "{text}");
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! `ROOMD_MAX_WAIT_MS`: each connection's own limit on a wait that holds its call open.
 
+use std::time::Duration;
+
 use roomd_tests::{Agent, Cloud, World};
 use serde_json::{Value, json};
 
@@ -45,9 +47,10 @@ fn a_wait_without_wait_ms_ends_before_the_limit() {
     let mut agent = with_limit(&cloud.world, "1000");
     let job = Job::start(&cloud, &mut agent);
 
-    let patience = std::time::Duration::from_secs(30);
+    // Less than the usual default of 45 s.
+    let timeout = Duration::from_secs(30);
     let waiting = agent.start("thread_wait", json!({"ids": [job.id]}));
-    assert_eq!(agent.try_finish(waiting, patience).unwrap().ok()["timed_out"], true);
+    assert_eq!(agent.try_finish(waiting, timeout).unwrap().ok()["timed_out"], true);
 }
 
 #[test]
@@ -69,7 +72,8 @@ fn progress_goes_on_rising_after_a_restart_and_the_wait_ends_with_its_job() {
 fn a_limit_out_of_range_is_refused_by_name() {
     let world = World::new();
     for limit in ["999", "86400001", "an hour"] {
-        let refused = world.roomd(&["setup", "cursor", "--env", &format!("ROOMD_MAX_WAIT_MS={limit}")]);
+        let refused =
+            world.roomd(&["setup", "cursor", "--env", &format!("ROOMD_MAX_WAIT_MS={limit}")]);
         assert!(refused.failed().contains("ROOMD_MAX_WAIT_MS"));
     }
 }

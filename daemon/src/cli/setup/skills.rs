@@ -13,6 +13,7 @@ use crate::core::settings::Settings;
 use crate::core::toolset::Skill;
 use crate::core::{Toolset, registry};
 use crate::tools;
+use crate::tools::batch::Batches;
 use crate::tools::follow::Follow;
 use crate::tools::threads::Threads;
 
@@ -24,7 +25,8 @@ type ToolsetNames = BTreeSet<&'static str>;
 /// Leaves in `folder` the skills that these entries call for, and none of our others.
 pub fn sync(folder: &Path, entries: &[Launch]) -> anyhow::Result<Vec<(Outcome, PathBuf)>> {
     let entries = Vec::from_iter(entries.iter().map(toolsets_of));
-    let handoff = (HANDOFF_SKILL, ToolsetNames::from([Threads.name(), Follow.name()]));
+    let handoff =
+        (HANDOFF_SKILL, ToolsetNames::from([Threads.name(), Follow.name(), Batches.name()]));
     let of_toolsets = tools::ALL
         .iter()
         .filter_map(|toolset| Some((toolset.skill()?, ToolsetNames::from([toolset.name()]))));

@@ -1,6 +1,6 @@
 //! What the client and the next daemon see when a daemon goes.
 
-use roomd_proto::handshake::RESENT_METHOD;
+use roomd_proto::handshake::{FOLLOW_UP_KEY, RESENT_METHOD};
 
 use super::*;
 use roomd_proto::limits::{CRASH_WINDOW, MAX_CRASHES};
@@ -174,4 +174,24 @@ fn reconnecting_slows_down_unless_a_request_waits() {
     }
     bench.client(request(json!(1), "ping", json!({})));
     assert_eq!(pause(&bench), 0);
+}
+
+#[test]
+fn a_follow_up_call_goes_to_each_daemon_until_it_is_answered_and_the_client_never_sees_it() {
+    let mut bench = Bench::legacy();
+    let (call, params) = (bench.call(1), json!({"name": "wait"}));
+    bench.answer(&call, json!({"content": [], "_meta": {FOLLOW_UP_KEY: params}}));
+    assert_eq!(bench.client_gets()[0]["result"]["_meta"][FOLLOW_UP_KEY], true);
+    let follow_up = bench.daemon_gets().pop().unwrap();
+    assert_eq!(follow_up["params"], params);
+
+    for _ in 0..=MAX_CRASHES {
+        bench.restart(RELEASE);
+        assert_eq!(bench.daemon_gets().last(), Some(&follow_up));
+    }
+
+    bench.answer(&follow_up["id"], json!({"content": []}));
+    bench.restart(RELEASE);
+    assert_eq!(methods(&bench.daemon_gets()), ["initialize", messages::INITIALIZED]);
+    assert!(bench.client_gets().is_empty());
 }
