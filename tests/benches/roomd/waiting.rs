@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use roomd_tests::cloudroom::{PERSONAL, Turns};
+use roomd_tests::cloudroom::{PERSONAL, Route, Turns};
 use roomd_tests::{Agent, Cloud};
 use serde_json::json;
 
@@ -10,8 +10,8 @@ use crate::measure::{memory, millis, row, table, time};
 
 const AGENTS: usize = 200;
 
-/// Longer than the interval of the check that covers lost change notices.
-const QUIET_TIME: Duration = Duration::from_secs(31);
+/// How often roomd reads a thread with an open job, in case a change notice was lost.
+const CHECK_INTERVAL: Duration = Duration::from_secs(28);
 
 pub fn run() {
     let cloud = Cloud::new();
@@ -26,17 +26,19 @@ pub fn run() {
     };
     let mut waits = Vec::from_iter((0..AGENTS).map(|_| begin_wait(cloud.agent())));
 
+    // The notices of the last turn's start cause reads of their own.
+    std::thread::sleep(Duration::from_millis(500));
     cloud.cloudroom.forget_requests();
-    std::thread::sleep(QUIET_TIME);
-    let requests = cloud.cloudroom.requests();
+    std::thread::sleep(CHECK_INTERVAL);
+    let (checks, requests) = (cloud.cloudroom.count(Route::GetThread), cloud.cloudroom.count_all());
 
     table(&["Measure", "Figure", "Target"]);
-    let routes =
-        std::collections::BTreeSet::from_iter(requests.iter().map(|it| format!("{:?}", it.route)));
-    for route in routes {
-        row(&route, requests.iter().filter(|it| format!("{:?}", it.route) == route).count(), "");
-    }
-    row("Requests to Cloudroom in 31 s, with 200 agents in long waits", requests.len(), "");
+    row("200 agents in long waits: checks of their threads in 28 s", checks, "200");
+    row(
+        "… requests to Cloudroom for each check",
+        format!("{:.2}", requests as f64 / checks as f64),
+        "",
+    );
     let daemon = cloud.world.daemon_pid().unwrap();
     row("… the daemon, MiB RSS", format!("{:.0}", memory("Rss", &[daemon])), "");
     let all_told = time(|| {
