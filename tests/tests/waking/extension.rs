@@ -149,6 +149,27 @@ fn a_job_that_outlasts_the_wait_still_leads_to_a_wake_up() {
 }
 
 #[test]
+fn a_wake_up_that_cannot_be_written_comes_once_it_can() {
+    let cloud = Cloud::new();
+    let mut agent = cloud.agent();
+    let job = Job::start(&cloud, &mut agent);
+    let file = wait_in_background(&mut agent, job.in_background());
+    let folder = file.parent().unwrap();
+    fs::remove_dir(folder).unwrap();
+    fs::write(folder, "in the way").unwrap();
+
+    job.thread.complete("Done.");
+    let log = || fs::read_to_string(cloud.world.paths().log()).unwrap_or_default();
+    eventually("the failure is logged", || log().contains("cannot write a wake-up"));
+    let refused =
+        agent.call("thread_wait", marked(Job::start(&cloud, &mut cloud.agent()).in_background()));
+    assert_eq!(refused.error()["code"], "storage_unavailable");
+    fs::remove_file(folder).unwrap();
+
+    assert!(await_wake_up(&file).contains(&format!("{}: completed", job.id)));
+}
+
+#[test]
 fn past_64_background_waits_a_call_waits_itself() {
     let cloud = Cloud::new();
     let mut agent = cloud.world.launch().env("ROOMD_MAX_WAIT_MS", "1000").start();

@@ -11,6 +11,7 @@ mod wake_up;
 
 use std::collections::HashMap;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use rmcp::model::{CallToolResponse, CallToolResult, CreateTaskResult, MetaObject};
@@ -38,6 +39,9 @@ const EXTENSION_ARGUMENT: &str = "roomd_conversation";
 
 /// Each one counts as an open call, so half of those are left for the agent itself.
 const MAX_WAITS: usize = CALLS_IN_FLIGHT / 2;
+
+/// How soon to try again when a wake-up cannot be written, as on a full disk.
+const RETRY_WRITE: Duration = Duration::from_secs(2);
 
 type Arguments = Map<String, Value>;
 
@@ -203,12 +207,18 @@ impl Background {
         }
 
         let core = call.caller.core;
-        // An exit between the two steps below would lose the wake-up.
-        let _busy = core.lifetime.busy(Work::Write).await;
-        let text = wake_up::text(result);
-        let is_first = WakeUpFile::new(core, id).write_once(&text).await;
-        if is_first && let Delivery::Codex { thread } = delivery {
-            codex::queue(&call.caller, thread, &text).await;
+        let (file, text) = (WakeUpFile::new(core, id), wake_up::text(result));
+        if let Delivery::Codex { thread } = delivery {
+            // An exit between the two steps would lose the wake-up.
+            let _busy = core.lifetime.busy(Work::Write).await;
+            // Codex does not need the file, so a full disk does not hold it up.
+            if file.write_once(&text).await.unwrap_or(true) {
+                codex::queue(&call.caller, thread, &text).await;
+            }
+            return;
+        }
+        while file.write_once(&text).await.is_err() && !call.cancellation().is_cancelled() {
+            tokio::time::sleep(RETRY_WRITE).await;
         }
     }
 }

@@ -8,8 +8,9 @@ use std::time::Duration;
 use uuid::Uuid;
 
 use super::states::States;
+use crate::core::blocking::on_disk;
 use crate::core::tool::Answer;
-use crate::core::{Code, Core, Error, Result};
+use crate::core::{Core, Result};
 
 const FILE_LIFETIME: Duration = Duration::from_hours(24);
 
@@ -32,6 +33,7 @@ pub fn text(result: Result<Answer>) -> String {
 
 /// An extension reads its wake-up from this file. That it exists also tells a later daemon that the
 /// agent has been woken.
+#[derive(Clone)]
 pub struct WakeUpFile {
     folder: PathBuf,
     pub path: PathBuf,
@@ -46,41 +48,33 @@ impl WakeUpFile {
     /// Makes the folder, and clears old files out of it.
     pub async fn prepare(&self) -> Result<()> {
         let folder = self.folder.clone();
-        let prepared = blocking(move || {
+        let prepared = on_disk(move || {
             fs::create_dir_all(&folder)?;
             if let Err(cause) = remove_old_files(&folder) {
                 tracing::warn!(%cause, "cannot remove old wake-ups");
             }
             Ok(())
         });
-        prepared.await.map_err(|cause| {
-            let message = format!("Cannot create {}: {cause}", self.folder.display());
-            Error::new(Code::OperationFailed, message).guide("Wait without background.")
-        })
+        prepared.await.map_err(|error| error.guide("Wait without background."))
     }
 
     /// False if it had been written before.
-    pub async fn write_once(self, text: &str) -> bool {
-        let text = text.to_owned();
-        let written = blocking(move || {
-            let mut draft = tempfile::NamedTempFile::new_in(self.folder)?;
+    pub async fn write_once(&self, text: &str) -> Result<bool> {
+        let (Self { folder, path }, text) = (self.clone(), text.to_owned());
+        let written = on_disk(move || {
+            fs::create_dir_all(&folder)?;
+            let mut draft = tempfile::NamedTempFile::new_in(folder)?;
             draft.write_all(text.as_bytes())?;
-            draft.persist_noclobber(self.path)?;
-            Ok(())
-        });
-        match written.await {
-            Ok(()) => true,
-            Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => false,
-            Err(cause) => {
-                tracing::warn!(%cause, "cannot write a wake-up");
-                true
+            match draft.persist_noclobber(path) {
+                Ok(_) => Ok(true),
+                Err(failure) if failure.error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
+                Err(failure) => Err(failure.error),
             }
-        }
+        });
+        written
+            .await
+            .inspect_err(|error| tracing::warn!(code = error.code(), "cannot write a wake-up"))
     }
-}
-
-async fn blocking(work: impl FnOnce() -> io::Result<()> + Send + 'static) -> io::Result<()> {
-    tokio::task::spawn_blocking(work).await?
 }
 
 fn remove_old_files(folder: &Path) -> io::Result<()> {
