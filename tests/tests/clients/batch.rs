@@ -10,7 +10,6 @@ const PROMPT: &str = "Have the cloud write, review and fix it.";
 
 /// The wait uses the group's id as Pi passed it on to the model.
 fn script(seen: &Conversation) -> Reply {
-    let tool = |name| [PI.prefix, name].concat();
     match &seen.tool_results[..] {
         [] => {
             let jobs = json!([
@@ -18,12 +17,12 @@ fn script(seen: &Conversation) -> Reply {
                 {"name": "review", "fork": "write", "prompt": "Review it."},
                 {"name": "fix", "tell": "write", "after": ["review"], "prompt": "Fix it."},
             ]);
-            Reply::call(&tool("thread_batch"), json!({"label": "parser", "jobs": jobs}))
+            Reply::call(&PI.tool("thread_batch"), json!({"label": "parser", "jobs": jobs}))
         }
         [started] => {
             let mut words = started.split(|it: char| !it.is_alphanumeric() && !"_-".contains(it));
             let group = words.find(|word| word.starts_with("grp_parser-"));
-            Reply::call(&tool("thread_wait"), json!({"ids": [group]}))
+            Reply::call(&PI.tool("thread_wait"), json!({"ids": [group]}))
         }
         _ => Reply::say("The chain has finished."),
     }
