@@ -1,6 +1,7 @@
 //! Sending files and local changes with a job, with real git on both sides.
 
 mod attachments;
+mod batches;
 mod consent;
 mod crashes;
 mod local_changes;

@@ -11,6 +11,7 @@ use crate::core::journal::RequestId;
 use crate::core::{Error, Result, input};
 use crate::jobs::group::MAX_JOBS;
 use crate::jobs::{GroupId, JobName};
+use crate::tools::files::{FilePaths, LocalChanges};
 use crate::tools::threads::spawn::Machine;
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -34,6 +35,8 @@ pub struct Input {
     pub provider: Option<Provider>,
     pub model: Option<Model>,
     pub reasoning_level: Option<ReasoningLevel>,
+    pub files: Option<FilePaths>,
+    pub local_changes: Option<LocalChanges>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -53,6 +56,8 @@ pub struct JobInput {
     pub provider: Option<Provider>,
     pub model: Option<Model>,
     pub reasoning_level: Option<ReasoningLevel>,
+    pub files: Option<FilePaths>,
+    pub local_changes: Option<LocalChanges>,
 }
 
 impl Input {
@@ -67,6 +72,7 @@ impl Input {
     /// What tells this batch from another. It has only what was given, so a new input changes nothing.
     pub fn arguments(&self) -> Value {
         let mut arguments = serde_json::json!(self);
+        arguments["files"] = serde_json::json!(self.files.as_ref().map(FilePaths::names));
         if let Value::Object(fields) = &mut arguments {
             fields.retain(|name, value| name != "request_id" && !value.is_null());
         }

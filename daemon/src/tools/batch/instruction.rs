@@ -11,6 +11,7 @@ use crate::backends::cloudroom::names::{
 use crate::backends::cloudroom::settings::CloudroomSettings;
 use crate::core::{Error, Result};
 use crate::jobs::scheduler::prompt::room_for;
+use crate::tools::files::Kept;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Instruction {
@@ -22,6 +23,8 @@ pub struct Instruction {
     /// Names or ids, as they were written.
     pub after: Vec<String>,
     pub agent: Agent,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub attached: Option<Kept>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -155,6 +158,7 @@ impl Instruction {
             title: job.title.or(earlier.title),
             after: job.after.unwrap_or(earlier.after),
             agent: own_agent.over(shared_agent.over(earlier.agent)),
+            attached: earlier.attached,
         };
         instruction.check()?;
         Ok(instruction)

@@ -16,6 +16,7 @@ use crate::core::write::{Recoverable, Writer};
 use crate::core::{self, Core, Error, Result, Write};
 use crate::jobs::Backend;
 use crate::jobs::scheduler::{Launcher, Outgoing, prompt};
+use crate::tools::files::Attachments;
 use crate::tools::threads::spawn::Spawn;
 use crate::tools::threads::tell::Tell;
 
@@ -45,12 +46,14 @@ impl Launcher for CloudroomLauncher {
         let mut input = json!(instruction.agent);
         input["prompt"] =
             prompt::with_answers(&instruction.text(), &job.answers, PROMPT_BYTES).into();
+        let attachments = Attachments::from(instruction.attached);
         let no_thread =
             || Error::new(core::Code::UnknownId, "The job that it continues has no thread.");
         match instruction.start {
             Start::Tell(_) => {
                 input["thread_id"] = json!(job.source.ok_or_else(no_thread)?);
-                return write(writer, Tell::new(session, parse(input)?)).await;
+                return write(writer, Tell::new(session, parse(input)?).attaching(attachments))
+                    .await;
             }
             Start::Fork(_) => input["fork"] = json!(job.source.ok_or_else(no_thread)?),
             Start::Afresh { github_repo, base_branch } => {
@@ -59,17 +62,18 @@ impl Launcher for CloudroomLauncher {
             }
         }
         input["title"] = json!(job.title);
-        write(writer, Spawn::new(session, parse(input)?)?).await
+        write(writer, Spawn::new(session, parse(input)?)?.attaching(attachments)).await
     }
 
     async fn repeat(&self, entry: &Entry, writer: &Writer) -> Result<()> {
         let session = self.0.clone();
         let arguments: Value =
             session.server.core.journal.arguments(entry).await?.unwrap_or_default();
+        let attachments = Attachments::kept_in(&arguments);
         if entry.tool == SPAWN {
-            write(writer, Spawn::restore(session, parse(arguments)?)).await
+            write(writer, Spawn::restore(session, parse(arguments)?).attaching(attachments)).await
         } else {
-            write(writer, Tell::restore(session, parse(arguments)?)).await
+            write(writer, Tell::restore(session, parse(arguments)?).attaching(attachments)).await
         }
     }
 

@@ -7,6 +7,7 @@ mod earlier;
 mod input;
 mod instruction;
 mod launcher;
+mod local_files;
 mod order;
 mod output;
 mod plan;

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::core::journal::RequestId;
 use crate::core::view::{self, Line, RESULT_BYTES, Render, View};
 use crate::jobs::{GroupId, JobName, State, is_zero};
+use crate::tools::files::Sent;
 use crate::words;
 
 /// Room in a result for all but its rows.
@@ -20,9 +21,11 @@ pub struct BatchOutput {
     /// What to do next, for an agent.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub note: Option<String>,
-    /// Set if nothing starts the daemon again by itself.
+    /// Set if nothing starts the daemon again by itself, or if local work stays behind.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub warning: Option<String>,
+    #[serde(flatten)]
+    pub sent: Sent,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -34,12 +37,12 @@ pub struct JobRow {
 
 impl BatchOutput {
     pub(super) fn new(group: GroupId, jobs: Vec<JobRow>) -> Self {
-        Self { group, jobs, more_jobs: 0, note: None, warning: None }
+        Self { group, jobs, more_jobs: 0, note: None, warning: None, sent: Sent::default() }
     }
 
     /// Leaves out the rows that would make the result too long for an agent.
     pub(super) fn cut_to_fit(&mut self) {
-        let mut spent = OTHER_BYTES;
+        let mut spent = OTHER_BYTES + view::weight(&self.sent) + view::weight(&self.warning);
         let fits = |row: &&JobRow| {
             spent += view::weight(row);
             spent <= RESULT_BYTES
@@ -62,6 +65,7 @@ impl Render for BatchOutput {
             .line(words!["Accepted ", count, " in the group ", view::name(&self.group)])
             .table(["Job", "Request", "State"], self.jobs.iter().map(row))
             .line_if((self.more_jobs > 0).then_some(rest))
+            .then(self.sent.view())
             .line_if(self.note.as_deref().map(view::prose))
             .line_if(self.warning.as_deref().map(view::prose))
     }

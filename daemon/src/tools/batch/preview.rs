@@ -7,11 +7,12 @@ use serde::Serialize;
 use super::input::Input;
 use super::instruction::{Agent, Start};
 use super::plan::{Plan, PlannedJob};
-use super::spending;
+use super::{local_files, spending};
 use crate::backends::cloudroom::CloudroomSession;
 use crate::core::view::{self, Line, Render, View};
 use crate::core::{Call, Result};
 use crate::jobs::JobName;
+use crate::tools::files::Sent;
 use crate::words;
 
 pub const ABOUT: &str = "Check a batch and show what it would start. Nothing is started.";
@@ -24,6 +25,10 @@ pub struct Preview {
     jobs: Vec<Row>,
     #[serde(skip)]
     reasons_to_ask: Vec<Line>,
+    #[serde(flatten)]
+    sent: Sent,
+    #[serde(skip)]
+    attachments: View,
 }
 
 #[derive(Serialize)]
@@ -42,9 +47,16 @@ struct Row {
 }
 
 pub async fn preview(session: Arc<CloudroomSession>, call: Call, input: Input) -> Result<Preview> {
-    let plan = Plan::check(&session, &input, call.id()).await?;
-    let reasons_to_ask = spending::reasons_to_ask(&session, &plan).await?;
-    Ok(Preview { needs_consent: !reasons_to_ask.is_empty(), reasons_to_ask, ..Preview::of(&plan) })
+    let mut plan = Plan::check(&session, &input, call.id()).await?;
+    let attachments = local_files::attach(&call.caller, &input, &mut plan, call.id()).await?;
+    let reasons_to_ask = spending::reasons_to_ask(&session, &plan, &attachments).await?;
+    Ok(Preview {
+        needs_consent: !reasons_to_ask.is_empty(),
+        reasons_to_ask,
+        sent: attachments.sent(),
+        attachments: attachments.view(),
+        ..Preview::of(&plan)
+    })
 }
 
 impl Preview {
@@ -56,6 +68,8 @@ impl Preview {
             needs_consent: false,
             jobs,
             reasons_to_ask: Vec::new(),
+            sent: Sent::default(),
+            attachments: View::new(),
         }
     }
 
@@ -120,6 +134,7 @@ impl Render for Preview {
         View::new()
             .line(words!["This would start ", count, ". Nothing was started."])
             .then(self.table())
+            .then(self.attachments.clone())
             .line_if(self.needs_consent.then_some("It would ask for your consent first:"))
             .list(self.reasons_to_ask.clone())
     }

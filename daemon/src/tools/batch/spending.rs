@@ -8,11 +8,16 @@ use crate::core::Result;
 use crate::core::consent::Question;
 use crate::core::view::{self, Line, View};
 use crate::jobs::group::store;
+use crate::tools::files::BatchAttachments;
 use crate::words;
 
 /// `None` if the batch may start without asking.
-pub async fn question(session: &CloudroomSession, plan: &Plan) -> Result<Option<Question>> {
-    let reasons = reasons_to_ask(session, plan).await?;
+pub async fn question(
+    session: &CloudroomSession,
+    plan: &Plan,
+    attachments: &BatchAttachments,
+) -> Result<Option<Question>> {
+    let reasons = reasons_to_ask(session, plan, attachments).await?;
     if reasons.is_empty() {
         return Ok(None);
     }
@@ -22,7 +27,11 @@ pub async fn question(session: &CloudroomSession, plan: &Plan) -> Result<Option<
 }
 
 /// None of them names a count that changes by itself, which would void the person's yes.
-pub async fn reasons_to_ask(session: &CloudroomSession, plan: &Plan) -> Result<Vec<Line>> {
+pub async fn reasons_to_ask(
+    session: &CloudroomSession,
+    plan: &Plan,
+    attachments: &BatchAttachments,
+) -> Result<Vec<Line>> {
     let (server, settings) = (session.server, &session.settings);
     let mut reasons = Vec::new();
     let is_guarded = |job: &PlannedJob| {
@@ -32,6 +41,9 @@ pub async fn reasons_to_ask(session: &CloudroomSession, plan: &Plan) -> Result<V
     };
     if plan.jobs.iter().any(is_guarded) {
         reasons.push("ROOMD_CONFIRM_SPAWN covers threads that it starts.".into());
+    }
+    if attachments.needs_consent() {
+        reasons.push("It sends files that may be private.".into());
     }
     let name = server.name().to_owned();
     let pending = server.core.journal.store.read(move |db| store::count_pending(db, &name)).await?;

@@ -8,11 +8,11 @@ use serde_json::json;
 use super::input::Input;
 use super::output::{BatchOutput, JobRow};
 use super::plan::{Plan, PlannedJob};
-use super::spending;
+use super::{local_files, spending};
 use crate::backends::cloudroom::CloudroomSession;
 use crate::backends::cloudroom::policy::CloudroomPolicy;
 use crate::core::write::{Attempt, Request, Retry, WriteResult};
-use crate::core::{Call, Core, Result, Write};
+use crate::core::{Call, Caller, Core, Result, Write};
 use crate::jobs::group::store::{self, Addition, NewJob};
 use crate::jobs::{State, group, scheduler};
 
@@ -28,6 +28,7 @@ const NO_SERVICE: &str = "No service is installed, so after a reboot or a crash,
 
 struct Submit {
     session: Arc<CloudroomSession>,
+    caller: Arc<Caller>,
     input: Input,
     /// What the jobs are sent under, once the caller has gone.
     policy: CloudroomPolicy,
@@ -40,15 +41,20 @@ pub async fn batch(
 ) -> WriteResult<BatchOutput> {
     let (core, policy) = (call.caller.core, session.policy());
     let policy = CloudroomPolicy { settings: policy.settings.for_batch(), ..policy };
-    let (recorded, has_service) =
-        tokio::join!(call.write(Submit { session, input, policy }), has_service(core));
+    let (recorded, has_service) = tokio::join!(
+        call.write(Submit { session, caller: call.caller.clone(), input, policy }),
+        has_service(core)
+    );
     let mut recorded = recorded?;
     let output = &mut recorded.output;
     if recorded.replayed {
         update_states(core, output).await;
     }
     if !has_service && output.jobs.iter().any(|job| job.state == State::Queued) {
-        output.warning = Some(NO_SERVICE.to_owned());
+        output.warning = Some(match output.warning.take() {
+            Some(first) => format!("{first} {NO_SERVICE}"),
+            None => NO_SERVICE.to_owned(),
+        });
     }
     if !call.caller.is_person() {
         output.cut_to_fit();
@@ -87,13 +93,17 @@ impl Write for Submit {
         if let Some(group) = &input.group {
             attempt.hold(attempt.lock("group", group).await?);
         }
-        let plan = Plan::check(session, input, &attempt.id()).await?;
+        let mut plan = Plan::check(session, input, &attempt.id()).await?;
+        let attachments =
+            local_files::attach(&self.caller, input, &mut plan, &attempt.id()).await?;
+        let warning = local_files::warning(session, &self.caller, &plan).await;
 
         // Two batches at once must not both be counted as within the limit.
         attempt.hold(attempt.lock("batches", "all").await?);
-        if let Some(question) = spending::question(session, &plan).await? {
-            attempt.consent(question).await?;
+        if let Some(question) = spending::question(session, &plan, &attachments).await? {
+            attachments.ask(attempt, question).await?;
         }
+        attachments.keep().await?;
 
         let rows = plan.jobs.iter().map(|job| JobRow {
             name: job.name.clone(),
@@ -110,8 +120,10 @@ impl Write for Submit {
             jobs: plan.jobs.into_iter().map(new_job).collect(),
             answers: plan.answers,
         };
+        let sent = attachments.sent();
         let add = move |db: &rusqlite::Connection, seq: i64| {
-            Ok(BatchOutput::new(store::add(core, db, seq, addition)?, rows))
+            let group = store::add(core, db, seq, addition)?;
+            Ok(BatchOutput { warning, sent, ..BatchOutput::new(group, rows) })
         };
         let output = attempt.apply::<Self>(&self.policy, add).await?;
         scheduler::wake(core, &output.group);
@@ -120,7 +132,8 @@ impl Write for Submit {
 
     async fn replay(&self, recorded: &BatchOutput, _: &Attempt) -> Result<()> {
         let core = self.session.server.core;
-        group::visible_members(core, &*self.session, &recorded.group).await.map(drop)
+        group::visible_members(core, &*self.session, &recorded.group).await?;
+        local_files::check_unchanged(&self.caller, &self.input, recorded).await
     }
 
     fn created(output: &BatchOutput) -> Option<String> {

@@ -1,11 +1,12 @@
 //! The steps that a spawn or a tell takes for its attachments: prepare, ask, upload.
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::input::Wanted;
 use super::instructions::{self, Sandbox};
-use super::manifest::{Attached, Manifest, Sent};
+use super::kept::Kept;
+use super::manifest::Attached;
 use super::outbox;
 use super::returned::last_sent;
 use super::staged::{self, Staged};
@@ -16,7 +17,7 @@ use crate::backends::cloudroom::names::{GithubRepo, ProjectId, ThreadId};
 use crate::backends::cloudroom::transport::unsupported;
 use crate::core::Result;
 use crate::core::consent::Question;
-use crate::core::journal::RequestId;
+use crate::core::view::View;
 use crate::core::write::Attempt;
 
 #[derive(Clone, Default)]
@@ -25,13 +26,6 @@ pub enum Attachments {
     None,
     Wanted(Wanted),
     Kept(Box<Kept>),
-}
-
-/// Attachments that were checked and agreed to with a batch, and wait in the outbox for its jobs.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Kept {
-    batch: RequestId,
-    manifest: Manifest,
 }
 
 pub enum Prepared<'a> {
@@ -55,7 +49,19 @@ impl From<Option<Wanted>> for Attachments {
     }
 }
 
+impl From<Option<Kept>> for Attachments {
+    fn from(kept: Option<Kept>) -> Self {
+        kept.map_or(Self::None, |kept| Self::Kept(Box::new(kept)))
+    }
+}
+
 impl Attachments {
+    /// Those of a batch's job, from the arguments that it was journaled with. If they cannot be
+    /// read, the request has another fingerprint, and so is not sent without them.
+    pub fn kept_in(arguments: &Value) -> Self {
+        Kept::deserialize(&arguments["attachments"]).ok().into()
+    }
+
     pub fn is_none(&self) -> bool {
         matches!(self, Self::None)
     }
@@ -64,7 +70,7 @@ impl Attachments {
         match self {
             Self::None => false,
             Self::Wanted(wanted) => wanted.local_changes,
-            Self::Kept(kept) => kept.manifest.local_changes.is_some(),
+            Self::Kept(kept) => kept.has_local_changes(),
         }
     }
 
@@ -73,7 +79,7 @@ impl Attachments {
         match self {
             Self::None => {}
             Self::Wanted(wanted) => arguments["attachments"] = wanted.arguments(),
-            Self::Kept(kept) => arguments["attachments"] = json!({ "batch": kept.batch }),
+            Self::Kept(kept) => arguments["attachments"] = json!(kept),
         }
         arguments
     }
@@ -116,19 +122,6 @@ impl Attachments {
     }
 }
 
-impl Kept {
-    /// Makes the copies last, so that they are there for a job that starts after a crash.
-    pub async fn keep(staged: &Staged, batch: RequestId) -> Result<Self> {
-        let manifest = staged.manifest.clone();
-        staged.scratch.keep(manifest.uploads().map(|file| file.digest.clone()).collect()).await?;
-        Ok(Self { batch, manifest })
-    }
-
-    pub fn sent(&self) -> Sent {
-        self.manifest.sent()
-    }
-}
-
 impl Prepared<'_> {
     pub fn needs_consent(&self) -> bool {
         matches!(self, Self::Staged(staged) if staged.needs_consent())
@@ -137,8 +130,11 @@ impl Prepared<'_> {
     /// Asks the request's question, with the attachments listed under it.
     pub async fn ask(&self, attempt: &Attempt, question: Question) -> Result<()> {
         match self {
-            Self::Staged(staged) => staged::ask(attempt, question, &[staged]).await,
-            _ => staged::ask(attempt, question, &[]).await,
+            Self::Staged(staged) => {
+                staged::ask(attempt, question, staged.view(), staged.concerns.iter().collect())
+                    .await
+            }
+            _ => staged::ask(attempt, question, View::new(), Vec::new()).await,
         }
     }
 

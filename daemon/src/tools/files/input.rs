@@ -21,12 +21,25 @@ pub struct FilePaths(#[schemars(length(max = MAX_FILES))] Vec<String>);
 #[schemars(extend("x-toolset" = "files"))]
 pub struct LocalChanges(bool);
 
+/// Both inputs, as one job of a batch has them.
+pub struct Selection {
+    pub files: Option<FilePaths>,
+    pub local_changes: Option<LocalChanges>,
+}
+
 /// What a caller asks to attach. Nothing has been read yet.
 #[derive(Clone)]
 pub struct Wanted {
     pub(super) caller: Arc<Caller>,
     pub(super) paths: Vec<String>,
     pub(super) local_changes: bool,
+}
+
+impl FilePaths {
+    /// What stands for them in a request's arguments. Piped input has another path each time.
+    pub fn names(&self) -> Vec<String> {
+        names_of(&self.0)
+    }
 }
 
 impl Wanted {
@@ -52,12 +65,19 @@ impl Wanted {
         Ok(Some(Self { caller: caller.clone(), paths, local_changes }))
     }
 
+    pub(super) fn is_same(&self, other: &Self) -> bool {
+        self.paths == other.paths && self.local_changes == other.local_changes
+    }
+
     /// Its share of a request's arguments. The content is left out, so that a repeat of the call is
     /// known as one even after a file has changed, and is not delivered as a second request.
     pub fn arguments(&self) -> Value {
-        let names = Vec::from_iter(self.paths.iter().map(|path| name_of(path)));
-        json!({ "files": names, "local_changes": self.local_changes })
+        json!({ "files": names_of(&self.paths), "local_changes": self.local_changes })
     }
+}
+
+fn names_of(paths: &[String]) -> Vec<String> {
+    paths.iter().map(|path| name_of(path)).collect()
 }
 
 pub(super) fn name_of(path: &str) -> String {

@@ -2,14 +2,16 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::input::MAX_FILES;
 use crate::backends::cloudroom::attachments::Part;
 use crate::backends::cloudroom::names::GithubRepo;
 use crate::backends::git::snapshot::Change;
 use crate::core::journal::Entry;
-use crate::core::view::{self, Span, View};
+use crate::core::view::{self, Line, Span, View};
+use crate::jobs::is_zero;
 use crate::words;
 
-const NAME_CHARS: usize = 100;
+const NAME_CHARS: usize = 60;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Manifest {
@@ -52,6 +54,8 @@ pub struct Attached {
 pub struct Sent {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     files: Vec<SentFile>,
+    #[serde(default, skip_serializing_if = "is_zero")]
+    files_omitted: usize,
     #[serde(skip_serializing_if = "Option::is_none")]
     local_changes: Option<ChangesSummary>,
 }
@@ -94,15 +98,12 @@ impl Manifest {
         self.files.iter().chain(bundle)
     }
 
-    pub fn sent(&self) -> Sent {
-        let listed = |file: &StagedFile| SentFile {
-            name: view::inert::excerpt(&file.name, NAME_CHARS).into(),
-            bytes: file.bytes,
-        };
-        Sent {
-            files: self.files.iter().map(listed).collect(),
-            local_changes: self.local_changes.as_ref().map(|changes| changes.summary.clone()),
-        }
+    pub(super) fn digests(&self) -> Vec<String> {
+        self.uploads().map(|file| file.digest.clone()).collect()
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.files.is_empty() && self.local_changes.is_none()
     }
 }
 
@@ -116,16 +117,33 @@ impl Attached {
     }
 
     pub fn sent(attached: Option<&Self>) -> Sent {
-        attached.map(|attached| attached.manifest.sent()).unwrap_or_default()
+        Sent::of(attached.map(|attached| &attached.manifest))
     }
 }
 
 impl Sent {
+    /// Of the local changes of several repositories, it lists those of the first.
+    pub(super) fn of<'a>(manifests: impl IntoIterator<Item = &'a Manifest>) -> Self {
+        let mut sent = Self::default();
+        for Manifest { files, local_changes } in manifests {
+            let room = MAX_FILES - sent.files.len();
+            sent.files.extend(files.iter().take(room).map(|file| SentFile {
+                name: view::inert::excerpt(&file.name, NAME_CHARS).into(),
+                bytes: file.bytes,
+            }));
+            sent.files_omitted += files.len().saturating_sub(room);
+            if sent.local_changes.is_none() {
+                sent.local_changes = local_changes.as_ref().map(|it| it.summary.clone());
+            }
+        }
+        sent
+    }
+
     pub fn view(&self) -> View {
         let row = |view: View, file: &SentFile| {
             view.field("Attached", words![view::name(&file.name), " (", size(file.bytes), ")"])
         };
-        let files = self.files.iter().fold(View::new(), row);
+        let files = self.files.iter().fold(View::new(), row).line_if(more(self.files_omitted));
         files.then(self.local_changes.as_ref().map(ChangesSummary::view).unwrap_or_default())
     }
 }
@@ -142,13 +160,16 @@ impl ChangesSummary {
         let view = View::new()
             .field("Local changes", words![commits, edits])
             .field("Snapshot", view::name(&self.snapshot));
-        let more = words!["And ", view::count(self.files_omitted, "more file"), "."];
         self.left_out
             .iter()
             .fold(view, left_out)
             .list(self.files.iter().map(row))
-            .line_if((self.files_omitted > 0).then_some(more))
+            .line_if(more(self.files_omitted))
     }
+}
+
+pub(super) fn more(omitted: usize) -> Option<Line> {
+    (omitted > 0).then(|| words!["And ", view::number(omitted), " more."])
 }
 
 fn size(bytes: u64) -> Span {

@@ -7,6 +7,7 @@ mod concern;
 pub mod fetch;
 mod input;
 mod instructions;
+mod kept;
 mod manifest;
 pub mod outbox;
 mod returned;
@@ -22,9 +23,10 @@ use std::time::Duration;
 use async_trait::async_trait;
 use strum::{EnumMessage, IntoStaticStr, VariantArray};
 
-pub use self::attachments::{Attachments, Destination, Kept, Prepared};
-pub use self::input::{FilePaths, LocalChanges, Wanted};
+pub use self::attachments::{Attachments, Destination, Prepared};
+pub use self::input::{FilePaths, LocalChanges, Selection, Wanted};
 pub use self::instructions::Sandbox;
+pub use self::kept::{BatchAttachments, Kept, check_unchanged};
 pub use self::manifest::{Attached, Sent};
 pub use self::returned::SnapshotCheck;
 use crate::backends::cloudroom::CloudroomSession;
@@ -33,7 +35,7 @@ use crate::core::blocking::on_disk;
 use crate::core::error::{CodeRow, codes};
 use crate::core::settings::{BadSetting, Settings, Variable};
 use crate::core::toolset::BoundToolset;
-use crate::core::{Caller, Core, Effect, Tool, Toolset};
+use crate::core::{Caller, Core, Effect, Error, Tool, Toolset};
 
 pub struct Files;
 
@@ -47,6 +49,10 @@ pub enum FilesCode {
     AttachmentUnsupported,
     #[strum(message = "Give the job its files or local changes again.")]
     AttachmentExpired,
+}
+
+fn expired(name: &str) -> Error {
+    Error::new(FilesCode::AttachmentExpired, format!("roomd no longer has its copy of {name}."))
 }
 
 pub fn is_on_for(caller: &Caller) -> bool {

@@ -73,6 +73,15 @@ impl Drop for Scratch {
     }
 }
 
+/// Starts the lifetime of a kept file anew. False if it is gone.
+pub async fn renew(kept: PathBuf) -> Result<bool> {
+    on_disk(move || match File::open(kept) {
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(false),
+        opened => opened?.set_modified(SystemTime::now()).map(|()| true),
+    })
+    .await
+}
+
 /// Blocks. Removes what nothing can need any more.
 pub fn sweep(outbox: &Path) -> io::Result<()> {
     if !outbox.exists() {

@@ -15,7 +15,7 @@ use crate::words;
 #[derive(Serialize, Deserialize)]
 pub struct SnapshotCheck {
     snapshot: String,
-    pub builds_on_snapshot: bool,
+    builds_on_snapshot: bool,
     note: String,
 }
 
@@ -53,6 +53,11 @@ impl SnapshotCheck {
             (false, note)
         };
         Ok(Some(Self { snapshot, builds_on_snapshot, note }))
+    }
+
+    /// Its sentence, if that is bad news.
+    pub fn into_warning(self) -> Option<String> {
+        (!self.builds_on_snapshot).then_some(self.note)
     }
 
     pub fn line(&self) -> Line {

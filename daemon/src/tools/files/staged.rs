@@ -6,7 +6,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::concern::{Bounds, Concern};
 use super::input::Wanted;
-use super::manifest::{Manifest, StagedChanges, StagedFile};
+use super::manifest::{Manifest, Sent, StagedChanges, StagedFile, more};
 use super::outbox::Scratch;
 use super::stage_changes::LocalClone;
 use super::stage_file::{Source, absolute};
@@ -25,7 +25,7 @@ const CONCERNS_IN_ERROR: usize = 10;
 pub struct Staged {
     pub(super) manifest: Manifest,
     pub(super) scratch: Scratch,
-    concerns: Vec<Concern>,
+    pub(super) concerns: Vec<Concern>,
 }
 
 impl Wanted {
@@ -82,7 +82,9 @@ impl Wanted {
         {
             return Ok(Some(file.name.clone()));
         }
-        let Some(old) = &sent.local_changes else { return Ok(None) };
+        let Some(old) = sent.local_changes.as_ref().filter(|_| self.local_changes) else {
+            return Ok(None);
+        };
         let scratch = Scratch::new(&self.caller.core.paths).await?;
         let clone = LocalClone::find(&self.caller, Some(&old.repo)).await?;
         let now = clone.snapshot(scratch.path()).await?;
@@ -128,7 +130,8 @@ impl Staged {
         let digest_row = |view: View, file: &StagedFile| {
             view.field("SHA-256", words![view::name(&file.digest), " ", view::name(&file.name)])
         };
-        let what_goes = self.manifest.files.iter().fold(self.manifest.sent().view(), digest_row);
+        let what_goes =
+            self.manifest.files.iter().fold(Sent::of([&self.manifest]).view(), digest_row);
         let warning = words![
             view::toned(Tone::Attention, "Check these."),
             " What is uploaded cannot be taken back:"
@@ -137,15 +140,19 @@ impl Staged {
         what_goes
             .line_if(self.needs_consent().then_some(warning))
             .list(self.concerns.iter().take(CONCERNS_IN_QUESTION).map(Concern::line))
-            .line_if((omitted > 0).then(|| words!["And ", view::number(omitted), " more."]))
+            .line_if(more(omitted))
     }
 }
 
 /// Asks about a request and all of its attachments at once, since a request has only one question.
-pub async fn ask(attempt: &Attempt, mut question: Question, all: &[&Staged]) -> Result<()> {
-    question.view = all.iter().fold(question.view, |view, staged| view.then(staged.view()));
-    let concerns = all.iter().flat_map(|staged| &staged.concerns);
-    let concerns = Vec::from_iter(concerns.take(CONCERNS_IN_ERROR));
+pub(super) async fn ask(
+    attempt: &Attempt,
+    mut question: Question,
+    attachments: View,
+    mut concerns: Vec<&Concern>,
+) -> Result<()> {
+    question.view = question.view.then(attachments);
+    concerns.truncate(CONCERNS_IN_ERROR);
     match attempt.consent(question).await {
         Ok(_) => Ok(()),
         Err(error) if concerns.is_empty() => Err(error),

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use rusqlite::{Connection, OptionalExtension, params};
 
-use super::FilesCode;
 use super::manifest::{Manifest, StagedFile};
+use super::{FilesCode, expired};
 use crate::backends::cloudroom::CloudroomSession;
 use crate::backends::cloudroom::attachments::{NewUpload, UploadPath};
 use crate::backends::cloudroom::names::ProjectId;
@@ -55,8 +55,7 @@ impl Uploader<'_> {
     async fn upload(&self, key: [String; 4], file: &StagedFile) -> Result<UploadPath> {
         let (server, content) = (self.session.server, self.folder.join(&file.digest));
         if !tokio::fs::metadata(&content).await.is_ok_and(|found| found.len() == file.bytes) {
-            let message = format!("roomd no longer has its copy of {}.", file.name);
-            return Err(Error::new(FilesCode::AttachmentExpired, message));
+            return Err(expired(&file.name));
         }
         let new = NewUpload { name: &file.name, media_type: &file.media_type, content: &content };
         let path = self.attempt.prepare(server.client.upload(self.project, &new)).await?;

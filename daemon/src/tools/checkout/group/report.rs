@@ -12,6 +12,7 @@ use crate::core::consent::Question;
 use crate::core::view::{self, Line, RESULT_BYTES, Render, Tone, View, inert, weight};
 use crate::jobs::{GroupId, JobName, State};
 use crate::tools::checkout::report::{self as single, PATHS_IN_RESULT, RISKS_IN_QUESTION};
+use crate::tools::files::SnapshotCheck;
 use crate::words;
 
 const MESSAGE_CHARS: usize = 300;
@@ -94,7 +95,8 @@ impl Output {
     pub(super) fn add(&mut self, target: &Target, checkout: single::Output) {
         let single::Output { thread_id, path, branch, diffstat, reused, unpushed, .. } = checkout;
         let name = target.name.clone();
-        let remarks = Vec::from_iter(checkout.warning.into_iter().chain(checkout.notes));
+        let lost_changes = checkout.local_changes.and_then(SnapshotCheck::into_warning);
+        let remarks = Vec::from_iter(checkout.warning.into_iter().chain(lost_changes).chain(checkout.notes));
         let warning = if remarks.is_empty() { None } else { Some(remarks.join(" ")) };
         self.checkouts.push(Checkout {
             name,

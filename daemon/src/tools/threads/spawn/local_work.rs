@@ -9,7 +9,6 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 
-use super::input_output::Execution;
 use crate::backends::cloudroom::CloudroomSession;
 use crate::backends::cloudroom::names::{Branch, GithubRepo};
 use crate::backends::git::remote;
@@ -69,12 +68,13 @@ pub async fn folder_note(caller: &Caller) -> Option<String> {
 pub async fn warning(
     session: &CloudroomSession,
     caller: &Caller,
-    execution: &Execution,
+    repo: Option<&GithubRepo>,
+    base: Option<&Branch>,
 ) -> Option<String> {
-    match &execution.github_repo {
+    match repo {
         None => no_code(session, caller).await,
         Some(repo) => {
-            let base = execution.base_branch.as_deref();
+            let base = base.map(|branch| &**branch);
             within(LOCAL_TIME, left_behind(caller, repo, base)).await.unwrap_or_else(|| {
                 Some("The job starts from GitHub. roomd could not tell whether this clone has commits or edits that are not there.".to_owned())
             })

@@ -64,10 +64,16 @@ pub async fn spawn(
     spawn.caller = Some(call.caller.clone());
 
     let starts_from_github = spawn.job.fork.is_none() && !spawn.attachments.has_local_changes();
-    let execution = spawn.job.execution.clone();
+    let Execution { github_repo, base_branch, .. } = spawn.job.execution.clone();
     let look_at_clone = async {
         match starts_from_github {
-            true => Ok(local_work::warning(&session, &call.caller, &execution).await),
+            true => Ok(local_work::warning(
+                &session,
+                &call.caller,
+                github_repo.as_ref(),
+                base_branch.as_ref(),
+            )
+            .await),
             false => Ok(None),
         }
     };
