@@ -15,6 +15,7 @@ mod notices;
 mod other_calls;
 mod results;
 mod scale;
+mod sending;
 mod tasks;
 mod unpushed;
 mod waiting;
@@ -33,6 +34,7 @@ const SECTIONS: &[(&str, fn())] = &[
     ("cloudron", cloudron::run),
     ("tasks", tasks::run),
     ("checkout", checkout::run),
+    ("sending", sending::run),
     ("unpushed", unpushed::run),
 ];
 
