@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, Read};
 
 use serde::Serialize;
+use serde_json::{Map, Value};
 use tempfile::TempDir;
 
 use super::link::Daemon;
@@ -30,6 +31,23 @@ pub struct Attach {
 }
 
 impl Attach {
+    /// Adds these to what a plan attaches itself.
+    pub fn add_to(self, plan: &mut Map<String, Value>) {
+        if self.local_changes {
+            plan.insert("local_changes".into(), true.into());
+        }
+        if self.files.is_empty() {
+            return;
+        }
+        let mut files = match plan.shift_remove("files") {
+            Some(Value::Array(files)) => files,
+            Some(Value::Null) | None => Vec::new(),
+            Some(file) => vec![file],
+        };
+        files.extend(self.files.into_iter().map(Value::from));
+        plan.insert("files".into(), files.into());
+    }
+
     pub fn add_input(&mut self, daemon: &Daemon, input: impl Read) -> anyhow::Result<()> {
         let folder = outbox::temporary_folder(&outbox::folder(&daemon.client.paths))?;
         let path = folder.path().join(INPUT_NAME);

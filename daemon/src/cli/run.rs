@@ -9,6 +9,7 @@ use serde_json::{Map, Value};
 use uuid::Uuid;
 
 use super::Options;
+use super::attach::Attach;
 use super::link::Daemon;
 use super::output::{note, print};
 use super::plan::Plan;
@@ -36,6 +37,11 @@ pub struct Args {
     /// The GitHub repository to work in, in place of the plan's github_repo
     #[arg(short = 'r', long = "repo", alias = "github-repo", value_name = "OWNER/NAME")]
     github_repo: Option<String>,
+    /// Jobs that name no repository work in Personal, even in a clone
+    #[arg(long, conflicts_with = "github_repo")]
+    personal: bool,
+    #[command(flatten)]
+    attach: Attach,
     /// Repeating the command with the same id starts nothing twice
     #[arg(long, value_name = "UUID")]
     request_id: Option<String>,
@@ -68,7 +74,13 @@ impl Args {
                 plan.replace(key, value);
             }
         }
+        self.attach.add_to(&mut plan.arguments);
         let mut daemon = options.daemon()?;
+        if self.personal {
+            daemon.default_to_personal();
+        } else if !plan.arguments.contains_key("github_repo") {
+            daemon.default_to_clone()?;
+        }
         if self.dry_run {
             let preview = daemon.call("batch_preview", &plan.arguments);
             return options.output().done(&preview.map_err(|error| plan.locate(error))?);

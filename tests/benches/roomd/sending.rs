@@ -37,7 +37,9 @@ pub fn run() {
     snapshot(&cloud, &repo, &mut agent, &mut inputs);
     let line = "2027-01-08T11:26:59Z INFO GET /api/orders/41 took 12 ms, cache key orders:41\n";
     let log = line.repeat(ATTACHMENT_BYTES / line.len()).into_bytes();
-    for (kind, content) in [("binary", vec![0; ATTACHMENT_BYTES]), ("log, scanned for secrets", log)] {
+    for (kind, content) in
+        [("binary", vec![0; ATTACHMENT_BYTES]), ("log, scanned for secrets", log)]
+    {
         fs::write(repo.clone.join("large"), content).expect("a writable clone");
         attachment(&cloud, &mut agent, kind);
     }
@@ -59,7 +61,10 @@ fn snapshot(cloud: &Cloud, repo: &Repository, agent: &mut Agent, inputs: &mut In
         } else {
             let arguments = json!({"prompt": "Go", "local_changes": true});
             let (took, spawned) = timed(|| agent.call("thread_spawn", arguments).ok());
-            assert_eq!(spawned["local_changes"]["files"].as_array().map(Vec::len), Some(CHANGED_FILES));
+            assert_eq!(
+                spawned["local_changes"]["files"].as_array().map(Vec::len),
+                Some(CHANGED_FILES)
+            );
             ours.push(took);
         }
     }
@@ -90,5 +95,9 @@ fn attachment(cloud: &Cloud, agent: &mut Agent, kind: &str) {
     let sent = reply.expect("an answer").ok()["files"][0]["bytes"].take();
     assert_eq!(sent, cloud.cloudroom.uploads().pop().expect("an upload").content.len());
     row(&format!("`thread_spawn` with a 100 MiB {kind}"), format!("{:.0}", millis(took)), "");
-    row("The daemon's RSS before it and at its peak, MiB", format!("{before:.1}, {peak:.1}"), "flat");
+    row(
+        "The daemon's RSS before it and at its peak, MiB",
+        format!("{before:.1}, {peak:.1}"),
+        "flat",
+    );
 }

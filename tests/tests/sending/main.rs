@@ -51,7 +51,7 @@ impl Scene {
 
     /// With the `files` toolset, and the repository as its default.
     fn launch_sender(&self) -> Launch<'_> {
-        let launch = self.launch().env("ROOMD_TOOLSETS", "threads,follow,files");
+        let launch = self.launch().env("ROOMD_TOOLSETS", "threads,follow,batch,files");
         launch.env("CLOUDROOM_GITHUB_REPO", REPO)
     }
 

@@ -96,7 +96,8 @@ impl Output {
         let single::Output { thread_id, path, branch, diffstat, reused, unpushed, .. } = checkout;
         let name = target.name.clone();
         let lost_changes = checkout.local_changes.and_then(SnapshotCheck::into_warning);
-        let remarks = Vec::from_iter(checkout.warning.into_iter().chain(lost_changes).chain(checkout.notes));
+        let remarks =
+            Vec::from_iter(checkout.warning.into_iter().chain(lost_changes).chain(checkout.notes));
         let warning = if remarks.is_empty() { None } else { Some(remarks.join(" ")) };
         self.checkouts.push(Checkout {
             name,
