@@ -17,16 +17,15 @@ impl Scene {
         command
     }
 
-    /// The tree that applying `roomd diff --patch`, run in `folder`, to the person's clone gives.
+    /// The tree that applying `roomd diff --patch`, run in `folder`, to `main` gives.
     #[track_caller]
     pub fn tree_after_patch(&self, folder: &Path, paths: &[&str]) -> String {
         let output = self.diff_command(folder, paths).arg("--patch").output().unwrap();
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
         let patch = self.cloud.world.write("work.patch", output.stdout);
-        self.repo.git(&["apply", "--index", "--allow-empty", patch.to_str().unwrap()]);
-        let tree = self.repo.git(&["write-tree"]);
-        self.repo.git(&["reset", "--quiet", "--hard"]);
-        tree
+        self.repo.git(&["read-tree", "origin/main"]);
+        self.repo.git(&["apply", "--cached", "--allow-empty", patch.to_str().unwrap()]);
+        self.repo.git(&["write-tree"])
     }
 }
 

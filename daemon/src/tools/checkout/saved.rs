@@ -4,7 +4,7 @@ use super::sandbox::Sandbox;
 use super::unpushed::{self, Unpushed};
 use crate::backends::cloudroom::CloudroomSession;
 use crate::backends::cloudroom::names::ThreadId;
-use crate::backends::cloudroom::work::{self, ReadMode, Work};
+use crate::backends::cloudroom::work::{self, ReadMode};
 use crate::backends::git::{Git, Repository, branch_name, objects};
 use crate::core::{Caller, Result};
 
@@ -36,7 +36,7 @@ pub async fn is_saved(
         let why = "Its sandbox is asleep, and roomd did not see what its last turn left there.";
         return Ok(Saved::No(why.to_owned()));
     }
-    let judged = judge(session, caller, thread).await;
+    let judged = judge(session, caller, thread, ReadMode::live_if(details.is_awake())).await;
     Ok(judged.unwrap_or_else(|error| Saved::No(error.message().to_owned())))
 }
 
@@ -46,10 +46,21 @@ async fn was_read_after_last_turn(session: &CloudroomSession, thread: &ThreadId)
     Ok(snapshot.is_some_and(|snapshot| snapshot.read_at.is_some()))
 }
 
-async fn judge(session: &CloudroomSession, caller: &Caller, thread: &ThreadId) -> Result<Saved> {
+async fn judge(
+    session: &CloudroomSession,
+    caller: &Caller,
+    thread: &ThreadId,
+    mode: ReadMode,
+) -> Result<Saved> {
     let work = work::read(&*session.transport, thread).await?;
-    if is_unchanged(session, thread, &work).await? {
-        return Ok(Saved::Unchanged);
+    let looks_unchanged = work.uncommitted.is_none() && work.diffstat.files == 0;
+    // A status counts no commits if the base was not found either, and is an old copy if the git of
+    // a sandbox that is awake fails. In both cases this read fails.
+    if looks_unchanged || mode == ReadMode::Live {
+        let changed = session.transport.changed_files(thread, &work.base, mode).await?;
+        if looks_unchanged && changed.files.is_empty() {
+            return Ok(Saved::Unchanged);
+        }
     }
     let sandbox = Sandbox::read(session, thread).await?;
     let mut repository = Repository::for_repo(caller, &sandbox.repo).await?;
@@ -76,13 +87,4 @@ async fn is_on_a_branch(git: &Git, thread: &str, commit: &str) -> Result<bool> {
         }
     }
     Ok(false)
-}
-
-/// A status counts no commits if the base was not found either, so the list of files confirms it.
-async fn is_unchanged(session: &CloudroomSession, thread: &ThreadId, work: &Work) -> Result<bool> {
-    if work.uncommitted.is_some() || work.diffstat.files > 0 {
-        return Ok(false);
-    }
-    let changed = session.transport.changed_files(thread, &work.base, ReadMode::MayBeStale).await?;
-    Ok(changed.files.is_empty())
 }

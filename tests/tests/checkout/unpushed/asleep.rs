@@ -32,6 +32,15 @@ fn what_the_last_turn_left_comes_back_while_the_sandbox_sleeps() {
 }
 
 #[test]
+fn a_changed_binary_file_can_be_fetched_while_the_sandbox_sleeps() {
+    let scene = after_a_turn();
+    scene.thread.set_sandbox(Sandbox::Asleep);
+    let saved = scene.cloud.world.roomd(&["file", &scene.thread.id, "picture", "--json"]).json();
+    assert_eq!(saved["stale"], true);
+    assert_eq!(std::fs::read(saved["path"].as_str().unwrap()).unwrap(), b"\0one");
+}
+
+#[test]
 fn copies_from_before_a_later_turn_are_not_used() {
     let scene = after_a_turn();
     scene.cloud.world.kill_daemon();

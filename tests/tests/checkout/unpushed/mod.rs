@@ -6,6 +6,7 @@ mod kinds;
 mod random;
 mod random_changes;
 mod refusals;
+mod saved;
 
 use roomd_tests::Reply;
 use serde_json::Value;

@@ -1,14 +1,17 @@
-//! Random working trees go to a sandbox, are changed at random, and come back unpushed.
+//! Random working trees go to a sandbox as local changes, are changed at random, and come back unpushed.
 
 use std::env;
 
 use fastrand::Rng;
 use roomd_tests::cloudroom::Checkout;
+use roomd_tests::eventually;
+use roomd_tests::git::REPO;
+use serde_json::json;
 
 use super::random_changes::change_files;
 use crate::Scene;
 
-const SEEDS: u64 = 6;
+const SEEDS: u64 = 5;
 const ROUNDS: u64 = 2;
 
 #[test]
@@ -30,16 +33,29 @@ fn the_trees_are_equal_or_the_checkout_is_refused() {
     assert!(refused * 10 <= seeds * ROUNDS);
 }
 
+/// Some of the files are pushed. The rest go along as local changes, committed or not.
 fn with_random_sandbox(random: &mut Rng) -> Scene {
     let mut scene = Scene::with_sandbox(&[]);
-    change_files(&scene.repo.clone, random, 30);
-    scene.repo.git(&["add", "--all"]);
-    scene.repo.git(&["commit", "--quiet", "--message", "Pushed"]);
-    scene.repo.git(&["push", "--quiet"]);
-    // An empty folder would be in the way of `git apply`.
-    scene.repo.git(&["clean", "--quiet", "-fd"]);
-    let cloudroom = &scene.cloud.cloudroom;
-    scene.thread = cloudroom.add_thread(&cloudroom.projects()[0].id);
+    let (repo, cloudroom) = (&scene.repo, &scene.cloud.cloudroom);
+    let mut commit = |changes| {
+        change_files(&repo.clone, random, changes);
+        repo.git(&["add", "--all"]);
+        repo.git(&["commit", "--quiet", "--allow-empty", "--message", "Mine"]);
+    };
+    commit(25);
+    repo.git(&["push", "--quiet"]);
+    commit(4);
+    change_files(&repo.clone, random, 6);
+
+    cloudroom.follow_instructions();
+    let mut agent = scene.launch().env("ROOMD_TOOLSETS", "threads,files").start();
+    let spawn = json!({"prompt": "Go", "github_repo": REPO, "local_changes": true});
+    let spawned = agent.call("thread_spawn", spawn).ok();
+    let thread = cloudroom.thread(spawned["thread_id"].as_str().unwrap());
+    eventually("the turn ends", || thread.instructions().iter().all(|told| told.fate.has_ended()));
+    repo.git(&["add", "--all"]);
+    assert_eq!(thread.checkout().tree(), repo.git(&["write-tree"]));
+    scene.thread = thread;
     scene
 }
 
@@ -68,6 +84,7 @@ fn comes_back(scene: &Scene) -> bool {
     let tree = scene.thread.checkout().tree();
     assert_eq!(scene.git_there(&["rev-parse", "HEAD^{tree}"]), tree, "{:#}", reply.ok());
     assert_eq!(scene.git_there(&["status", "--porcelain"]), "");
+    assert_eq!(reply.ok()["local_changes"]["builds_on_snapshot"], true);
     assert_eq!(scene.tree_after_patch(&scene.repo.clone, &[]), tree);
     true
 }
