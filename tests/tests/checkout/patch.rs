@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use roomd_tests::git::Entry::File;
+use roomd_tests::git::Entry::{File, Link};
 use roomd_tests::terminal::Terminal;
 use roomd_tests::{Run, programs};
 
@@ -53,6 +53,14 @@ fn binary_files_are_added_in_a_clone_and_never_left_out() {
     let outside = Run::of(&mut scene.diff_command(scene.cloud.world.home(), &["--patch"]));
     assert_eq!(outside.stdout, "");
     assert!(outside.failed().contains("has to be made in a clone"));
+}
+
+#[test]
+fn a_folder_can_take_the_place_of_a_renamed_link() {
+    let scene = Scene::with_sandbox(&[Link("docs", "README.md")]);
+    let sandbox = scene.thread.checkout();
+    sandbox.sh("mv docs old-docs; mkdir docs; echo text > docs/index.md");
+    assert_eq!(scene.tree_after_patch(&scene.repo.clone, &[]), sandbox.tree());
 }
 
 #[test]

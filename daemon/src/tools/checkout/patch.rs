@@ -48,8 +48,8 @@ pub async fn patch(session: Arc<CloudroomSession>, call: Call, input: Input) -> 
     let changed = transport.changed_files(thread, &base, mode).await?;
 
     let mut text = String::new();
-    let mut is_plain = !changed.truncated;
-    if is_plain {
+    let mut is_plain = can_show_renames(&changed);
+    if !changed.truncated {
         selection.require_any(&changed.files)?;
     }
     for group in changed.files.chunks(work::PATCHES_PER_REQUEST) {
@@ -66,7 +66,7 @@ pub async fn patch(session: Arc<CloudroomSession>, call: Call, input: Input) -> 
     let (patch, mut notes) = if is_plain {
         (text.into_bytes(), Vec::new())
     } else {
-        let why = "Cloudroom's patches are not complete, so the patch has to be made in a clone.";
+        let why = "Cloudroom's patches would not apply as they are, so the patch has to be made in a clone.";
         let made = make_in_clone(&session, &call.caller, thread, &changed, &selection).await;
         made.map_err(|error| error.preface(why))?
     };
@@ -74,6 +74,15 @@ pub async fn patch(session: Arc<CloudroomSession>, call: Call, input: Input) -> 
         notes.push("The sandbox is not awake, so these are remembered values.".to_owned());
     }
     Ok(Output { patch_base64: BASE64_STANDARD.encode(patch), notes })
+}
+
+/// If a folder takes the name of a link that was renamed, `git apply` believes that the link is still
+/// there, and refuses to write through it. A list that is cut may hide such a case.
+fn can_show_renames(changed: &ChangedFiles) -> bool {
+    let is_now_a_folder =
+        |old: &String| changed.files.iter().any(|file| file.path.starts_with(&format!("{old}/")));
+    let mut old_names = changed.files.iter().flat_map(|file| &file.previous_path);
+    !changed.truncated && !old_names.any(is_now_a_folder)
 }
 
 /// A patch can pair renamed files differently than the list, or hold parts for other files. Joined
@@ -106,7 +115,8 @@ async fn make_in_clone(
         Unpushed::Included { notes } => (fetched.commit, notes),
         Unpushed::LeftOut(why) => return Err(why),
     };
-    let diff = ["diff-tree", "--patch", "--binary", "--find-renames", &*start, &*commit, "--"];
+    let renames = if can_show_renames(changed) { "--find-renames" } else { "--no-renames" };
+    let diff = ["diff-tree", "--patch", "--binary", renames, &*start, &*commit, "--"];
     let mut args = Vec::from(diff.map(str::to_owned));
     args.extend(selection.paths().iter().map(|path| format!(":(top,literal){}", path.display())));
     Ok((repository.git.run(args).await?, notes))

@@ -1,6 +1,7 @@
 //! Random working trees go to a sandbox as local changes, are changed at random, and come back unpushed.
 
 use std::env;
+use std::ops::Range;
 
 use fastrand::Rng;
 use roomd_tests::cloudroom::Checkout;
@@ -11,14 +12,25 @@ use serde_json::json;
 use super::random_changes::change_files;
 use crate::Scene;
 
-const SEEDS: u64 = 5;
 const ROUNDS: u64 = 2;
 
 #[test]
 fn the_trees_are_equal_or_the_checkout_is_refused() {
-    let seeds = env::var("SEEDS").map_or(SEEDS, |seeds| seeds.parse().unwrap());
+    run(0..3);
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn manual_many_random_trees() {
+    let number = |name, default| env::var(name).map_or(default, |text| text.parse().unwrap());
+    let first = number("FIRST_SEED", 0);
+    run(first..first + number("SEEDS", 100));
+}
+
+fn run(seeds: Range<u64>) {
+    let checkouts = (seeds.end - seeds.start) * ROUNDS;
     let mut refused = 0;
-    for seed in 0..seeds {
+    for seed in seeds {
         println!("seed {seed}");
         let random = &mut Rng::with_seed(seed);
         let scene = with_random_sandbox(random);
@@ -29,8 +41,8 @@ fn the_trees_are_equal_or_the_checkout_is_refused() {
             }
         }
     }
-    println!("{refused} of {} checkouts were refused", seeds * ROUNDS);
-    assert!(refused * 10 <= seeds * ROUNDS);
+    println!("{refused} of {checkouts} checkouts were refused");
+    assert!(refused * 10 <= checkouts);
 }
 
 /// Some of the files are pushed. The rest go along as local changes, committed or not.
