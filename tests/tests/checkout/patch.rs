@@ -24,7 +24,13 @@ impl Scene {
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
         let patch = self.cloud.world.write("work.patch", output.stdout);
         self.repo.git(&["read-tree", "origin/main"]);
-        self.repo.git(&["apply", "--cached", "--allow-empty", patch.to_str().unwrap()]);
+        self.repo.git(&[
+            "apply",
+            "--cached",
+            "--allow-empty",
+            "--whitespace=nowarn",
+            patch.to_str().unwrap(),
+        ]);
         self.repo.git(&["write-tree"])
     }
 }
