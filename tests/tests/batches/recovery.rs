@@ -154,3 +154,16 @@ fn a_batchs_prompts_and_titles_leave_the_journal_after_thirty_days() {
     let retry = json!({"group": batch["group"], "jobs": [{"name": "b"}]});
     assert_eq!(refused(agent.call(BATCH, retry), "invalid_input")["field"], "jobs[0].prompt");
 }
+
+#[test]
+fn the_result_warns_of_a_reboot_only_while_no_service_is_installed() {
+    let cloud = Cloud::new();
+    let mut agent = cloud.agent();
+    assert!(start(&mut agent, json!(jobs(1)))["warning"].as_str().unwrap().contains("reboot"));
+
+    // What `roomd service install` leaves behind.
+    let unit = cloud.world.write("roomd.service", "");
+    let record = json!({"unit": unit, "daemon": "roomd", "tool": "systemctl", "arguments": [], "variables": {}});
+    std::fs::write(cloud.world.paths().service_record(), record.to_string()).unwrap();
+    assert_eq!(start(&mut agent, json!(jobs(2))).get("warning"), None);
+}

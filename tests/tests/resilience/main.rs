@@ -136,5 +136,10 @@ fn age_journal(world: &World, minutes: i64) {
          UPDATE texts SET written_at = written_at - {by};
          UPDATE consents SET expires_at = expires_at - {by};"
     );
-    journal(world).execute_batch(&shift).unwrap();
+    let db = journal(world);
+    db.execute_batch(&shift).unwrap();
+    // A journal of format 1 has no events.
+    if db.table_exists(None, "events").unwrap() {
+        db.execute("UPDATE events SET created_at = created_at - ?", [by]).unwrap();
+    }
 }
