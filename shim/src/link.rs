@@ -40,6 +40,7 @@ const SPARE_FILE_TRIES: u32 = 60;
 const HANDSHAKE_LINE_BYTES: u64 = 64 << 10;
 
 /// What one process needs to connect to the daemon, any number of times.
+#[derive(Clone)]
 pub struct Client {
     pub paths: Paths,
     pub hello: Hello,

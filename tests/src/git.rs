@@ -31,6 +31,12 @@ impl Repository {
     /// [`REPO`] with these files on `main`, cloned to `~/work/widgets`. The world's git reaches it
     /// under its GitHub URL, and can reach nothing but the disk.
     pub fn new(world: &World, files: &[Entry]) -> Self {
+        Self::named(world, REPO, files)
+    }
+
+    /// The same for another `owner/name`.
+    pub fn named(world: &World, repo: &str, files: &[Entry]) -> Self {
+        let folder = format!("work/{}", repo.rsplit('/').next().unwrap_or(repo));
         let home = world.home().to_owned();
         let settings = format!(
             "[user]\nname = Test\nemail = test@example.com\n\
@@ -39,14 +45,14 @@ impl Repository {
             home.display()
         );
         world.write(".gitconfig", settings);
-        let (remote, clone) = (home.join(format!("github/{REPO}.git")), home.join("work/widgets"));
+        let (remote, clone) = (home.join(format!("github/{repo}.git")), home.join(&folder));
         let repository = Self { home, remote, clone };
         let (home, remote) = (&repository.home, &repository.remote);
         fs::create_dir_all(remote).expect("a writable home");
         repository.git_in(remote, &["init", "--quiet", "--bare", "--initial-branch=main"]);
         repository.push("main", None, files);
-        let url = format!("https://github.com/{REPO}.git");
-        repository.git_in(home, &["clone", "--quiet", &url, "work/widgets"]);
+        let url = format!("https://github.com/{repo}.git");
+        repository.git_in(home, &["clone", "--quiet", &url, &folder]);
         repository
     }
 

@@ -2,10 +2,11 @@
 
 use std::process::{Child, ExitStatus};
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use rustix::process::{Signal, kill_process};
-use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System};
+use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
 
 use crate::wait::{eventually, poll};
 
@@ -23,6 +24,22 @@ impl Process {
         let system = survey(ProcessesToUpdate::Some(&[id]));
         let found = system.process(id).filter(|found| found.status() != ProcessStatus::Zombie)?;
         Some(Self { pid, started: found.start_time() })
+    }
+
+    /// The processes that were started with this `NAME=value`.
+    pub fn with_variable(assignment: &str) -> Vec<Self> {
+        let environments = ProcessRefreshKind::nothing().with_environ(UpdateKind::Always);
+        let system = survey_with(ProcessesToUpdate::All, environments);
+        let found = system.processes().values();
+        let found = found.filter(|process| process.environ().iter().any(|it| it == assignment));
+        found.map(|it| Self { pid: it.pid().as_u32(), started: it.start_time() }).collect()
+    }
+
+    pub fn cpu_time(self) -> Duration {
+        let id = Pid::from_u32(self.pid);
+        let cpu = ProcessRefreshKind::nothing().with_cpu();
+        let system = survey_with(ProcessesToUpdate::Some(&[id]), cpu);
+        Duration::from_millis(system.process(id).expect("a live process").accumulated_cpu_time())
     }
 
     pub fn is_alive(self) -> bool {
@@ -102,7 +119,11 @@ impl Drop for Spawned {
 }
 
 fn survey(which: ProcessesToUpdate) -> System {
+    survey_with(which, ProcessRefreshKind::nothing())
+}
+
+fn survey_with(which: ProcessesToUpdate, details: ProcessRefreshKind) -> System {
     let mut system = System::new();
-    system.refresh_processes_specifics(which, true, ProcessRefreshKind::nothing().without_tasks());
+    system.refresh_processes_specifics(which, true, details.without_tasks());
     system
 }

@@ -2,11 +2,14 @@
 
 use std::fs::File;
 use std::io::{Read, Write};
+use std::os::fd::AsFd;
 use std::process::{Command, ExitStatus};
 use std::sync::Arc;
 use std::thread;
 
 use parking_lot::Mutex;
+use rustix::process::Signal;
+use rustix::termios::{LocalModes, Winsize, tcgetattr, tcsetwinsize};
 
 use crate::process::Spawned;
 use crate::wait::poll;
@@ -33,7 +36,12 @@ impl World {
 
 impl Terminal {
     pub fn start(world: &World, command: &mut Command) -> Self {
+        Self::with_size(world, command, 0, 0)
+    }
+
+    pub fn with_size(world: &World, command: &mut Command, columns: u16, rows: u16) -> Self {
         let pty = nix::pty::openpty(None, None).expect("a pseudo-terminal");
+        set_size(&pty.master, columns, rows);
         // Unlike the originals, copies are closed in the programs that other tests start.
         let copy = |end: &File| end.try_clone().expect("a descriptor");
         let (keyboard, device) = (copy(&pty.master.into()), copy(&pty.slave.into()));
@@ -73,6 +81,29 @@ impl Terminal {
         self.keyboard.write_all(text.as_bytes()).expect("an open terminal");
     }
 
+    /// What has been printed after the first so many bytes.
+    pub fn printed_from(&self, offset: usize) -> Vec<u8> {
+        self.screen.lock()[offset..].to_vec()
+    }
+
+    pub fn resize(&self, columns: u16, rows: u16) {
+        set_size(&self.keyboard, columns, rows);
+    }
+
+    /// Whether typed keys are shown, as they are in a shell.
+    pub fn echoes(&self) -> bool {
+        tcgetattr(&self.device).expect("an open terminal").local_modes.contains(LocalModes::ECHO)
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        self.program.signal(signal);
+    }
+
+    #[track_caller]
+    pub fn exit_status(&self) -> ExitStatus {
+        self.program.exit_status()
+    }
+
     /// Waits for the next yes-or-no question and answers it. Gives what was shown for it.
     #[track_caller]
     pub fn answer(&mut self, answer: &str) -> String {
@@ -96,4 +127,9 @@ impl Terminal {
         assert!(status.success(), "the command failed:\n{rest}");
         rest
     }
+}
+
+fn set_size(terminal: impl AsFd, columns: u16, rows: u16) {
+    let size = Winsize { ws_col: columns, ws_row: rows, ws_xpixel: 0, ws_ypixel: 0 };
+    tcsetwinsize(terminal, size).expect("an open terminal");
 }

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::io::{self, Read, Write};
 use std::net::{TcpListener, TcpStream};
+use std::os::unix::fs::chown;
 use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Output, Stdio};
 use std::sync::{Arc, OnceLock, Weak};
@@ -27,6 +29,8 @@ pub struct World {
     home: PathBuf,
     variables: Mutex<BTreeMap<String, OsString>>,
     paths: OnceLock<Paths>,
+    /// The user and group that its programs run as, if not the test's own.
+    user: OnceLock<u32>,
     children: Mutex<Vec<Weak<Mutex<Child>>>>,
     /// Daemons that were signalled, which may be stopped, and their children.
     orphans: Mutex<Vec<Process>>,
@@ -66,6 +70,7 @@ impl World {
             home,
             variables: Mutex::default(),
             paths: OnceLock::new(),
+            user: OnceLock::new(),
             children: Mutex::default(),
             orphans: Mutex::default(),
             _dead_port: dead_port,
@@ -87,6 +92,14 @@ impl World {
     pub fn unset(&self, name: &str) -> &Self {
         self.variables.lock().remove(name);
         self
+    }
+
+    /// Gives the home folder to this user id, and runs all later programs as it. Only root can.
+    pub fn run_as(&self, user: u32) {
+        for folder in self.home.ancestors().take(2) {
+            chown(folder, Some(user), Some(user)).expect("root's rights");
+        }
+        self.user.set(user).expect("a world has one user");
     }
 
     pub fn home(&self) -> &Path {
@@ -117,6 +130,9 @@ impl World {
         let mut command = Command::new(program);
         command.env_clear().envs(&*self.variables.lock());
         command.current_dir(&self.home).stdin(Stdio::null());
+        if let Some(user) = self.user.get() {
+            command.uid(*user).gid(*user);
+        }
         command
     }
 

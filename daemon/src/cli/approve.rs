@@ -37,18 +37,9 @@ impl Args {
 
         let mut answers = Vec::new();
         for pending in &waiting {
-            let origin = View::new()
-                .field("Asked by", view::text(&pending.client))
-                .field("In", view::name(&pending.directory))
-                .field("Request", view::name(&pending.request_id));
-            let verdict = decide(&mut daemon, pending, origin)?;
-            show_on_stderr(&View::new().line(match verdict {
-                Verdict::Yes { .. } => words![
-                    view::toned(Tone::Good, "Approved."),
-                    " Tell the agent to repeat its call within 10 minutes."
-                ],
-                Verdict::No => words![view::toned(Tone::Quiet, "Declined.")],
-            }))?;
+            let verdict = ask_on_terminal(&pending.question, whole_question(pending))?;
+            daemon.record_answer(pending, verdict)?;
+            show_on_stderr(&outcome(verdict))?;
             answers.push(
                 json!({ "request_id": pending.request_id, "approved": verdict != Verdict::No }),
             );
@@ -66,17 +57,61 @@ impl Daemon {
     /// Like [`Daemon::request`], for a command that the person typed: if it needs consent and there
     /// is a terminal, it asks there and goes on.
     pub fn request_with_consent(&mut self, request: &Request) -> anyhow::Result<Done> {
+        if !has_terminal() {
+            return self.request(request);
+        }
+        self.request_asking(request, |Pending { question, .. }| {
+            ask_on_terminal(question, question.view.clone())
+        })
+    }
+
+    /// Sends the request again after each answer that `ask` gets from the person.
+    pub fn request_asking(
+        &mut self,
+        request: &Request,
+        mut ask: impl FnMut(&Pending) -> anyhow::Result<Verdict>,
+    ) -> anyhow::Result<Done> {
         loop {
             let result = self.request(request);
             let error = result.as_ref().err().and_then(|error| error.downcast_ref::<Error>());
-            let error = error.filter(|error| error.is(Code::NeedsConfirmation) && has_terminal());
+            let error = error.filter(|error| error.is(Code::NeedsConfirmation));
             let Some(id) = error.and_then(|error| error.field("request_id")?.as_str()) else {
                 return result;
             };
             let Some(pending) = waiting(self, id)?.pop() else { return result };
-            decide(self, &pending, View::new())?;
+            self.record_answer(&pending, ask(&pending)?)?;
         }
     }
+
+    pub fn record_answer(&mut self, pending: &Pending, verdict: Verdict) -> anyhow::Result<()> {
+        let recorded =
+            self.request(&Request::Decide { digest: pending.digest.clone(), verdict })?;
+        if recorded.data != true {
+            bail!(
+                "the request changed, expired or was answered meanwhile. Your answer was not used."
+            );
+        }
+        Ok(())
+    }
+}
+
+/// The question, with who asks it.
+pub fn whole_question(pending: &Pending) -> View {
+    let origin = View::new()
+        .field("Asked by", view::text(&pending.client))
+        .field("In", view::name(&pending.directory))
+        .field("Request", view::name(&pending.request_id));
+    pending.question.view.clone().then(origin)
+}
+
+pub fn outcome(verdict: Verdict) -> View {
+    View::new().line(match verdict {
+        Verdict::Yes { .. } => words![
+            view::toned(Tone::Good, "Approved."),
+            " Tell the agent to repeat its call within 10 minutes."
+        ],
+        Verdict::No => words![view::toned(Tone::Quiet, "Declined.")],
+    })
 }
 
 fn waiting(daemon: &mut Daemon, id_start: &str) -> anyhow::Result<Vec<Pending>> {
@@ -94,20 +129,16 @@ fn no_single_match(id: &str, found: usize) -> Error {
     }
 }
 
-/// Shows the question with `origin` under it, and records the answer.
-fn decide(daemon: &mut Daemon, pending: &Pending, origin: View) -> anyhow::Result<Verdict> {
-    let Question { view, confirm, extra } = &pending.question;
-    show_on_stderr(&view.clone().then(origin))?;
-    let verdict = match (agrees(confirm)?, extra) {
+fn ask_on_terminal(
+    Question { confirm, extra, .. }: &Question,
+    shown: View,
+) -> anyhow::Result<Verdict> {
+    show_on_stderr(&shown)?;
+    Ok(match (agrees(confirm)?, extra) {
         (false, _) => Verdict::No,
         (true, None) => Verdict::Yes { extra: false },
         (true, Some(extra)) => Verdict::Yes { extra: agrees(extra)? },
-    };
-    let recorded = daemon.request(&Request::Decide { digest: pending.digest.clone(), verdict })?;
-    if recorded.data != true {
-        bail!("the request changed, expired or was answered meanwhile. Your answer was not used.");
-    }
-    Ok(verdict)
+    })
 }
 
 fn agrees(checkbox: &Checkbox) -> anyhow::Result<bool> {

@@ -62,13 +62,16 @@ impl Args {
     }
 
     fn show(&self, summary: &View, patch: &str) -> io::Result<()> {
-        let columns = output::columns();
-        let parts = [
-            summary.terminal(columns),
-            view::terminal_patch(patch, columns),
-            View::new().hidden_in(patch).terminal(columns),
-        ];
-        let parts: Vec<String> = parts.into_iter().filter(|part| !part.is_empty()).collect();
-        pager::show(&parts.join("\n"), !self.no_pager)
+        pager::show(&coloured(summary, patch, output::columns()), !self.no_pager)
     }
+}
+
+pub fn coloured(summary: &View, patch: &str, columns: usize) -> String {
+    let parts = [
+        summary.terminal(columns),
+        view::terminal_patch(patch, columns),
+        View::new().hidden_in(patch).terminal(columns),
+    ];
+    let parts: Vec<String> = parts.into_iter().filter(|part| !part.is_empty()).collect();
+    parts.join("\n")
 }

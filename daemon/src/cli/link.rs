@@ -12,6 +12,7 @@ use roomd_shim::{Client, Link};
 use serde::Serialize;
 use serde_json::json;
 use strum::{EnumMessage, IntoStaticStr};
+use uuid::Uuid;
 
 use super::exchange::{Exchange, is_timeout};
 use crate::core::Error;
@@ -23,6 +24,7 @@ const READS: &[&str] = &[
     "batch_preview",
     "group_threads",
     "id_complete",
+    "job_overview",
     "job_under_way",
     "thread_card",
     "thread_diff",
@@ -50,6 +52,14 @@ pub struct Daemon {
 impl Daemon {
     pub fn locate(env_file: Option<&Path>) -> anyhow::Result<Self> {
         Ok(Self { client: Client::new(Role::Terminal, env_file)?, link: None, calls: 0 })
+    }
+
+    /// A second connection with the same settings, for another thread.
+    pub fn another(&self) -> Self {
+        let mut client = self.client.clone();
+        // The id of a write follows from the session and the number of the call.
+        client.hello.session = Uuid::new_v4();
+        Self { client, link: None, calls: 0 }
     }
 
     /// Goes on with other settings. The daemon reads them once per connection.

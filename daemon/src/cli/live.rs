@@ -11,7 +11,6 @@ use anstream::{AutoStream, ColorChoice};
 use super::output::Size;
 use crate::core::view::{self, Tone, View};
 
-const TO_TOP: &str = "\x1b[H";
 /// Some terminals add an erased screen to their history, so rows are erased one by one.
 const ERASE_ROW: &str = "\x1b[2K";
 const ERASE_BELOW: &str = "\x1b[J";
@@ -19,29 +18,21 @@ const ERASE_BELOW: &str = "\x1b[J";
 const NO_WRAP: &str = "\x1b[?7l";
 const WRAP: &str = "\x1b[?7h";
 
-/// Where the view goes.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Viewport {
-    Screen,
-    /// Under what has been printed, until it is dropped. Of a long view, the first line and the end
-    /// are shown.
-    Below,
-}
-
+/// It goes under what has been printed, until it is dropped. Of a long view, the first line and the
+/// end are shown.
 pub struct Live<S: RawStream + AsFd> {
     stream: S,
-    viewport: Viewport,
     drawn: String,
+}
+
+pub fn can_move_cursor(stream: &impl AsFd) -> bool {
+    stream.as_fd().is_terminal() && env::var_os("TERM").is_none_or(|name| name != "dumb")
 }
 
 impl<S: RawStream + AsFd> Live<S> {
     /// `None` unless the stream is a terminal that can move its cursor.
-    pub fn on(stream: S, viewport: Viewport) -> Option<Self> {
-        let is_dumb = env::var_os("TERM").is_some_and(|name| name == "dumb");
-        if is_dumb || !stream.as_fd().is_terminal() {
-            return None;
-        }
-        Some(Self { stream, viewport, drawn: String::new() })
+    pub fn on(stream: S) -> Option<Self> {
+        can_move_cursor(&stream).then(|| Self { stream, drawn: String::new() })
     }
 
     /// Writes nothing if the terminal shows this already.
@@ -65,11 +56,7 @@ impl<S: RawStream + AsFd> Live<S> {
         let note = View::new().line(view::toned(Tone::Quiet, "…")).terminal(columns);
         if lines.len() >= rows {
             let kept = rows.saturating_sub(2);
-            let left_out = match self.viewport {
-                Viewport::Screen => kept..lines.len(),
-                Viewport::Below => kept.min(1)..lines.len() - kept.saturating_sub(1),
-            };
-            lines.splice(left_out, [note.as_str()]);
+            lines.splice(kept.min(1)..lines.len() - kept.saturating_sub(1), [note.as_str()]);
         }
         match AutoStream::choice(&self.stream) {
             ColorChoice::Never => anstream::adapter::strip_str(&lines.concat()).to_string(),
@@ -79,27 +66,23 @@ impl<S: RawStream + AsFd> Live<S> {
 
     /// Takes the cursor to where the view begins.
     fn to_start(&self) -> String {
-        match (self.viewport, self.drawn.lines().count()) {
-            (Viewport::Screen, 0) => format!("{TO_TOP}{ERASE_BELOW}"),
-            (Viewport::Screen, _) => TO_TOP.to_owned(),
-            (Viewport::Below, 0) => String::new(),
-            (Viewport::Below, rows) => format!("\r\x1b[{rows}A"),
+        match self.drawn.lines().count() {
+            0 => String::new(),
+            rows => format!("\r\x1b[{rows}A"),
         }
     }
 }
 
 impl<S: RawStream + AsFd> Drop for Live<S> {
     fn drop(&mut self) {
-        if self.viewport == Viewport::Below {
-            // If the terminal has gone, there is nothing to erase.
-            let _ = self.draw(&View::new());
-        }
+        // If the terminal has gone, there is nothing to erase.
+        let _ = self.draw(&View::new());
     }
 }
 
 /// Shows a call's progress on standard error, if that is a terminal, and erases it at the end.
 pub fn progress() -> impl FnMut(View) {
-    let mut live = Live::on(io::stderr(), Viewport::Below);
+    let mut live = Live::on(io::stderr());
     move |view| {
         // A terminal that has gone away is no reason to give up the call.
         let _ = live.as_mut().map(|live| live.draw(&view));

@@ -46,7 +46,7 @@ pub struct Filter {
     words: Vec<String>,
     /// Only those in one of these states, such as failed,paused
     #[arg(short, long = "state", value_name = "STATE", value_delimiter = ',')]
-    states: Vec<State>,
+    pub states: Vec<State>,
     /// Only the threads of this GitHub repository
     #[arg(short, long, alias = "github-repo", value_name = "OWNER/NAME")]
     repo: Option<String>,
@@ -115,6 +115,18 @@ impl Filter {
         Ok(listed)
     }
 
+    /// As `thread_list` takes it, less the states.
+    pub fn arguments(&self, daemon: &mut Daemon) -> anyhow::Result<Value> {
+        let group = self.group.as_deref().map(|typed| daemon.complete(typed, &[Kind::Group]));
+        Ok(json!({
+            "query": self.words.join(" "),
+            "github_repo": self.repo,
+            "mine": self.mine,
+            "group": group.transpose()?.map(|whole| whole.id),
+            "archived": self.archived,
+        }))
+    }
+
     /// As many pages as it takes, joined into one.
     fn read_pages(
         &self,
@@ -122,21 +134,13 @@ impl Filter {
         state: Option<State>,
         limit: usize,
     ) -> anyhow::Result<ListOutput> {
-        let group = self.group.as_deref().map(|typed| daemon.complete(typed, &[Kind::Group]));
-        let group = group.transpose()?.map(|whole| whole.id);
+        let mut arguments = self.arguments(daemon)?;
+        arguments["state"] = json!(state);
+        arguments["read_all"] = json!(limit == ALL);
         let (mut threads, mut gaps, mut cursor) = (Vec::new(), Gaps::default(), None);
         loop {
-            let arguments = json!({
-                "query": self.words.join(" "),
-                "state": state,
-                "github_repo": self.repo,
-                "mine": self.mine,
-                "group": group,
-                "archived": self.archived,
-                "limit": LONGEST_PAGE.min(limit - threads.len()),
-                "cursor": cursor,
-                "read_all": limit == ALL,
-            });
+            arguments["limit"] = json!(LONGEST_PAGE.min(limit - threads.len()));
+            arguments["cursor"] = json!(cursor);
             let mut page = read_page(daemon, &arguments)?;
             // Once it has been given up on, later pages do not wait for the same threads again.
             if limit == ALL && gaps.unread_threads == 0 {

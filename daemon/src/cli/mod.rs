@@ -11,6 +11,7 @@ mod compare;
 mod completions;
 mod confirm;
 mod daemon;
+mod dashboard;
 mod diff;
 mod doctor;
 mod events;
@@ -21,6 +22,7 @@ mod link;
 mod live;
 mod logs;
 mod ls;
+mod man;
 mod models;
 mod output;
 mod pager;
@@ -98,7 +100,7 @@ enum Command {
     /// List or search threads and tasks, those that need you first
     #[command(alias = "list")]
     Ls(ls::Args),
-    /// Keep that list on the screen, with the requests that need your consent
+    /// Follow and steer all jobs in a live dashboard
     Watch(watch::Args),
     /// Print job, group and consent events as they happen
     Events,
@@ -136,6 +138,8 @@ enum Command {
     Service(service::Args),
     /// Print a completion script for your shell
     Completions(completions::Args),
+    /// Write the man pages into a folder
+    Man(man::Args),
     /// Say whether the daemon runs, and how busy it is
     Status,
     /// Print pending consents and the work under way on one line, for a status bar
@@ -178,6 +182,7 @@ pub fn main() -> ExitCode {
         Command::Doctor(args) => args.run(&options),
         Command::Service(args) => args.run(&options),
         Command::Completions(args) => args.run(&options),
+        Command::Man(args) => args.run(&options),
         Command::Status => daemon::status(&options),
         Command::Statusline(args) => args.run(&options),
         Command::Socket => daemon::socket(&options),

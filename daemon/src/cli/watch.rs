@@ -1,5 +1,5 @@
-//! `roomd watch`. It asks the daemon again and again, which answers from its cache for as long as
-//! Cloudroom's push channel tells of no change.
+//! `roomd watch`. On a terminal it is the [dashboard]. Anywhere else it prints the list each time
+//! that it has changed.
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -9,11 +9,9 @@ use std::time::Duration;
 use roomd_proto::control::Request;
 use serde_json::{Value, json};
 
-use super::Options;
 use super::link::Daemon;
-use super::live::{Live, Viewport};
 use super::ls::Filter;
-use super::output::Size;
+use super::{Options, dashboard};
 use crate::core::consent::Pending;
 use crate::core::view::{self, Line, Render, Tone, View};
 use crate::core::{Code, Error};
@@ -25,7 +23,7 @@ use crate::words;
 pub struct Args {
     #[command(flatten)]
     filter: Filter,
-    /// How often to look, in milliseconds
+    /// How often to look at what sends no events, in milliseconds
     #[arg(long, default_value_t = 1000, value_name = "MS")]
     #[arg(value_parser = clap::value_parser!(u64).range(50..))]
     interval: u64,
@@ -41,31 +39,32 @@ struct Snapshot {
 impl Args {
     pub fn run(self, options: &Options) -> anyhow::Result<ExitCode> {
         let mut daemon = options.daemon()?;
-        let mut screen = if options.json { None } else { Live::on(io::stdout(), Viewport::Screen) };
+        let interval = Duration::from_millis(self.interval);
+        if !options.json && dashboard::is_possible() {
+            return dashboard::run(daemon, self.filter, interval);
+        }
         let mut printed = Value::Null;
         loop {
             let snapshot = self.poll(&mut daemon)?;
-            match &mut screen {
-                Some(screen) => screen.draw(&snapshot.view())?,
-                None if snapshot.data() == printed => {}
-                None => {
-                    printed = snapshot.data();
-                    if options.json {
-                        write!(io::stdout(), "{printed}")?;
-                    } else {
-                        options.output().show(&printed, &snapshot.view())?;
-                    }
-                    writeln!(io::stdout())?;
+            if snapshot.data() != printed {
+                printed = snapshot.data();
+                if options.json {
+                    write!(io::stdout(), "{printed}")?;
+                } else {
+                    options.output().show(&printed, &snapshot.view())?;
                 }
+                writeln!(io::stdout())?;
             }
-            thread::sleep(Duration::from_millis(self.interval));
+            thread::sleep(interval);
         }
     }
 
     fn poll(&self, daemon: &mut Daemon) -> anyhow::Result<Snapshot> {
         let consents = serde_json::from_value(daemon.request(&Request::Questions)?.data)?;
-        let rows = Size::of(io::stdout()).rows.min(LONGEST_PAGE);
-        let listed = match self.filter.list(daemon, rows).map_err(anyhow::Error::downcast::<Error>)
+        let listed = match self
+            .filter
+            .list(daemon, LONGEST_PAGE)
+            .map_err(anyhow::Error::downcast::<Error>)
         {
             Ok(mut listed) => {
                 listed.next_cursor = None;
@@ -97,16 +96,14 @@ impl Snapshot {
         let count =
             |is_meant: fn(State) -> bool| rows.clone().filter(|row| is_meant(row.state)).count();
         let held_up = count(|state| matches!(state, State::NeedsInput | State::Paused));
-        let waiting = held_up + self.consents.len();
-        let label = " waiting for you";
-        let label = if waiting > 0 { view::toned(Tone::Attention, label) } else { label.into() };
-        words![
-            view::number(count(State::is_under_way)),
-            " under way, ",
-            view::number(waiting),
-            label
-        ]
+        summary(count(State::is_under_way), held_up + self.consents.len())
     }
+}
+
+pub fn summary(under_way: usize, waiting: usize) -> Line {
+    let label = " waiting for you";
+    let label = if waiting > 0 { view::toned(Tone::Attention, label) } else { label.into() };
+    words![view::number(under_way), " under way, ", view::number(waiting), label]
 }
 
 impl Render for Snapshot {

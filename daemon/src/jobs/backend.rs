@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
+use tokio::sync::watch;
 
 use super::list::{ListPage, ListQuery};
 use super::{JobId, JobReport};
@@ -34,6 +35,11 @@ pub trait Backend: Send + Sync {
 
     async fn list(&self, query: &ListQuery) -> Result<ListPage>;
 
+    /// Is marked whenever its list may have changed. `None` if it hears of no changes.
+    fn list_changes(&self) -> Option<watch::Receiver<()>> {
+        None
+    }
+
     /// How long its first report on a job takes at most, when all is well.
     fn usual_read_time(&self) -> Duration {
         Duration::ZERO
@@ -46,8 +52,8 @@ pub trait Backend: Send + Sync {
 /// Where the reports on one job go, and how they are to be made.
 pub struct Watch<'a> {
     pub post: &'a (dyn Fn(JobReport) + Sync),
-    /// Stays the same when a restart of the daemon makes the watch begin again.
-    pub key: &'a str,
+    /// Stays the same when a restart of the daemon makes the watch begin again. `None` for a look.
+    pub key: Option<&'a str>,
     /// Whether an earlier daemon may have had this watch.
     pub may_be_resumed: bool,
     /// There is no time left to read anything. Post what was last known, and return.

@@ -1,5 +1,6 @@
 //! The ids by which callers name a job.
 
+use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
@@ -56,6 +57,16 @@ impl JobId {
 
     pub(super) fn unrecognised() -> Error {
         Error::new(Code::InvalidInput, "This is neither a request_id nor a thread id.")
+    }
+}
+
+impl fmt::Display for JobId {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Request(id) => id.fmt(out),
+            Self::Thread(id) => id.fmt(out),
+            Self::Task(id) => id.fmt(out),
+        }
     }
 }
 

@@ -33,7 +33,7 @@ impl Jobs {
     async fn first_report(&self, id: &JobId, is_last_look: bool) -> Result<JobReport> {
         let (sender, mut reports) = watch::channel(JobReport::default());
         let post = |report| drop(sender.send_replace(report));
-        let watch = Watch { post: &post, key: "look", may_be_resumed: false, is_last_look };
+        let watch = Watch { post: &post, key: None, may_be_resumed: false, is_last_look };
         tokio::select! {
             outcome = self.follow(id, &watch) => outcome?,
             _ = reports.changed() => {}

@@ -21,6 +21,10 @@ pub struct JobReport {
     /// `owner/name`.
     pub repo: Option<String>,
     pub status: JobStatus,
+    /// When its thread was last given a message, or its task began.
+    pub started_at: Option<Millis>,
+    /// The number of the newest event in its thread.
+    pub last_event: u32,
     /// An interim answer while the status has `waiting_on`.
     pub answer: Option<Arc<str>>,
     pub work: Option<GitSnapshot>,

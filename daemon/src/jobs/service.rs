@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use tokio::sync::watch;
 
 use super::list::{ListPage, ListQuery};
 use super::{
@@ -79,6 +80,11 @@ impl Jobs {
         }
         all.jobs.sort_by_key(|job| job.sort_key);
         Ok(all)
+    }
+
+    /// See [`Backend::list_changes`].
+    pub fn list_changes(&self) -> Option<watch::Receiver<()>> {
+        self.backends.iter().find_map(|backend| backend.list_changes())
     }
 
     pub fn usual_read_time(&self) -> Duration {

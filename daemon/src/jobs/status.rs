@@ -56,15 +56,21 @@ impl From<WorkKind> for OpenWork {
     }
 }
 
+impl WorkKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::BackgroundCommand => "a background command",
+            Self::BackgroundAgent => "a background agent",
+            Self::ChildThread => "a child thread",
+            Self::Goal => "its goal",
+            Self::Continuation => "a further turn",
+        }
+    }
+}
+
 impl OpenWork {
     pub fn line(&self) -> Line {
-        let mut line = Line::from(match self.kind {
-            WorkKind::BackgroundCommand => "a background command",
-            WorkKind::BackgroundAgent => "a background agent",
-            WorkKind::ChildThread => "a child thread",
-            WorkKind::Goal => "its goal",
-            WorkKind::Continuation => "a further turn",
-        });
+        let mut line = Line::from(self.kind.name());
         line.0.extend(self.thread_id.iter().flat_map(|id| [" ".into(), view::name(id)]));
         line.0.extend(self.description.iter().flat_map(|text| [": ".into(), view::text(text)]));
         line

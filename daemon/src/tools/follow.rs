@@ -7,7 +7,7 @@ use async_trait::async_trait;
 
 use super::archive::{self, preview};
 use super::checkout::{self, clean, doctor, patch};
-use super::jobs::{ids, list, log, routes, show, transcript, under_way, wait};
+use super::jobs::{ids, list, log, overview, routes, show, transcript, under_way, wait};
 use super::tasks::Tasks;
 use super::{diff, explain, models, requests};
 use crate::backends::cloudroom::CloudroomSession;
@@ -27,6 +27,7 @@ static JOB_TOOLS: LazyLock<Vec<Tool<Jobs>>> = LazyLock::new(|| {
     vec![
         Tool::new(wait::NAME, Effect::Wait, wait::ABOUT, wait::wait).waits_long(),
         Tool::new("thread_list", Effect::Read, list::ABOUT, list::list),
+        Tool::new("job_overview", Effect::Wait, overview::ABOUT, overview::overview).person_only(),
         Tool::new("job_under_way", Effect::Read, under_way::ABOUT, under_way::under_way)
             .person_only(),
     ]

@@ -257,6 +257,14 @@ impl View {
         self.line(words![toned(Tone::Attention, "Not shown:"), " ", characters, " in this text."])
     }
 
+    /// `None` unless the view is a single line.
+    pub fn only_line(&self) -> Option<&Line> {
+        match &self.0[..] {
+            [Block::Paragraph(line)] => Some(line),
+            _ => None,
+        }
+    }
+
     pub fn then(mut self, more: Self) -> Self {
         self.0.extend(more.0);
         self

@@ -17,6 +17,13 @@ const PLAIN: Style = Style::new();
 const BOLD: Style = Style::new().bold();
 const DIM: Style = Style::new().dimmed();
 
+impl Line {
+    /// On one row, cut to `columns`.
+    pub fn terminal(&self, columns: usize) -> String {
+        paint(&cut(self, columns), PLAIN)
+    }
+}
+
 impl View {
     /// Tables are cut to `columns`, and all else is wrapped. Names stay whole, so they can be copied.
     pub fn terminal(&self, columns: usize) -> String {

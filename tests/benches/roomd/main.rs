@@ -5,6 +5,7 @@ mod batches;
 mod calls;
 mod checkout;
 mod cloudron;
+mod dashboard;
 mod floors;
 mod following;
 mod footprint;
@@ -31,6 +32,7 @@ const SECTIONS: &[(&str, fn())] = &[
     ("results", results::run),
     ("scale", scale::run),
     ("waiting", waiting::run),
+    ("dashboard", dashboard::run),
     ("cloudron", cloudron::run),
     ("tasks", tasks::run),
     ("checkout", checkout::run),

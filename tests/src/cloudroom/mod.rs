@@ -23,7 +23,7 @@ mod model;
 mod net;
 
 pub use api::Route;
-pub use control::{CloudThread, Cloudroom, NewThread};
+pub use control::{Autopilot, CloudThread, Cloudroom, NewThread};
 pub use model::account::Plan;
 pub use model::attachment::Attachment;
 pub use model::catalog::Harness;

@@ -4,6 +4,7 @@ mod context;
 mod demo;
 mod layers;
 mod links;
+mod playground;
 mod tables;
 
 use std::fs;

@@ -1,6 +1,8 @@
-//! The main job, with programs that `cargo install` made. `.ci/install` runs this.
+//! The main job, with installed programs and nothing else on the `PATH`. `.ci/install` and
+//! `.ci/package` run this.
 
 use std::env;
+use std::os::unix::fs::chown;
 use std::path::PathBuf;
 
 use roomd_tests::cloudroom::answer_to;
@@ -9,11 +11,20 @@ use serde_json::json;
 
 use crate::machine::{assert_says, read_json};
 
+const NOBODY: u32 = 65534;
+
 #[test]
-#[ignore = "needs INSTALLED_PROGRAMS, a folder that `cargo install` filled"]
+#[ignore = "needs INSTALLED_PROGRAMS, a folder that holds both programs"]
 fn manual_the_installed_programs_run_the_main_job() {
     let folder = PathBuf::from(env::var_os("INSTALLED_PROGRAMS").expect("INSTALLED_PROGRAMS"));
-    let Cloud { world, .. } = &Cloud::new();
+    let Cloud { world, cloudroom, .. } = &Cloud::new();
+    if rustix::process::getuid().is_root() {
+        world.run_as(NOBODY);
+        let proofs = cloudroom.proof_directory();
+        for folder in proofs.ancestors().take_while(|folder| *folder != env::temp_dir()) {
+            chown(folder, Some(NOBODY), None).unwrap();
+        }
+    }
     world.set("PATH", &folder);
     let roomd = |arguments: &[&str]| Run::of(world.command("roomd").args(arguments)).ok();
 
@@ -34,4 +45,6 @@ fn manual_the_installed_programs_run_the_main_job() {
             &["--managed"],
         );
     }
+    drop(agent);
+    roomd(&["shutdown"]);
 }

@@ -104,8 +104,9 @@ fn a_sleeping_sandbox_is_judged_by_what_its_last_turn_left() {
 #[test]
 fn a_childs_work_keeps_its_parent() {
     let scene = Scene::new();
-    let parent = scene.finished("true");
+    let parent = scene.cloud.cloudroom.thread(scene.run(&["spawn", "--quiet", "Go"]).ok().trim());
     let child = parent.start_child("Helper");
+    parent.finish();
     child.checkout().write("draft.txt", "Draft\n");
     child.finish();
     child.report_to_parent();

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
+use tokio::sync::watch;
 
 use super::follow::Follower;
 use super::message::Note;
@@ -58,6 +59,10 @@ impl Backend for CloudroomSession {
 
     async fn list(&self, query: &ListQuery) -> Result<ListPage> {
         self.server.cache().consistently(|| list::read(self, query)).await
+    }
+
+    fn list_changes(&self) -> Option<watch::Receiver<()>> {
+        self.is_http().then(|| self.server.list_changes())
     }
 
     fn usual_read_time(&self) -> Duration {

@@ -149,6 +149,8 @@ impl Follower<'_> {
         Ok(JobReport {
             thread_id: Some(self.thread.clone()),
             request_id,
+            started_at: thread_state.history.last_sent_at(),
+            last_event: thread_state.history.extent.head.seq,
             title: thread_state.title().map(str::to_owned),
             model: self.model_sent_to().or(model_now),
             repo: handle.home.github_repo.as_ref().map(ToString::to_string),
@@ -264,18 +266,18 @@ impl Follower<'_> {
         }
         // The store logs a failure. The newest message is then taken.
         let message =
-            self.session.server.cache().awaited_message(self.cache_key()).await.ok()??;
+            self.session.server.cache().awaited_message(self.cache_key()?).await.ok()??;
         Some(handle.tracked.thread_state().message_ref(message))
     }
 
     fn save_message(&self, message: &MessageRef) {
-        let cache = self.session.server.cache();
+        let (cache, Some(key)) = (self.session.server.cache(), self.cache_key()) else { return };
         // The store logs a failure, which costs only what a restart would remember.
-        tokio::spawn(cache.save_wait(self.cache_key(), message.message.clone()));
+        tokio::spawn(cache.save_wait(key, message.message.clone()));
     }
 
-    fn cache_key(&self) -> String {
-        format!("{} {}", self.watch.key, self.thread)
+    fn cache_key(&self) -> Option<String> {
+        Some(format!("{} {}", self.watch.key?, self.thread))
     }
 
     async fn recorded_answer(&self, request: &RequestId) -> Result<Option<Arc<str>>> {

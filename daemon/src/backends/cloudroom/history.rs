@@ -249,6 +249,14 @@ fn tokens(counts: &Value) -> Tokens {
 }
 
 impl History {
+    /// When the newest message that a caller sent left the queue.
+    pub fn last_sent_at(&self) -> Option<Millis> {
+        let is_sent = |event: &&LifecycleEvent| {
+            matches!(event.what, LifecycleKind::Requested { origin: Origin::Sender, .. })
+        };
+        Some(self.lifecycle.iter().rfind(is_sent)?.at)
+    }
+
     pub fn restore(extent: SeqRange, lifecycle: Vec<LifecycleEvent>, rewinds: Vec<Rewind>) -> Self {
         let mut history = Self { extent, rewinds, ..Self::default() };
         history.insert_marks(0, lifecycle);

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use tokio::sync::watch;
 
 use super::client::Client;
 use super::mirror::cache::Cache;
@@ -106,6 +107,11 @@ impl Server {
         self.listing.refresh(transport).await
     }
 
+    /// Is marked whenever the list may have changed.
+    pub fn list_changes(&self) -> watch::Receiver<()> {
+        self.listing.subscribe()
+    }
+
     /// Makes the next [`Self::refresh_list`] read the whole list.
     pub fn distrust_list(&self) {
         self.listing.invalidate();
@@ -163,6 +169,10 @@ impl Server {
 impl PushListener for Server {
     fn on_connected(&self) {
         self.projects.invalidate();
+        self.listing.invalidate();
+    }
+
+    fn on_lost(&self) {
         self.listing.invalidate();
     }
 

@@ -23,12 +23,14 @@ impl PiBackend {
 
     async fn follow_task(&self, id: &TaskId, watch: &Watch<'_>) -> Result<()> {
         let mut changes = self.0.watch_status(id).await?;
-        let Summary { label, model, .. } = self.0.follow(id).await?.borrow().summary.clone();
+        let Summary { label, model, started_at, .. } =
+            self.0.follow(id).await?.borrow().summary.clone();
         loop {
             let status = changes.borrow_and_update().clone();
             let has_ended = !status.state.is_under_way();
             let mut report = JobReport {
                 task_id: Some(id.clone()),
+                started_at: Some(started_at),
                 title: label.clone(),
                 model: model.clone(),
                 status,

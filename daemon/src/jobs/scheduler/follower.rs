@@ -60,7 +60,7 @@ async fn follow(
             note(report.status.state, report.answer);
         }
     };
-    let watch = Watch { post: &post, key: &key, may_be_resumed: true, is_last_look: false };
+    let watch = Watch { post: &post, key: Some(&key), may_be_resumed: true, is_last_look: false };
     loop {
         match jobs.follow(&id, &watch).await {
             Ok(()) if latest.lock().as_ref().is_some_and(|seen| seen.state.is_final()) => return,

@@ -6,15 +6,15 @@ use crate::core::view::{Line, View};
 use crate::jobs::git::{Diffstat, GitSnapshot, Work};
 
 /// Empty for a job without a repository, and if its sandbox could not be read.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Changes {
     #[serde(skip_serializing_if = "Option::is_none")]
     work: Option<ShownWork>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    changed_nothing: bool,
+    pub changed_nothing: bool,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(untagged)]
 enum ShownWork {
     Whole(GitSnapshot),

@@ -31,7 +31,7 @@ pub struct Input {
     /// Only what was sent from this directory, with request_ids and groups.
     mine: Option<bool>,
     /// Only this group's jobs, in order.
-    group: Option<GroupId>,
+    pub(super) group: Option<GroupId>,
     archived: Option<bool>,
     /// Default 20.
     #[schemars(range(min = 1, max = LONGEST_PAGE))]
@@ -53,25 +53,34 @@ pub struct ListOutput {
     pub threads: Vec<Row>,
 }
 
+impl Input {
+    /// Also gives what was sent from the caller's directory, if only that is asked for.
+    pub(super) async fn query(&self, jobs: &Jobs, call: &Call) -> Result<(ListQuery, SentWork)> {
+        let limit = self.limit.unwrap_or(if self.group.is_some() { MAX_JOBS } else { 20 });
+        let is_mine = self.mine == Some(true) && self.group.is_none();
+        let sent = if is_mine {
+            jobs.sent_from(call.caller.identity().directory).await?
+        } else {
+            SentWork::default()
+        };
+        let query = ListQuery {
+            only: is_mine.then(|| Arc::new(sent.jobs.keys().cloned().collect())),
+            words: search_words(self.query.clone())?,
+            state: self.state,
+            repo: self.github_repo.as_ref().map(GithubRepo::to_string),
+            is_archived: self.archived.unwrap_or(false),
+            after: parse_cursor(self.cursor.as_deref())?,
+            // The one past the limit shows whether there are more.
+            limit: limit + 1,
+            reads_all: self.read_all.unwrap_or(false),
+        };
+        Ok((query, sent))
+    }
+}
+
 pub async fn list(jobs: Arc<Jobs>, call: Call, input: Input) -> Result<ListOutput> {
-    let limit = input.limit.unwrap_or(if input.group.is_some() { MAX_JOBS } else { 20 });
-    let is_mine = input.mine == Some(true) && input.group.is_none();
-    let sent = if is_mine {
-        jobs.sent_from(call.caller.identity().directory).await?
-    } else {
-        SentWork::default()
-    };
-    let query = ListQuery {
-        only: is_mine.then(|| Arc::new(sent.jobs.keys().cloned().collect())),
-        words: search_words(input.query)?,
-        state: input.state,
-        repo: input.github_repo.map(|repo| repo.to_string()),
-        is_archived: input.archived.unwrap_or(false),
-        after: parse_cursor(input.cursor.as_deref())?,
-        // The one past the limit shows whether there are more.
-        limit: limit + 1,
-        reads_all: input.read_all.unwrap_or(false),
-    };
+    let (query, sent) = input.query(&jobs, &call).await?;
+    let limit = query.limit - 1;
     let (found, mut gaps) = match &input.group {
         Some(group) => list_group::rows(&jobs, group, &query).await?,
         None => {

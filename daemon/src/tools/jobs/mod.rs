@@ -7,6 +7,7 @@ pub mod list;
 mod list_group;
 mod list_row;
 pub mod log;
+pub mod overview;
 pub mod routes;
 mod shorten;
 pub mod show;

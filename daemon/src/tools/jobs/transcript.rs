@@ -55,6 +55,8 @@ pub struct Input {
 pub struct TranscriptPage {
     /// Null at the end. A thread that is being followed has none, except with `until_end`.
     pub next_cursor: Option<u64>,
+    /// The cursor from which to read what is added later. A task has none.
+    pub read_up_to: Option<u64>,
     pub stale: bool,
     pub entries: Vec<Value>,
     #[serde(skip)]
@@ -101,6 +103,7 @@ pub async fn transcript(
         if has_more || !news.is_empty() || !follow {
             return Ok(TranscriptPage {
                 next_cursor: (has_more || follow).then_some(cursor),
+                read_up_to: Some(cursor),
                 stale,
                 entries: news.iter().map(|one| json!(one)).collect(),
                 view: news.into_iter().fold(View::new(), |view, one| view.then(shown(one, detail))),
@@ -184,7 +187,13 @@ async fn of_task(call: &Call, board: &Board, id: &TaskId, follow: bool) -> Resul
             }
         }
         let entry = json!({ "kind": "task", "state": state, "text": view.markdown() });
-        return Ok(TranscriptPage { next_cursor: None, stale: false, entries: vec![entry], view });
+        return Ok(TranscriptPage {
+            next_cursor: None,
+            read_up_to: None,
+            stale: false,
+            entries: vec![entry],
+            view,
+        });
     }
 }
 

@@ -119,7 +119,7 @@ impl Wait<'_> {
         };
         let watch = Watch {
             post: &post,
-            key: self.call.id(),
+            key: Some(self.call.id()),
             // Unlike the shim, the terminal does not say when it sends a call again.
             may_be_resumed: is_person || !self.call.age.is_zero(),
             is_last_look,

@@ -1,6 +1,7 @@
 //! The test's handle on the simulator: its lifetime, script, faults and record.
 
 mod account;
+mod autopilot;
 mod checkout;
 mod outages;
 mod seed;
@@ -15,6 +16,7 @@ use parking_lot::{Mutex, MutexGuard};
 use serde_json::Value;
 use tokio::runtime::Runtime;
 
+pub use autopilot::Autopilot;
 pub use seed::NewThread;
 pub use thread::CloudThread;
 

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
+use tokio::sync::watch;
 use tokio::time::{Instant, timeout};
 use tracing::Instrument;
 
@@ -42,6 +43,7 @@ pub struct ListSync {
     context: &'static Context,
     threads: &'static TrackedThreads,
     changes: Mutex<Changes>,
+    news: watch::Sender<()>,
     /// When the last read of the whole list began. Held while the list is brought up to date.
     read_at: tokio::sync::Mutex<Option<Instant>>,
     /// How many rows of that list could not be read.
@@ -63,11 +65,20 @@ impl Changes {
 
 impl ListSync {
     pub fn new(context: &'static Context, threads: &'static TrackedThreads) -> Self {
-        let (changes, read_at, skipped) = Default::default();
-        Self { context, threads, changes, read_at, skipped }
+        let (changes, news, read_at, skipped) = Default::default();
+        Self { context, threads, changes, news, read_at, skipped }
+    }
+
+    pub fn subscribe(&self) -> watch::Receiver<()> {
+        self.news.subscribe()
     }
 
     pub fn note_change(&self, id: &ThreadId) {
+        self.news.send_replace(());
+        self.remember_change(id);
+    }
+
+    fn remember_change(&self, id: &ThreadId) {
         let mut changes = self.changes.lock();
         changes.threads.insert(id.clone());
         if changes.threads.len() > MAX_CHANGED {
@@ -78,6 +89,7 @@ impl ListSync {
     /// Makes the next refresh read the whole list.
     pub fn invalidate(&self) {
         self.changes.lock().invalidated_at = Some(Instant::now());
+        self.news.send_replace(());
     }
 
     pub fn skipped(&self) -> usize {
@@ -149,7 +161,7 @@ impl ListSync {
             tracing::warn!(code = error.code(), "the list of threads could not be read");
             // The next list alone may not show that these have changed.
             for id in &changed {
-                self.note_change(id);
+                self.remember_change(id);
             }
         })?;
         let mut threads = list.threads;

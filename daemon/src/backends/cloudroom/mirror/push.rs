@@ -49,6 +49,8 @@ pub(super) enum Subscription {
 pub trait PushListener: Sync {
     /// The socket has connected. Anything may have changed while it was down.
     fn on_connected(&self);
+    /// The socket was up, and has gone down.
+    fn on_lost(&self);
     /// A thread's subscription became active or was lost, so notices may have been missed.
     fn on_gap(&self, id: &ThreadId);
     fn on_notice(&self, notice: &ChangeNotice);
@@ -270,6 +272,7 @@ impl PushSocket {
         if matches!(previous, SocketStatus::Answered(..)) {
             let (server, code) = (&self.client.origin, failure_code(error));
             tracing::warn!(server, code, "push channel lost");
+            self.listener().on_lost();
         }
         for id in self.subscribed_threads() {
             self.listener().on_gap(&id);

@@ -51,7 +51,9 @@ impl Event {
     /// What the remote agent is doing, for an event that tells.
     pub fn activity(&self) -> Option<&str> {
         let item = &self.data["item"];
-        let detail = ["command", "tool", "text"].into_iter().find_map(|field| item[field].as_str());
+        let details =
+            [&item["command"], &item["arguments"]["command"], &item["tool"], &item["text"]];
+        let detail = details.into_iter().find_map(Value::as_str);
         detail.filter(|text| !text.is_empty()).or(item["type"].as_str())
     }
 }
