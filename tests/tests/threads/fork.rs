@@ -58,6 +58,21 @@ fn a_resend_forks_from_the_same_turn_although_the_source_has_gone_on() {
     assert_eq!(cloud.cloudroom.times_ran("Begin"), 1);
 }
 
+/// Cloudroom checks the source before it looks at the key, so its refusal says nothing of the first try.
+#[test]
+fn a_lost_fork_stays_in_doubt_if_its_source_is_archived_meanwhile() {
+    let cloud = Cloud::new();
+    let source = finished_codex_thread(&cloud, PERSONAL);
+    let mut agent = cloud.agent();
+    let arguments = json!({"fork": source.id, "request_id": new_request_id()});
+    cloud.cloudroom.inject(Route::Spawn, Fault::DropReply);
+    in_doubt(agent.spawn(arguments.clone()));
+
+    source.archive();
+    in_doubt(agent.spawn(arguments));
+    assert_eq!(cloud.cloudroom.times_ran("Begin"), 1);
+}
+
 #[test]
 fn a_fork_that_cannot_be_made_is_refused_before_anything_is_sent() {
     let cloud = Cloud::new();
