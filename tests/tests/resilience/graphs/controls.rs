@@ -23,7 +23,7 @@ fn judge_as(claimed: Graph, max_running: usize, waves: &[Graph]) -> Vec<Breach> 
         fleet.hand_over(wave);
         expected += wave.jobs.len();
         eventually("its jobs start", || cloud.cloudroom.instructions().len() == expected);
-        super::end_turns(&cloud, &[claimed.clone()], || true);
+        super::end_turns(&cloud, std::slice::from_ref(&claimed), || true);
         eventually("its jobs end", || fleet.is_at_rest());
     }
     fleet.judge(&[claimed], max_running)

@@ -86,14 +86,14 @@ impl Evidence<'_> {
 
     /// Looks at the moment when `run` was accepted.
     fn check_limits(&self, graph: &Graph, job: &Job, run: &Instruction) -> Option<Breach> {
-        let is_open = |other: &&Instruction| other.order <= run.order && !ended_before(other, run);
-        let open = self.instructions.iter().filter(is_open);
-        let threads: HashSet<&str> = open.clone().map(|it| it.thread_id.as_str()).collect();
-        let in_graph = open.filter(|it| graph.jobs.iter().any(|job| job.name == job_name(it)));
+        let is_in_graph =
+            |other: &&Instruction| graph.jobs.iter().any(|job| job.name == job_name(other));
+        let in_graph = open_at(self.instructions, run).filter(is_in_graph);
         if in_graph.count() > graph.max_parallel.unwrap_or(usize::MAX) {
             return Some(Breach::OverMaxParallel(job.name.clone()));
         }
-        (threads.len() > self.max_running).then(|| Breach::OverRunningLimit(job.name.clone()))
+        let is_over = threads_running_at(self.instructions, run) > self.max_running;
+        is_over.then(|| Breach::OverRunningLimit(job.name.clone()))
     }
 
     fn check_report(&self, graph: &Graph, job: &Job) -> Option<Breach> {
@@ -109,9 +109,8 @@ impl Evidence<'_> {
             | ("interrupted", Some(Fate::Interrupted))
             | ("needs_input", Some(Fate::Running)) => true,
             ("cancelled", None) => follows_one_in(&["failed", "interrupted", "cancelled"]),
-            ("paused", None) => follows_one_in(&HELD_UP),
+            ("paused", None) => follows_one_in(&HELD_UP) || self.has_no_room(graph),
             ("unknown", _) => true,
-            ("queued", None) if self.has_no_room(graph) => true,
             ("queued" | "running", _) => {
                 return Some(Breach::LeftHanging(job.name.clone(), report.clone()));
             }
@@ -138,6 +137,18 @@ const HELD_UP: [&str; 3] = ["needs_input", "paused", "unknown"];
 
 fn is_held_up(report: &Value) -> bool {
     HELD_UP.iter().any(|state| report["state"] == *state)
+}
+
+/// The jobs that had not ended when `run` was accepted, with `run` itself.
+fn open_at<'a>(
+    all: &'a [Instruction],
+    run: &'a Instruction,
+) -> impl Iterator<Item = &'a Instruction> {
+    all.iter().filter(|other| other.order <= run.order && !ended_before(other, run))
+}
+
+pub fn threads_running_at(all: &[Instruction], run: &Instruction) -> usize {
+    open_at(all, run).map(|open| &open.thread_id).collect::<HashSet<_>>().len()
 }
 
 fn ended_before(earlier: &Instruction, later: &Instruction) -> bool {

@@ -15,11 +15,11 @@ use roomd_tests::{DEADLINE, Era, Transport};
 use rustix::process::Signal;
 
 use self::graph::{Graph, Outcome, answer_of};
-use self::judge::{Breach, Evidence, job_name};
+use self::judge::{Breach, Evidence, job_name, threads_running_at};
 use crate::*;
 
 /// Low enough that the graphs compete for it.
-const MAX_RUNNING: usize = 8;
+const MAX_RUNNING: usize = 5;
 
 /// How many graphs are handed over at a time.
 const WAVE: usize = 5;
@@ -39,9 +39,14 @@ fn short_run_on_a_newer_cloudroom_keeps_every_graph_in_order() {
 
 #[test]
 #[ignore = "takes minutes"]
-fn manual_full_run_keeps_every_graph_in_order() {
-    let breaches = Variant::ALL.map(|variant| run(variant, 100));
-    assert_eq!(breaches, [[], []]);
+fn manual_full_run_on_an_older_cloudroom_keeps_every_graph_in_order() {
+    assert_eq!(run(Variant::Older, 100), []);
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn manual_full_run_on_a_newer_cloudroom_keeps_every_graph_in_order() {
+    assert_eq!(run(Variant::Newer, 100), []);
 }
 
 fn run(variant: Variant, count: usize) -> Vec<Breach> {
@@ -56,14 +61,18 @@ fn run(variant: Variant, count: usize) -> Vec<Breach> {
     let mut havoc = Havoc { cloud, graphs: &graphs, rng: rng.fork(), kills: 0, restarts: 0 };
 
     chaos::inject_faults(cloud, &mut rng);
+    let mut handed_over = 0;
     for wave in graphs.chunks(WAVE) {
+        let jobs: usize = wave.iter().map(|graph| graph.jobs.len()).sum();
+        handed_over += jobs;
         thread::scope(|scope| {
             let agent = scope.spawn(|| wave.iter().for_each(|graph| fleet.hand_over(graph)));
-            // Most of a wave gets to start, and the rest meets the next wave.
-            let mut rounds_left = wave.iter().map(|graph| graph.jobs.len()).sum::<usize>() / 3;
-            while rounds_left > 0 || !agent.is_finished() {
+            // Most jobs get to start, and the rest meet the next wave. Some never start.
+            let is_behind = || cloud.cloudroom.instructions().len() < handed_over * 2 / 3;
+            let mut rounds = 0;
+            while !agent.is_finished() || (is_behind() && rounds < jobs) {
                 havoc.round();
-                rounds_left = rounds_left.saturating_sub(1);
+                rounds += 1;
             }
         });
     }
@@ -74,14 +83,24 @@ fn run(variant: Variant, count: usize) -> Vec<Breach> {
     cloud.cloudroom.restart();
     fleet.run_to_rest(&graphs);
 
-    let ran = cloud.cloudroom.instructions().len();
-    let jobs = fleet.requests.len();
-    println!("{} daemons killed, {} restarts of Cloudroom", havoc.kills, havoc.restarts);
-    println!("{ran} of {jobs} jobs ran, {under_faults} of them started amid the faults");
-    println!("{:?}, {:.0?} in all", fleet.count_states(), began.elapsed());
+    let record = cloud.cloudroom.instructions();
+    let (ran, jobs) = (record.len(), fleet.requests.len());
+    let took_last_slot = |run: &&_| threads_running_at(&record, run) == MAX_RUNNING;
+    let at_limit = record[..under_faults].iter().filter(took_last_slot).count();
+    println!(
+        "{variant:?}: {} daemons killed, {} restarts of Cloudroom\n\
+         {ran} of {jobs} jobs ran, {under_faults} of them started amid the faults\n\
+         {at_limit} of those took the last of the {MAX_RUNNING} slots\n\
+         {:?}, {:.0?} in all",
+        havoc.kills,
+        havoc.restarts,
+        fleet.count_states(),
+        began.elapsed()
+    );
     let breaches = fleet.judge(&graphs, MAX_RUNNING);
-    let shows_something = havoc.kills > 0 && under_faults > jobs / 4;
-    assert!(shows_something || !breaches.is_empty(), "too few jobs met the faults");
+    let met_the_limit = count <= WAVE || at_limit > 0;
+    let shows_something = havoc.kills > 0 && under_faults > jobs / 4 && met_the_limit;
+    assert!(shows_something || !breaches.is_empty(), "too few jobs met the faults or the limit");
     breaches
 }
 
@@ -184,7 +203,9 @@ impl Havoc<'_> {
     fn round(&mut self) {
         let Cloud { world, cloudroom, .. } = self.cloud;
         let due = cloudroom.instructions().len() + self.rng.usize(1..=4);
-        end_turns(self.cloud, self.graphs, || self.rng.u8(..4) > 0);
+        // Where few end, the jobs press against their limits.
+        let share_to_end = 0.4 + self.rng.f64();
+        end_turns(self.cloud, self.graphs, || self.rng.f64() < share_to_end);
         await_instructions(self.cloud, due);
         // The first strike is a kill, so that even a short run has one.
         match if self.kills == 0 { 0 } else { self.rng.u8(..10) } {
