@@ -11,7 +11,7 @@ use crate::checkout::{entries, files};
 use crate::inputs::Inputs;
 use crate::measure::{Timing, row, table, timed};
 
-const FILES: usize = 2000;
+const FILES: usize = 1000;
 const CHANGED_FILES: usize = 500;
 const ROUNDS: usize = 3;
 
@@ -30,17 +30,18 @@ pub fn run() {
     eventually("the changes are read", || cache.query_row(read, [], |_| Ok(())).is_ok());
 
     table(&["Measure", "Figure", "Target"]);
-    let mut measure = |label: &str| {
-        let times = (0..ROUNDS).map(|_| check_out(&repo, &mut agent, &thread));
+    let mut measure = |rounds: usize, label: &str| {
+        let times = (0..rounds).map(|_| check_out(&repo, &mut agent, &thread));
         row(label, Timing::of(times.collect()), "");
     };
-    measure("`thread_checkout` of 500 unpushed files in 2,000, with the sandbox's own git");
+    // As in Cloudroom, git runs once for each file, which takes seconds.
+    measure(1, "`thread_checkout` of 500 unpushed files in 1,000, with the sandbox's own git");
     thread.set_sandbox(Sandbox::Asleep);
-    measure("The same while the sandbox sleeps, which leaves only roomd's share");
+    measure(ROUNDS, "The same while the sandbox sleeps, which leaves only roomd's share");
     thread.checkout().commit("Work");
     thread.checkout().push();
     thread.set_sandbox(Sandbox::Ready);
-    measure("The same once it is pushed");
+    measure(ROUNDS, "The same once it is pushed");
 }
 
 fn check_out(repo: &Repository, agent: &mut Agent, thread: &CloudThread) -> Duration {
