@@ -51,6 +51,16 @@ fn the_hook_hears_of_a_job_that_is_held_up_and_of_a_consent() {
 }
 
 #[test]
+fn the_hook_hears_of_a_job_whose_thread_was_deleted() {
+    let cloud = Cloud::new();
+    set_hook(&cloud.world, RECORD);
+    let job = start_job(&cloud, "Go");
+    job.thread.delete();
+    let event = await_heard(&cloud.world, 1).remove(0);
+    assert_eq!(json!([event["state"], event["request_id"]]), json!(["unknown", job.request_id]));
+}
+
+#[test]
 fn the_hook_hears_of_each_job_of_a_group_by_name_and_then_of_the_group() {
     let cloud = Cloud::new();
     set_hook(&cloud.world, RECORD);

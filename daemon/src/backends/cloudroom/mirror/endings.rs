@@ -18,7 +18,8 @@ pub(super) async fn record_endings(
         let thread_state = copy.state();
         for request in thread_state.requests.iter().filter(|request| request.ending.is_none()) {
             let assessment = thread_state.judge_message(&request.message, Some(request));
-            let is_settled = thread_state.steady_since.is_some_and(|at| at > request.known_since);
+            let is_settled = thread_state.gone.is_some()
+                || thread_state.steady_since.is_some_and(|at| at > request.known_since);
             match assessment.certainty {
                 Certainty::Proved => proved.push((request.seq, assessment)),
                 // A state that the next read may correct is not worth an event.

@@ -183,6 +183,8 @@ impl ThreadSync {
         };
         if gone.is_some() {
             copy.modify(|state| state.gone = gone);
+            // Its open jobs are now `unknown`, and no later read will say so.
+            record_endings(copy, &self.turn_end, transport).await;
             self.release();
             // The store logs a fault.
             let _ = copy.context.cache.forget(copy.key()).await;

@@ -14,10 +14,11 @@ use super::tracked::TrackedThread;
 use crate::backends::cloudroom::Code;
 use crate::backends::cloudroom::names::ThreadId;
 use crate::backends::cloudroom::transport::Transport;
-use crate::core::{Error, Result};
+use crate::core::{Error, Result, events};
 
-/// How long a request that never ends keeps its thread followed.
-const OPEN_REQUEST_LIMIT: Duration = Duration::from_hours(24);
+/// How long a request that never ends keeps its thread followed: for as long as its ending would be
+/// news. A job can wait for the person over a whole weekend.
+const OPEN_REQUEST_LIMIT: Duration = events::LIFETIME;
 
 /// With more unused threads than this, the oldest are released early.
 const MAX_UNUSED: usize = 1024;
