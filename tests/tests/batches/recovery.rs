@@ -167,3 +167,24 @@ fn the_result_warns_of_a_reboot_only_while_no_service_is_installed() {
     std::fs::write(cloud.world.paths().service_record(), record.to_string()).unwrap();
     assert_eq!(start(&mut agent, json!(jobs(2))).get("warning"), None);
 }
+
+#[test]
+fn a_chain_goes_on_after_the_journal_failed_to_give_an_ending() {
+    let cloud = holding();
+    let mut agent = cloud.agent();
+    let batch = start(&mut agent, json!([job("a", &[]), job("b", &["a"])]));
+    await_state(&mut agent, &batch, "a", "running", "");
+    let damage = "CREATE TRIGGER damage AFTER INSERT ON events
+        WHEN new.event ->> 'state' = 'completed'
+        BEGIN UPDATE events SET event = '!' || event WHERE position = new.position; END";
+    journal(&cloud).execute_batch(damage).unwrap();
+    running(&cloud, "a").finish();
+    eventually("the fault is met", || {
+        let log = std::fs::read_to_string(cloud.world.paths().log());
+        log.is_ok_and(|log| log.contains("storage fault"))
+    });
+
+    let repair = "DROP TRIGGER damage; UPDATE events SET event = ltrim(event, '!')";
+    journal(&cloud).execute_batch(repair).unwrap();
+    running(&cloud, "b");
+}

@@ -85,6 +85,7 @@ impl EventBus {
 pub async fn publish_stored(core: &'static Core) {
     let mut unpublished = core.events.unpublished.subscribe();
     while unpublished.wait_for(Option::is_some).await.is_ok() {
+        let before = *unpublished.borrow();
         // As a write, this runs after the transactions that wrote them, and skips any rolled back.
         let take = |db: &Connection| match core.events.unpublished.send_replace(None) {
             Some(first) => stored::after(db, first - 1, None),
@@ -92,8 +93,11 @@ pub async fn publish_stored(core: &'static Core) {
         };
         match core.journal.store.write(Durability::Written, take).await {
             Ok(events) => events.into_iter().for_each(|stored| core.events.publish(stored.event)),
-            // The store logs the fault.
-            Err(_) => tokio::time::sleep(RETRY_AFTER_FAULT).await,
+            // The store logs the fault. They are tried again, since a chain may wait for one.
+            Err(_) => {
+                core.events.unpublished.send_replace(before);
+                tokio::time::sleep(RETRY_AFTER_FAULT).await;
+            }
         }
         core.events.commits.send_replace(());
     }
