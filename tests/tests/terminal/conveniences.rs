@@ -71,6 +71,11 @@ fn a_refused_model_prints_the_choices() {
     cloud.cloudroom.set_models("codex", &[("gpt-big", &["high"]), ("gpt-small", &["high"])]);
     let refusal = cloud.world.roomd(&["spawn", "-p", "codex", "-m", "gpt-bog", "Go"]).failed();
     assert_in_order(&refusal, &["error", "Choices", "codex: gpt-big, gpt-small"]);
+
+    let spawned = json(&cloud.world, &["spawn", "-p", "codex", "-m", "gpt-big", "Go", "--wait"]);
+    let thread = spawned["results"][0]["thread_id"].as_str().unwrap();
+    let refusal = cloud.world.roomd(&["tell", thread, "--model", "gpt-bog", "Go on"]).failed();
+    assert_in_order(&refusal, &["error", "Choices", "codex: gpt-big, gpt-small"]);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::spawn::choices;
 use crate::backends::cloudroom::model::{Interaction, ThreadDetails};
 use crate::backends::cloudroom::names::{Model, Provider, ReasoningLevel};
 use crate::backends::cloudroom::transport::NewSettings;
@@ -126,7 +127,12 @@ impl SettingsPatch {
         let update = session.transport.update(&thread.id, settings);
         let updated = attempt.prepare_noting(SwitchNote { switch }, update).await;
         session.server.touch(&thread.id);
-        updated?;
+        if let Err(refusal) = updated {
+            return Err(match choices::catalog_after(&refusal, &*session.transport).await {
+                Some(catalog) => choices::add(refusal, &catalog, &wanted.provider, &wanted.model),
+                None => refusal,
+            });
+        }
         switch.add_error_fields(attempt);
 
         attempt.add_error_field("phase", "settings_verification");

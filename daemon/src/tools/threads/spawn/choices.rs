@@ -1,4 +1,4 @@
-//! What Cloud offers instead, after it has refused a spawn's provider, model or reasoning level.
+//! What Cloud offers instead, after it has refused a provider, model or reasoning level.
 
 use serde_json::{Map, json};
 
@@ -28,11 +28,11 @@ pub fn other_level(catalog: &Catalog, asked: &Execution) -> Option<ReasoningLeve
 }
 
 /// A refusal that is not about the provider or the model comes back unchanged.
-pub fn add(refusal: Error, catalog: &Catalog, asked: &Execution) -> Error {
+pub fn add(refusal: Error, catalog: &Catalog, asked_provider: &str, model: &str) -> Error {
     let harnesses = catalog.harnesses.as_deref().unwrap_or_default();
-    let harness = catalog.harness(&asked.provider);
+    let harness = catalog.harness(asked_provider);
     let blames_model = UpstreamCode::of(&refusal) == Some(UpstreamCode::CloudroomModel);
-    let is_offered = !blames_model && harness.is_some_and(|harness| harness.takes(&asked.model));
+    let is_offered = !blames_model && harness.is_some_and(|harness| harness.takes(model));
     if harnesses.is_empty() || is_offered {
         return refusal;
     }
@@ -40,7 +40,7 @@ pub fn add(refusal: Error, catalog: &Catalog, asked: &Execution) -> Error {
     let mut choices = Map::new();
     for harness in harnesses {
         let (provider, mut models) = (harness.provider(), harness.known_models());
-        let is_asked = provider == *asked.provider;
+        let is_asked = provider == asked_provider;
         models.truncate(if is_asked { MODELS_OF_ASKED_PROVIDER } else { MODELS_OF_OTHERS });
         choices.insert(provider, json!(models));
     }

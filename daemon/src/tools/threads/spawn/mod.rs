@@ -1,6 +1,6 @@
 //! `thread_spawn`: start a Cloud thread.
 
-mod choices;
+pub(super) mod choices;
 mod default_model;
 mod fork;
 mod input_output;
@@ -215,7 +215,7 @@ impl Spawn {
                 execution.reasoning_level = level;
                 Ok((self.send(attempt, project, &execution, attached, earlier).await?, execution))
             }
-            _ => Err(choices::add(refusal, &catalog, &execution)),
+            _ => Err(choices::add(refusal, &catalog, &execution.provider, &execution.model)),
         }
     }
 
