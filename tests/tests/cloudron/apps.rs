@@ -102,6 +102,8 @@ fn an_install_that_leaves_doubt_sends_nothing() {
         (json!({"location": "../users"}), "location"),
         (json!({"portBindings": {"SSH_PORT": 70000}}), "portBindings.SSH_PORT"),
         (json!({"env": {"A=b": "c"}}), "env"),
+        (json!({"env": {"app.profile": "c"}}), "env"),
+        (json!({"env": {"2FA": "c"}}), "env"),
     ] {
         let reply = agent.call("cloudron_install_app", with(blog(), change));
         assert_eq!(refused(reply, "invalid_input")["field"], field);

@@ -92,6 +92,16 @@ fn another_provider_starts_from_a_clean_config_and_keeps_the_tls() {
 }
 
 #[test]
+fn a_wildcard_certificate_is_given_up_where_cloudron_would_refuse_it() {
+    for change in [json!({"provider": "manual"}), json!({"tls": "fallback"})] {
+        let (cloudron, _world, mut agent) = start();
+        let change = with(change, json!({"domain": "example.com"}));
+        assert_eq!(agent.call("cloudron_configure_domain", change).ok()["wildcard"], false);
+        assert_eq!(stored(&cloudron, "example.com")["tlsConfig"]["wildcard"], false);
+    }
+}
+
+#[test]
 fn settings_that_cannot_be_read_are_not_reset() {
     let (cloudron, _world, mut agent) = start();
     cloudron.with(|server| server.domains[0].as_object_mut().unwrap().remove("tlsConfig"));

@@ -31,9 +31,12 @@ impl TryFrom<Map<String, Value>> for Environment {
             return Err("must be at most 256 KiB in all");
         }
         for (name, value) in &mut variables {
-            let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte);
-            if name.is_empty() || !name.bytes().all(is_allowed) {
-                return Err("a name holds only letters, digits and _ . -");
+            let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'_';
+            let starts_well = name.starts_with(|first: char| !first.is_ascii_digit());
+            if !starts_well || !name.bytes().all(is_allowed) {
+                return Err(
+                    "a name holds only letters, digits and _, and does not start with a digit",
+                );
             }
             match value {
                 Value::String(_) => {}

@@ -92,7 +92,10 @@ impl On<Input> {
         if let Some(zone) = input.zone.as_deref() {
             domain.zone_name = zone.into();
         }
-        domain.set_tls(input.tls, input.wildcard);
+        // Cloudron refuses a wildcard certificate without both a DNS API and Let's Encrypt.
+        let loses_wildcard = new_provider.is_some_and(|name| !provider::has_api(name))
+            || matches!(input.tls, Some(Tls::Fallback));
+        domain.set_tls(input.tls, input.wildcard.or(loses_wildcard.then_some(false)));
         Ok(domain)
     }
 }

@@ -33,12 +33,17 @@ pub fn credential<'a>(
     name.map(|name| config.dns_credentials.get(&**name).ok_or_else(unknown)).transpose()
 }
 
+/// Whether Cloudron can change this provider's records.
+pub fn has_api(provider: &str) -> bool {
+    !matches!(provider, "manual" | "wildcard" | "noop")
+}
+
 pub fn fields(
     config: &Config,
     provider: &str,
     name: Option<&CredentialName>,
 ) -> Result<Map<String, Value>> {
-    let needs_none = matches!(provider, "manual" | "wildcard" | "noop");
+    let needs_none = !has_api(provider);
     match credential(config, name)? {
         None if needs_none => Ok(Map::new()),
         None => Err(lacking(config, &format!("is required for {provider}"))),
