@@ -2,7 +2,8 @@
 //! file.
 //!
 //! Files are read as Node's `--env-file` reads them, which the dotenv crates do not: `$` is never
-//! expanded, so a token survives, and an unquoted value may hold spaces.
+//! expanded, so a token survives, and an unquoted value may hold spaces. A file may be shared with
+//! other programs, so only a line that is meant for roomd can be malformed.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -11,6 +12,11 @@ use std::{env, fs, io};
 use serde::{Deserialize, Serialize};
 
 use crate::paths;
+
+/// How the names of roomd's own settings begin.
+const PREFIXES: [&str; 4] = ["ROOMD_", "CLOUDROOM_", "CLOUDRON_", "PI_EXEC_"];
+
+const NOT_UTF8: &str = "this is not UTF-8; save the file in that encoding";
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -87,7 +93,7 @@ impl Environment {
         let bytes =
             fs::read(path).map_err(|cause| Error::Unreadable { path: path.to_owned(), cause })?;
         let malformed = |(line, problem)| Error::Malformed { path: path.to_owned(), line, problem };
-        let assignments = decode(&bytes).and_then(parse).map_err(malformed)?;
+        let assignments = parse(&String::from_utf8_lossy(&bytes)).map_err(malformed)?;
         self.sources.push(path.to_owned());
         for (name, value) in assignments {
             self.files.insert(name.clone(), path.to_owned());
@@ -97,37 +103,57 @@ impl Environment {
     }
 }
 
-fn decode(bytes: &[u8]) -> Result<&str, (usize, &'static str)> {
-    str::from_utf8(bytes).map_err(|error| {
-        let line = bytes[..error.valid_up_to()].split(|byte| *byte == b'\n').count();
-        (line, "this is not UTF-8; save the file in that encoding")
-    })
-}
-
 /// The assignments in a file, or the number of the first bad line and what is wrong with it.
 fn parse(text: &str) -> Result<Vec<(String, String)>, (usize, &'static str)> {
     let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
     let mut lines = (1..).zip(text.split(['\n', '\r']));
     let mut assignments = Vec::new();
+    let mut follows_ours = false;
     while let Some((number, line)) = lines.next() {
         let line = line.trim_start();
         if line.is_empty() || line.starts_with('#') {
+            follows_ours = false;
             continue;
         }
-        let (name, value) = line.split_once('=').ok_or((number, "expected NAME=value"))?;
-        let name = match name.split_whitespace().collect::<Vec<_>>()[..] {
-            [name] | ["export", name] if is_name(name) => name,
-            _ => return Err((number, "a name holds only letters, digits and underscores")),
-        };
-        let following = lines.by_ref().map(|(_, line)| line);
-        let value = unquote(value, following).map_err(|problem| (number, problem))?;
-        assignments.push((name.to_owned(), value));
+        let (before, raw) = line.split_once('=').unzip();
+        let before = before.unwrap_or(line);
+        let is_ours = PREFIXES.iter().any(|prefix| before.contains(prefix));
+        // Every line of a UTF-16 file has a zero byte, which would hide our names.
+        if line.contains('\0') || (is_ours && line.contains(char::REPLACEMENT_CHARACTER)) {
+            return Err((number, NOT_UTF8));
+        }
+
+        match (name_in(before), raw) {
+            (Some(name), Some(raw)) => {
+                let mut rest = lines.clone();
+                match unquote(raw, rest.by_ref().map(|(_, line)| line)) {
+                    Ok(value) => {
+                        lines = rest;
+                        assignments.push((name.to_owned(), value));
+                    }
+                    Err(problem) if is_ours => return Err((number, problem)),
+                    Err(_) => assignments.push((name.to_owned(), raw.trim().to_owned())),
+                }
+            }
+            // Straight after one of our values, this may be the rest of it.
+            (_, None) if is_ours || follows_ours => return Err((number, "expected NAME=value")),
+            (None, Some(_)) if is_ours => {
+                return Err((number, "a name holds only letters, digits and underscores"));
+            }
+            _ => {}
+        }
+        follows_ours = is_ours;
     }
     Ok(assignments)
 }
 
-fn is_name(name: &str) -> bool {
-    name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+/// The variable that the text before an `=` names.
+fn name_in(text: &str) -> Option<&str> {
+    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'_';
+    match text.split_whitespace().collect::<Vec<_>>()[..] {
+        [name] | ["export", name] if name.bytes().all(is_allowed) => Some(name),
+        _ => None,
+    }
 }
 
 /// A quoted value may go on over the following lines.
@@ -182,12 +208,21 @@ mod tests {
         assert_eq!(parse("KEY=\"a\r\nb\\nc\"\n"), Ok(vec![("KEY".into(), "a\nb\nc".into())]));
     }
 
+    const BAD_LINES: [&str; 5] = ["B: 2", "B=\"2\nC=3", "B C=2", "B=“2”", "B='2' 3"];
+
     #[test]
-    fn a_bad_line_is_named_by_its_number() {
-        for text in
-            ["A=1\nB: 2", "A=1\nB=\"2\nC=3", "A=1\nB C=2", "A=1\nB=“2”", "A=1\nB='2' 3", "A=1\n=2"]
-        {
-            assert_eq!(parse(text).map_err(|(line, _)| line), Err(2), "{text:?}");
+    fn a_bad_line_of_ours_is_named_by_its_number() {
+        for line in BAD_LINES {
+            let text = format!("A=1\nROOMD_{line}");
+            assert_eq!(parse(&text).map_err(|(line, _)| line), Err(2), "{text:?}");
+        }
+    }
+
+    #[test]
+    fn a_bad_line_of_another_program_hides_none_of_ours() {
+        for line in BAD_LINES {
+            let assignments = parse(&format!("{line}\nROOMD_LOG=\"debug\"")).unwrap();
+            assert_eq!(assignments.last(), Some(&("ROOMD_LOG".into(), "debug".into())), "{line}");
         }
     }
 }

@@ -45,6 +45,24 @@ fn servers_written_as_an_inline_table_get_an_inline_entry() {
 }
 
 #[test]
+fn half_an_emoji_that_javascript_wrote_is_kept() {
+    let world = bare();
+    let history = r#""history": ["cut \ud83d", "\ude00", "whole \ud83d\ude00", "C:\\ud83d"]"#;
+    world.write(".claude.json", format!("{{{history}}}"));
+
+    world.roomd(&["setup", "claude"]).ok();
+    assert_says(&read(&world, ".claude.json"), &[history, &shim()]);
+}
+
+#[test]
+fn a_null_in_place_of_the_servers_is_filled() {
+    let world = bare();
+    world.write(".cursor/mcp.json", r#"{"mcpServers": null}"#);
+    world.roomd(&["setup", "cursor"]).ok();
+    assert_says(&read(&world, ".cursor/mcp.json"), &[&shim()]);
+}
+
+#[test]
 fn an_empty_file_is_filled() {
     let world = bare();
     world.write(".cursor/mcp.json", "\n");

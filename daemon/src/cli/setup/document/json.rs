@@ -1,10 +1,16 @@
 //! JSON, with or without comments, through `jsonc-parser`'s concrete syntax tree.
 
 use jsonc_parser::ParseOptions;
-use jsonc_parser::cst::{CstInputValue, CstRootNode};
+use jsonc_parser::cst::{CstInputValue, CstObject, CstRootNode};
 use serde_json::Value;
 
+use super::surrogates::Mask;
 use super::{Malformed, Tree};
+
+struct Json {
+    root: CstRootNode,
+    mask: Mask,
+}
 
 pub(super) fn parse(text: &str, comments: bool) -> Result<Box<dyn Tree>, Malformed> {
     // The library's defaults accept much that no client does.
@@ -20,24 +26,25 @@ pub(super) fn parse(text: &str, comments: bool) -> Result<Box<dyn Tree>, Malform
         allow_non_finite_numbers: false,
         allow_extended_string_escapes: false,
     };
-    let root = CstRootNode::parse(text, &options).map_err(|error| Malformed {
+    let mask = Mask::for_text(text);
+    let root = CstRootNode::parse(&mask.hide(text), &options).map_err(|error| Malformed {
         line: error.line_display(),
         problem: error.kind().to_string().to_lowercase(),
     })?;
     if root.value().is_some() && root.object_value().is_none() {
         return Err(Malformed { line: 1, problem: "expected an object".to_owned() });
     }
-    Ok(Box::new(root))
+    Ok(Box::new(Json { root, mask }))
 }
 
-impl Tree for CstRootNode {
+impl Tree for Json {
     fn value(&self) -> Value {
-        self.to_serde_value().unwrap_or_default()
+        self.root.to_serde_value().unwrap_or_default()
     }
 
     fn set(&mut self, tables: &[&str], key: &str, value: &Value) -> Option<()> {
-        let top = self.object_value_or_create()?;
-        let table = tables.iter().try_fold(top, |table, key| table.object_value_or_create(key))?;
+        let top = self.root.object_value_or_create()?;
+        let table = tables.iter().try_fold(top, inner_table)?;
         match table.get(key) {
             Some(member) => member.set_value(input(value)),
             None => _ = table.append(key, input(value)),
@@ -46,15 +53,24 @@ impl Tree for CstRootNode {
     }
 
     fn remove(&mut self, tables: &[&str], key: &str) -> Option<()> {
-        let top = self.object_value()?;
+        let top = self.root.object_value()?;
         let table = tables.iter().try_fold(top, |table, key| table.object_value(key))?;
         table.get(key)?.remove();
         Some(())
     }
 
     fn text(&self) -> String {
-        self.to_string()
+        self.mask.restore(&self.root.to_string())
     }
+}
+
+/// Makes it if it is absent or `null`.
+fn inner_table(table: CstObject, key: &&str) -> Option<CstObject> {
+    let value = table.get(key).and_then(|member| member.value());
+    if value.is_some_and(|value| value.as_null_keyword().is_some()) {
+        return Some(table.object_value_or_set(key));
+    }
+    table.object_value_or_create(key)
 }
 
 fn input(value: &Value) -> CstInputValue {

@@ -1,6 +1,7 @@
 //! A client's settings file, edited so that all but the changed members stay as they were written.
 
 mod json;
+mod surrogates;
 mod toml;
 
 use std::io::{self, Write};
