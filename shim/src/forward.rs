@@ -107,7 +107,8 @@ pub fn run(client: Client, link: Option<Link>) -> io::Result<()> {
 fn wait(session: &Session, daemon: &Daemon, until: Due) -> io::Result<Ready> {
     let when = |wanted, flags| if wanted { flags } else { PollFlags::empty() };
     let writing = !session.for_client().is_empty();
-    // Standard output is always watched, as its hang-up means that the client has died.
+    // Standard output is always watched, as its hang-up means that the client has died. macOS
+    // reports none while nothing is being written, so there it takes the end of standard input.
     let mut watched = vec![PollFd::from_borrowed_fd(stdout(), when(writing, PollFlags::OUT))];
     let mut watch = |fd, flags: PollFlags| {
         if flags.is_empty() {

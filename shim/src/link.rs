@@ -79,7 +79,9 @@ impl Client {
         let daemon = program.with_file_name("roomd");
         let directory = env::current_dir().map_err(Error::NoDirectory)?;
         // A service manager would only start its own program again.
-        let no_other_service = Service::find(&paths).is_none_or(|service| service.daemon == daemon);
+        let runs_ours =
+            |service: Service| service.daemon.canonicalize().is_ok_and(|it| it == daemon);
+        let no_other_service = Service::find(&paths).is_none_or(runs_ours);
         let successor = if no_other_service && daemon.is_file() {
             // JSON cannot carry a path that is not UTF-8.
             daemon.to_str().map(PathBuf::from)

@@ -22,6 +22,7 @@ use crate::core::view::View;
 const READS: &[&str] = &[
     "archive_preview",
     "batch_preview",
+    "default_review",
     "group_threads",
     "id_complete",
     "job_overview",

@@ -18,6 +18,7 @@ mod events;
 mod exchange;
 mod file;
 mod ids;
+mod installed;
 mod link;
 mod live;
 mod logs;

@@ -9,7 +9,7 @@ use super::archive::{self, preview};
 use super::checkout::{self, clean, doctor, patch};
 use super::jobs::{ids, list, log, overview, routes, show, transcript, under_way, wait};
 use super::tasks::Tasks;
-use super::{diff, explain, models, requests};
+use super::{default_review, diff, explain, models, requests};
 use crate::backends::cloudroom::CloudroomSession;
 use crate::backends::cloudroom::settings::CloudroomSettings;
 use crate::backends::git::GitCode;
@@ -52,6 +52,12 @@ static PERSON_TOOLS: LazyLock<Vec<Tool<CloudroomSession>>> = LazyLock::new(|| {
         Tool::new("group_threads", Effect::Read, archive::group::ABOUT, archive::group::threads),
         Tool::new("archive_preview", Effect::Read, preview::ABOUT, preview::preview),
         Tool::new(archive::ARCHIVE, Effect::Destructive, archive::ABOUT, archive::set_archived),
+        Tool::new(
+            default_review::NAME,
+            Effect::Read,
+            default_review::ABOUT,
+            default_review::review,
+        ),
         Tool::new("id_complete", Effect::Read, ids::ABOUT, ids::complete),
         Tool::new("thread_card", Effect::Read, show::ABOUT, show::card),
         Tool::new("thread_transcript", Effect::Wait, transcript::ABOUT, transcript::transcript),

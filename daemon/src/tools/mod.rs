@@ -4,6 +4,7 @@ pub mod archive;
 pub mod batch;
 pub mod checkout;
 mod cloudron;
+pub mod default_review;
 pub mod diff;
 mod explain;
 pub mod files;

@@ -186,7 +186,7 @@ fn each_thing_wrong_with_an_entry_comes_with_its_fix() {
     for (entry, health, parts) in [
         (with("command", json!("/gone/room-mcp")), "failed", ["cannot be run", "roomd setup pi"]),
         (with("env", json!({"ROOMD_TOOLSET": "x"})), "failed", ["ROOMD_TOOLSET", "Correct"]),
-        (with("args", json!(["--env-file=/gone.env"])), "failed", ["/gone.env", "Correct"]),
+        (with("args", json!(["--env-file=/gone.env"])), "failed", ["/gone.env", "is gone"]),
         (with("timeout", json!(30)), "warning", ["timeout", "roomd setup pi"]),
         (with("enabled", json!(false)), "warning", ["turned off", "Turn it on"]),
         (with("env", json!({"GH_TOKEN": "hunter2"})), "warning", ["GH_TOKEN", "roomd/env"]),

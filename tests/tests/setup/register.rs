@@ -72,6 +72,14 @@ fn with_no_name_it_sets_up_the_clients_that_it_finds() {
 }
 
 #[test]
+fn claude_code_is_found_by_its_folder_alone() {
+    let world = bare();
+    fs::create_dir(world.home().join(".claude")).unwrap();
+    world.roomd(&["setup"]).ok();
+    assert_eq!(read_json(&world, ".claude.json")["mcpServers"]["room"]["command"], shim());
+}
+
+#[test]
 fn an_unknown_client_is_answered_with_the_known_ones() {
     assert_says(&bare().roomd(&["setup", "emacs"]).failed(), &["emacs", "opencode"]);
 }

@@ -13,6 +13,7 @@ mod catch_up;
 pub mod client;
 mod codes;
 pub mod completion;
+pub mod default_agent;
 pub mod doctor;
 mod ending_shown;
 mod follow;

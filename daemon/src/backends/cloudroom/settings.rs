@@ -31,12 +31,12 @@ const BASE_BRANCH: Variable = Variable::new(
     "",
     "The branch that a spawn in a repository starts from",
 );
-const PROVIDER: Variable =
+pub const PROVIDER: Variable =
     Variable::new("CLOUDROOM_DEFAULT_PROVIDER", "acp-devin", "A spawn's provider");
-const MODEL: Variable = Variable::new(
+pub const MODEL: Variable = Variable::new(
     "CLOUDROOM_DEFAULT_MODEL",
     "gpt-6-1-sol-high",
-    "A spawn's model, when it uses that provider",
+    "A spawn's model, when it uses that provider. If only the provider is set, that provider's own default",
 );
 const REASONING_LEVEL: Variable =
     Variable::new("CLOUDROOM_DEFAULT_REASONING_LEVEL", "high", "A spawn's reasoning level");
@@ -91,7 +91,14 @@ pub struct CloudroomSettings {
     pub allowed_repos: Vec<GithubRepo>,
     pub base_branch: Option<Branch>,
     pub provider: Provider,
+    /// What a request that names no model is recorded with. For the one to send, see
+    /// [`Self::default_model_of`].
     pub model: Model,
+    /// Whether the person set these two, or they are built in.
+    #[serde(default)]
+    pub provider_is_set: bool,
+    #[serde(default)]
+    model_is_set: bool,
     pub reasoning_level: ReasoningLevel,
     pub timeout: Duration,
     pub max_running: usize,
@@ -146,6 +153,8 @@ impl CloudroomSettings {
             base_branch: settings.optional(BASE_BRANCH)?,
             provider: settings.parse(PROVIDER, settings.raw(PROVIDER))?,
             model: settings.parse(MODEL, settings.raw(MODEL))?,
+            provider_is_set: is_set(&PROVIDER.name),
+            model_is_set: is_set(&MODEL.name),
             reasoning_level: settings.parse(REASONING_LEVEL, settings.raw(REASONING_LEVEL))?,
             timeout: Duration::from_millis(settings.number(TIMEOUT, 100..=120_000)?),
             max_running: settings.number(MAX_RUNNING, 1..=1_000_000)? as usize,
@@ -153,9 +162,11 @@ impl CloudroomSettings {
         })
     }
 
-    /// The default model goes with the default provider only.
+    /// The default model goes with the default provider only, and the built-in model with the
+    /// built-in provider only. `None` leaves the choice to Cloudroom's catalog.
     pub fn default_model_of(&self, provider: &str) -> Option<&Model> {
-        (*self.provider == *provider).then_some(&self.model)
+        let suits_it = self.model_is_set || provider == PROVIDER.default;
+        (*self.provider == *provider && suits_it).then_some(&self.model)
     }
 
     /// For the jobs of a batch. Their repositories were settled and agreed to when it was accepted.

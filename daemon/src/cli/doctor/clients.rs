@@ -1,13 +1,15 @@
-//! Each coding agent's `room` entries. Nothing that an entry names is run.
+//! Each coding agent's entries for roomd. Nothing that an entry names is run.
 
 use std::env;
+use std::path::Path;
 
 use roomd_proto::environment::Environment;
 use roomd_proto::paths;
 
 use super::waiting;
+use crate::cli::installed::is_same_file;
 use crate::cli::setup::clients::{CLIENTS, Client, Scope};
-use crate::cli::setup::entry::Owner;
+use crate::cli::setup::entry::{Owner, REPLACE_ENV_FILE, is_turned_off};
 use crate::cli::setup::registration::{self, Found};
 use crate::cli::setup::{settings, shim};
 use crate::core::toolset::Check;
@@ -29,6 +31,7 @@ pub fn entries(checks: &mut Vec<Check>) -> Vec<(&'static str, Environment)> {
                 checks.push(Check::failed(client.name, format!("{error:#}"), fix));
                 Vec::new()
             });
+            checks.extend(found.iter().filter_map(|one| duplicate(one, &found)));
             for found in found {
                 let check = problem(&found, scope);
                 if check.is_none()
@@ -57,6 +60,17 @@ pub fn entries(checks: &mut Vec<Check>) -> Vec<(&'static str, Environment)> {
     own
 }
 
+/// Warns if the agent gets the same tools from this entry and from `room`.
+fn duplicate(found: &Found, all: &[Found]) -> Option<Check> {
+    let main = found.main_entry(all).filter(|main| !is_turned_off(&main.entry))?;
+    if found.launch.toolsets().is_disjoint(&main.launch.toolsets()) {
+        return None;
+    }
+    let problem = format!("{} offers the same tools as `room`", found.location);
+    let fix = "Delete one of the two entries, and keep the one that has your settings.";
+    Some(Check::warning(found.location.client.name, problem, fix))
+}
+
 /// The most serious thing wrong with an entry.
 fn problem(found: &Found, scope: &Scope) -> Option<Check> {
     let Found { location, entry, launch } = found;
@@ -78,11 +92,15 @@ fn problem(found: &Found, scope: &Scope) -> Option<Check> {
     let Ok(program) = which::which(&launch.program) else {
         return Some(failure(&format!("starts {}, which cannot be run", launch.program), &again));
     };
+    if let Some(file) = launch.missing_env_file() {
+        let fix = format!("{REPLACE_ENV_FILE}.");
+        return Some(failure(&format!("reads {file}, which is gone"), &fix));
+    }
     if let Err(error) = launch.validate() {
         let fix = "Correct that setting, then restart the agent.";
         return Some(failure(&format!("gives the shim a bad setting: {error:#}"), fix));
     }
-    if entry["enabled"] == false || entry["disabled"] == true {
+    if is_turned_off(entry) {
         return Some(warning(
             "has the entry turned off",
             "Turn it on in the agent's MCP settings.",
@@ -91,8 +109,16 @@ fn problem(found: &Found, scope: &Scope) -> Option<Check> {
     if let Some((key, _)) = client.needs.iter().find(|(key, _)| entry.get(key).is_none()) {
         return Some(warning(&format!("lacks the `{key}` that roomd needs"), &again));
     }
-    if program.canonicalize().ok() != shim().ok().map(Into::into) {
+    let ours = shim().unwrap_or_default();
+    if !is_same_file(&program, Path::new(&ours)) {
         return Some(warning(&format!("starts another copy: {}", program.display()), &again));
+    }
+    if launch.program != ours
+        && program.canonicalize().is_ok_and(|real| real == Path::new(&launch.program))
+    {
+        let what =
+            format!("starts {}, which an upgrade may delete, and not {ours}", launch.program);
+        return Some(warning(&what, &again));
     }
     if let Some(lost) = launch.lost_settings() {
         return Some(warning(&lost, settings::KEEP_IN_FILE));

@@ -7,6 +7,7 @@ use std::path::Path;
 use roomd_proto::environment::Environment;
 use serde::Serialize;
 
+use crate::backends::cloudroom::settings::{MODEL, PROVIDER};
 use crate::cli::output::tilde;
 use crate::cli::setup::settings::is_secret;
 use crate::core::registry;
@@ -28,11 +29,13 @@ pub struct Setting {
 pub fn list(environment: &Environment) -> Vec<Setting> {
     let chosen = registry::chosen(Settings(environment), tools::ALL).unwrap_or_default();
     let on = chosen.iter().map(|toolset| toolset.name()).collect::<Vec<_>>().join(",");
+    let has_other_provider = Settings(environment).raw(PROVIDER) != PROVIDER.default;
     let describe = |Variable { name, default, .. }| {
         let (value, source) = match environment.get(name) {
             Some(value) => (value, environment.file_of(name).map_or("environment".into(), tilde)),
             None if name == registry::TOOLSETS.name => (on.as_str(), "default".to_owned()),
             None if default.is_empty() => return None,
+            None if name == MODEL.name && has_other_provider => return None,
             None if registry::variables(&chosen).all(|used| used.name != name) => return None,
             None => (default, "default".to_owned()),
         };

@@ -3,7 +3,7 @@
 mod manager;
 
 use std::process::ExitCode;
-use std::{env, fs, io};
+use std::{fs, io};
 
 use anyhow::{Context, ensure};
 use roomd_proto::control::Request;
@@ -16,7 +16,7 @@ use self::manager::{Manager, Units};
 use super::link::Daemon;
 use super::output::tilde;
 use super::setup::document::write_file;
-use super::{Options, doctor};
+use super::{Options, doctor, installed};
 use crate::core::toolset::{Check, Health};
 use crate::core::view::{self, View};
 use crate::words;
@@ -49,7 +49,7 @@ impl Args {
         let mut daemon = options.daemon()?;
         // The manager is about to decide which program runs.
         daemon.client.hello.successor = None;
-        let program = env::current_exe()?.canonicalize()?;
+        let program = installed::roomd()?;
         let units = self.manager.units(&program, &daemon.client.paths)?;
 
         let (changed, said) = match self.action {
@@ -213,7 +213,7 @@ fn status(options: &Options, daemon: &mut Daemon, units: &Units) -> anyhow::Resu
 
 /// For `roomd doctor`. `None` where no service could be installed.
 pub(super) fn check(daemon: &mut Daemon) -> Option<Check> {
-    let program = env::current_exe().and_then(fs::canonicalize).ok()?;
+    let program = installed::roomd().ok()?;
     let units = Manager::NATIVE.units(&program, &daemon.client.paths).ok()?;
     Some(describe(daemon, &units))
 }

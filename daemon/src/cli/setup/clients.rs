@@ -306,7 +306,12 @@ impl Client {
     pub fn is_installed(&self, home: &Path) -> bool {
         let file = self.user_root.under(home).join(self.user_files[0]);
         let own_folder = file.parent().filter(|folder| *folder != home);
-        which::which(self.program).is_ok() || file.exists() || own_folder.is_some_and(Path::is_dir)
+        // Claude Code's file is outside its folder, which is the one that has its skills.
+        let has_own_skills = self.skills.folder != SHARED_SKILLS.folder;
+        which::which(self.program).is_ok()
+            || file.exists()
+            || own_folder.is_some_and(Path::is_dir)
+            || (has_own_skills && self.skills.under(home).is_dir())
     }
 }
 

@@ -1,17 +1,21 @@
-//! A client's `room` entry: whose it is, and what it should become.
+//! A client's entry for an MCP server: whose it is, and what it should become.
 
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
-use anyhow::bail;
+use anyhow::{bail, ensure};
+use roomd_proto::paths;
 use serde_json::{Map, Value, json};
 
+use super::assignment::Assignment;
 use super::clients::{Client, CommandFormat, Need};
 use super::long_waits::LONG_WAIT;
 use crate::core::wait_limits::MAX_WAIT;
 
 pub const SHIM: &str = "room-mcp";
+pub const REPLACE_ENV_FILE: &str = "Put its settings in ~/.config/roomd/env and run `roomd setup` \
+    again, or name its new place with `roomd setup --env-file FILE`";
 const ADAPTER: &str = "cloudroom-mcp";
 const NODE_LAUNCHERS: [&str; 6] = ["node", "nodejs", "npx", "pnpx", "bun", "bunx"];
 
@@ -36,8 +40,7 @@ pub enum Owner {
 pub struct Wanted {
     pub shim: String,
     pub env_file: Option<String>,
-    /// An empty value removes the variable.
-    pub variables: Vec<(String, String)>,
+    pub variables: Vec<Assignment>,
 }
 
 impl CommandFormat {
@@ -58,7 +61,7 @@ impl Launch {
             program: words.next().unwrap_or_default(),
             arguments: words.collect(),
             variables: variables
-                .filter_map(|(name, value)| Some((name.clone(), value.as_str()?.to_owned())))
+                .filter_map(|(name, value)| Some((name.clone(), text_of(value)?)))
                 .collect(),
             forwarded: client.forwards_only.map(|key| strings(&entry[key]).into_iter().collect()),
         }
@@ -90,6 +93,14 @@ impl Launch {
     /// The settings files that the entry names, as the shim and Node both spell that.
     pub fn env_files(&self) -> Vec<&str> {
         self.split_arguments().0
+    }
+
+    /// A settings file that the entry names, and that was moved or deleted.
+    pub fn missing_env_file(&self) -> Option<&str> {
+        let is_missing = |file: &Path| file.is_absolute() && matches!(file.try_exists(), Ok(false));
+        // A client may expand a variable in the path.
+        let mut literal = self.env_files().into_iter().filter(|file| !file.contains(['$', '{']));
+        literal.find(|file| is_missing(Path::new(file)))
     }
 
     /// Splits the arguments into settings files and operands. Other options are Node's, and are dropped.
@@ -124,7 +135,15 @@ pub fn wanted(client: &Client, present: Option<&Value>, wanted: &Wanted) -> anyh
         },
         Owner::Other => (Map::new(), Vec::new()),
     };
-    let arguments = wanted.env_file.as_deref().map_or(arguments, reading);
+    let arguments = match (&wanted.env_file, launch.missing_env_file()) {
+        (Some(file), _) => reading(file),
+        (None, Some(missing)) if launch.owner() != Owner::Other => {
+            let has_moved = paths::settings_file()?.exists();
+            ensure!(has_moved, "the entry reads {missing}, which is gone. {REPLACE_ENV_FILE}");
+            Vec::new()
+        }
+        (None, _) => arguments,
+    };
 
     match client.command_format {
         CommandFormat::Split => {
@@ -146,13 +165,18 @@ pub fn wanted(client: &Client, present: Option<&Value>, wanted: &Wanted) -> anyh
     if client.timeout.allows_long_waits() && !Launch::read(client, &entry).sets_longest_wait() {
         variables.push((MAX_WAIT.name.to_owned(), LONG_WAIT.as_millis().to_string()));
     }
-    variables.extend_from_slice(&wanted.variables);
-    set_variables(&mut entry, client.command_format.variables_key(), &variables);
+    let key = client.command_format.variables_key();
+    set_variables(&mut entry, key, &variables);
+    for assignment in &wanted.variables {
+        let value = assignment.value_for(&Launch::read(client, &entry))?;
+        set_variables(&mut entry, key, &[(assignment.name.clone(), value)]);
+    }
     let longest_wait = Launch::read(client, &entry).longest_wait().unwrap_or(LONG_WAIT);
     client.timeout.cover(&mut entry, longest_wait);
     Ok(entry)
 }
 
+/// An empty value removes the variable.
 fn set_variables(entry: &mut Value, key: &str, changes: &[(String, String)]) {
     let mut variables = entry.get(key).and_then(Value::as_object).cloned().unwrap_or_default();
     for (name, value) in changes {
@@ -173,6 +197,19 @@ impl Need {
             Self::List(items) => json!(items),
         }
     }
+}
+
+/// Some clients take a number or a boolean for a variable's value.
+fn text_of(value: &Value) -> Option<String> {
+    match value {
+        Value::String(text) => Some(text.clone()),
+        Value::Number(_) | Value::Bool(_) => Some(value.to_string()),
+        _ => None,
+    }
+}
+
+pub fn is_turned_off(entry: &Value) -> bool {
+    entry["enabled"] == false || entry["disabled"] == true
 }
 
 fn strings(value: &Value) -> Vec<String> {

@@ -1,12 +1,19 @@
 //! Installs the extension through which roomd wakes Pi or OpenCode.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
+
+use serde_json::json;
 
 use super::clients::{Client, Scope};
 use super::owned_file::{self, STAMP};
+use super::registration::{self, NAME};
 use super::report::Outcome;
 
 const SHARED_MODULE: &str = include_str!("extensions/roomd/wake-up.ts");
+
+/// The list in that module of the names under which the client knows roomd.
+const SERVER_NAMES: &str = r#"["room"]"#;
 
 pub struct Extension {
     source: &'static str,
@@ -34,7 +41,7 @@ pub fn file(client: &Client, scope: &Scope) -> Option<PathBuf> {
 
 /// Installs the client's extension or removes it. `None` if there was nothing to do.
 pub fn sync(
-    client: &Client,
+    client: &'static Client,
     scope: &Scope,
     is_wanted: bool,
 ) -> anyhow::Result<Option<(Outcome, PathBuf)>> {
@@ -46,7 +53,14 @@ pub fn sync(
     // The person's own version may import the module.
     if outcome != Some(Outcome::Kept) {
         let module = file.with_file_name("roomd/wake-up.ts");
-        outcome = outcome.or(owned_file::put(&module, text(SHARED_MODULE))?);
+        outcome = outcome.or(owned_file::put(&module, text(&shared_module(client, scope)?))?);
     }
     Ok(outcome.map(|outcome| (outcome, file)))
+}
+
+fn shared_module(client: &'static Client, scope: &Scope) -> anyhow::Result<String> {
+    let found = registration::find(client, scope)?;
+    let mut names = BTreeSet::from([NAME]);
+    names.extend(found.iter().map(|found| found.location.name.as_str()));
+    Ok(SHARED_MODULE.replacen(SERVER_NAMES, &json!(names).to_string(), 1))
 }

@@ -1,7 +1,9 @@
 //! `roomd setup`: registers the shim with coding agents, and installs the skills and extensions that
 //! go with it.
 
+mod assignment;
 pub(super) mod clients;
+mod default_agent;
 pub(super) mod document;
 pub(super) mod entry;
 pub(super) mod extensions;
@@ -22,12 +24,13 @@ use clap::builder::PossibleValuesParser;
 use roomd_proto::paths::{self, STATE_DIR_VARIABLE};
 use serde_json::Value;
 
+use self::assignment::Assignment;
 use self::clients::{CLIENTS, Client, Scope};
 use self::entry::{Launch, Owner, Wanted};
 use self::registration::Found;
 use self::report::{Done, Outcome, Report};
-use super::Options;
 use super::output::{ask, has_terminal};
+use super::{Options, installed};
 use crate::core::registry::TOOLSETS;
 
 #[derive(clap::Args)]
@@ -44,7 +47,7 @@ pub struct Args {
     /// Take roomd's entry, skills and extension out again
     #[arg(long, conflicts_with_all = ["env", "toolsets"])]
     remove: bool,
-    /// Set a variable in the entry; an empty value removes it
+    /// Set a variable in the entry; an empty value removes it, and NAME+=VALUE extends a list
     #[arg(long, value_name = "NAME=VALUE")]
     env: Vec<String>,
     /// The toolsets to offer, between commas [default: threads,follow,batch]
@@ -77,7 +80,7 @@ impl Args {
             let result = if self.remove {
                 remove(client, &scope, &mut report.entries)
             } else {
-                self.register(client, &scope, &wanted, &mut report.entries)
+                self.register(client, &scope, &wanted, &mut report)
             };
             match result.and_then(|()| extensions::sync(client, &scope, !self.remove)) {
                 Ok(change) => report.extensions.extend(change),
@@ -87,6 +90,14 @@ impl Args {
         match sync_skills(&scope, &report.entries) {
             Ok(skills) => report.skills = skills,
             Err(error) => report.failures.push(error),
+        }
+        if !self.remove {
+            match default_agent::offer(options, &scope, &report.entries) {
+                Ok(note) => report.notes.extend(note),
+                Err(error) => {
+                    report.notes.push(format!("The default provider was not settled: {error:#}"));
+                }
+            }
         }
         report.show(&options.output(), &scope)
     }
@@ -109,11 +120,10 @@ impl Args {
     fn wanted(&self, env_file: Option<&Path>) -> anyhow::Result<Wanted> {
         // An agent that does not see this shell's variables would start a second daemon.
         let state = env::var(STATE_DIR_VARIABLE).ok().filter(|path| !path.trim().is_empty());
-        let mut variables = Vec::from_iter(state.map(|path| (STATE_DIR_VARIABLE.to_owned(), path)));
-        for text in &self.env {
-            variables.push(settings::assignment(text)?);
-        }
-        variables.extend(self.toolsets.clone().map(|list| (TOOLSETS.name.to_owned(), list)));
+        let mut variables =
+            Vec::from_iter(state.map(|path| Assignment::new(STATE_DIR_VARIABLE, path)));
+        variables.extend(Assignment::parse_all(&self.env)?);
+        variables.extend(self.toolsets.clone().map(|list| Assignment::new(TOOLSETS.name, list)));
         let env_file = env_file.map(|file| text_of(std::path::absolute(file)?)).transpose()?;
         Ok(Wanted { shim: shim()?, env_file, variables })
     }
@@ -123,20 +133,32 @@ impl Args {
         client: &'static Client,
         scope: &Scope,
         wanted: &Wanted,
-        done: &mut Done,
+        report: &mut Report,
     ) -> anyhow::Result<()> {
         let found = registration::find(client, scope)?;
         if found.iter().all(|found| found.location.folder.is_some()) {
             let entry = checked_entry(client, None, wanted)?;
-            done.push((Outcome::Added, registration::add(client, scope, &entry, wanted)?));
+            let location = registration::add(client, scope, &entry, wanted)?;
+            report.note_changes(&location, &Launch::default(), &entry, wanted);
+            report.entries.push((Outcome::Added, location));
         }
-        for found in found {
-            done.push((self.update(&found, wanted)?, found.location));
+        // A second entry has settings of its own on purpose, so the options are not meant for it.
+        let no_options =
+            Wanted { shim: wanted.shim.clone(), env_file: None, variables: Vec::new() };
+        for one in &found {
+            let wanted = if one.main_entry(&found).is_some() { &no_options } else { wanted };
+            let outcome = self.update(one, wanted, report)?;
+            report.entries.push((outcome, one.location.clone()));
         }
         Ok(())
     }
 
-    fn update(&self, found: &Found, wanted: &Wanted) -> anyhow::Result<Outcome> {
+    fn update(
+        &self,
+        found: &Found,
+        wanted: &Wanted,
+        report: &mut Report,
+    ) -> anyhow::Result<Outcome> {
         let outcome = match found.owner() {
             Owner::Roomd => Outcome::Updated,
             Owner::NodeAdapter => Outcome::Upgraded,
@@ -154,6 +176,9 @@ impl Args {
             }
         }
         found.location.write(Some(&entry))?;
+        if outcome != Outcome::Replaced {
+            report.note_changes(&found.location, &found.launch, &entry, wanted);
+        }
         Ok(outcome)
     }
 }
@@ -164,7 +189,7 @@ fn names() -> Vec<&'static str> {
 
 /// The absolute path of the shim that was installed with this program.
 pub(super) fn shim() -> anyhow::Result<String> {
-    let shim = env::current_exe()?.canonicalize()?.with_file_name(entry::SHIM);
+    let shim = installed::sibling(entry::SHIM)?;
     ensure!(shim.is_file(), "{} is missing. Install it in one folder with roomd", shim.display());
     text_of(shim)
 }
@@ -194,12 +219,12 @@ fn snippet(
 ) -> anyhow::Result<(String, String)> {
     // `--print` must work even if the settings file cannot be read.
     let found = registration::find(client, scope).unwrap_or_default();
-    let (location, present) = match found.into_iter().find(|found| found.location.folder.is_none())
-    {
-        Some(Found { location, entry, .. }) => (location, Some(entry)),
+    let is_main = |one: &&Found| one.location.folder.is_none() && one.main_entry(&found).is_none();
+    let (location, present) = match found.iter().find(is_main) {
+        Some(Found { location, entry, .. }) => (location.clone(), Some(entry)),
         None => (registration::location_for_new_entry(client, scope), None),
     };
-    let mut entry = entry::wanted(client, present.as_ref(), wanted)?;
+    let mut entry = entry::wanted(client, present, wanted)?;
     let variables =
         entry.get_mut(client.command_format.variables_key()).and_then(Value::as_object_mut);
     for (name, value) in variables.into_iter().flatten() {

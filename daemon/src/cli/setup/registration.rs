@@ -1,4 +1,4 @@
-//! Finds, adds, updates and removes one client's `room` entries.
+//! Finds, adds, updates and removes one client's entries for roomd.
 
 use std::path::PathBuf;
 use std::{fmt, fs};
@@ -12,14 +12,17 @@ use super::entry::{self, Launch, Owner, Wanted};
 use crate::cli::output::tilde;
 use crate::cli::program;
 
-const NAME: &str = "room";
+/// What a new entry is called.
+pub const NAME: &str = "room";
 
 /// Where an entry is, or would go.
+#[derive(Clone)]
 pub struct ConfigLocation {
     pub client: &'static Client,
     pub file: PathBuf,
     /// Set for an entry that applies in one folder only.
     pub folder: Option<String>,
+    pub name: String,
 }
 
 pub struct Found {
@@ -28,7 +31,8 @@ pub struct Found {
     pub launch: Launch,
 }
 
-/// Every `room` entry of a client. Fails if one of its files cannot be understood.
+/// A client's entries that start roomd or the adapter, under any name. Where a table has none, it
+/// is the entry that has taken our name. Fails if one of the files cannot be understood.
 pub fn find(client: &'static Client, scope: &Scope) -> anyhow::Result<Vec<Found>> {
     let mut found = Vec::new();
     for file in client.files(scope) {
@@ -36,13 +40,26 @@ pub fn find(client: &'static Client, scope: &Scope) -> anyhow::Result<Vec<Found>
         let folders = client.folder_table.and_then(|table| top[table].as_object());
         let folders = folders.into_iter().flatten().map(|(name, own)| (Some(name.clone()), own));
         for (folder, settings) in [(None, &top)].into_iter().chain(folders) {
-            if let Some(entry) = settings[client.table].get(NAME) {
-                found.push(Found {
-                    location: ConfigLocation { client, file: file.clone(), folder },
-                    entry: entry.clone(),
-                    launch: Launch::read(client, entry),
-                });
+            let servers = settings[client.table].as_object().into_iter().flatten();
+            // A spare that the person has renamed and turned off is not in use.
+            let in_use =
+                servers.filter(|(name, entry)| *name == NAME || !entry::is_turned_off(entry));
+            let read = |(name, entry): (&String, &Value)| Found {
+                location: ConfigLocation {
+                    client,
+                    file: file.clone(),
+                    folder: folder.clone(),
+                    name: name.clone(),
+                },
+                entry: entry.clone(),
+                launch: Launch::read(client, entry),
+            };
+            let (ours, others): (Vec<_>, Vec<_>) =
+                in_use.map(read).partition(|found| found.owner() != Owner::Other);
+            if ours.is_empty() {
+                found.extend(others.into_iter().filter(|other| other.location.name == NAME));
             }
+            found.extend(ours);
         }
     }
     Ok(found)
@@ -55,7 +72,8 @@ pub fn location_for_new_entry(client: &'static Client, scope: &Scope) -> ConfigL
     };
     let files = client.files(scope).into_iter();
     let best = files.min_by_key(|file| (!lists_servers(file), !file.exists()));
-    ConfigLocation { client, file: best.expect("every client has a file"), folder: None }
+    let file = best.expect("every client has a file");
+    ConfigLocation { client, file, folder: None, name: NAME.to_owned() }
 }
 
 /// Adds an entry and says where it went. The client's own command knows best where that is, but
@@ -93,9 +111,19 @@ impl Found {
         self.launch.owner()
     }
 
+    /// The `room` entry that this one is in use beside, if it has another name itself.
+    pub fn main_entry<'a>(&self, all: &'a [Found]) -> Option<&'a Found> {
+        let ConfigLocation { file, folder, name, .. } = &self.location;
+        all.iter().find(|other| {
+            let at = &other.location;
+            name != NAME && at.name == NAME && at.file == *file && at.folder == *folder
+        })
+    }
+
     pub fn remove(&self, scope: &Scope) -> anyhow::Result<()> {
-        let ConfigLocation { client, folder, .. } = &self.location;
-        let command = if folder.is_none() { client.commands(scope).remove } else { None };
+        let ConfigLocation { client, folder, name, .. } = &self.location;
+        let is_usual = folder.is_none() && name == NAME;
+        let command = if is_usual { client.commands(scope).remove } else { None };
         if !self.location.run_client(command, "")? {
             self.location.write(None)?;
         }
@@ -113,8 +141,8 @@ impl ConfigLocation {
 
     fn keys(&self) -> Vec<&str> {
         match (self.client.folder_table, &self.folder) {
-            (Some(table), Some(folder)) => vec![table, folder, self.client.table, NAME],
-            _ => vec![self.client.table, NAME],
+            (Some(table), Some(folder)) => vec![table, folder, self.client.table, &self.name],
+            _ => vec![self.client.table, &self.name],
         }
     }
 
@@ -163,6 +191,9 @@ impl fmt::Display for ConfigLocation {
         out.write_str(&tilde(&self.file))?;
         if let Some(folder) = &self.folder {
             write!(out, ", for {folder}")?;
+        }
+        if self.name != NAME {
+            write!(out, ", as `{}`", self.name)?;
         }
         Ok(())
     }

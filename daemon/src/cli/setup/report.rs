@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::clients::Scope;
+use super::entry::{Launch, Wanted};
 use super::registration::ConfigLocation;
 use crate::cli::output::{Output, tilde};
 use crate::core::view::{self, Line, Tone, View};
@@ -31,10 +32,30 @@ pub struct Report {
     pub entries: Done,
     pub skills: Vec<(Outcome, PathBuf)>,
     pub extensions: Vec<(Outcome, PathBuf)>,
+    /// What the person should know besides.
+    pub notes: Vec<String>,
     pub failures: Vec<anyhow::Error>,
 }
 
 impl Report {
+    /// Notes the settings that an entry had before, and no longer has.
+    pub fn note_changes(
+        &mut self,
+        location: &ConfigLocation,
+        before: &Launch,
+        entry: &Value,
+        wanted: &Wanted,
+    ) {
+        let after = Launch::read(location.client, entry);
+        let dropped =
+            before.env_files().into_iter().filter(|file| !after.env_files().contains(file));
+        let instead = wanted.env_file.as_deref().unwrap_or("only ~/.config/roomd/env");
+        let files = dropped.map(|file| format!("the entry read {file}, and now reads {instead}."));
+        let values = wanted.variables.iter().filter_map(|one| one.describe_change(before, &after));
+        self.notes.extend(files.chain(values).map(|change| format!("In {location}, {change}")));
+        self.notes.dedup();
+    }
+
     pub fn show(&self, output: &Output, scope: &Scope) -> anyhow::Result<ExitCode> {
         let entries = self.entries.iter().map(|(done, at)| (at.client.name, *done, at.to_string()));
         let skills = self.skills.iter().map(|(done, file)| ("skill", *done, tilde(file)));
@@ -46,7 +67,7 @@ impl Report {
             json!({ "what": what, "outcome": <&str>::from(outcome), "where": location })
         });
         let errors = self.failures.iter().map(|error| format!("{error:#}"));
-        let data = json!({ "results": Vec::from_iter(results), "errors": Vec::from_iter(errors) });
+        let data = json!({ "results": Vec::from_iter(results), "notes": self.notes, "errors": Vec::from_iter(errors) });
 
         let cells = rows.iter().map(|(what, outcome, location)| {
             [(*what).into(), outcome.word(), view::name(location)].map(Line::from)
@@ -55,6 +76,7 @@ impl Report {
         let view = View::new()
             .table(["what", "outcome", "where"], cells)
             .line_if(idle.then_some("There was no entry to remove."))
+            .list(self.notes.iter().map(|note| view::prose(note)))
             .then(self.next_steps(scope));
         output.show(&data, &view)?;
 

@@ -1,8 +1,9 @@
 //! The settings that an entry gives its shim: what they come to, and whether the daemon takes them.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
-use anyhow::{anyhow, bail};
+use anyhow::anyhow;
 use roomd_proto::environment::Environment;
 
 use super::entry::Launch;
@@ -34,12 +35,31 @@ fn is_reference(value: &str) -> bool {
 impl Launch {
     /// What the shim would get, if the client were started from this terminal.
     pub fn environment(&self) -> anyhow::Result<Environment> {
+        self.environment_with(|name| !self.withholds(name))
+    }
+
+    /// The value that the entry or a settings file gives, whatever this shell has.
+    pub fn own_value(&self, name: &str) -> Option<String> {
+        match self.environment_with(|_| false) {
+            Ok(environment) => environment.get(name).map(str::to_owned),
+            Err(_) => self.variables.get(name).cloned(),
+        }
+    }
+
+    fn environment_with(&self, is_inherited: impl Fn(&str) -> bool) -> anyhow::Result<Environment> {
         let file = self.env_files().into_iter().map(Path::new).find(|file| file.is_absolute());
-        let mut environment = Environment::load_inheriting(file, |name| !self.withholds(name))?;
+        let mut environment = Environment::load_inheriting(file, is_inherited)?;
         for (name, value) in &self.variables {
             environment.set(name, value);
         }
         Ok(environment)
+    }
+
+    /// The names of the toolsets that it turns on.
+    pub fn toolsets(&self) -> BTreeSet<&'static str> {
+        let environment = self.environment().unwrap_or_default();
+        let chosen = registry::chosen(Settings(&environment), tools::ALL).unwrap_or_default();
+        chosen.iter().map(|toolset| toolset.name()).collect()
     }
 
     /// Fails if the shim would refuse these settings, as far as that can be known.
@@ -81,21 +101,4 @@ fn validate(environment: Environment) -> anyhow::Result<()> {
     let directory = std::env::current_dir()?;
     registry::check_settings(Settings(&environment), &directory, tools::ALL)?;
     Ok(())
-}
-
-/// The value of `--env`. Parsed here, because clap's own message would quote a secret.
-pub fn assignment(text: &str) -> anyhow::Result<(String, String)> {
-    let is_name = |name: &str| {
-        !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
-    };
-    let Some((name, value)) = text.split_once('=').filter(|(name, _)| is_name(name)) else {
-        bail!("--env takes NAME=VALUE. Nothing was changed");
-    };
-    if is_secret(name, value) {
-        bail!(
-            "{name} looks like a secret, and clients' files get shared and synced. Put it in \
-             ~/.config/roomd/env, which every agent reads. Nothing was changed"
-        );
-    }
-    Ok((name.to_owned(), value.to_owned()))
 }

@@ -9,9 +9,8 @@ use std::path::{Path, PathBuf};
 use super::entry::Launch;
 use super::owned_file::{self, STAMP};
 use super::report::Outcome;
-use crate::core::settings::Settings;
+use crate::core::Toolset;
 use crate::core::toolset::Skill;
-use crate::core::{Toolset, registry};
 use crate::tools;
 use crate::tools::batch::Batches;
 use crate::tools::follow::Follow;
@@ -24,7 +23,7 @@ type ToolsetNames = BTreeSet<&'static str>;
 
 /// Leaves in `folder` the skills that these entries call for, and none of our others.
 pub fn sync(folder: &Path, entries: &[Launch]) -> anyhow::Result<Vec<(Outcome, PathBuf)>> {
-    let entries = Vec::from_iter(entries.iter().map(toolsets_of));
+    let entries = Vec::from_iter(entries.iter().map(Launch::toolsets));
     let handoff =
         (HANDOFF_SKILL, ToolsetNames::from([Threads.name(), Follow.name(), Batches.name()]));
     let of_toolsets = tools::ALL
@@ -42,12 +41,6 @@ pub fn sync(folder: &Path, entries: &[Launch]) -> anyhow::Result<Vec<(Outcome, P
         }
     }
     Ok(changes)
-}
-
-fn toolsets_of(entry: &Launch) -> ToolsetNames {
-    let environment = entry.environment().unwrap_or_default();
-    let chosen = registry::chosen(Settings(&environment), tools::ALL).unwrap_or_default();
-    chosen.iter().map(|toolset| toolset.name()).collect()
 }
 
 /// Leaves out the items that need another toolset, and any heading that has nothing left under it.

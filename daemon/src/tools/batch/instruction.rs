@@ -175,7 +175,8 @@ impl Instruction {
         if self.start.source().is_some() {
             return self.agent.clone();
         }
-        let (provider, model) = (Some(defaults.provider.clone()), Some(defaults.model.clone()));
+        let provider = Some(defaults.provider.clone());
+        let model = defaults.default_model_of(&defaults.provider).cloned();
         self.agent.clone().over(Agent { provider, model, reasoning_level: None })
     }
 

@@ -38,7 +38,8 @@ pub enum StartMethod {
     Thread {
         server: String,
         provider: Provider,
-        model: Model,
+        /// `None` is the provider's own default.
+        model: Option<Model>,
         reasoning_level: ReasoningLevel,
         base_branch: Option<Branch>,
     },
@@ -96,7 +97,7 @@ impl IssuesSession {
             None => StartMethod::Thread {
                 server: self.session.server.name().to_owned(),
                 provider: defaults.provider.clone(),
-                model: defaults.model.clone(),
+                model: defaults.default_model_of(&defaults.provider).cloned(),
                 reasoning_level: defaults.reasoning_level,
                 base_branch: defaults.base_branch.clone(),
             },
@@ -114,6 +115,7 @@ impl StartMethod {
             ]),
             Self::Thread { server, provider, model, reasoning_level, base_branch } => {
                 let level: &'static str = reasoning_level.into();
+                let model = model.as_deref().unwrap_or("(its default model)");
                 View::new()
                     .line("Starting spawns a Cloud thread with this text, which costs money.")
                     .field("Cloudroom", view::name(server))
@@ -171,7 +173,7 @@ impl AgreedStart {
                     files: None,
                     local_changes: None,
                     provider: Some(provider.clone()),
-                    model: Some(model.clone()),
+                    model: model.clone(),
                     reasoning_level: Some(*reasoning_level),
                 };
                 let spawn = Spawn::as_shown(Arc::clone(&issues.session), input, !is_agreed)?;

@@ -10,9 +10,10 @@ use serde_json::Value;
 
 pub use self::contract::compare;
 use super::catalog::{Catalog, Harness};
+use super::default_agent::review;
 use super::settings::CloudroomSettings;
 use super::{CloudroomSession, Code};
-use crate::core::toolset::Check;
+use crate::core::toolset::{Check, Health};
 use crate::core::{self, Caller, Error, Result};
 
 const TIMEOUT: Duration = Duration::from_secs(20);
@@ -41,7 +42,7 @@ pub async fn checks(caller: &Arc<Caller>) -> Vec<Check> {
         Ok(catalog) => {
             let cli = session.settings.cli.as_ref().map(|path| format!("cli: {}", path.display()));
             checks.push(Check::ok("transport", cli.unwrap_or_else(|| "http".to_owned())));
-            checks.push(default_model(&session.settings, &catalog));
+            checks.push(default_agent(&session, &catalog).await);
             checks.extend(default_branch(&session.settings));
         }
         Err(error) => checks.push(failed("transport", &error)),
@@ -85,10 +86,26 @@ async fn push_channel(session: &CloudroomSession) -> Check {
     }
 }
 
+/// The catalog's verdict on the defaults, with what the person's account suggests.
+async fn default_agent(session: &CloudroomSession, catalog: &Catalog) -> Check {
+    let check = default_model(&session.settings, catalog);
+    let advice = in_time(review(session, catalog)).await.unwrap_or_else(|error| {
+        tracing::warn!(code = error.code(), "the default provider could not be reviewed");
+        None
+    });
+    match (advice, &check.health) {
+        (None, _) => check,
+        (Some(advice), Health::Failed { fix }) => {
+            Check::failed(&check.name, &check.found, format!("{} Or: {fix}", advice.fix()))
+        }
+        (Some(advice), _) => Check::warning(&check.name, &advice.problem, advice.fix()),
+    }
+}
+
 /// Whether a spawn that names no provider, model or reasoning level would be accepted.
 fn default_model(settings: &CloudroomSettings, catalog: &Catalog) -> Check {
     const NAME: &str = "default model";
-    let CloudroomSettings { provider, model, reasoning_level, .. } = settings;
+    let CloudroomSettings { provider, reasoning_level, .. } = settings;
     let level: &str = reasoning_level.into();
     let lacks = |what: String, variable: &str, mut choices: Vec<String>| {
         choices.truncate(CHOICES);
@@ -110,6 +127,11 @@ fn default_model(settings: &CloudroomSettings, catalog: &Catalog) -> Check {
     let Some(harness) = catalog.harness(provider) else {
         let providers = harnesses.iter().map(Harness::provider).collect();
         return lacks(format!("provider {provider}"), "CLOUDROOM_DEFAULT_PROVIDER", providers);
+    };
+    let configured = settings.default_model_of(provider).map(ToString::to_string);
+    let Some(model) = &configured.or_else(|| harness.default_model()) else {
+        let fix = "In ~/.config/roomd/env, set CLOUDROOM_DEFAULT_MODEL to one of its models.";
+        return Check::failed(NAME, format!("Cloud's catalog has no default for {provider}"), fix);
     };
     if !harness.takes(model) {
         let what = format!("model {model} for {provider}");

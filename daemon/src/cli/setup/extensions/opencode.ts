@@ -1,9 +1,9 @@
 // Wakes OpenCode when one of roomd's background waits is over.
 
 import { isMainThread } from "node:worker_threads";
-import { asksForWakeUp, awaitWakeUp, markCall } from "./roomd/wake-up.ts";
+import { asksForWakeUp, awaitWakeUp, isWaitTool, markCall } from "./roomd/wake-up.ts";
 
-const WAIT_TOOL = "room_thread_wait";
+const waitToolOf = (server: string) => `${server}_thread_wait`;
 
 /** The part of OpenCode's client that is used here. A failed request resolves with `error`. */
 interface Client {
@@ -64,14 +64,14 @@ export const Roomd = async ({ client }: { client: Client }) => {
     },
 
     "tool.execute.before": async (call: ToolCall, { args }: { args: Record<string, unknown> }) => {
-      if (call.tool === WAIT_TOOL) {
+      if (isWaitTool(call.tool, waitToolOf)) {
         const isWoken = asksForWakeUp(args) && (await canWake(call.sessionID));
         markCall(args, isWoken ? call.sessionID : undefined);
       }
     },
 
     "tool.execute.after": async (call: ToolCall, result: unknown) => {
-      if (call.tool === WAIT_TOOL) {
+      if (isWaitTool(call.tool, waitToolOf)) {
         awaitWakeUp(result, (text) => void wake(call.sessionID, text));
       }
     },

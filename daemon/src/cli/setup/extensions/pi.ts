@@ -1,15 +1,15 @@
 // Wakes Pi when one of roomd's background waits is over.
 
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
-import { asksForWakeUp, awaitWakeUp, markCall } from "./roomd/wake-up.ts";
+import { asksForWakeUp, awaitWakeUp, isWaitTool, markCall } from "./roomd/wake-up.ts";
 
-const WAIT_TOOL = "mcp__room__thread_wait";
+const waitToolOf = (server: string) => `mcp__${server}__thread_wait`;
 
 export default function (pi: ExtensionAPI): void {
   const session = new AbortController();
 
   pi.on("tool_call", (event, context) => {
-    if (event.toolName !== WAIT_TOOL) {
+    if (!isWaitTool(event.toolName, waitToolOf)) {
       return;
     }
     // In the other modes, Pi exits or is taken to be finished when its turn ends.
@@ -18,7 +18,7 @@ export default function (pi: ExtensionAPI): void {
   });
 
   pi.on("tool_result", (event) => {
-    if (event.toolName !== WAIT_TOOL) {
+    if (!isWaitTool(event.toolName, waitToolOf)) {
       return;
     }
     const wake = (content: string) =>

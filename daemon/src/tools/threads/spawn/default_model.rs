@@ -28,7 +28,7 @@ impl Spawn {
     }
 }
 
-/// The default from the settings for the default provider, and from Cloudroom for any other.
+/// The default from the settings if they have one for this provider, or else from Cloudroom.
 pub async fn of(session: &CloudroomSession, provider: &Provider) -> Result<Model> {
     if let Some(model) = session.settings.default_model_of(provider) {
         return Ok(model.clone());

@@ -8,6 +8,9 @@ import { dirname } from "node:path";
 
 const CONVERSATION_ARGUMENT = "roomd_conversation";
 
+/** `roomd setup` adds the names of the client's other entries for roomd. */
+const SERVER_NAMES = ["room"];
+
 /** Covers a file system that reports no changes, and a machine that has run out of watches. */
 const CHECK_INTERVAL_MS = 30_000;
 
@@ -15,6 +18,13 @@ const CHECK_INTERVAL_MS = 30_000;
 const shared = globalThis as { roomdAwaitedFiles?: Set<string> };
 shared.roomdAwaitedFiles ??= new Set();
 const awaitedFiles = shared.roomdAwaitedFiles;
+
+/** `toolOf` gives the client's name for a server's `thread_wait`. */
+export function isWaitTool(tool: string, toolOf: (server: string) => string): boolean {
+  // Clients differ in which punctuation they keep.
+  const plain = (name: string) => name.replace(/\W/g, "_");
+  return SERVER_NAMES.some((server) => plain(toolOf(server)) === plain(tool));
+}
 
 export function asksForWakeUp(args: Record<string, unknown>): boolean {
   return String(args.background) === "true";
