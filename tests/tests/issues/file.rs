@@ -67,6 +67,16 @@ fn starting_spawns_a_thread_on_the_issue_without_asking_twice() {
 
 #[test]
 #[ignore = "needs gh"]
+fn a_default_provider_that_is_set_alone_starts_with_its_own_model() {
+    let (cloud, _github) = cloud_and_github();
+    cloud.world.set("CLOUDROOM_DEFAULT_PROVIDER", "codex");
+    let (form, reply) = file(&mut cloud.world.launch().forms().start(), issue(), true);
+    assert!(form.message.contains("its default model"), "{}", form.message);
+    assert_eq!(reply.ok()["thread"]["requested_execution"]["model"], "default-model");
+}
+
+#[test]
+#[ignore = "needs gh"]
 fn the_longest_issue_is_shown_filed_and_sent_whole() {
     let (cloud, github) = cloud_and_github();
     let (title, body) = ("é".repeat(256), "word".repeat(4096));

@@ -22,7 +22,7 @@ fn a_replaced_value_is_shown_with_the_way_to_keep_it() {
     assert!(!set_up(&world, &format!("{REPOS}=acme/widgets")).contains(REPOS));
 
     let said = set_up(&world, &format!("{REPOS}=acme/gadgets"));
-    assert_says(&said, &["was `acme/widgets`", "now `acme/gadgets`", "NAME+=VALUE"]);
+    assert_says(&said, &["was `acme/widgets`", "now `acme/gadgets`", "REPOS+=OWNER/NAME"]);
 
     for outcome in ["updated", "unchanged"] {
         assert_says(&set_up(&world, &format!("{REPOS}+=acme/widgets")), &[outcome]);

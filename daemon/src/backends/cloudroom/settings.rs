@@ -21,7 +21,7 @@ pub const GITHUB_REPO: Variable = Variable::new(
     "",
     "The default repository, which is also allowed. Without it, Personal",
 );
-const ALLOWED_REPOS: Variable = Variable::new(
+pub const ALLOWED_REPOS: Variable = Variable::new(
     "CLOUDROOM_ALLOWED_GITHUB_REPOS",
     "",
     "More repositories that the agent may use, as `owner/name`",

@@ -4,6 +4,7 @@ use anyhow::{bail, ensure};
 
 use super::entry::Launch;
 use super::settings::is_secret;
+use crate::backends::cloudroom::settings::{ALLOWED_REPOS, GITHUB_REPO};
 
 pub struct Assignment {
     pub name: String,
@@ -74,10 +75,12 @@ impl Assignment {
             return Some(format!("{name} was `{}`, and is now unset.", shown(&old)));
         };
         let change = format!("{name} was `{}`, and is now `{}`.", shown(&old), shown(&new));
-        if self.appends {
+        let drops_repository =
+            !self.appends && (name == ALLOWED_REPOS.name || name == GITHUB_REPO.name);
+        if !drops_repository {
             return Some(change);
         }
-        Some(format!("{change} To extend a list and not replace it, use `--env NAME+=VALUE`."))
+        Some(format!("{change} To allow one more, use `--env {}+=OWNER/NAME`.", ALLOWED_REPOS.name))
     }
 }
 
