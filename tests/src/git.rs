@@ -56,10 +56,11 @@ impl Repository {
         repository
     }
 
-    /// Makes a commit on the remote and forces `branch` to it. Gives its id.
+    /// Makes a commit on the remote and forces `branch` to it. Gives its id. The commit is dated
+    /// before any thread began.
     pub fn push(&self, branch: &str, parent: Option<&str>, entries: &[Entry]) -> String {
         let data = |text: &str| format!("data {}\n{text}\n", text.len());
-        let committer = "committer Test <test@example.com> 1800000000 +0000";
+        let committer = "committer Test <test@example.com> 1700000000 +0000";
         let reference = format!("refs/heads/{branch}");
         let mut stream = format!("reset {reference}\ncommit {reference}\nmark :1\n{committer}\n");
         stream += &data("Work");

@@ -69,6 +69,27 @@ fn a_risky_file_needs_consent_on_the_base_branch_too() {
 }
 
 #[test]
+fn a_synced_risky_file_needs_consent_under_later_work_and_a_teammates_does_not() {
+    let scene = Scene::with_sandbox(&[]);
+    let sandbox = scene.thread.checkout();
+    scene.teammate_pushes("main");
+    // Git's dates are in seconds, and the thread may have been created in this one.
+    sandbox.sh(r#"git pull --quiet origin main; echo 'echo hello' >.envrc; git add --all
+        GIT_COMMITTER_DATE="$(($(date +%s) + 1)) +0000" git commit --quiet --message Synced
+        git push --quiet origin HEAD:main"#);
+
+    for later_work in
+        ["echo draft >draft", "git add --all; git commit -qm More; git push -q origin HEAD"]
+    {
+        sandbox.sh(later_work);
+        let error = assert_code(&scene.checkout(), "needs_confirmation");
+        let risks = error["risky_paths"].as_array().unwrap();
+        assert_eq!(Vec::from_iter(risks.iter().map(|risk| &risk["path"])), [".envrc"]);
+        scene.assert_nothing_made();
+    }
+}
+
+#[test]
 fn work_that_was_never_committed_is_not_mistaken_for_synced() {
     let scene = Scene::with_sandbox(&[]);
     // Too large to be brought back without a push.

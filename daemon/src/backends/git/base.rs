@@ -4,6 +4,7 @@
 use super::command::Git;
 use super::fetch::{self, Tips};
 use crate::core::Result;
+use crate::core::clock::Millis;
 
 /// How many older commits a shallow clone is given, in turn, until the base is among them.
 const DEEPENINGS: [u32; 3] = [50, 500, 5000];
@@ -11,12 +12,15 @@ const DEEPENINGS: [u32; 3] = [50, 500, 5000];
 pub struct Base {
     /// A commit, or the empty tree if there is no shared history.
     pub base: String,
+    /// Like `base`, but before anything that the default branch gained after the thread began.
+    /// RepoSync may have put the thread's own commits there.
+    pub trusted: String,
     /// The files that the person's own commits delete.
     pub deleted_locally: Vec<String>,
 }
 
 impl Base {
-    pub async fn find(git: &Git, remote: &str, commit: &str) -> Result<Self> {
+    pub async fn find(git: &Git, remote: &str, commit: &str, began_at: Millis) -> Result<Self> {
         let (head, tips) = (git.commit("HEAD").await?, Tips::of(git, remote));
         let (head, default) = (head.as_deref(), tips.default_commit());
         let base = async {
@@ -28,14 +32,33 @@ impl Base {
                 fetch::deepen(git, remote, commits).await?;
                 base = fork_point(git, commit, head, default).await?;
             }
-            match base {
-                Some(base) => Ok(base),
-                None => git.text(["hash-object", "-t", "tree", "--stdin"]).await,
-            }
+            Ok(base)
         };
         let (base, deleted_locally) = tokio::try_join!(base, deleted_locally(git, head, default))?;
-        Ok(Self { base, deleted_locally })
+        let trusted = match (base.as_deref(), default) {
+            (Some(base), Some(default)) if Some(base) != head => {
+                let earlier = tip_at(git, default, began_at).await?;
+                merge_base(git, base, &[head, earlier.as_deref()]).await?
+            }
+            _ => base.clone(),
+        };
+        let (base, trusted) = (or_empty_tree(git, base).await?, or_empty_tree(git, trusted).await?);
+        Ok(Self { base, trusted, deleted_locally })
     }
+}
+
+async fn or_empty_tree(git: &Git, commit: Option<String>) -> Result<String> {
+    match commit {
+        Some(commit) => Ok(commit),
+        None => git.text(["hash-object", "-t", "tree", "--stdin"]).await,
+    }
+}
+
+/// Where the branch that is now at `tip` was at that time, going by the dates of its commits.
+async fn tip_at(git: &Git, tip: &str, time: Millis) -> Result<Option<String>> {
+    let no_later = format!("--min-age={}", time / 1000);
+    let commit = git.text(["rev-list", "-1", "--first-parent", &no_later, tip, "--"]).await?;
+    Ok(Some(commit).filter(|commit| !commit.is_empty()))
 }
 
 async fn fork_point(

@@ -11,12 +11,13 @@ use super::risky_paths::{self, Kind};
 use super::tree::{SUBMODULE, SYMLINK, Tree};
 use super::{Repository, fetch};
 use crate::core::Result;
+use crate::core::clock::Millis;
 
 /// Only this many links at risky paths are resolved. The rest count as risks themselves.
 const LINKS_FOLLOWED: usize = 64;
 
 pub struct RiskScan {
-    /// The commit or tree that it was compared with.
+    /// The commit or tree that it was compared with to find the risks.
     pub base: String,
     /// By kind, then by path.
     pub risks: Vec<Risk>,
@@ -45,22 +46,32 @@ struct Link {
     blob: String,
 }
 
-/// `commit` has been fetched from `remote`.
-pub async fn scan(repository: &Repository, remote: &str, commit: &str) -> Result<RiskScan> {
-    let scan = scan_from_base(repository, remote, commit).await?;
+/// `commit` has been fetched from `remote`. `began_at` is when its thread was created.
+pub async fn scan(
+    repository: &Repository,
+    remote: &str,
+    commit: &str,
+    began_at: Millis,
+) -> Result<RiskScan> {
+    let scan = scan_from_base(repository, remote, commit, began_at).await?;
     // It takes another connection, which is worth it only to spare the person a question.
     if !scan.risks.is_empty() && fetch::correct_default_branch(&repository.git, remote).await? {
-        return scan_from_base(repository, remote, commit).await;
+        return scan_from_base(repository, remote, commit, began_at).await;
     }
     Ok(scan)
 }
 
-async fn scan_from_base(repository: &Repository, remote: &str, commit: &str) -> Result<RiskScan> {
+async fn scan_from_base(
+    repository: &Repository,
+    remote: &str,
+    commit: &str,
+    began_at: Millis,
+) -> Result<RiskScan> {
     let Repository { git, root, .. } = repository;
-    let (Base { base, deleted_locally }, tree) =
-        tokio::try_join!(Base::find(git, remote, commit), Tree::read(git, commit))?;
+    let (Base { base, trusted, deleted_locally }, tree) =
+        tokio::try_join!(Base::find(git, remote, commit, began_at), Tree::read(git, commit))?;
     let (mut changes, line_counts) =
-        tokio::try_join!(diff(git, &base, commit), line_counts(git, &base, commit))?;
+        tokio::try_join!(diff(git, &trusted, commit), line_counts(git, &base, commit))?;
     let build_files =
         changes.keys().filter(|path| risky_paths::is_build_file(path)).cloned().collect();
     let changes_submodules = changes.values().any(|kind| *kind == Some(Kind::Submodule));
@@ -106,7 +117,7 @@ async fn scan_from_base(repository: &Repository, remote: &str, commit: &str) -> 
     risks.sort();
     let submodules = tree.entries().filter(|entry| entry.mode == SUBMODULE);
     Ok(RiskScan {
-        base,
+        base: trusted,
         risks,
         build_files,
         line_counts,

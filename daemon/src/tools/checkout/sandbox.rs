@@ -10,6 +10,7 @@ use crate::backends::cloudroom::{CloudroomSession, Code};
 use crate::backends::git::fetch::Tips;
 use crate::backends::git::{Git, GitCode, Repository, remote};
 use crate::checked_text;
+use crate::core::clock::Millis;
 use crate::core::input::keep_if;
 use crate::core::{Caller, Error, Result};
 
@@ -29,6 +30,8 @@ pub struct Sandbox<'a> {
     pub base: Option<Branch>,
     pub has_uncommitted: bool,
     pub is_awake: bool,
+    /// When the thread was created, or 0 if Cloudroom does not say.
+    pub began_at: Millis,
 }
 
 /// A commit that holds all that the sandbox committed.
@@ -77,6 +80,7 @@ impl<'a> Sandbox<'a> {
             base,
             has_uncommitted,
             is_awake: details.is_awake(),
+            began_at: details.thread.created_at.unwrap_or_default(),
         })
     }
 

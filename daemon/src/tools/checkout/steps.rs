@@ -43,7 +43,7 @@ impl<'a> Inspected<'a> {
         let source = source(&sandbox, &fetched);
         let (plan, scan) = tokio::try_join!(
             repository.plan(&source),
-            risk_scan::scan(repository, source.remote, source.commit)
+            risk_scan::scan(repository, source.remote, source.commit, sandbox.began_at)
         )?;
         // The worktree may hold the only copy of what is now left out.
         if let (Step::Replace { .. }, Unpushed::LeftOut(why)) = (&plan.step, &fetched.unpushed) {
