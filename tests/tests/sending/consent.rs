@@ -116,6 +116,31 @@ fn local_changes_are_checked_commit_by_commit() {
 }
 
 #[test]
+fn a_text_file_is_scanned_even_if_git_is_told_that_it_is_binary() {
+    let scene = Scene::new();
+    scene.write(".gitattributes", "*.json -diff\n");
+    scene.write("a.bin", format!("\0\n{}\n", token()));
+    scene.write("b.json", format!("{{\"token\": \"{}\"}}\n", token()));
+    let expected = json!([{"reason": "secret_text", "rule": "github-pat", "path": "b.json"}]);
+    assert_eq!(reasons(&scene, with_changes("Go")), expected);
+}
+
+#[test]
+fn the_agents_settings_file_needs_consent_however_its_path_was_spelt() {
+    let scene = Scene::new();
+    scene.write("agent.vars", "ROOMD_MAX_RUNNING=3\n");
+    scene.sh("ln -s widgets/agent.vars ../linked.vars").ok();
+    for spelling in ["./agent.vars", "../linked.vars"] {
+        let mut agent = scene.launch_sender().arg("--env-file").arg(spelling).start();
+        for arguments in [with_files(&["agent.vars"]), with_changes("Go")] {
+            let error = agent.call("thread_spawn", arguments).error();
+            assert_eq!(error["needs_consent_for"][0]["reason"], "secret_path", "{spelling}");
+        }
+    }
+    scene.assert_nothing_sent();
+}
+
+#[test]
 fn an_edit_that_a_filter_would_have_encrypted_needs_consent_and_the_filter_is_not_run() {
     let scene = Scene::new();
     scene.repo.git(&["config", "filter.vault.clean", "touch ~/ran; tr a-z n-za-m"]);

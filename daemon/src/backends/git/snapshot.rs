@@ -186,10 +186,12 @@ impl Range {
     }
 
     /// Writes the patch of each commit. In a merge, a line that neither side had starts with `++`.
+    /// Binary files are included, since `.gitattributes` can call any text file binary.
     pub async fn write_patches(&self, git: &Git, path: &Path) -> Result<()> {
         let file = create(path, String::new()).await?;
         let indicator = format!("--output-indicator-new={}", char::from(ADDED_LINE));
-        let options = ["--patch", "--unified=0", "--find-renames", "--dst-prefix=b/", &indicator];
+        let options =
+            ["--patch", "--text", "--unified=0", "--find-renames", "--dst-prefix=b/", &indicator];
         let args = self.log(&["-c", "core.quotePath=false"], &options);
         git.run_with(args, |git| git.output_file(file)).await.map(drop)
     }

@@ -103,6 +103,13 @@ impl SecretPaths {
         Self { names: NAMES, patterns: PATTERNS, with_worktrees: WITH_WORKTREES, places }
     }
 
+    /// Blocks. A place may have been named through a link, or with `.` or `..` in its path.
+    pub fn add_real_places(&mut self) {
+        let real = self.places.iter().filter_map(|place| Path::new(place).canonicalize().ok());
+        let real = Vec::from_iter(real.map(|place| place.display().to_string()));
+        self.places.extend(real);
+    }
+
     /// Judges an absolute path as it is spelt, and follows no link.
     pub fn has(&self, path: &Path) -> bool {
         let mut path = format!("{}/", path.display()).to_lowercase();

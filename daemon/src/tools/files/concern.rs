@@ -94,6 +94,7 @@ impl Bounds {
 
     /// Blocks. Has to come before any path is judged.
     pub fn resolve_links(&mut self) {
+        self.secrets.add_real_places();
         let home = self.home.canonicalize().unwrap_or_else(|_| self.home.clone());
         if let Some(folders) = &mut self.own_folders {
             *folders = folders.iter().filter_map(|folder| folder.canonicalize().ok()).collect();

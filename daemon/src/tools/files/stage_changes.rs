@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::concern::{Bounds, Concern, Reason};
 use super::manifest::{ChangedFile, ChangesSummary, StagedChanges, StagedFile};
-use super::stage_file::check_not;
+use super::stage_file::{SNIFFED_BYTES, check_not};
 use crate::backends::cloudroom::attachments::FILE_BYTES;
 use crate::backends::cloudroom::names::GithubRepo;
 use crate::backends::git::snapshot::{ADDED_LINE, Change, Range, Snapshot};
@@ -148,6 +148,7 @@ fn scan_patches(mut patches: impl BufRead, abandoned: &CancellationToken) -> Res
     let (mut scanner, mut concerns) = (Scanner::default(), Vec::new());
     let (mut path, mut piece) = (String::new(), Vec::new());
     let (mut starts_line, mut is_added) = (true, false);
+    let (mut added_bytes, mut is_binary) = (0, false);
     loop {
         check_not(abandoned)?;
         piece.clear();
@@ -168,11 +169,17 @@ fn scan_patches(mut patches: impl BufRead, abandoned: &CancellationToken) -> Res
             is_added = added.is_some() && next_file.is_none();
             text = added.unwrap_or(text);
         }
-        if is_added {
-            scanner.feed(text);
+        if is_added && !is_binary {
+            is_binary = added_bytes < SNIFFED_BYTES && text.contains(&0);
+            added_bytes += text.len();
+            if !is_binary {
+                scanner.feed(text);
+            }
         }
         starts_line = piece.ends_with(b"\n");
-        path = next_file.unwrap_or(path);
+        if let Some(next_file) = next_file {
+            (path, added_bytes, is_binary) = (next_file, 0, false);
+        }
     }
 }
 

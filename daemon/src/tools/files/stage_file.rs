@@ -21,7 +21,7 @@ use crate::core::{Code, Error, Result};
 const CHUNK_BYTES: usize = 256 << 10;
 
 /// As git does, a file is taken for text if this much of its start has no NUL.
-const SNIFFED_BYTES: usize = 8000;
+pub const SNIFFED_BYTES: usize = 8000;
 
 const TEXT: &str = "text/plain";
 
