@@ -38,13 +38,14 @@ fn a_name_that_is_not_utf8_is_refused() {
 
 #[test]
 fn hostile_paths_are_refused() {
+    type Rewrite = fn(&mut Value);
     fn name(answer: &mut Value, path: &str) {
         answer["files"][0]["path"] = json!(path);
     }
     let scene = Scene::with_sandbox(&[Link("exit", ".."), File("src/a.rs", "\n")]);
     scene.thread.checkout().write("new", "text\n");
     let outside = "not a plain path inside the repository";
-    let cases: [(fn(&mut Value), &str); 10] = [
+    let cases: [(Rewrite, &str); 10] = [
         (|answer| name(answer, "../escaped"), outside),
         (|answer| name(answer, "src/../../escaped"), outside),
         (|answer| name(answer, "/escaped"), outside),
