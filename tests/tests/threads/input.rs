@@ -21,7 +21,12 @@ fn check(tools: &[&str], field: &str, bad: Value, good: Value) {
     let cloud = Cloud::new();
     let mut agent = cloud.agent_allowing(REPO);
     let mut call = |tool, value: &Value| {
-        agent.call(tool, overlay(valid_arguments(tool), json!({field: value})))
+        let mut arguments = overlay(valid_arguments(tool), json!({field: value}));
+        // The catalog has no default model for a made-up provider.
+        if field == "provider" {
+            arguments["model"] = json!("any");
+        }
+        agent.call(tool, arguments)
     };
     for (tool, value) in cases(tools, &bad) {
         let reply = call(tool, value);
