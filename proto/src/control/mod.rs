@@ -39,7 +39,7 @@ pub enum Request {
         #[serde(default)]
         sent_after: Option<Duration>,
     },
-    /// Lists the tools that an agent with these settings could call.
+    /// Lists the tools that the command can call, less those that only serve other commands.
     Tools,
     /// The data is a [`Status`].
     Status,

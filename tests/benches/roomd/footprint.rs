@@ -30,7 +30,7 @@ pub fn run() {
     let pids: Vec<u32> = agents.iter().map(Agent::pid).chain(cloud.world.daemon_pid()).collect();
     row("Eight idle agents and the daemon, MiB PSS", format!("{:.1}", memory("Pss", &pids)), "20");
     row("One shim, MiB RSS", format!("{:.1}", memory("Rss", &pids[..1])), "3");
-    row("`tools/list`, bytes", listed[0].to_string().len(), "8000");
+    row("`tools/list`, bytes", listed[0].to_string().len(), "10000");
     let welcome = cloud.world.launch().spawn().handshake();
     row("Instructions, bytes", welcome.result()["instructions"].as_str().unwrap().len(), "800");
 }

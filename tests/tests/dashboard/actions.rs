@@ -79,3 +79,12 @@ fn a_waiting_job_or_a_whole_group_is_stopped() {
     screen.expect_line(&["interrupted", "one"]);
     assert_eq!(scene.0.cloud.cloudroom.threads().len(), 1);
 }
+
+#[test]
+fn a_new_job_says_that_local_edits_do_not_go_along() {
+    let scene = Scene::new();
+    scene.0.cloud.world.write("work/shop/README.md", "Edited\n");
+    let mut screen = scene.watch((200, 60));
+    screen.press(&format!("nFix it{ENTER}"));
+    screen.expect("--local-changes");
+}

@@ -25,7 +25,8 @@ fn call_lists_what_an_agent_gets_and_an_agent_gets_nothing_that_is_for_the_perso
     let names: Vec<String> =
         tools.as_array().unwrap().iter().map(|tool| text(&tool["name"])).collect();
     let mut agent = cloud.agent();
-    assert_eq!(names, agent.tool_names());
+    // The terminal always has the toolset `files`.
+    assert_eq!(names, [agent.tool_names(), vec!["thread_file".to_owned()]].concat());
     for tool in ["id_complete", "thread_card", "thread_transcript", "request_list", "request_show"]
     {
         assert_eq!(agent.call(tool, json!({})).rpc_error()["code"], -32602, "{tool}");

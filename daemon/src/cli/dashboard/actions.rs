@@ -78,6 +78,11 @@ impl Target {
     }
 }
 
+/// One word will do, unless the result has a `warning` field that the person should read.
+fn in_short(done: Done, warning: &str, word: &'static str) -> View {
+    if done.data[warning].is_null() { View::new().line(word) } else { done.view }
+}
+
 struct Runner<'a> {
     daemon: Daemon,
     messages: &'a Sender<Message>,
@@ -88,10 +93,13 @@ impl Runner<'_> {
         let done = match action {
             Action::Start { prompt } => {
                 self.daemon.default_to_clone()?;
-                self.call("thread_spawn", json!({ "prompt": prompt }))
+                let done = self.call("thread_spawn", json!({ "prompt": prompt }))?;
+                return Ok(in_short(done, "warning", "Started."));
             }
             Action::Reply { thread, prompt } => {
-                self.call("thread_tell", json!({ "thread_id": thread, "prompt": prompt }))
+                let done =
+                    self.call("thread_tell", json!({ "thread_id": thread, "prompt": prompt }))?;
+                return Ok(in_short(done, "waits_behind", "Sent."));
             }
             Action::Stop(Target::Task(id)) => stop::cancel_task(self.daemon, id),
             Action::Stop(target) => self.call("thread_stop", target.arguments()),

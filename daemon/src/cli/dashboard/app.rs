@@ -157,8 +157,6 @@ impl App {
         };
         match (action, view.only_line()) {
             (_, Some(line)) => self.status = Some(line.clone()),
-            (Action::Start { .. }, None) => self.status = Some("Started.".into()),
-            (Action::Reply { .. }, None) => self.status = Some("Sent.".into()),
             (Action::Stop(_), None) => self.status = Some("Stopped.".into()),
             (_, None) => self.queued.push_back(Dialog::text("Done", view)),
         }
