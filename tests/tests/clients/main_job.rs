@@ -12,6 +12,8 @@ const JOB: &str = "Count the tests";
 fn hands_off_a_job(agent: &CodingAgent) {
     let cloud @ Cloud { world, cloudroom, .. } = &Cloud::new();
     let model = agents::set_up(cloud, agent);
+    // Setup has started one, to read the catalog.
+    world.roomd(&["shutdown"]).ok();
     assert_eq!(world.daemon_pid(), None);
 
     let id = new_request_id();

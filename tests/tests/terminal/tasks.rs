@@ -2,8 +2,9 @@
 
 use roomd_tests::model::{Ending, Reply};
 use roomd_tests::pi::{Lab, await_end, dispatch};
+use roomd_tests::screen::Screen;
 
-use crate::{assert_in_order, json};
+use crate::{assert_in_order, json, roomd};
 
 #[test]
 #[ignore = "needs the pinned Pi"]
@@ -33,7 +34,13 @@ fn a_running_task_is_watched_followed_and_stopped() {
     let mut logs = lab.world.roomd_on_terminal(&["logs", "-f", &id]);
     logs.expect("Thinking aloud");
 
+    let mut dashboard = Screen::start(&lab.world, &roomd(&lab.world, &["watch"]), 100, 30);
+    dashboard.expect_line(&["›", "running"]);
+    dashboard.press("2");
+    dashboard.expect("│ Thinking aloud");
+
     lab.world.roomd(&["stop", &id[5..11]]).ok();
+    dashboard.expect_line(&["›", "cancelled"]);
     watch.expect(&format!("{id}  cancelled"));
     assert_in_order(&logs.ok(), &["aborted", "Thinking aloud"]);
 }

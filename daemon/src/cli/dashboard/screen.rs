@@ -15,6 +15,7 @@ use signal_hook::iterator::Signals;
 
 use super::Message;
 use crate::cli::live;
+use crate::cli::output::Size;
 
 /// What Rust exits with after a panic.
 const PANIC_STATUS: i32 = 101;
@@ -25,7 +26,9 @@ pub struct Screen {
 }
 
 pub fn is_possible() -> bool {
-    io::stdin().is_terminal() && live::can_move_cursor(&io::stdout())
+    // Some terminals, such as a serial console, report no size, and would stay blank.
+    let has_size = Size::of(io::stdout()).rows != usize::MAX;
+    has_size && io::stdin().is_terminal() && live::can_move_cursor(&io::stdout())
 }
 
 impl Screen {
