@@ -61,5 +61,11 @@ fn build() -> Result<HashMap<String, PathBuf>, String> {
         let name = message["target"]["name"].as_str()?;
         Some((name.to_owned(), message["executable"].as_str()?.into()))
     });
-    Ok(programs.collect())
+    let mut programs: HashMap<String, PathBuf> = programs.collect();
+    if let Some(folder) = env::var_os("BENCH_PROGRAMS") {
+        for name in ["roomd", "room-mcp"] {
+            programs.insert(name.to_owned(), Path::new(&folder).join(name));
+        }
+    }
+    Ok(programs)
 }

@@ -1,5 +1,6 @@
 //! `cargo bench [-- SECTION...]`: times the built programs against the simulators, and prints
-//! Markdown. `BENCH_SEED` changes the inputs.
+//! Markdown. `BENCH_SEED` changes the inputs, and `BENCH_PROGRAMS` names a folder with other builds of
+//! the two programs.
 
 mod batches;
 mod calls;
