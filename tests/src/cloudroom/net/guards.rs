@@ -103,9 +103,10 @@ impl Callers {
     }
 }
 
-/// Whether `file` is a plain file of this user, with one link, that holds exactly `id`.
+/// Whether `file` is a plain file of its folder's owner, with one link, that holds exactly `id`.
 fn holds(file: &Path, id: &str) -> bool {
-    let uid = rustix::process::getuid().as_raw();
+    let folder = file.parent().and_then(|folder| fs::metadata(folder).ok());
+    let Some(uid) = folder.map(|folder| folder.uid()) else { return false };
     let is_plain = |meta: fs::Metadata| meta.is_file() && meta.nlink() == 1 && meta.uid() == uid;
     fs::symlink_metadata(file).is_ok_and(is_plain)
         && fs::read(file).is_ok_and(|text| text == id.as_bytes())
