@@ -117,9 +117,9 @@ fn in_local_time(span: &Span) -> Option<Span> {
     if span.0 != Kind::Own(None) || !span.1.ends_with("UTC") {
         return None;
     }
-    let moment =
-        DateTime::strptime(UTC_TIME, span.1.as_bytes()).ok()?.to_zoned(TimeZone::UTC).ok()?;
-    let local = moment.with_time_zone(TimeZone::try_system().ok()?);
+    let written = DateTime::strptime(UTC_TIME, span.1.as_bytes()).ok()?;
+    let moment = TimeZone::UTC.to_timestamp(written).ok()?;
+    let local = moment.to_zoned_datetime(TimeZone::try_system().ok()?);
     Some(super::own(local.strftime("%Y-%m-%d %H:%M:%S %Z").to_string()))
 }
 
