@@ -27,6 +27,7 @@ use uuid::Uuid;
 use super::lines::{Stream, receive, send};
 use super::listener::PendingConnections;
 use super::{control, mcp};
+use crate::core::blocking::blocking_io;
 use crate::core::lifetime::Exit;
 use crate::core::registry::ToolRegistry;
 use crate::core::{Caller, Core, notify};
@@ -81,8 +82,8 @@ async fn handshake_and_serve(
         }
     };
     let inspect =
-        move || (take_challenge_file(&core.paths, challenge), core.program.was_replaced());
-    let (passed, replaced) = tokio::task::spawn_blocking(inspect).await?;
+        move || Ok((take_challenge_file(&core.paths, challenge), core.program.was_replaced()));
+    let (passed, replaced) = blocking_io(inspect).await?;
     let Ok(Some(hello)) = hello else {
         return refuse(stream, pid, "the hello could not be read").await;
     };

@@ -12,6 +12,18 @@ pub async fn blocking<T: Send + 'static>(
     finished.map_err(|panic| Error::new(Code::OperationFailed, panic))?
 }
 
+/// For a caller that explains an I/O error in its own words.
+pub async fn blocking_io<T: Send + 'static>(
+    work: impl FnOnce() -> io::Result<T> + Send + 'static,
+) -> io::Result<T> {
+    tokio::task::spawn_blocking(work).await?
+}
+
+/// For work that nobody waits for.
+pub fn in_background(work: impl FnOnce() + Send + 'static) {
+    tokio::task::spawn_blocking(work);
+}
+
 /// For work on roomd's own files.
 pub async fn on_disk<T: Send + 'static>(
     work: impl FnOnce() -> io::Result<T> + Send + 'static,

@@ -18,6 +18,7 @@ use tokio::net::TcpStream;
 
 use super::attachments::NewUpload;
 use super::{Code, UpstreamCode};
+use crate::core::blocking::blocking_io;
 use crate::core::log::{self, RequestLog, Service};
 use crate::core::{self, Error, Result};
 
@@ -137,8 +138,7 @@ impl Client {
         let challenge: Challenge = self.proof_step(AUTH_ROUTE, json!({})).await?;
         let (path, claim) =
             (format!("{AUTH_ROUTE}/{}", challenge.id), json!({ "claim": challenge.claim }));
-        let written = tokio::task::spawn_blocking(move || challenge.answer()).await;
-        let file = written.map_err(io::Error::from).flatten().map_err(|why| {
+        let file = blocking_io(move || challenge.answer()).await.map_err(|why| {
             Error::new(
                 Code::InvalidCloudroomResponse,
                 format!("Cloudroom's caller proof could not be made: {why}."),

@@ -6,6 +6,7 @@ use std::{fs, io};
 
 use super::GitCode;
 use crate::core::Error;
+use crate::core::blocking::blocking;
 
 pub const ADVICE: &str = "The daemon has the rights of whatever started it, not the caller's. If \
     git works here in a terminal, run `roomd shutdown` and then `roomd doctor` in that terminal, \
@@ -67,7 +68,7 @@ pub fn find_denied(directory: &Path) -> Option<Denied> {
 pub async fn check(directory: &Path) -> Result<(), Denied> {
     let directory = directory.to_owned();
     // The panic hook logs a failure of the task.
-    let denied = tokio::task::spawn_blocking(move || find_denied(&directory)).await;
+    let denied = blocking(move || Ok(find_denied(&directory))).await;
     denied.ok().flatten().map_or(Ok(()), Err)
 }
 

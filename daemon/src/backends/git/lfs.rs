@@ -9,6 +9,7 @@ use sha2::{Digest, Sha256};
 
 use super::command::Git;
 use crate::core::Result;
+use crate::core::blocking::blocking_io;
 
 pub const POINTER_START: &[u8] = b"version https://git-lfs.github.com/spec/";
 
@@ -25,7 +26,7 @@ pub async fn pointers(inside: &Git) -> Result<HashMap<String, String>> {
 /// Whether the file is exactly what a pointer with this id stands for.
 pub async fn has_content(file: &Path, oid: &str) -> bool {
     let file = file.to_owned();
-    blocking(move || sha256(&file)).await.is_some_and(|found| found == oid)
+    read_or_warn(move || sha256(&file)).await.is_some_and(|found| found == oid)
 }
 
 /// How many files of the worktree at `path` are still pointers.
@@ -33,7 +34,7 @@ pub async fn count_unfilled(inside: &Git, path: &Path) -> Result<usize> {
     let files: Vec<PathBuf> = pointers(inside).await?.keys().map(|file| path.join(file)).collect();
     // A sparse checkout lacks some of the files.
     let count = move || Ok(files.iter().filter(|file| is_pointer(file).unwrap_or(false)).count());
-    Ok(blocking(count).await.unwrap_or(0))
+    Ok(read_or_warn(count).await.unwrap_or(0))
 }
 
 fn is_pointer(file: &Path) -> io::Result<bool> {
@@ -52,9 +53,9 @@ fn sha256(file: &Path) -> io::Result<String> {
     }
 }
 
-async fn blocking<T: Send + 'static>(
+async fn read_or_warn<T: Send + 'static>(
     read: impl FnOnce() -> io::Result<T> + Send + 'static,
 ) -> Option<T> {
-    let result = tokio::task::spawn_blocking(read).await.unwrap_or_else(|panic| Err(panic.into()));
+    let result = blocking_io(read).await;
     result.inspect_err(|error| tracing::warn!(%error, "cannot read a Git LFS file")).ok()
 }

@@ -6,6 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::{Git, remote};
+use crate::core::blocking::blocking;
 use crate::core::child::Program;
 use crate::core::{Caller, Result};
 
@@ -36,10 +37,9 @@ impl WorkingTree {
     pub async fn all_of(caller: &Caller) -> Result<Vec<Self>> {
         let folders = caller.workspaces();
         let search = move || Vec::from_iter(folders.iter().filter_map(|folder| root_of(folder)));
-        let roots = tokio::task::spawn_blocking(search).await;
+        let roots = blocking(move || Ok(search())).await?;
         let mut trees = Vec::new();
-        // The panic hook has logged a failure.
-        for root in roots.unwrap_or_default() {
+        for root in roots {
             let mut git = Git::at(caller, &root);
             git.read_config().await?;
             trees.push(Self { git, root });

@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 
 use super::board::{Board, Live, Slot};
@@ -14,6 +13,7 @@ use super::plan::Plan;
 use super::process::{Disconnected, Exit, Pi, guard, node};
 use super::state_file::StateFile;
 use super::task::{Ending, State, TaskUpdater, clip};
+use crate::core::blocking::blocking_io;
 use crate::core::store::Durability;
 use crate::core::view::inert;
 use crate::core::{Caller, Error, Result};
@@ -79,8 +79,7 @@ impl Run {
 
     async fn start_pi(&self) -> Result<Pi> {
         let state = self.caller.core.paths.state();
-        let installed = spawn_blocking(|| guard::install(state)).await;
-        let guard = installed.unwrap_or_else(|panic| Err(panic.into())).map_err(|why| {
+        let guard = blocking_io(|| guard::install(state)).await.map_err(|why| {
             Error::new(Code::GuardNotLoaded, format!("The guard could not be written: {why}."))
                 .guide(format!("Check the free space and the permissions of {}.", state.display()))
         })?;

@@ -8,10 +8,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use jiff::Timestamp;
 use serde_json::json;
-use tokio::task::spawn_blocking;
 
 use super::files::replace;
 use super::task::Summary;
+use crate::core::blocking::blocking_io;
 
 pub struct StateFile {
     path: PathBuf,
@@ -49,8 +49,8 @@ impl StateFile {
             }],
         });
         let path = self.path.clone();
-        let written = spawn_blocking(move || replace(&path, &state.to_string())).await;
-        if let Err(error) = written.unwrap_or_else(|panic| Err(panic.into()))
+        let written = blocking_io(move || replace(&path, &state.to_string())).await;
+        if let Err(error) = written
             && !self.has_warned.swap(true, Ordering::Relaxed)
         {
             tracing::warn!(%error, "cannot write a task's file in PI_EXEC_STATE_DIR");

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use roomd_proto::environment::Environment;
 
+use crate::core::blocking::blocking;
 use crate::core::settings::{BadSetting, Settings, Variable};
 
 pub const VARIABLES: [Variable; 3] = [HOOK, HOOK_TIMEOUT, NOTIFY];
@@ -42,8 +43,8 @@ pub struct HookProgram {
 impl SettingsFile {
     /// The error names the file and the line, and quotes nothing.
     pub async fn read() -> anyhow::Result<Self> {
-        let load = || Environment::load_inheriting(None, |_| false);
-        Ok(Self(tokio::task::spawn_blocking(load).await??))
+        let load = || Ok(Environment::load_inheriting(None, |_| false));
+        Ok(Self(blocking(load).await??))
     }
 
     pub fn home(&self) -> PathBuf {

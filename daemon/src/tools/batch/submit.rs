@@ -11,6 +11,7 @@ use super::plan::{Plan, PlannedJob};
 use super::{local_files, spending};
 use crate::backends::cloudroom::CloudroomSession;
 use crate::backends::cloudroom::policy::CloudroomPolicy;
+use crate::core::blocking::blocking;
 use crate::core::write::{Attempt, Request, Retry, WriteResult};
 use crate::core::{Call, Caller, Core, Result, Write};
 use crate::jobs::group::store::{self, Addition, NewJob};
@@ -65,7 +66,7 @@ pub async fn batch(
 
 async fn has_service(core: &'static Core) -> bool {
     // The panic hook logs a failure.
-    tokio::task::spawn_blocking(|| Service::find(&core.paths).is_some()).await.unwrap_or(false)
+    blocking(|| Ok(Service::find(&core.paths).is_some())).await.unwrap_or(false)
 }
 
 async fn update_states(core: &Core, output: &mut BatchOutput) {

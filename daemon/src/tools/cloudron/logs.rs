@@ -9,8 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use super::names::{Host, Id};
 use crate::backends::cloudron::client::Client;
+use crate::core::blocking::blocking;
 use crate::core::view::{self, RESULT_BYTES, Render, View};
-use crate::core::{Call, Code, Error, Result};
+use crate::core::{Call, Result};
 use crate::words;
 
 const DEFAULT_LINES: usize = 100;
@@ -77,10 +78,7 @@ async fn redact_and_select(
     selection: Selection,
 ) -> Result<Log> {
     // Secrets go before anything is filtered or cut, which would give them away bit by bit.
-    let redact_and_select = move || selection.pick(&client.secrets.scrub(&in_order(&raw)), lines);
-    tokio::task::spawn_blocking(redact_and_select)
-        .await
-        .map_err(|why| Error::new(Code::OperationFailed, why))
+    blocking(move || Ok(selection.pick(&client.secrets.scrub(&in_order(&raw)), lines))).await
 }
 
 /// Cloudron tails several files one after another. A line without a time stays where it was.

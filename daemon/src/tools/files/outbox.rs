@@ -10,7 +10,7 @@ use roomd_proto::paths::Paths;
 use tempfile::TempDir;
 
 use crate::core::Result;
-use crate::core::blocking::on_disk;
+use crate::core::blocking::{in_background, on_disk};
 
 /// Longer than any call. A scratch folder that is older was left by a crash.
 const SCRATCH_LIFETIME: Duration = Duration::from_hours(1);
@@ -65,7 +65,7 @@ impl Scratch {
 impl Drop for Scratch {
     fn drop(&mut self) {
         let path = std::mem::take(&mut self.path);
-        tokio::task::spawn_blocking(move || {
+        in_background(move || {
             if let Err(error) = fs::remove_dir_all(path) {
                 tracing::warn!(%error, "cannot remove the copies of attachments");
             }

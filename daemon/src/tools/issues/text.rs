@@ -3,9 +3,10 @@
 use serde::Serialize;
 
 use super::IssueCode;
+use crate::core::blocking::blocking;
 use crate::core::secrets::text as secrets;
 use crate::core::view::inert;
-use crate::core::{Code, Error, Result};
+use crate::core::{Error, Result};
 
 const TITLE_CHARS: usize = 256;
 const BODY_BYTES: usize = 16 << 10;
@@ -36,8 +37,7 @@ impl Text {
         }
         // Scanned after cleaning, since a hidden character may have split a secret in two.
         let text = Self { title: title.into(), body, stripped };
-        let scanning = tokio::task::spawn_blocking(|| text.without_secrets());
-        scanning.await.map_err(|why| Error::new(Code::OperationFailed, why))?
+        blocking(|| text.without_secrets()).await
     }
 
     fn without_secrets(self) -> Result<Self> {

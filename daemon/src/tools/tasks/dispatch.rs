@@ -16,11 +16,12 @@ use crate::backends::pi::run::Run;
 use crate::backends::pi::settings::Config;
 use crate::backends::pi::task::{Output, State, Summary, Task, TaskId};
 use crate::checked_text;
+use crate::core::blocking::blocking;
 use crate::core::input::keep_if;
 use crate::core::journal::{Entry, RequestId};
 use crate::core::view::{self, Render, View};
 use crate::core::write::{Attempt, Reconciled, Request, WriteResult};
-use crate::core::{Call, Caller, Code, Error, Result, Write, clock};
+use crate::core::{Call, Caller, Code, Result, Write, clock};
 
 pub const ABOUT: &str = "Start a task in a Pi agent on this machine, in the background. Returns a \
     taskId at once; wait for it with get_status. Never a fallback for a Cloud thread.";
@@ -126,9 +127,7 @@ impl Dispatch {
             (self.config.clone(), self.caller.clone(), self.input.cwd.clone());
         let (model, tools) = (self.model.clone(), self.tools.clone());
         let make = move || Plan::make(config, &caller, Path::new(&cwd), model, tools);
-        tokio::task::spawn_blocking(make)
-            .await
-            .map_err(|why| Error::new(Code::OperationFailed, why))?
+        blocking(make).await
     }
 
     fn task(&self, id: &TaskId, plan: &Plan) -> Task {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use crate::backends::pi::plan::Programs;
 use crate::backends::pi::process::node;
 use crate::backends::pi::settings::Config;
+use crate::core::blocking::blocking;
 use crate::core::toolset::Check;
 use crate::core::{Caller, Result};
 
@@ -26,10 +27,8 @@ pub async fn checks(caller: &Arc<Caller>) -> Vec<Check> {
             check("model for tasks", config.model_policy(config.model.as_ref()).map(|_| model)),
         ]
     };
-    tokio::task::spawn_blocking(run_checks).await.unwrap_or_else(|error| {
-        tracing::error!(%error, "the checks of Pi panicked");
-        Vec::new()
-    })
+    // The panic hook logs a failure.
+    blocking(move || Ok(run_checks())).await.unwrap_or_default()
 }
 
 fn check(name: &str, found: Result<String>) -> Check {

@@ -13,6 +13,7 @@ use serde::Deserialize;
 use super::{Client, Route};
 use crate::backends::cloudron::error::Failure;
 use crate::backends::cloudron::settings::Https;
+use crate::core::blocking::blocking;
 use crate::core::log::{RequestLog, Service};
 use crate::core::view::inert;
 use crate::core::{Code, Error, Result};
@@ -84,8 +85,7 @@ impl Client {
     async fn http(&self) -> Result<&reqwest::Client> {
         let build = || async {
             let (https, timeout) = (self.config.https.clone(), self.config.timeout);
-            let built = tokio::task::spawn_blocking(move || build(https, timeout)).await;
-            built.map_err(|why| Error::new(Code::OperationFailed, why))?
+            blocking(move || build(https, timeout)).await
         };
         self.http.get_or_try_init(build).await
     }

@@ -9,6 +9,7 @@ use nix::unistd::{User, getuid};
 use serde_json::json;
 
 use super::notice::Notice;
+use crate::core::blocking::blocking;
 use crate::core::child::{Failure, Program};
 use crate::core::notify::settings::SettingsFile;
 
@@ -79,7 +80,7 @@ async fn is_own_home(home: PathBuf) -> bool {
         // A static build cannot look up the users of a network directory.
         Ok(None) | Err(_) => true,
     };
-    tokio::task::spawn_blocking(compare).await.unwrap_or(false)
+    blocking(move || Ok(compare())).await.unwrap_or(false)
 }
 
 /// The summary comes first. It starts with a digit, so it ends the options.
