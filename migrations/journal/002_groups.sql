@@ -41,8 +41,15 @@ CREATE TABLE group_jobs (
 CREATE UNIQUE INDEX group_jobs_by_name ON group_jobs (group_id, name) WHERE NOT is_replaced;
 CREATE INDEX group_jobs_with_text ON group_jobs (created_at) WHERE title IS NOT NULL;
 
--- For the work that was sent from one directory.
-CREATE INDEX requests_by_directory ON requests (directory);
+-- The requests that were made from each directory. It is not an index, since building one reads the
+-- whole journal while the first write waits. Of the requests made so far, it gets only the newest.
+CREATE TABLE request_directories (
+    directory TEXT NOT NULL,
+    request   INTEGER NOT NULL REFERENCES requests,
+    PRIMARY KEY (directory, request)
+) STRICT, WITHOUT ROWID;
+
+INSERT INTO request_directories SELECT directory, seq FROM requests ORDER BY seq DESC LIMIT 5000;
 
 -- Job, group and consent events. They are deleted after 7 days.
 CREATE TABLE events (
@@ -65,7 +72,7 @@ CREATE INDEX events_due ON events (position) WHERE is_due;
 
 -- When the journal began to keep events. Endings from before then are not news.
 CREATE TABLE events_began (at INTEGER NOT NULL) STRICT;
-INSERT INTO events_began SELECT coalesce(max(updated_at) + 1, 0) FROM requests;
+INSERT INTO events_began SELECT coalesce(max(updated_at) + 1, 0) FROM requests WHERE ending IS NULL;
 
 -- Uploads and checkouts
 

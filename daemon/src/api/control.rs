@@ -117,9 +117,7 @@ impl Connection {
             Request::Contract => self.contract().await.map(Done::data),
             Request::Questions => core.journal.pending_questions().await.map(Done::data),
             Request::Decide { digest, verdict } => {
-                let was_open = core.journal.answer_question(digest, verdict).await?;
-                core.events.answers.send_replace(());
-                Ok(Done::data(was_open))
+                core.journal.answer_question(digest, verdict).await.map(Done::data)
             }
             Request::Subscribe => Err(subscription_ended(self.send_events().await)),
             Request::Events { after } => self.send_stored_events(after).await,

@@ -1,7 +1,6 @@
 //! `roomd ls`.
 
-use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::io::{self, Write};
 use std::num::NonZeroUsize;
 use std::process::ExitCode;
 
@@ -10,16 +9,16 @@ use serde_json::{Value, json};
 use super::Options;
 use super::ids::Kind;
 use super::link::Daemon;
-use super::output::print;
+use super::output::{self, Output};
 use crate::core::view::Render;
-use crate::jobs::Gaps;
 use crate::jobs::State;
 use crate::jobs::group::MAX_JOBS;
-use crate::jobs::list::urgency;
 use crate::tools::jobs::list::{LONGEST_PAGE, ListOutput, Row};
 
 /// The limit of `--all`.
 pub const ALL: usize = usize::MAX;
+
+const MORE: &str = "There are more: add --all, or words to look for.";
 
 /// How many calls in a row may finish no thread. A long history takes more than one.
 const CALLS_WITHOUT_PROGRESS: usize = 2;
@@ -46,7 +45,7 @@ pub struct Filter {
     words: Vec<String>,
     /// Only those in one of these states, such as failed,paused
     #[arg(short, long = "state", value_name = "STATE", value_delimiter = ',')]
-    pub states: Vec<State>,
+    states: Vec<State>,
     /// Only the threads of this GitHub repository
     #[arg(short, long, alias = "github-repo", value_name = "OWNER/NAME")]
     repo: Option<String>,
@@ -65,17 +64,52 @@ impl Args {
     pub fn run(self, options: &Options) -> anyhow::Result<ExitCode> {
         let default = if self.filter.group.is_some() { MAX_JOBS } else { 20 };
         let limit = if self.all { ALL } else { self.limit.map_or(default, NonZeroUsize::get) };
-        let mut listed = self.filter.list(&mut options.daemon()?, limit)?;
-        let data = json!(listed);
-        let more =
-            listed.next_cursor.take().map(|_| "There are more: add --all, or words to look for.");
-        if self.quiet && !options.json {
-            print(listed.threads.iter().map(id_line).collect::<String>())?;
-            options.output().aside(&listed.gaps.view().line_if(more))?;
+        let (mut daemon, output) = (options.daemon()?, options.output());
+        if options.json {
+            let listed = self.filter.list(&mut daemon, limit)?;
+            output.show(&listed, &listed.view())?;
+        } else if self.quiet {
+            self.print_ids(&mut daemon, &output, limit)?;
         } else {
-            options.output().show(&data, &listed.view().line_if(more))?;
+            self.print_table(&mut daemon, &output, limit)?;
         }
         Ok(ExitCode::SUCCESS)
+    }
+
+    fn print_ids(&self, daemon: &mut Daemon, output: &Output, limit: usize) -> anyhow::Result<()> {
+        let listed = self.filter.read_pages(daemon, limit, &mut |rows, _| {
+            let lines: String = rows.drain(..).map(|row| id_line(&row)).collect();
+            io::stdout().write_all(lines.as_bytes())
+        })?;
+        Ok(output.aside(&listed.gaps.view().line_if(listed.next_cursor.map(|_| MORE)))?)
+    }
+
+    /// A list of several pages is printed as it is read, so what it lacks is said after it.
+    fn print_table(
+        &self,
+        daemon: &mut Daemon,
+        output: &Output,
+        limit: usize,
+    ) -> anyhow::Result<()> {
+        let mut table = None;
+        let mut listed = self.filter.read_pages(daemon, limit, &mut |rows, is_last| {
+            if is_last && table.is_none() {
+                return Ok(());
+            }
+            let table = table.get_or_insert_with(|| Row::streamed_table(rows, output::columns()));
+            let text = table.add(rows.drain(..).map(|row| row.cells()));
+            anstream::stdout().write_all(text.as_bytes())
+        })?;
+        let more = listed.next_cursor.take().map(|_| MORE);
+        if table.is_none() {
+            return Ok(output.show(&listed, &listed.view().line_if(more))?);
+        }
+        let notes = listed.gaps.view().then(listed.open_groups_view()).line_if(more);
+        let notes = notes.terminal(output::columns());
+        if !notes.is_empty() {
+            write!(anstream::stdout(), "\n{notes}")?;
+        }
+        Ok(())
     }
 }
 
@@ -84,42 +118,17 @@ impl Filter {
         Self { states, archived, ..Self::default() }
     }
 
+    /// As many pages as it takes, joined into one.
     pub fn list(&self, daemon: &mut Daemon, limit: usize) -> anyhow::Result<ListOutput> {
-        if self.states.len() <= 1 {
-            return self.read_pages(daemon, self.states.first().copied(), limit);
-        }
-        let mut listed = ListOutput::default();
-        if self.group.is_some() {
-            // A group is small, and has an order of its own.
-            listed = self.read_pages(daemon, None, ALL)?;
-            listed.threads.retain(|row| self.states.contains(&row.state));
-        } else {
-            for state in BTreeSet::from_iter(&self.states) {
-                let mut part = self.read_pages(daemon, Some(*state), limit)?;
-                // A job may have changed state since the last part was read.
-                listed
-                    .threads
-                    .retain(|row| part.threads.iter().all(|newer| newer.id() != row.id()));
-                listed.threads.append(&mut part.threads);
-                listed.gaps.merge(part.gaps);
-                listed.open_groups = part.open_groups;
-                listed.next_cursor = listed.next_cursor.or(part.next_cursor);
-            }
-            listed.threads.sort_by_key(|row| (urgency(row.state), Reverse(row.updated_at)));
-        }
-        if listed.threads.len() > limit {
-            listed.threads.truncate(limit);
-            // No one cursor continues several lists. It says only that there are more.
-            listed.next_cursor.get_or_insert_default();
-        }
-        Ok(listed)
+        self.read_pages(daemon, limit, &mut |_, _| Ok(()))
     }
 
-    /// As `thread_list` takes it, less the states.
+    /// As `thread_list` takes it.
     pub fn arguments(&self, daemon: &mut Daemon) -> anyhow::Result<Value> {
         let group = self.group.as_deref().map(|typed| daemon.complete(typed, &[Kind::Group]));
         Ok(json!({
             "query": self.words.join(" "),
+            "states": self.states,
             "github_repo": self.repo,
             "mine": self.mine,
             "group": group.transpose()?.map(|whole| whole.id),
@@ -127,31 +136,34 @@ impl Filter {
         }))
     }
 
-    /// As many pages as it takes, joined into one.
+    /// After each page, `take_rows` gets the rows so far, and whether they are the last. The result
+    /// has the rows that it leaves.
     fn read_pages(
         &self,
         daemon: &mut Daemon,
-        state: Option<State>,
         limit: usize,
+        take_rows: &mut dyn FnMut(&mut Vec<Row>, bool) -> io::Result<()>,
     ) -> anyhow::Result<ListOutput> {
         let mut arguments = self.arguments(daemon)?;
-        arguments["state"] = json!(state);
         arguments["read_all"] = json!(limit == ALL);
-        let (mut threads, mut gaps, mut cursor) = (Vec::new(), Gaps::default(), None);
+        let (mut listed, mut count) = (ListOutput::default(), 0);
         loop {
-            arguments["limit"] = json!(LONGEST_PAGE.min(limit - threads.len()));
-            arguments["cursor"] = json!(cursor);
+            arguments["limit"] = json!(LONGEST_PAGE.min(limit - count));
+            arguments["cursor"] = json!(listed.next_cursor);
             let mut page = read_page(daemon, &arguments)?;
             // Once it has been given up on, later pages do not wait for the same threads again.
-            if limit == ALL && gaps.unread_threads == 0 {
+            if limit == ALL && listed.gaps.unread_threads == 0 {
                 page = repeat_until_read(daemon, &arguments, page)?;
             }
-            threads.append(&mut page.threads);
-            gaps.merge(page.gaps);
-            if page.next_cursor.is_none() || threads.len() >= limit {
-                return Ok(ListOutput { gaps, threads, ..page });
+            count += page.threads.len();
+            listed.threads.append(&mut page.threads);
+            listed.gaps.merge(page.gaps);
+            (listed.next_cursor, listed.open_groups) = (page.next_cursor, page.open_groups);
+            let is_last = listed.next_cursor.is_none() || count >= limit;
+            take_rows(&mut listed.threads, is_last)?;
+            if is_last {
+                return Ok(listed);
             }
-            cursor = page.next_cursor;
         }
     }
 }

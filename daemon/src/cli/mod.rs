@@ -163,7 +163,7 @@ pub fn main() -> ExitCode {
         Command::Run(args) => args.run(&options),
         Command::Wait(args) => args.run(&options),
         Command::Stop(args) => args.run(&options),
-        Command::Ls(args) => args.run(&options),
+        Command::Ls(args) => args.run(&options).or_else(output::end_stream),
         Command::Watch(args) => args.run(&options).or_else(output::end_stream),
         Command::Events => events::run(&options).or_else(output::end_stream),
         Command::Show(args) => args.run(&options),

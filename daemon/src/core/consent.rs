@@ -9,6 +9,7 @@ use std::time::Duration;
 pub use roomd_proto::control::{Checkbox, Question, Verdict};
 use rusqlite::{Connection, OptionalExtension, Row, params};
 use serde_json::json;
+use tokio::sync::watch;
 
 use super::Result;
 use super::clock;
@@ -82,7 +83,14 @@ impl Journal {
             }
             Ok(request.is_some())
         };
-        self.store.write(Durability::Synced, answer).await
+        let was_open = self.store.write(Durability::Synced, answer).await?;
+        self.consent_answers.send_replace(());
+        Ok(was_open)
+    }
+
+    /// Is marked whenever the person has answered a question, in a form or at the terminal.
+    pub fn watch_answers(&self) -> watch::Receiver<()> {
+        self.consent_answers.subscribe()
     }
 }
 

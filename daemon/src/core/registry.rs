@@ -43,10 +43,14 @@ impl ToolRegistry {
             instructions.push(bound.instructions);
         }
         tools.retain(|tool| caller.is_person() || !tool.spec.person_only);
-        let names: Vec<&str> = toolsets.iter().map(|toolset| toolset.name()).collect();
+        let mut names: Vec<&str> = toolsets.iter().map(|toolset| toolset.name()).collect();
+        if caller.is_person() {
+            names.push(schema::TERMINAL);
+        }
         for tool in &mut tools {
             schema::restrict(&mut tool.schema, &names);
             tool.limit_waits(wait_limits);
+            tool.share_schema();
         }
         instructions.retain(|text| !text.is_empty());
         Ok(Self {

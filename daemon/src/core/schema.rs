@@ -26,9 +26,12 @@ pub fn portable<I: JsonSchema>() -> Map<String, Value> {
 /// `#[schemars(extend("x-toolset" = "files"))]`.
 const TOOLSET_KEY: &str = "x-toolset";
 
+/// In place of a toolset's name, it marks an input that only the person's own commands have.
+pub const TERMINAL: &str = "terminal";
+
 /// Removes the marked inputs whose toolset is off, and the marks of the others.
 pub fn restrict(schema: &mut Arc<Map<String, Value>>, toolsets: &[&str]) {
-    // Most schemas have no mark, and stay shared between connections.
+    // Most schemas have no mark, and need no copy.
     if schema.values().any(has_mark) {
         restrict_object(Arc::make_mut(schema), toolsets);
     }

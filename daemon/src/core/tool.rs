@@ -1,10 +1,11 @@
 //! A tool is declared once, here, and can then be called over MCP and from the terminal.
 
 use std::borrow::Cow;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use futures::future::{BoxFuture, FutureExt};
+use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -73,6 +74,8 @@ pub struct Spec {
     pub effect: Effect,
     /// Has the inputs of every toolset. A connection is offered [`Bound::schema`].
     schema: Arc<Schema>,
+    /// The forms of it that connections are being offered.
+    offered: Mutex<Vec<Weak<Schema>>>,
     /// The text of an MCP result is the data as JSON, and not the view.
     pub json_as_text: bool,
     /// Serves a terminal command, and is not offered to agents.
@@ -178,6 +181,7 @@ impl<S: Session> Tool<S> {
             description,
             effect,
             schema,
+            offered: Mutex::default(),
             json_as_text: false,
             person_only: false,
             starts_turn: None,
@@ -276,6 +280,17 @@ impl Bound {
         field["maximum"] = (limits.longest.as_millis() as u64).into();
         let seconds = limits.longest.as_secs();
         self.description = format!("{} One call waits up to {seconds} s.", self.description).into();
+    }
+
+    /// Uses another connection's copy of the schema if it is the same, as it mostly is.
+    pub(super) fn share_schema(&mut self) {
+        let mut offered = self.spec.offered.lock();
+        offered.retain(|schema| schema.strong_count() > 0);
+        let same = offered.iter().filter_map(Weak::upgrade).find(|other| *other == self.schema);
+        match same {
+            Some(same) => self.schema = same,
+            None => offered.push(Arc::downgrade(&self.schema)),
+        }
     }
 
     pub async fn run(&self, call: &Call, arguments: Map<String, Value>) -> Reply {

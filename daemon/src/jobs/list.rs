@@ -17,7 +17,7 @@ pub struct ListQuery {
     pub only: Option<Arc<HashSet<String>>>,
     /// All of them must be in the job's title or text.
     pub words: Option<String>,
-    pub state: Option<State>,
+    pub states: States,
     /// `owner/name`.
     pub repo: Option<String>,
     /// The archived ones, and no others.
@@ -27,6 +27,26 @@ pub struct ListQuery {
     pub limit: usize,
     /// Whether to read every job that might match, however long that takes.
     pub reads_all: bool,
+}
+
+/// The states that a list keeps to. If none is named, it takes them all.
+#[derive(Clone, Default)]
+pub struct States(Vec<State>);
+
+impl States {
+    pub fn is_filter(&self) -> bool {
+        !self.0.is_empty()
+    }
+
+    pub fn includes(&self, state: State) -> bool {
+        self.0.is_empty() || self.0.contains(&state)
+    }
+}
+
+impl FromIterator<State> for States {
+    fn from_iter<I: IntoIterator<Item = State>>(states: I) -> Self {
+        Self(Vec::from_iter(states))
+    }
 }
 
 #[derive(Default)]
@@ -68,6 +88,11 @@ impl SortKey {
         Self { urgency, age: updated_at.saturating_neg(), key: key.saturating_neg() }
     }
 
+    /// The `updated_at` and `key` that it was made from.
+    pub fn time_and_key(self) -> (Millis, i64) {
+        (self.age.saturating_neg(), self.key.saturating_neg())
+    }
+
     /// For a job that has no numeric key. A hash of its id breaks ties.
     pub fn of(state: State, updated_at: Millis, id: &str) -> Self {
         let number = BuildHasherDefault::<DefaultHasher>::new().hash_one(id) as u32;
@@ -77,7 +102,8 @@ impl SortKey {
 
 impl fmt::Display for SortKey {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "{}.{}.{}", self.urgency, self.age.saturating_neg(), self.key.saturating_neg())
+        let (updated_at, key) = self.time_and_key();
+        write!(out, "{}.{updated_at}.{key}", self.urgency)
     }
 }
 

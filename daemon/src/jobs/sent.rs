@@ -13,10 +13,11 @@ const NEWEST_REQUESTS: i64 = 5000;
 const OPEN_GROUPS: i64 = 10;
 
 const REQUESTS: &str = "SELECT target, tool, id, group_id, name
-    FROM (SELECT seq, target, tool, id, stage FROM requests WHERE directory = ? ORDER BY seq DESC LIMIT ?)
-        AS sent
+    FROM (SELECT request FROM request_directories WHERE directory = ?1 ORDER BY request DESC LIMIT ?2)
+    CROSS JOIN requests ON requests.seq = request
     LEFT JOIN group_jobs ON request_id = id
-    WHERE target IS NOT NULL AND stage IN ('sending', 'unknown', 'done') ORDER BY sent.seq";
+    WHERE directory = ?1 AND target IS NOT NULL AND stage IN ('sending', 'unknown', 'done')
+    ORDER BY request";
 
 const GROUPS: &str = "SELECT group_id FROM groups
     CROSS JOIN group_jobs AS job ON group_id = groups.id AND NOT is_replaced

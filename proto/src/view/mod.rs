@@ -8,6 +8,7 @@ mod fit;
 pub mod inert;
 mod markdown;
 mod terminal;
+mod terminal_table;
 #[cfg(test)]
 mod tests;
 
@@ -16,6 +17,7 @@ use std::borrow::Cow;
 use serde::{Deserialize, Serialize};
 
 pub use self::terminal::terminal_patch;
+pub use self::terminal_table::StreamedTable;
 use crate::job::State;
 
 const TEXT_CHARS: usize = 160;

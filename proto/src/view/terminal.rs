@@ -7,15 +7,13 @@ use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 
 use super::fit::{Overlong, cut, width, wrap};
+use super::terminal_table::table;
 use super::{Block, Kind, Line, Span, Tone, UTC_TIME, View, inert};
 
-const GAP: &str = "  ";
-const NARROWEST_COLUMN: usize = 12;
-/// Optional columns give way before a cell is cut to less than this.
-const READABLE_CELL: usize = 18;
-const PLAIN: Style = Style::new();
+pub(super) const GAP: &str = "  ";
+pub(super) const PLAIN: Style = Style::new();
 const BOLD: Style = Style::new().bold();
-const DIM: Style = Style::new().dimmed();
+pub(super) const DIM: Style = Style::new().dimmed();
 
 impl Line {
     /// On one row, cut to `columns`.
@@ -91,11 +89,7 @@ fn block(block: &Block, columns: usize) -> Vec<String> {
         Block::List(items) => {
             items.iter().flat_map(|item| hanging(&"  - ".into(), item, PLAIN, columns)).collect()
         }
-        Block::Table { head, rows, optional } => {
-            let (mut head, mut rows) = (head.clone(), rows.clone());
-            choose_columns(&mut head, &mut rows, optional, columns);
-            table(&head, &rows, columns)
-        }
+        Block::Table { head, rows, optional } => table(head, rows, optional, columns),
         Block::Fence(text) => text.lines().flat_map(|line| fenced(line, PLAIN, columns)).collect(),
     }
 }
@@ -130,110 +124,7 @@ fn fenced(line: &str, style: Style, columns: usize) -> Vec<String> {
     rows.iter().map(|row| format!("{DIM}│{DIM:#} {}", paint(row, style))).collect()
 }
 
-/// Leaves out the columns with nothing in them, and as many optional ones as it takes.
-fn choose_columns(
-    head: &mut Vec<Cow<'static, str>>,
-    rows: &mut [Vec<Line>],
-    optional: &[Cow<'static, str>],
-    columns: usize,
-) {
-    super::remove_empty_columns(head, rows);
-    for title in optional {
-        let readable_width = |column: usize| {
-            let cells = rows.iter().filter_map(|row| row.get(column));
-            let room =
-                |cell| if can_be_cut(cell) { width(cell).min(READABLE_CELL) } else { width(cell) };
-            cells.map(room).max().unwrap_or(0).max(head[column].len()) + GAP.len()
-        };
-        if (0..head.len()).map(readable_width).sum::<usize>() <= columns.saturating_add(GAP.len()) {
-            return;
-        }
-        if let Some(column) = head.iter().position(|other| other == title) {
-            super::remove_column(head, rows, column);
-        }
-    }
-}
-
-fn can_be_cut(cell: &Line) -> bool {
-    cell.0.iter().any(|span| matches!(span.0, Kind::Excerpt | Kind::Tail))
-}
-
-fn table(head: &[Cow<'static, str>], rows: &[Vec<Line>], columns: usize) -> Vec<String> {
-    let head: Vec<Line> =
-        head.iter().map(|title| super::own(title.to_uppercase()).into()).collect();
-    let cells_of =
-        |column: usize| rows.iter().chain([&head]).filter_map(move |row| row.get(column));
-    let mut widths: Vec<usize> =
-        (0..head.len()).map(|column| cells_of(column).map(width).max().unwrap_or(0)).collect();
-    let flexible: Vec<usize> =
-        (0..head.len()).filter(|column| cells_of(*column).any(can_be_cut)).collect();
-
-    // The last column is the title or the remark, so it gets twice the room of another.
-    let excess = |column: usize, width: usize| match column + 1 == head.len() {
-        true => width,
-        false => 2 * width,
-    };
-    let needed = widths.iter().sum::<usize>() + GAP.len() * head.len().saturating_sub(1);
-    for _ in columns..needed {
-        let roomy = flexible.iter().copied().filter(|column| widths[*column] > NARROWEST_COLUMN);
-        let Some(widest) = roomy.max_by_key(|column| excess(*column, widths[*column])) else {
-            break;
-        };
-        widths[widest] -= 1;
-    }
-    let layout = TableLayout::new(&head, widths, columns);
-    let head_line = layout.row(&head, DIM).into_iter().take(1);
-    head_line.chain(rows.iter().flat_map(|cells| layout.row(cells, PLAIN))).collect()
-}
-
-/// Where the cells of a row go. Those that do not fit beside the others go on lines below them.
-struct TableLayout<'a> {
-    head: &'a [Line],
-    widths: Vec<usize>,
-    /// How many columns are on a row's first line. The last of them may wrap.
-    side_by_side: usize,
-    columns: usize,
-}
-
-impl<'a> TableLayout<'a> {
-    fn new(head: &'a [Line], widths: Vec<usize>, columns: usize) -> Self {
-        let start = |column: usize| widths[..column].iter().sum::<usize>() + GAP.len() * column;
-        let fits = |column: &usize| start(*column) + widths[*column].min(READABLE_CELL) <= columns;
-        let side_by_side = (0..widths.len()).take_while(fits).count().max(1);
-        Self { head, widths, side_by_side, columns }
-    }
-
-    fn row(&self, cells: &[Line], style: Style) -> Vec<String> {
-        let (beside, below) = cells.split_at(self.side_by_side.min(cells.len()));
-        let Some((last, leading)) = beside.split_last() else { return Vec::new() };
-        let (mut margin, mut indent) = (String::new(), 0);
-        for (cell, room) in leading.iter().zip(&self.widths) {
-            let cell = cut(cell, *room);
-            margin += &paint(&cell, style);
-            margin += &" ".repeat(room.saturating_sub(width(&cell)) + GAP.len());
-            indent += room + GAP.len();
-        }
-        let mut lines = self.fill(margin, indent, last, style);
-        for (title, cell) in self.head[beside.len()..].iter().zip(below) {
-            if width(cell) > 0 {
-                let margin = format!("{GAP}{}{GAP}", paint(title, DIM));
-                lines.extend(self.fill(margin, width(title) + 2 * GAP.len(), cell, style));
-            }
-        }
-        lines
-    }
-
-    /// `cell` after a margin of `indent` columns, cut or wrapped at the terminal's edge.
-    fn fill(&self, margin: String, indent: usize, cell: &Line, style: Style) -> Vec<String> {
-        let room = self.columns.saturating_sub(indent);
-        let parts =
-            if can_be_cut(cell) { vec![cut(cell, room)] } else { wrap(cell, room, Overlong::Keep) };
-        let margins = std::iter::once(margin).chain(std::iter::repeat(" ".repeat(indent)));
-        margins.zip(&parts).map(|(margin, part)| margin + &paint(part, style)).collect()
-    }
-}
-
-fn paint(line: &Line, plain: Style) -> String {
+pub(super) fn paint(line: &Line, plain: Style) -> String {
     let paint_span = |Span(kind, text): &Span| {
         let style = match kind {
             Kind::Own(Some(Tone::Good)) => AnsiColor::Green.on_default(),

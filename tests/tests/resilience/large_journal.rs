@@ -64,6 +64,28 @@ fn expired_text_gives_its_space_back() {
 }
 
 #[test]
+fn space_that_an_earlier_daemon_freed_is_given_back() {
+    let (cloud, _) = with_large_journal();
+    let size = || fs::metadata(cloud.world.paths().journal()).unwrap().len();
+    let before = size();
+    journal(&cloud.world).execute("DELETE FROM texts", []).unwrap();
+
+    let _agent = cloud.agent();
+    eventually("the file shrinks", || size() < before / 4);
+}
+
+#[test]
+fn interrupted_requests_are_closed_throughout_the_journal() {
+    let (cloud, _) = with_large_journal();
+    let db = journal(&cloud.world);
+    db.execute("UPDATE requests SET stage = 'preparing' WHERE seq % 1001 = 0", []).unwrap();
+
+    let _agent = cloud.agent();
+    let count = "SELECT count(*) FROM requests WHERE stage = 'failed'";
+    eventually("they have failed", || db.query_row(count, [], |row| row.get(0)) == Ok(ROWS / 1001));
+}
+
+#[test]
 fn a_list_by_stage_finds_entries_throughout_the_journal() {
     let (cloud, _) = with_large_journal();
     let listed = cloud.world.roomd(&["requests", "--stage", "unknown", "--json"]).ok();

@@ -1,9 +1,11 @@
 //! `ls` and `show`.
 
 use std::collections::HashSet;
+use std::io::{self, BufRead, BufReader};
+use std::time::SystemTime;
 
-use roomd_tests::Cloud;
-use roomd_tests::cloudroom::PERSONAL;
+use roomd_tests::cloudroom::{PERSONAL, Route};
+use roomd_tests::{Cloud, eventually, programs};
 use serde_json::Value;
 
 use crate::{assert_in_order, json, running, text, titled};
@@ -41,6 +43,59 @@ fn ls_joins_as_many_pages_as_are_asked_for() {
     let listed = ids(&json(&cloud.world, &["ls", "--all"]));
     assert_eq!(listed.len(), all.len());
     assert_eq!(HashSet::from_iter(listed), all);
+}
+
+#[test]
+fn pages_make_one_table_in_which_a_pipe_loses_no_cell() {
+    let cloud = Cloud::new();
+    let repo = "acme/a-repository-with-a-long-name";
+    let oldest = cloud.cloudroom.seed_threads(&cloud.cloudroom.add_project(repo), 1, 1);
+    let seeded_at = SystemTime::now();
+    eventually("a millisecond has passed", || seeded_at.elapsed().unwrap().as_millis() > 0);
+    cloud.cloudroom.seed_threads(PERSONAL, 110, 1);
+    let listed = ids(&json(&cloud.world, &["ls", "--all"]));
+    assert!(listed[100..].contains(&oldest[0]));
+
+    let shown = cloud.world.roomd(&["ls", "--all"]).ok();
+    let first_words = Vec::from_iter(shown.lines().filter_map(|line| line.split(' ').next()));
+    assert_eq!(first_words[0], "ID", "{shown}");
+    assert_eq!(first_words[1..], listed);
+    assert!(shown.contains(repo), "{shown}");
+    let quiet = cloud.world.roomd(&["ls", "--all", "-q"]).ok();
+    assert_eq!(Vec::from_iter(quiet.lines()), listed);
+    let cut_short = cloud.world.roomd(&["ls", "-n", "105"]).ok();
+    assert_eq!(cut_short.lines().filter(|line| line.starts_with("thr_")).count(), 105);
+    assert!(cut_short.lines().last().unwrap().starts_with("There are more"), "{cut_short}");
+}
+
+#[test]
+fn ls_all_prints_each_page_as_it_is_read_and_stops_when_its_reader_leaves() {
+    let cloud = Cloud::new();
+    let threads = cloud.cloudroom.seed_threads(PERSONAL, 1000, 1);
+    let (reader, writer) = io::pipe().unwrap();
+    let mut roomd = cloud.world.command(programs::roomd());
+    let running = cloud.world.spawn(roomd.args(["ls", "--all"]).stdout(writer));
+    drop(roomd);
+    let first_row = BufReader::new(reader).lines().nth(1).unwrap().unwrap();
+    assert!(first_row.starts_with("thr_"), "{first_row}");
+    assert!(running.exit_status().success());
+    assert!(cloud.cloudroom.count(Route::Events) < threads.len());
+}
+
+#[test]
+fn several_states_make_one_list_in_the_usual_order() {
+    let cloud = Cloud::new();
+    let (failed, _) = running(&cloud, "Try it");
+    failed.fail("Out of memory");
+    let (asking, _) = running(&cloud, "Deploy");
+    asking.ask("approval");
+    titled(&cloud, "Done");
+
+    let both = ["ls", "--state", "failed,needs_input"];
+    assert_eq!(ids(&json(&cloud.world, &both)), [asking.id.clone(), failed.id]);
+    let first = json(&cloud.world, &[&both[..], &["-n", "1"]].concat());
+    assert_eq!(ids(&first), [asking.id]);
+    assert!(!text(&first["next_cursor"]).is_empty());
 }
 
 #[test]

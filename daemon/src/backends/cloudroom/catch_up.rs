@@ -96,7 +96,7 @@ async fn moved_before_cursor(
         if let Some(entry) = session.server.cache().entry(id).await?
             && entry.sort_key <= cursor
             && query.covers(&entry.project_id, &entry.thread_id)
-            && query.state.is_none_or(|state| state == entry.state)
+            && query.states.includes(entry.state)
         {
             moved.push(Entry { sort_key: cursor, ..entry });
         }

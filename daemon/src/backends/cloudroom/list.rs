@@ -27,7 +27,7 @@ pub async fn read(session: &CloudroomSession, wanted: &ListQuery) -> Result<List
         server: Some(server.name().to_owned()),
         projects: visible_projects(session, &repos, only_repo.as_ref()),
         threads: wanted.only.clone(),
-        state: wanted.state,
+        states: wanted.states.clone(),
         words: wanted.words.clone(),
         is_archived: wanted.is_archived,
         after: wanted.after,

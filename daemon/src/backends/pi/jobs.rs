@@ -114,7 +114,7 @@ fn listed(task: &Summary) -> ListedJob {
 fn matches(job: &ListedJob, query: &ListQuery) -> bool {
     let title = job.title.as_deref().unwrap_or_default().to_lowercase();
     let mut words = query.words.as_deref().unwrap_or_default().split_whitespace();
-    query.state.is_none_or(|state| state == job.state)
+    query.states.includes(job.state)
         && query.after.is_none_or(|after| job.sort_key > after)
         && words.all(|word| title.contains(&word.to_lowercase()))
 }

@@ -6,7 +6,7 @@ use std::sync::mpsc::Sender;
 use std::time::Duration;
 
 use ratatui::widgets::TableState;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::Message;
 use super::actions::{Action, Asked, Outcome};
@@ -51,7 +51,7 @@ impl App {
         recheck: Duration,
         messages: Sender<Message>,
     ) -> anyhow::Result<Self> {
-        let filter = json!({ "list": filter.arguments(&mut daemon)?, "states": filter.states });
+        let filter = filter.arguments(&mut daemon)?;
         let feed = Feed::new(daemon.another(), recheck, messages.clone());
         feed.start(filter.clone());
         Ok(Self {
@@ -114,11 +114,11 @@ impl App {
     }
 
     pub fn words(&self) -> &str {
-        self.filter["list"]["query"].as_str().unwrap_or_default()
+        self.filter["query"].as_str().unwrap_or_default()
     }
 
     pub fn set_words(&mut self, words: &str) {
-        self.filter["list"]["query"] = words.trim().into();
+        self.filter["query"] = words.trim().into();
         self.feed.start(self.filter.clone());
     }
 

@@ -25,8 +25,6 @@ pub struct EventBus {
     subscribers: broadcast::Sender<Event>,
     /// The position of the first event that was written, and has not been published yet.
     unpublished: watch::Sender<Option<i64>>,
-    /// Is marked when the person answers a question at the terminal, which no event announces.
-    pub answers: watch::Sender<()>,
     commits: watch::Sender<()>,
 }
 
@@ -41,7 +39,6 @@ impl Default for EventBus {
         Self {
             subscribers: broadcast::Sender::new(BACKLOG),
             unpublished: watch::Sender::new(None),
-            answers: watch::Sender::new(()),
             commits: watch::Sender::new(()),
         }
     }

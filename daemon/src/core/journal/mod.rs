@@ -2,6 +2,7 @@
 
 mod activity;
 mod entry;
+mod maintenance;
 mod queries;
 
 use std::path::PathBuf;
@@ -9,19 +10,20 @@ use std::time::Duration;
 
 use rusqlite::{Connection, params};
 use serde_json::Value;
+use tokio::sync::watch;
 
 pub use self::activity::Activity;
 pub use self::entry::{Entry, RequestId, Stage};
 pub use self::queries::Filter;
 use super::clock::Millis;
 use super::store::{Durability, OnCorruption, Schema, Store};
-use super::{Result, clock, consent, events};
+use super::{Result, clock};
 
 /// How long prompts and answers are kept. Keys, fingerprints and outcomes stay for good.
 pub const TEXT_LIFETIME: Duration = Duration::from_hours(30 * 24);
 
-/// The start of 2026. A clock that shows less has not been set yet.
-const EARLIEST_PLAUSIBLE: Millis = 1_767_225_600_000;
+/// A scan reads this many rows at a time, because every write needs the same reader thread.
+const ROWS_PER_STEP: i64 = 1000;
 
 const SCHEMA: Schema = Schema {
     migrations: &[
@@ -37,6 +39,7 @@ pub struct Journal {
     /// Toolsets that have tables of their own reach them through this.
     pub store: Store,
     pub activity: Activity,
+    pub(super) consent_answers: watch::Sender<()>,
 }
 
 /// The texts that may be kept beside an entry, for [`TEXT_LIFETIME`].
@@ -109,6 +112,8 @@ impl Draft {
             params![id, server, tool, fingerprint, client, directory, target, stage, note, now];
         let seq = upsert.query_row(row, |row| row.get(0))?;
         activity.note(seq);
+        db.prepare_cached("INSERT OR IGNORE INTO request_directories VALUES (?, ?)")?
+            .execute(params![directory, seq])?;
         keep_text(db, seq, Text::Arguments, arguments)?;
         Ok(seq)
     }
@@ -116,7 +121,8 @@ impl Draft {
 
 impl Journal {
     pub fn open(path: PathBuf) -> Self {
-        Self { store: Store::open(path, SCHEMA), activity: Activity::start() }
+        let store = Store::open(path, SCHEMA);
+        Self { store, activity: Activity::start(), consent_answers: watch::Sender::new(()) }
     }
 
     /// Not synced: an outcome lost to a power cut is found again by reconciling.
@@ -156,64 +162,6 @@ impl Journal {
             db.execute("INSERT INTO aliases VALUES (?, ?, ?)", params![id, server, seq]).map(drop)
         };
         self.store.write(Durability::Synced, add).await
-    }
-
-    /// Marks the requests that an earlier daemon left unfinished as unknown or failed. Toolsets then
-    /// reconcile the unknown ones.
-    pub async fn close_interrupted(&'static self) -> Result<()> {
-        let close = move |db: &Connection| {
-            let mut unfinished = db.prepare(
-                "SELECT seq FROM requests INDEXED BY requests_unended
-                 WHERE ending IS NULL AND stage IN ('sending', 'preparing')",
-            )?;
-            let unfinished: Vec<i64> =
-                unfinished.query_map([], |row| row.get(0))?.collect::<rusqlite::Result<_>>()?;
-            for seq in unfinished.into_iter().filter(|seq| !self.activity.includes(*seq)) {
-                db.execute(
-                    "UPDATE requests SET stage = iif(stage = 'sending', 'unknown', 'failed'),
-                         reason = iif(stage = 'sending', 'The daemon ended before the answer came.',
-                                      'The daemon ended before it was sent.')
-                     WHERE seq = ?",
-                    [seq],
-                )?;
-            }
-            Ok(())
-        };
-        self.store.write(Durability::Written, close).await
-    }
-
-    pub async fn forget_old_text(&'static self) -> Result<()> {
-        self.activity.forget_old();
-        let forget = move |db: &Connection| {
-            consent::forget_expired(db, &self.activity)?;
-            events::stored::forget_old(db)?;
-            // The title of a group's job, and why it was not sent, may quote its prompt.
-            let erase = "UPDATE group_jobs SET title = NULL, reason = NULL
-                WHERE title IS NOT NULL AND created_at < ?";
-            db.execute(erase, [text_cutoff()])?;
-            let latest = clock::bounds().latest;
-            if latest > EARLIEST_PLAUSIBLE {
-                // What was written while the clock was ahead would otherwise stay that much longer.
-                db.execute("UPDATE texts SET written_at = ?1 WHERE written_at > ?1", [latest])?;
-            }
-            Ok(())
-        };
-        self.store.write(Durability::Written, forget).await?;
-
-        // Small transactions, so that other writes do not wait for a large backlog.
-        let delete_some = |db: &Connection| {
-            let delete = "DELETE FROM texts WHERE rowid IN
-                (SELECT rowid FROM texts WHERE written_at < ? LIMIT 200)";
-            db.execute(delete, [text_cutoff()])
-        };
-        let mut has_deleted = false;
-        while self.store.write(Durability::Written, delete_some).await? > 0 {
-            has_deleted = true;
-        }
-        if has_deleted {
-            self.store.reclaim_space().await?;
-        }
-        Ok(())
     }
 
     async fn change(

@@ -7,16 +7,12 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{Activity, Draft, Entry, Journal, RequestId, Stage, Text};
+use super::{Activity, Draft, Entry, Journal, ROWS_PER_STEP, RequestId, Stage, Text};
 use crate::core::route::{LONGEST_PAGE, USUAL_PAGE};
 use crate::core::{Code, Error, Result, clock};
 
 /// How long a request without a definite answer can be continued by a call that looks like it.
 const RETRY_WINDOW: Duration = Duration::from_mins(10);
-
-/// No index covers `stage`, so a list by stage alone reads the table. It reads this many rows at a
-/// time, because every write needs the same reader thread.
-const ROWS_PER_STEP: i64 = 1000;
 
 /// `~` sorts after every character of an id.
 const WITH_PREFIX: &str =
@@ -172,6 +168,7 @@ fn list_step(db: &Connection, filter: &Filter) -> rusqlite::Result<(Vec<Entry>, 
     if let Some(target) = target {
         return Ok((list(WITH_TARGET, target)?, None));
     }
+    // No index covers `stage`, so a list by stage alone reads the table.
     let newest: Option<i64> = db
         .prepare_cached("SELECT max(seq) FROM requests WHERE seq < ?")?
         .query_row([before], |row| row.get(0))?;

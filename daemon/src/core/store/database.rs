@@ -44,7 +44,7 @@ pub(super) struct Database {
     reader: Mutex<Option<Connection>>,
     state: Mutex<State>,
     /// Used only with [`OnCorruption::Refuse`]. A file that can be rebuilt is not checked.
-    integrity: Arc<IntegrityCheck>,
+    pub integrity: Arc<IntegrityCheck>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -80,14 +80,8 @@ impl Database {
         self.answer(outcome);
     }
 
-    /// Runs a job that changes the main file, which has to pass its integrity check first.
-    pub fn run_after_check(&self, job: Job) {
-        self.integrity.wait();
-        self.run_on_writer(job);
-    }
-
     /// Runs a job outside any transaction, and opens the database first if need be.
-    fn run_on_writer(&self, job: Job) {
+    pub fn run_on_writer(&self, job: Job) {
         let mut writer = self.writer.lock();
         self.disconnect_if_suspect(&mut writer);
         let outcome = match self.connect(&mut writer) {
@@ -133,7 +127,8 @@ impl Database {
             faults.extend(fault);
             replies.push(reply);
         }
-        let mut commit = access.and_then(|db| Ok(db.execute_batch("COMMIT")?));
+        let mut commit =
+            access.and_then(|db| Ok(db.prepare_cached("COMMIT")?.execute([]).map(drop)?));
         if writer.as_ref().is_some_and(|db| !db.is_autocommit()) {
             // Closing rolls back what could not be committed.
             self.disconnect(&mut writer);

@@ -102,10 +102,9 @@ pub(super) fn space(db: &Connection) -> rusqlite::Result<Space> {
     })
 }
 
-/// Removes deleted data from the write-ahead log, and shrinks the file if a quarter of it is free.
-/// Shrinking rewrites the whole file, and later writes reuse a smaller amount of free space anyway.
-pub(super) fn reclaim_space(db: &Connection) -> rusqlite::Result<()> {
-    checkpoint(db)?;
+/// Shrinks the file if a quarter of it is free. That rewrites the whole file, and later writes reuse a
+/// smaller amount of free space anyway.
+pub(super) fn shrink(db: &Connection) -> rusqlite::Result<()> {
     let Space { total_bytes, free_bytes } = space(db)?;
     if free_bytes >= MIN_RECLAIMED_BYTES && free_bytes >= total_bytes / 4 {
         db.execute_batch("VACUUM")?;

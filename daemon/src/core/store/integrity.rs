@@ -1,4 +1,4 @@
-//! Checking a whole database file for corruption, once in a daemon's life. All of it blocks.
+//! Checking a whole database file for corruption, once in a daemon's life.
 //!
 //! A small file is checked before it is used. A large one would delay the first write by seconds, so
 //! it is checked in the background. Meanwhile SQLite still fails any statement that meets a damaged
@@ -7,8 +7,8 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use parking_lot::{Condvar, Mutex};
 use rusqlite::Connection;
+use tokio::sync::watch;
 
 use super::fault::Fault;
 use super::files;
@@ -27,14 +27,11 @@ pub(super) enum Integrity {
 }
 
 #[derive(Default)]
-pub(super) struct IntegrityCheck {
-    state: Mutex<Integrity>,
-    finished: Condvar,
-}
+pub(super) struct IntegrityCheck(watch::Sender<Integrity>);
 
 impl IntegrityCheck {
     pub fn state(&self) -> Integrity {
-        *self.state.lock()
+        *self.0.borrow()
     }
 
     pub fn mark_suspect(&self) {
@@ -42,11 +39,12 @@ impl IntegrityCheck {
     }
 
     /// Returns once no check is running in the background.
-    pub fn wait(&self) {
-        self.finished.wait_while(&mut self.state.lock(), |state| *state == Integrity::Checking);
+    pub async fn finished(&self) {
+        // The sender is `self`, so the channel cannot close.
+        let _ = self.0.subscribe().wait_for(|state| *state != Integrity::Checking).await;
     }
 
-    /// Checks the file that `db` has just opened, or starts to, unless that has been done.
+    /// Checks the file that `db` has just opened, or starts to, unless that has been done. Blocks.
     pub fn run(self: &Arc<Self>, db: &Connection, path: &Path) -> Result<(), Fault> {
         match self.state() {
             Integrity::Checking | Integrity::Sound => {}
@@ -69,21 +67,20 @@ impl IntegrityCheck {
         std::thread::spawn(move || {
             let outcome = quick_check(&db);
             drop(db);
-            let mut state = check.state.lock();
-            if let Err(fault) = outcome {
-                fault.log(&path);
-                *state = Integrity::Suspect;
-            } else if *state == Integrity::Checking {
-                *state = Integrity::Sound;
-            }
-            check.finished.notify_all();
+            check.0.send_modify(|state| {
+                if let Err(fault) = outcome {
+                    fault.log(&path);
+                    *state = Integrity::Suspect;
+                } else if *state == Integrity::Checking {
+                    *state = Integrity::Sound;
+                }
+            });
         });
         Ok(())
     }
 
     fn set(&self, state: Integrity) {
-        *self.state.lock() = state;
-        self.finished.notify_all();
+        self.0.send_replace(state);
     }
 }
 

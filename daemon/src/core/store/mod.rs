@@ -23,6 +23,7 @@ use self::fault::Fault;
 pub use self::json::{Json, json_column};
 pub use self::schema::{OnCorruption, Schema};
 use super::Result;
+use super::blocking::{blocking, in_background};
 
 const BATCH: usize = 256;
 
@@ -91,11 +92,30 @@ impl Store {
         self.outcome(answer)
     }
 
-    /// Erases deleted data from the files, and shrinks them if much was deleted.
-    pub async fn reclaim_space(&self) -> Result<()> {
-        let (job, answer) = job(files::reclaim_space);
+    /// Returns once no integrity check is running in the background.
+    pub async fn until_checked(&self) {
+        self.database.integrity.finished().await;
+    }
+
+    /// Moves the write-ahead log into the main file, which erases deleted data from both.
+    pub async fn empty_log(&self) -> Result<()> {
+        self.change_main_file(files::checkpoint).await
+    }
+
+    /// Gives free space back to the file system, if there is much of it. Writes wait meanwhile.
+    pub async fn shrink(&self) -> Result<()> {
+        self.change_main_file(files::shrink).await
+    }
+
+    /// The file has to pass its integrity check before it is changed.
+    async fn change_main_file(
+        &self,
+        change: fn(&Connection) -> rusqlite::Result<()>,
+    ) -> Result<()> {
+        self.until_checked().await;
+        let (job, answer) = job(change);
         let database = self.database.clone();
-        tokio::task::spawn_blocking(move || database.run_after_check(job));
+        in_background(move || database.run_on_writer(job));
         self.outcome(answer).await
     }
 
@@ -110,9 +130,12 @@ impl Store {
         // A fault is logged where it is met.
         let _ = self.write(Durability::Written, |_| Ok(())).await;
         let database = self.database.clone();
-        if let Err(error) = tokio::task::spawn_blocking(move || database.close()).await {
-            tracing::warn!(%error, "a store could not be closed");
-        }
+        let close = move || {
+            database.close();
+            Ok(())
+        };
+        // It fails only by a panic, which the panic hook logs.
+        let _ = blocking(close).await;
     }
 
     async fn outcome<T>(&self, answer: Answer<T>) -> Result<T> {

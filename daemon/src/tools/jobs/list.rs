@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::list_group;
 pub use super::list_row::Row;
 use crate::backends::cloudroom::names::GithubRepo;
+use crate::core::schema::TERMINAL;
 use crate::core::view::{self, RESULT_BYTES, Render, View};
 use crate::core::{Call, Error, Result};
 use crate::jobs::group::MAX_JOBS;
@@ -26,6 +27,9 @@ pub struct Input {
     /// Plain words, all of which must be in the thread's title, prompts or answers.
     query: Option<String>,
     state: Option<State>,
+    /// Any of these states.
+    #[schemars(extend("x-toolset" = TERMINAL))]
+    states: Option<Vec<State>>,
     /// owner/name.
     github_repo: Option<GithubRepo>,
     /// Only what was sent from this directory, with request_ids and groups.
@@ -66,7 +70,7 @@ impl Input {
         let query = ListQuery {
             only: is_mine.then(|| Arc::new(sent.jobs.keys().cloned().collect())),
             words: search_words(self.query.clone())?,
-            state: self.state,
+            states: self.states.iter().flatten().copied().chain(self.state).collect(),
             repo: self.github_repo.as_ref().map(GithubRepo::to_string),
             is_archived: self.archived.unwrap_or(false),
             after: parse_cursor(self.cursor.as_deref())?,
@@ -89,7 +93,7 @@ pub async fn list(jobs: Arc<Jobs>, call: Call, input: Input) -> Result<ListOutpu
         }
     };
     if gaps.unread_threads > 0 {
-        let is_filtered = query.words.is_some() || query.state.is_some();
+        let is_filtered = query.words.is_some() || query.states.is_filter();
         gaps.note = Some(how_to_read_the_rest(&call, is_filtered && !query.reads_all).to_owned());
     }
 
@@ -139,15 +143,17 @@ pub(super) fn parse_cursor(cursor: Option<&str>) -> Result<Option<SortKey>> {
     cursor.map(str::parse).transpose().map_err(|rule| Error::invalid("cursor", rule))
 }
 
+impl ListOutput {
+    pub fn open_groups_view(&self) -> View {
+        let add = |view: View, group: &GroupId| view.field("Open group", view::name(group));
+        self.open_groups.iter().fold(View::new(), add)
+    }
+}
+
 impl Render for ListOutput {
     fn view(&self) -> View {
-        let mut view = self.gaps.view();
-        if self.threads.is_empty() {
-            view = view.line("No threads found.");
-        }
-        for group in &self.open_groups {
-            view = view.field("Open group", view::name(group));
-        }
+        let view = self.gaps.view().line_if(self.threads.is_empty().then_some("No threads found."));
+        let view = view.then(self.open_groups_view());
         let more = |cursor| words!["There are more, at cursor ", view::name(cursor)];
         view.then(Row::table(&self.threads)).line_if(self.next_cursor.as_deref().map(more))
     }

@@ -41,7 +41,7 @@ pub async fn rows(
             report.name.as_deref() == Some(words.trim())
                 || report.thread_id.clone().is_some_and(|id| found.contains(&JobId::Thread(id)))
         };
-        query.state.is_none_or(|state| state == report.status.state)
+        query.states.includes(report.status.state)
             && (query.repo.is_none() || query.repo == report.repo)
             && query.words.as_deref().is_none_or(has_words)
     };

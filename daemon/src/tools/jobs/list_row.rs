@@ -5,11 +5,27 @@ use serde::{Deserialize, Serialize};
 use super::changes::Changes;
 use crate::core::clock::Millis;
 use crate::core::journal::RequestId;
-use crate::core::view::{self, Line, Span, View, inert};
+use crate::core::view::{self, Line, Span, StreamedTable, View, inert};
 use crate::jobs::list::ListedJob;
 use crate::jobs::{GroupId, JobId, JobReport, SentJob, State};
 
 const TEXT_CHARS: usize = 100;
+
+const COLUMNS: [&str; 13] = [
+    "Name",
+    "Id",
+    "State",
+    "Age",
+    "Repository",
+    "Model",
+    "Took",
+    "Changes",
+    "Uncommitted",
+    "Group",
+    "Request",
+    "Why",
+    "Title",
+];
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Row {
@@ -86,52 +102,21 @@ impl Row {
     }
 
     pub(super) fn table(rows: &[Self]) -> View {
-        let head = [
-            "Name",
-            "Id",
-            "State",
-            "Age",
-            "Repository",
-            "Model",
-            "Took",
-            "Changes",
-            "Uncommitted",
-            "Group",
-            "Request",
-            "Why",
-            "Title",
-        ];
-        let has_names = rows.iter().all(|row| row.name.is_some());
-        let optional: &[_] = if has_names {
-            &[
-                "Request",
-                "Title",
-                "Repository",
-                "Took",
-                "Group",
-                "Model",
-                "Uncommitted",
-                "Age",
-                "Changes",
-            ]
-        } else {
-            &[
-                "Request",
-                "Why",
-                "Took",
-                "Model",
-                "Group",
-                "Name",
-                "Uncommitted",
-                "Changes",
-                "Repository",
-                "Age",
-            ]
-        };
-        View::new().wide_table(head, optional, rows.iter().map(Self::cells))
+        View::new().wide_table(COLUMNS, optional_columns(rows), rows.iter().map(Self::cells))
     }
 
-    fn cells(&self) -> [Line; 13] {
+    /// A table for these rows and the pages after them.
+    pub fn streamed_table(first_page: &[Self], width: usize) -> StreamedTable {
+        let mut expected = vec!["Model", "Took", "Changes", "Uncommitted", "Why", "Title"];
+        if first_page.iter().any(|row| row.request_id.is_some()) {
+            expected.extend(["Name", "Id", "Group"]);
+        }
+        let sample = first_page.iter().map(Self::cells);
+        StreamedTable::new(COLUMNS, optional_columns(first_page), &expected, sample, width)
+    }
+
+    /// One for each column of its table.
+    pub fn cells(&self) -> [Line; 13] {
         let cell = |span: Option<Span>| span.map(Line::from).unwrap_or_default();
         let repo = match (&self.github_repo, &self.task_id) {
             (Some(repo), _) => view::tail(repo),
@@ -153,6 +138,36 @@ impl Row {
             cell(self.request_id.as_deref().map(view::name)),
             cell(self.error.as_deref().map(view::text)),
             cell(self.title.as_deref().map(view::text)),
+        ]
+    }
+}
+
+/// In the order in which a narrow terminal gives them up.
+fn optional_columns(rows: &[Row]) -> &'static [&'static str] {
+    if rows.iter().all(|row| row.name.is_some()) {
+        &[
+            "Request",
+            "Title",
+            "Repository",
+            "Took",
+            "Group",
+            "Model",
+            "Uncommitted",
+            "Age",
+            "Changes",
+        ]
+    } else {
+        &[
+            "Request",
+            "Why",
+            "Took",
+            "Model",
+            "Group",
+            "Name",
+            "Uncommitted",
+            "Changes",
+            "Repository",
+            "Age",
         ]
     }
 }

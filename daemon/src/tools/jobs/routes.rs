@@ -58,7 +58,7 @@ pub fn routes() -> Vec<Route> {
 async fn threads(State(core): Daemon, Params(params): Params<ListParams>) -> Result<Json<Value>> {
     let limit = route::limit(params.limit)?;
     let query = Query {
-        state: params.state,
+        states: params.state.into_iter().collect(),
         words: search_words(params.query)?,
         after: parse_cursor(params.cursor.as_deref())?,
         limit: limit + 1,

@@ -33,8 +33,10 @@ pub fn list(state: &mut State, call: &Call) -> Reply {
     let newer = state.host.is_newer();
     let listed =
         |thread: &&Thread| is_listed(thread, call) && (!newer || passes_filters(thread, call));
-    let mut threads: Vec<_> = state.threads.iter().rev().filter(listed).collect();
-    if newer && call.query("sort") == Some("updated") {
+    let by_update = newer && call.query("sort") == Some("updated");
+    let needed = if by_update { usize::MAX } else { offset.saturating_add(limit) };
+    let mut threads: Vec<_> = state.threads.iter().rev().filter(listed).take(needed).collect();
+    if by_update {
         threads.sort_by_key(|thread| Reverse(thread.updated_at));
     }
     ok(threads.into_iter().skip(offset).take(limit).map(Thread::to_list_entry).collect())

@@ -21,7 +21,7 @@ use crate::core::consent::Pending;
 use crate::core::view::{Render, View};
 use crate::core::write::digest;
 use crate::core::{Call, Result};
-use crate::jobs::{Gaps, Jobs, State};
+use crate::jobs::{Gaps, Jobs};
 
 pub const ABOUT: &str = "List consents, groups and jobs, once they differ from a given version.";
 
@@ -33,19 +33,12 @@ const ACTIVITY_INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Input {
-    filter: Filter,
+    filter: list::Input,
     /// The version that the caller has.
     after: Option<Version>,
     /// How often to read what sends no notices: `room-cli`, and the activity of local tasks.
     #[schemars(range(min = 50))]
     recheck_ms: u64,
-}
-
-#[derive(Deserialize, JsonSchema)]
-struct Filter {
-    list: list::Input,
-    /// Empty for all of them.
-    states: Vec<State>,
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -70,7 +63,7 @@ pub async fn overview(jobs: Arc<Jobs>, call: Call, input: Input) -> Result<Overv
     loop {
         // These begin before the read, so that no change falls between it and the wait.
         let events = call.caller.core.events.subscribe();
-        let mut answers = call.caller.core.events.answers.subscribe();
+        let mut answers = call.caller.core.journal.watch_answers();
         let mut notices = jobs.list_changes();
         let overview = read(&jobs, &call, &input.filter).await?;
 
@@ -105,7 +98,7 @@ pub async fn overview(jobs: Arc<Jobs>, call: Call, input: Input) -> Result<Overv
     }
 }
 
-async fn read(jobs: &Jobs, call: &Call, filter: &Filter) -> Result<Overview> {
+async fn read(jobs: &Jobs, call: &Call, filter: &list::Input) -> Result<Overview> {
     let (sections, has_more, mut gaps) = rows::read(jobs, call, filter).await?;
     // It changes with each read, and is not shown unless the list is stale.
     gaps.as_of.take_if(|_| !gaps.stale);

@@ -10,7 +10,6 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::time::Instant;
 
-use super::Filter;
 use crate::backends::cloudroom::is_outage;
 use crate::core::clock::Millis;
 use crate::core::view::inert;
@@ -20,7 +19,7 @@ use crate::jobs::{
     Gaps, GroupId, JobId, JobReport, JobStatus, Jobs, Member, NamedJob, State, TaskId, group,
 };
 use crate::tools::jobs::changes::Changes;
-use crate::tools::jobs::list::LONGEST_PAGE;
+use crate::tools::jobs::list::{self, LONGEST_PAGE};
 
 /// After this long, a job is shown as it was last known.
 const READ_TIME: Duration = Duration::from_secs(1);
@@ -72,16 +71,16 @@ pub struct JobRow {
 pub(super) async fn read(
     jobs: &Jobs,
     call: &Call,
-    filter: &Filter,
+    filter: &list::Input,
 ) -> Result<(Vec<Section>, bool, Gaps)> {
-    let (query, sent) = filter.list.query(jobs, call).await?;
+    let (query, sent) = filter.query(jobs, call).await?;
     let query = ListQuery { limit: LONGEST_PAGE + 1, ..query };
-    let ListPage { jobs: mut listed, gaps, .. } = list(jobs, &query, &filter.states).await?;
-    let has_more = listed.len() > LONGEST_PAGE && filter.list.group.is_none();
+    let ListPage { jobs: mut listed, gaps, .. } = list_despite_outage(jobs, &query).await?;
+    let has_more = listed.len() > LONGEST_PAGE && filter.group.is_none();
     listed.truncate(LONGEST_PAGE);
 
     let core = call.caller.core;
-    let mut ids = BTreeSet::from_iter(filter.list.group.clone());
+    let mut ids = BTreeSet::from_iter(filter.group.clone());
     if ids.is_empty() {
         let threads = listed.iter().map(|job| job.id.to_string()).collect();
         ids.extend(group::of_threads(core, threads).await?);
@@ -96,10 +95,10 @@ pub(super) async fn read(
         // It fails for a group on another server.
         let Ok(members) = jobs.members(&id).await else { continue };
         grouped.extend(members.iter().filter_map(|member| member.thread_id.clone()));
-        let shows_unlisted = |member: &Member| shows_unlisted(member, &query, &filter.states);
+        let shows_unlisted = |member: &Member| shows_unlisted(member, &query);
         sections.push(Section::of_group(id, &members, &listed, shows_unlisted));
     }
-    if filter.list.group.is_none() {
+    if filter.group.is_none() {
         let is_grouped =
             |job: &ListedJob| matches!(&job.id, JobId::Thread(id) if grouped.contains(id));
         let single = |job| Section { group: None, jobs: vec![JobRow::of_listed(job)] };
@@ -117,23 +116,16 @@ pub(super) async fn read(
     Ok((sections, has_more, gaps))
 }
 
-async fn list(jobs: &Jobs, query: &ListQuery, states: &[State]) -> Result<ListPage> {
-    let mut all = ListPage::default();
-    let any_state = states.is_empty().then_some(None);
-    for state in states.iter().copied().map(Some).chain(any_state) {
-        match jobs.list(&ListQuery { state, ..query.clone() }).await {
-            Ok(page) => {
-                all.jobs.retain(|job| page.jobs.iter().all(|newer| newer.id != job.id));
-                all.jobs.extend(page.jobs);
-                all.gaps.merge(page.gaps);
-            }
-            // Consents and groups are worth showing even if Cloudroom has never answered.
-            Err(outage) if is_outage(&outage) => all.gaps.note_outage(&outage),
-            Err(error) => return Err(error),
+/// Consents and groups are worth showing even if Cloudroom has never answered.
+async fn list_despite_outage(jobs: &Jobs, query: &ListQuery) -> Result<ListPage> {
+    match jobs.list(query).await {
+        Err(outage) if is_outage(&outage) => {
+            let mut empty = ListPage::default();
+            empty.gaps.note_outage(&outage);
+            Ok(empty)
         }
+        listed => listed,
     }
-    all.jobs.sort_by_key(|job| job.sort_key);
-    Ok(all)
 }
 
 impl Section {
@@ -193,12 +185,12 @@ impl Section {
 }
 
 /// Whether to show a job whose thread is not in the list: it may have none yet.
-fn shows_unlisted(member: &Member, query: &ListQuery, states: &[State]) -> bool {
+fn shows_unlisted(member: &Member, query: &ListQuery) -> bool {
     let state = member.status().state;
     let is_named = |words: &str| member.name.contains(words) || member.group.contains(words);
     (member.thread_id.is_none() || !state.is_final())
         && !query.is_archived
-        && (states.is_empty() || states.contains(&state))
+        && query.states.includes(state)
         && (query.repo.is_none() || query.repo == member.repo)
         && query.words.as_deref().is_none_or(is_named)
 }

@@ -18,7 +18,7 @@ use crate::core::store::Json;
 use crate::core::{Code, Error, Result};
 use crate::jobs::State;
 use crate::jobs::git::GitSnapshot;
-use crate::jobs::list::{SortKey, urgency};
+use crate::jobs::list::{SortKey, States, urgency};
 
 /// How often a list is read again because the cache was emptied under it.
 const TRIES: usize = 3;
@@ -31,6 +31,13 @@ const ARCHIVED_URGENCY: i64 = i64::MAX;
 const UNREAD: &str = "urgency IS NOT NULL AND (behind OR floor > 0 OR head = 0)
     AND (behind OR ?1) AND (?2 IS NULL OR server = ?2)";
 
+/// The threads in order, from an urgency, a time and a key on. An urgency of NULL gives the archived
+/// ones. The index alone answers it, so passing over thousands of threads costs little.
+const SCAN: &str = "SELECT urgency, updated_at, key, project, state, server FROM threads
+        WHERE urgency IS ?1 AND (updated_at, key) < (?2, ?3)
+    UNION ALL SELECT urgency, updated_at, key, project, state, server FROM threads WHERE urgency > ?1
+    ORDER BY urgency, updated_at DESC, key DESC";
+
 #[derive(Clone, Default)]
 pub struct Query {
     /// `None` for every server.
@@ -39,7 +46,7 @@ pub struct Query {
     pub projects: Option<HashSet<String>>,
     /// `None` for every thread.
     pub threads: Option<Arc<HashSet<String>>>,
-    pub state: Option<State>,
+    pub states: States,
     pub words: Option<String>,
     pub is_archived: bool,
     pub after: Option<SortKey>,
@@ -49,7 +56,7 @@ pub struct Query {
 impl Query {
     /// Whether it can miss a thread whose events have not been read.
     pub fn needs_events(&self) -> bool {
-        self.words.is_some() || self.state.is_some()
+        self.words.is_some() || self.states.is_filter()
     }
 
     /// Whether a thread is among those that it looks at.
@@ -211,7 +218,7 @@ impl Cache {
 
     pub async fn save_entry(&self, server: &str, thread: Thread) -> Result<()> {
         let server = server.to_owned();
-        self.write(move |db| save_unread(db, &server, &thread, clock::now())).await
+        self.write(move |db| save_unread(db, &server, &[&thread], clock::now())).await
     }
 
     /// Takes Cloudroom's whole list as of then. The `changed` threads are known to have news, even
@@ -238,14 +245,16 @@ impl Cache {
             })?;
             let mut known: HashMap<String, (i64, String, Millis, bool)> =
                 rows.collect::<rusqlite::Result<_>>()?;
+            let mut unread = Vec::new();
             for thread in &threads {
                 let is_known = known.remove(&*thread.id).is_some_and(|(_, known, seen, _)| {
                     seen > as_of || (known == version(thread) && !changed.contains(&thread.id))
                 });
                 if !is_known {
-                    save_unread(db, &server, thread, as_of)?;
+                    unread.push(thread);
                 }
             }
+            save_unread(db, &server, &unread, as_of)?;
             let mut gone = known
                 .into_values()
                 .filter(|(_, _, seen, is_archived)| *seen < as_of && !is_archived);
@@ -259,27 +268,21 @@ fn list(db: &Connection, query: &Query) -> rusqlite::Result<Vec<Entry>> {
     let _snapshot = db.unchecked_transaction()?;
     let mut search = query.words.as_deref().map(|words| Search::new(db, words)).transpose()?;
     let keys = query.threads.as_deref().map(|ids| keys_of(db, ids)).transpose()?;
-    let after = query.after.unwrap_or(SortKey::FIRST);
-    // The index alone answers this, so passing over thousands of threads costs little.
-    let mut scan = db.prepare_cached(if query.is_archived {
-        "SELECT ?, updated_at, key, project, state, server FROM threads
-         WHERE urgency IS NULL ORDER BY updated_at DESC, key DESC"
-    } else {
-        "SELECT urgency, updated_at, key, project, state, server FROM threads
-         WHERE urgency >= ? ORDER BY urgency, updated_at DESC, key DESC"
-    })?;
-    let urgency = if query.is_archived { ARCHIVED_URGENCY } else { after.urgency };
+    let after = query.after.filter(|after| !query.is_archived || after.urgency == ARCHIVED_URGENCY);
+    let after = after.unwrap_or(SortKey::FIRST);
+    let urgency = if query.is_archived { None } else { Some(after.urgency) };
+    let (updated_at, key) = after.time_and_key();
+    let mut scan = db.prepare_cached(SCAN)?;
     let mut fetch = db.prepare_cached(&format!("{SELECT} WHERE key = ?"))?;
-    let (mut rows, mut entries) = (scan.query([urgency])?, Vec::new());
+    let (mut rows, mut entries) = (scan.query(params![urgency, updated_at, key])?, Vec::new());
     while let Some(row) = rows.next()?.filter(|_| entries.len() < query.limit) {
         let key: i64 = row.get(2)?;
         let text = |column| {
             row.get_ref(column).ok().and_then(|value| value.as_str().ok()).unwrap_or_default()
         };
-        let is_wanted = SortKey::new(row.get(0)?, row.get(1)?, key) > after
-            && query.covers_project(text(3))
+        let is_wanted = query.covers_project(text(3))
             && keys.as_ref().is_none_or(|keys| keys.contains(&key))
-            && query.state.is_none_or(|state| <&str>::from(state) == text(4))
+            && query.states.includes(text(4).parse().unwrap_or_default())
             && query.server.as_ref().is_none_or(|server| server == text(5));
         if is_wanted && search.as_mut().map_or(Ok(true), |search| search.finds(key))? {
             entries.push(fetch.query_row([key], entry)?);
@@ -293,22 +296,29 @@ fn keys_of(db: &Connection, ids: &HashSet<String>) -> rusqlite::Result<HashSet<i
     db.prepare_cached(query)?.query_map([Json(ids)], |row| row.get(0))?.collect()
 }
 
-/// Saves a thread whose events have yet to be read. An idle thread may be running background work,
+/// Saves threads whose events have yet to be read. An idle thread may be running background work,
 /// so one that was under way and looks the same keeps its state, and its place near the top.
 fn save_unread(
     db: &Connection,
     server: &str,
-    thread: &Thread,
+    threads: &[&Thread],
     as_of: Millis,
 ) -> rusqlite::Result<()> {
     let mut keep_state = db.prepare_cached(
         "UPDATE threads SET behind = 1, as_of = ? WHERE server = ? AND id = ? AND version = ? AND urgency = ?",
     )?;
-    let values = params![as_of, server, &*thread.id, version(thread), urgency(State::Running)];
-    if keep_state.execute(values)? == 0 {
-        save(db, server, thread, guess(thread), true, as_of)?;
+    let mut retitled = Vec::new();
+    for thread in threads {
+        let values = params![as_of, server, &*thread.id, version(thread), urgency(State::Running)];
+        if keep_state.execute(values)? == 0 {
+            let (key, has_new_title) = save_row(db, server, thread, guess(thread), true, as_of)?;
+            if has_new_title {
+                retitled.push((key, thread));
+            }
+        }
     }
-    Ok(())
+    // The titles come last, since each change to another table makes FTS5 write out its index.
+    retitled.into_iter().try_for_each(|(key, thread)| index_title(db, key, thread))
 }
 
 /// Returns the thread's key.
@@ -320,6 +330,26 @@ pub(super) fn save(
     is_behind: bool,
     as_of: Millis,
 ) -> rusqlite::Result<i64> {
+    let (key, has_new_title) = save_row(db, server, thread, state, is_behind, as_of)?;
+    if has_new_title {
+        index_title(db, key, thread)?;
+    }
+    Ok(key)
+}
+
+fn index_title(db: &Connection, key: i64, thread: &Thread) -> rusqlite::Result<()> {
+    search::index(db, row_id(key, 0), thread.title().unwrap_or_default())
+}
+
+/// Returns the thread's key, and whether its title has changed.
+fn save_row(
+    db: &Connection,
+    server: &str,
+    thread: &Thread,
+    state: State,
+    is_behind: bool,
+    as_of: Millis,
+) -> rusqlite::Result<(i64, bool)> {
     let (id, title) = (&*thread.id, thread.title());
     let old_title: Option<Option<String>> = db
         .prepare_cached("SELECT title FROM threads WHERE server = ? AND id = ?")?
@@ -347,10 +377,7 @@ pub(super) fn save(
         as_of
     ];
     let key = upsert.query_row(row, |row| row.get(0))?;
-    if old_title.flatten().as_deref() != title {
-        search::index(db, row_id(key, 0), title.unwrap_or_default())?;
-    }
-    Ok(key)
+    Ok((key, old_title.flatten().as_deref() != title))
 }
 
 pub(super) fn delete(db: &Connection, key: i64) -> rusqlite::Result<()> {
