@@ -10,6 +10,7 @@ mod dashboard;
 mod floors;
 mod following;
 mod footprint;
+mod growth;
 mod inputs;
 mod interface;
 mod measure;
@@ -32,6 +33,7 @@ const SECTIONS: &[(&str, fn())] = &[
     ("batches", batches::run),
     ("results", results::run),
     ("scale", scale::run),
+    ("growth", growth::run),
     ("waiting", waiting::run),
     ("dashboard", dashboard::run),
     ("cloudron", cloudron::run),
