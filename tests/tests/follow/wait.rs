@@ -362,3 +362,14 @@ fn short_answers_stay_whole_among_many_long_ones() {
         assert_eq!(waited["results"][0]["answer"]["text"], "Done.", "among {count}");
     }
 }
+
+#[test]
+fn a_wait_that_times_out_leaves_the_model_to_the_one_that_ends() {
+    let cloud = Cloud::new();
+    let (mut agent, thread) = (cloud.agent(), held_thread(&cloud));
+    let id = agent.tell(&thread, "work");
+    let waiting = agent.sees(&id, "running");
+    assert_eq!((waiting.get("title"), waiting.get("model")), (None, None));
+    thread.complete("done");
+    assert!(agent.wait(&id)["model"].is_string());
+}

@@ -69,10 +69,13 @@ impl Fitter<'_> {
     }
 
     fn card(&self, offset: usize) -> WaitOutput {
-        self.shrink_answers(
-            Limits { offset, ..Limits::new(Detail::Full, RESULT_BYTES, ERROR_CHARS) },
-            0,
-        )
+        let limits = Limits { offset, ..Limits::new(Detail::Full, RESULT_BYTES, ERROR_CHARS) };
+        let mut card = self.shrink_answers(limits, 0);
+        // The caller will wait again, and gets these with the ending.
+        if self.timed_out {
+            card.results.iter_mut().for_each(JobResult::leave_out_title_and_model);
+        }
+        card
     }
 
     /// Short answers are given whole, and the long ones share what space is left.

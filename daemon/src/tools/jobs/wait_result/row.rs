@@ -181,6 +181,10 @@ impl JobResult {
         }
     }
 
+    pub(super) fn leave_out_title_and_model(&mut self) {
+        (self.title, self.model) = (None, None);
+    }
+
     pub(super) fn without_answer(self) -> Self {
         Self { answer: None, ..self }
     }
