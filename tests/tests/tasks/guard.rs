@@ -307,3 +307,19 @@ fn a_task_loads_no_project_settings_server_or_discovered_extension() {
     assert!(!mark.exists());
     assert_eq!(settings(), before);
 }
+
+#[test]
+#[ignore = "needs Pi"]
+fn the_agents_settings_file_is_blocked_however_its_path_was_spelt() {
+    for spelling in ["./conf/agent.vars", "linked.vars", "shortcut/../agent.vars"] {
+        let lab = Lab::new();
+        lab.world.write("project/conf/agent.vars", format!("TOKEN={SECRET}\n"));
+        lab.world.write("project/conf/deep/file", "");
+        link(&lab, "linked.vars", "project/conf/agent.vars");
+        link(&lab, "shortcut", "project/conf/deep");
+        let launch = lab.world.launch().directory(&lab.project).env("PI_EXEC_ALLOW_WRITE", "1");
+        let mut agent = launch.arg("--env-file").arg(spelling).start();
+        let told = attempt(&lab, &mut agent, &[("read", json!({"path": "conf/agent.vars"}))]);
+        assert!(told[0].contains("Blocked"), "{spelling}: {told:?}");
+    }
+}

@@ -14,6 +14,7 @@ use super::process::{Disconnected, Exit, Pi, guard, node};
 use super::state_file::StateFile;
 use super::task::{Ending, State, TaskUpdater, clip};
 use crate::core::blocking::blocking_io;
+use crate::core::secrets::paths::SecretPaths;
 use crate::core::store::Durability;
 use crate::core::view::inert;
 use crate::core::{Caller, Error, Result};
@@ -83,7 +84,8 @@ impl Run {
             Error::new(Code::GuardNotLoaded, format!("The guard could not be written: {why}."))
                 .guide(format!("Check the free space and the permissions of {}.", state.display()))
         })?;
-        Pi::start(&self.plan, &self.caller, &guard)
+        let secrets = SecretPaths::of(&self.caller).with_real_places().await?;
+        Pi::start(&self.plan, &self.caller, &guard, &secrets)
     }
 
     async fn run_prompt(&self, pi: &mut Pi) -> Result<(), RunError> {

@@ -9,7 +9,8 @@ use regex::RegexSet;
 use roomd_proto::paths;
 use serde::Serialize;
 
-use crate::core::Caller;
+use crate::core::blocking::blocking;
+use crate::core::{Caller, Result};
 
 /// Secret at any depth, with all that lies below. Case is ignored, as macOS ignores it. The agents'
 /// settings files hold their servers' keys: a test beside `roomd setup`'s table checks for each.
@@ -108,6 +109,14 @@ impl SecretPaths {
         let real = self.places.iter().filter_map(|place| Path::new(place).canonicalize().ok());
         let real = Vec::from_iter(real.map(|place| place.display().to_string()));
         self.places.extend(real);
+    }
+
+    pub async fn with_real_places(mut self) -> Result<Self> {
+        blocking(move || {
+            self.add_real_places();
+            Ok(self)
+        })
+        .await
     }
 
     /// Judges an absolute path as it is spelt, and follows no link.

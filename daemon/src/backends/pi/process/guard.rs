@@ -8,7 +8,6 @@ use serde_json::json;
 use crate::backends::pi::files::replace;
 use crate::backends::pi::grant::PiTool;
 use crate::backends::pi::plan::Plan;
-use crate::core::Caller;
 use crate::core::secrets::paths::SecretPaths;
 
 /// The guard registers this once all of its hooks are in place.
@@ -36,8 +35,7 @@ pub fn install(state: &Path) -> io::Result<PathBuf> {
 }
 
 /// The guard's `Policy`.
-pub fn policy(plan: &Plan, caller: &Caller) -> String {
-    let secrets = SecretPaths::of(caller);
+pub fn policy(plan: &Plan, secrets: &SecretPaths) -> String {
     let rg = plan.rg.as_deref().map(Path::to_string_lossy);
     json!({ "secrets": secrets, "rg": rg, "shell": plan.tools.iter().any(PiTool::is_shell) })
         .to_string()

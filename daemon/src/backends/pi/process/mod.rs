@@ -25,6 +25,7 @@ use super::grant::PiTool;
 use super::plan::Plan;
 use super::settings::AGENT_DIR;
 use crate::core::child::{Program, Running};
+use crate::core::secrets::paths::SecretPaths;
 use crate::core::{Caller, Error, Result};
 
 /// No session file, no download, and nothing that a project or a discovered file could add. The
@@ -64,13 +65,18 @@ pub struct Exit {
 }
 
 impl Pi {
-    pub fn start(plan: &Plan, caller: &Caller, guard: &Path) -> Result<Self> {
+    pub fn start(
+        plan: &Plan,
+        caller: &Caller,
+        guard: &Path,
+        secrets: &SecretPaths,
+    ) -> Result<Self> {
         // The guard comes last, so that it judges a call as the other extensions left it.
         let extensions = plan.config.extensions.iter().map(AsRef::as_ref).chain([guard]);
         let mut program = Program::new(&plan.program, caller.child_environment(), &plan.cwd)
             .umask(caller.umask)
             .env(AGENT_DIR.name, &plan.config.agent_dir)
-            .env(guard::POLICY_VARIABLE, guard::policy(plan, caller))
+            .env(guard::POLICY_VARIABLE, guard::policy(plan, secrets))
             .args(FLAGS)
             .args(extensions.flat_map(|extension| [Path::new("-e"), extension]))
             .args(["--tools", &PiTool::join(&plan.tools, ",")])
