@@ -10,11 +10,12 @@ use uuid::Uuid;
 
 use super::Options;
 use super::attach::Attach;
+use super::confirm::Confirm;
 use super::link::Daemon;
 use super::output::{note, print};
 use super::plan::Plan;
 use super::wait::{Timeout, Wait};
-use crate::core::view;
+use crate::core::view::{self, View};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -49,6 +50,8 @@ pub struct Args {
     #[arg(short = 'n', long, conflicts_with_all = ["wait", "quiet"])]
     dry_run: bool,
     #[command(flatten)]
+    confirm: Confirm,
+    #[command(flatten)]
     afterwards: Afterwards,
 }
 
@@ -73,6 +76,13 @@ impl Args {
             if let Some(value) = value {
                 plan.replace(key, value);
             }
+        }
+        let elsewhere = plan.files_from_elsewhere()?;
+        if !elsewhere.is_empty() && !self.dry_run {
+            let list = View::new()
+                .line("The plan uploads files from outside this project's folder:")
+                .list(elsewhere.iter().map(|path| view::name(&path.to_string_lossy())));
+            self.confirm.require(&options.output(), &list, "Upload them")?;
         }
         self.attach.add_to(&mut plan.arguments);
         let mut daemon = options.daemon()?;

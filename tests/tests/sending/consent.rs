@@ -1,5 +1,7 @@
 //! Which attachments need the person's yes, and that a yes covers only the bytes that it was for.
 
+use roomd_tests::Cloud;
+use roomd_tests::git::Entry::File;
 use serde_json::{Value, json};
 
 use crate::{Scene, contents, refused, to, token, with_changes, with_files};
@@ -123,6 +125,29 @@ fn a_text_file_is_scanned_even_if_git_is_told_that_it_is_binary() {
     scene.write("b.json", format!("{{\"token\": \"{}\"}}\n", token()));
     let expected = json!([{"reason": "secret_text", "rule": "github-pat", "path": "b.json"}]);
     assert_eq!(reasons(&scene, with_changes("Go")), expected);
+}
+
+#[test]
+fn what_a_merge_adds_is_scanned_and_what_it_takes_from_github_is_not() {
+    let scene = Scene::with(Cloud::new(), &[File(".gitattributes", "*.json -diff\n")]);
+    scene.repo.push("main", Some("main"), &[File("pushed.txt", &token())]);
+    scene.write("mine", "Mine\n");
+    scene.commit("Mine");
+    scene.sh("git fetch -q; git merge -q --no-commit origin/main").ok();
+    scene.write("in merge.json", token());
+    scene.write("in-merge.txt", token());
+    scene.commit("Merge");
+    let found = |path| json!({"reason": "secret_text", "rule": "github-pat", "path": path});
+    let expected = json!([found("in merge.json"), found("in-merge.txt")]);
+    assert_eq!(reasons(&scene, with_changes("Go")), expected);
+}
+
+#[test]
+fn commit_messages_are_scanned() {
+    let scene = Scene::new();
+    scene.write("mine", "Mine\n");
+    scene.commit(&format!("Fix the login\n\nTried with {}", token()));
+    assert_eq!(reasons(&scene, with_changes("Go"))[0]["path"], "a commit message");
 }
 
 #[test]

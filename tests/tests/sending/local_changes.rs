@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use roomd_tests::cloudroom::{Fault, Route};
+use roomd_tests::cloudroom::{CloudThread, Fault, Route};
 use roomd_tests::git::Entry::File;
 use roomd_tests::{Cloud, new_request_id};
 use serde_json::json;
@@ -83,6 +83,42 @@ fn a_fork_keeps_its_sources_work_beside_the_local_changes() {
     let arguments = json!({"prompt": "Review", "fork": source.id, "local_changes": true});
     let fork = scene.finished(&agent.call("thread_spawn", arguments).ok());
     assert_eq!(fork.checkout().sh("cat agent.rs mine.rs"), "Theirs\nMine\n");
+}
+
+#[test]
+fn a_fork_merges_newer_edits_of_what_its_source_was_sent() {
+    let scene = Scene::new();
+    let mut agent = scene.sender();
+    scene.write("README.md", "First draft\n");
+    let source = scene.finished(&agent.call("thread_spawn", with_changes("Go")).ok());
+    scene.write("README.md", "Second draft\n");
+    let arguments = json!({"prompt": "Review", "fork": source.id, "local_changes": true});
+    let fork = scene.finished(&agent.call("thread_spawn", arguments).ok());
+    assert_eq!(fork.checkout().sh("cat README.md"), "Second draft\n");
+}
+
+#[test]
+fn repo_sync_is_held_in_every_thread_that_gets_unpushed_files() {
+    const SETTING: &str = "cloudroom.repo-sync-home";
+    let scene = Scene::new();
+    let mut agent = scene.sender();
+    let mut spawn = |arguments| scene.finished(&agent.call("thread_spawn", arguments).ok());
+    // RepoSync pushes only from the branch that the setting names, and sets it if it is missing.
+    let is_held = |thread: &CloudThread| {
+        let (sandbox, branch) = (thread.checkout(), thread.checkout().branch().unwrap());
+        sandbox.git(&["config", "--default", &branch, SETTING]) != branch
+    };
+    assert!(!is_held(&spawn(with_changes("All is pushed"))));
+
+    scene.write("notes", "Private\n");
+    let mut thread = spawn(with_changes("Go"));
+    for _ in 0..2 {
+        assert!(is_held(&thread));
+        // Unlike the simulator, Cloudroom copies no git settings into a fork.
+        thread.checkout().git(&["config", "--unset", SETTING]);
+        thread = spawn(json!({"prompt": "Review", "fork": thread.id}));
+    }
+    assert!(is_held(&thread));
 }
 
 #[test]

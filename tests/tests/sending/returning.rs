@@ -3,7 +3,7 @@
 use roomd_tests::cloudroom::Checkout;
 use serde_json::{Value, json};
 
-use crate::{Scene, text, with_changes};
+use crate::{Scene, text, to, with_changes};
 
 /// What a checkout says of the snapshot, after the remote agent has done `work`.
 fn check_after(work: impl Fn(&Checkout)) -> (Value, String) {
@@ -50,4 +50,22 @@ fn work_that_ignored_the_snapshot_is_said_not_to_build_on_it() {
     });
     assert_eq!(check["builds_on_snapshot"], false);
     assert!(shown.contains("does not build on the local changes"), "{shown}");
+}
+
+#[test]
+fn a_fork_is_checked_against_what_its_source_had_been_sent_by_then() {
+    let scene = Scene::new();
+    scene.write("draft.rs", "Draft\n");
+    let mut agent = scene.sender();
+    let spawned = agent.call("thread_spawn", with_changes("Go")).ok();
+    let source = scene.finished(&spawned);
+    let fork = scene.finished(&json!({"thread_id": source.fork("Review").id}));
+    fork.checkout().git(&["reset", "--hard", "origin/main"]);
+    fix_and_push(&fork.checkout());
+    scene.write("draft.rs", "Later\n");
+    agent.call("thread_tell", to(&source, with_changes("More"))).ok();
+
+    let result = agent.call("thread_checkout", json!({"thread_id": fork.id})).ok();
+    assert_eq!(result["local_changes"]["snapshot"], spawned["local_changes"]["snapshot"]);
+    assert_eq!(result["local_changes"]["builds_on_snapshot"], false);
 }

@@ -87,3 +87,23 @@ fn appended_input_that_is_too_long_for_a_prompt_is_attached() {
     }
     eventually("the copies are removed", || scene.outbox_is_empty());
 }
+
+#[test]
+fn a_plan_uploads_a_file_from_outside_the_current_folder_only_after_a_yes() {
+    let scene = Scene::new();
+    scene.cloud.world.write("diary", "Dear diary");
+    scene.sh("ln -s ~/diary spec.md").ok();
+    let write_plan = |file: &str| {
+        let job = json!({"name": "look", "prompt": "Look", "files": [file]});
+        scene.write("plan.json", json!({ "jobs": [job] }).to_string());
+    };
+    for file in ["~/diary", "../../diary", "spec.md"] {
+        write_plan(file);
+        let refusal = scene.roomd(&["run", "plan.json"]).failed();
+        assert!(refusal.contains("/diary") && refusal.contains("--yes"), "{refusal}");
+    }
+    scene.assert_nothing_sent();
+    scene.roomd(&["run", "plan.json", "--yes"]).ok();
+    write_plan("README.md");
+    scene.roomd(&["run", "plan.json"]).ok();
+}

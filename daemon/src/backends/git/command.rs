@@ -19,6 +19,8 @@ use crate::core::{Caller, Error, Result};
 
 /// Enough to fetch or write out a very large repository.
 pub const TIMEOUT: Duration = Duration::from_mins(10);
+/// So many fit in the arguments of one process.
+pub const PATHS_PER_COMMAND: usize = 200;
 const OUTPUT_BYTES: usize = 64 << 20;
 
 const SAFEGUARDS: [&str; 8] = [

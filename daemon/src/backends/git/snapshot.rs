@@ -4,6 +4,7 @@
 //! objects, which git prunes in time.
 
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
@@ -11,10 +12,10 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::command::trimmed;
+use super::command::{PATHS_PER_COMMAND, trimmed};
 use super::working_tree::{Edit, EditKind, WorkingTree};
 use super::{Git, GitCode};
-use crate::core::blocking::on_disk;
+use crate::core::blocking::{disk_failed, on_disk};
 use crate::core::child::Program;
 use crate::core::{Error, Result};
 
@@ -23,13 +24,14 @@ const AUTHOR_EMAIL: &str = "snapshot@roomd.invalid";
 const MESSAGE: &str = "Add uncommitted local changes";
 
 /// The person's settings must not change what `git log` prints, or make it run a program.
-const PLAIN_LOG: [&str; 9] = [
+const PLAIN_LOG: [&str; 10] = [
     "log",
     "--format=",
     "--cc",
     "--root",
     "--no-color",
     "--no-ext-diff",
+    "--no-follow",
     "--no-textconv",
     "--no-show-signature",
     "--ignore-submodules=none",
@@ -185,15 +187,45 @@ impl Range {
         git.run_with(pack, |git| git.input(revisions).output_file(file)).await.map(drop)
     }
 
-    /// Writes the patch of each commit. In a merge, a line that neither side had starts with `++`.
-    /// Binary files are included, since `.gitattributes` can call any text file binary.
+    /// Writes the patch of each commit. Binary files are included, since `.gitattributes` can call
+    /// any text file binary.
     pub async fn write_patches(&self, git: &Git, path: &Path) -> Result<()> {
         let file = create(path, String::new()).await?;
+        self.append_patches(git, &file, &["--no-merges"], &[]).await?;
+
+        // Git's combined patch of a merge ignores `--text`. So a merge is compared with its first
+        // parent, in those files that it did not take whole from either side.
+        let listing = git.run(self.log(&[], &["--merges", "--name-only", "-z"])).await?;
+        let names = listing.split(|byte| *byte == 0).filter(|name| !name.is_empty());
+        let merged = Vec::from_iter(names.map(OsStr::from_bytes));
+        let merges = ["--merges", "--diff-merges=first-parent", "--full-history", "--sparse"];
+        for paths in merged.chunks(PATHS_PER_COMMAND) {
+            self.append_patches(git, &file, &merges, paths).await?;
+        }
+        Ok(())
+    }
+
+    async fn append_patches(
+        &self,
+        git: &Git,
+        file: &File,
+        commits: &[&str],
+        paths: &[&OsStr],
+    ) -> Result<()> {
         let indicator = format!("--output-indicator-new={}", char::from(ADDED_LINE));
-        let options =
+        let format =
             ["--patch", "--text", "--unified=0", "--find-renames", "--dst-prefix=b/", &indicator];
-        let args = self.log(&["-c", "core.quotePath=false"], &options);
+        let options = [commits, &format[..]].concat();
+        let log = self.log(&["--literal-pathspecs", "-c", "core.quotePath=false"], &options);
+        let mut args = Vec::from_iter(log.into_iter().map(OsStr::new));
+        args.extend(paths);
+        let file = file.try_clone().map_err(disk_failed)?;
         git.run_with(args, |git| git.output_file(file)).await.map(drop)
+    }
+
+    /// The messages of all its commits.
+    pub async fn messages(&self, git: &Git) -> Result<String> {
+        git.text(self.log(&[], &["--format=%B", "--no-patch"])).await
     }
 
     /// Every path that one of the commits touches, with what they do to it in all.

@@ -2,6 +2,7 @@
 //!
 //! The daemon checks the batch. This module reads the file, and says where in it an error lies.
 
+mod files;
 mod json;
 mod keys;
 mod node;

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::input::Wanted;
 use super::instructions::{self, Sandbox};
 use super::kept::Kept;
-use super::manifest::Attached;
+use super::manifest::{Attached, StagedChanges};
 use super::outbox;
 use super::returned::last_sent;
 use super::staged::{self, Staged};
@@ -84,7 +84,7 @@ impl Attachments {
         arguments
     }
 
-    /// Reads and checks them. `thread` is that of a tell.
+    /// Reads and checks them. `thread` is that of a tell, or the source of a fork.
     pub async fn prepare(
         &self,
         session: &CloudroomSession,
@@ -166,4 +166,23 @@ impl Prepared<'_> {
         }
         Ok(Some(Attached { manifest: manifest.clone(), parts }))
     }
+}
+
+/// What a fork of `source` is sent, given its `own` attachments. It inherits any local changes that
+/// the source has, so it too must keep RepoSync from pushing them.
+pub async fn for_fork(
+    session: &CloudroomSession,
+    source: &ThreadId,
+    own: Option<Attached>,
+) -> Result<Option<Attached>> {
+    let has_bundle = |changes: &StagedChanges| changes.bundle.is_some();
+    let own_changes = own.as_ref().and_then(|own| own.manifest.local_changes.as_ref());
+    if own_changes.is_some_and(has_bundle)
+        || !last_sent(session, source).await?.as_ref().is_some_and(has_bundle)
+    {
+        return Ok(own);
+    }
+    let mut attached = own.unwrap_or_default();
+    attached.parts.insert(0, Part::Text(instructions::for_fork()));
+    Ok(Some(attached))
 }

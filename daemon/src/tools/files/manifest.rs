@@ -42,7 +42,7 @@ pub(super) struct StagedChanges {
 }
 
 /// The part of a sent request's note that tells what went with it.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Attached {
     pub(super) manifest: Manifest,
     /// Cloudroom compares a resend with these.

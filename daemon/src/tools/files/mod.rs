@@ -23,12 +23,13 @@ use std::time::Duration;
 use async_trait::async_trait;
 use strum::{EnumMessage, IntoStaticStr, VariantArray};
 
-pub use self::attachments::{Attachments, Destination, Prepared};
+pub use self::attachments::{Attachments, Destination, Prepared, for_fork};
 pub use self::input::{FilePaths, LocalChanges, Selection, Wanted};
 pub use self::instructions::Sandbox;
 pub use self::kept::{BatchAttachments, Kept, check_unchanged};
 pub use self::manifest::{Attached, Sent};
 pub use self::returned::SnapshotCheck;
+pub use self::stage_file::absolute;
 use crate::backends::cloudroom::CloudroomSession;
 use crate::backends::cloudroom::settings::CloudroomSettings;
 use crate::core::blocking::on_disk;

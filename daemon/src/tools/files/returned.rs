@@ -3,14 +3,19 @@
 use serde::{Deserialize, Serialize};
 
 use super::manifest::{Attached, StagedChanges};
-use crate::backends::cloudroom::CloudroomSession;
+use crate::backends::cloudroom::model::Lineage;
 use crate::backends::cloudroom::names::ThreadId;
+use crate::backends::cloudroom::{CloudroomSession, Code, is_gone};
 use crate::backends::git::Git;
 use crate::backends::git::snapshot::Range;
 use crate::core::Result;
+use crate::core::clock::Millis;
 use crate::core::journal::{Entry, Stage};
 use crate::core::view::{self, Line, Tone};
 use crate::words;
+
+/// How far a chain of forks is followed back.
+const GENERATIONS: usize = 100;
 
 #[derive(Serialize, Deserialize)]
 pub struct SnapshotCheck {
@@ -19,14 +24,29 @@ pub struct SnapshotCheck {
     note: String,
 }
 
-/// The local changes that were last delivered to this thread.
+/// The local changes that were last delivered to this thread. Failing that, those which it inherited
+/// as a fork or a child: the last that its source got before it was created.
 pub(super) async fn last_sent(
     session: &CloudroomSession,
     thread: &ThreadId,
 ) -> Result<Option<StagedChanges>> {
-    let newest_first = session.server.core.journal.reaching(session.server.name(), thread).await?;
-    let changes_of = |entry: &Entry| Attached::of(entry)?.manifest.local_changes;
-    Ok(newest_first.iter().filter(|entry| entry.stage == Stage::Done).find_map(changes_of))
+    let (server, mut thread, mut until) = (session.server, thread.clone(), Millis::MAX);
+    for _ in 0..GENERATIONS {
+        let newest_first = server.core.journal.reaching(server.name(), &thread).await?;
+        let counts = |entry: &&Entry| entry.stage == Stage::Done && entry.created_at <= until;
+        let changes_of = |entry: &Entry| Attached::of(entry)?.manifest.local_changes;
+        if let Some(changes) = newest_first.iter().filter(counts).find_map(changes_of) {
+            return Ok(Some(changes));
+        }
+        let shown = match session.show(&thread).await {
+            Ok(details) => details.thread,
+            Err(error) if is_gone(&error) || error.is(Code::CloudOnly) => break,
+            Err(error) => return Err(error),
+        };
+        let Some(source) = Lineage::of(&shown).and_then(Lineage::into_origin) else { break };
+        (thread, until) = (source, shown.created_at.unwrap_or(until));
+    }
+    Ok(None)
 }
 
 impl SnapshotCheck {

@@ -16,7 +16,7 @@ use crate::backends::git::snapshot::{ADDED_LINE, Change, Range, Snapshot};
 use crate::backends::git::working_tree::WorkingTree;
 use crate::backends::git::{Git, GitCode};
 use crate::core::blocking::{blocking, disk_failed};
-use crate::core::secrets::text::Scanner;
+use crate::core::secrets::text::{self, Scanner};
 use crate::core::write::digest;
 use crate::core::{Caller, Error, Result, view};
 
@@ -134,12 +134,17 @@ fn judge_paths(changes: &BTreeMap<String, Change>, root: &Path, bounds: &Bounds)
 /// Looks at the lines that each commit adds, since a secret that a later one removes goes too.
 async fn scan(git: &Git, range: &Range, scratch: &Path) -> Result<Vec<Concern>> {
     let patches = scratch.join("patches");
-    range.write_patches(git, &patches).await?;
+    let ((), messages) = tokio::try_join!(range.write_patches(git, &patches), range.messages(git))?;
     let abandoned = CancellationToken::new();
     let _cancel_on_drop = abandoned.clone().drop_guard();
     blocking(move || {
         let file = File::open(patches).map_err(disk_failed)?;
-        scan_patches(BufReader::new(file), &abandoned)
+        let mut concerns = scan_patches(BufReader::new(file), &abandoned)?;
+        if let Some(found) = text::find(&messages) {
+            let reason = Reason::SecretText { rule: found.rule, line: None };
+            concerns.push(Concern::new("a commit message", reason));
+        }
+        Ok(concerns)
     })
     .await
 }
@@ -165,8 +170,8 @@ fn scan_patches(mut patches: impl BufRead, abandoned: &CancellationToken) -> Res
 
         let mut text = piece.as_slice();
         if starts_line {
-            let added = text.strip_prefix(&[ADDED_LINE]).or_else(|| text.strip_prefix(b"++"));
-            is_added = added.is_some() && next_file.is_none();
+            let added = text.strip_prefix(&[ADDED_LINE]);
+            is_added = added.is_some();
             text = added.unwrap_or(text);
         }
         if is_added && !is_binary {

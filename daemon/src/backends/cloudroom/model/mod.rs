@@ -3,6 +3,7 @@
 
 mod event;
 mod interaction;
+mod lineage;
 mod output;
 mod thread;
 
@@ -13,6 +14,7 @@ use serde_json::value::RawValue;
 
 pub use self::event::{Event, SKIPPED_EVENT, Scope};
 pub use self::interaction::Interaction;
+pub use self::lineage::Lineage;
 pub use self::output::{Clipped, ClippedOutput, Output};
 pub use self::thread::{Child, Cloud, Status, Thread, ThreadDetails, WholeThread};
 use super::names::{GithubRepo, ProjectId};

@@ -19,8 +19,8 @@ use crate::backends::cloudroom::attachments::Part;
 use crate::backends::cloudroom::catalog::Catalog;
 use crate::backends::cloudroom::client::{BODY_BYTES, Client};
 use crate::backends::cloudroom::model::{
-    Child, Cloud, Delivery, Event, Interaction, MaybeReadable, Output, Project, Queued, Thread,
-    ThreadDetails, ThreadList, WholeThread,
+    Child, Cloud, Delivery, Event, Interaction, Lineage, MaybeReadable, Output, Project, Queued,
+    Thread, ThreadDetails, ThreadList, WholeThread,
 };
 use crate::backends::cloudroom::names::{Mode, ProjectId, ThreadId};
 use crate::backends::cloudroom::settings::TransportKind;
@@ -214,6 +214,12 @@ impl Transport for Client {
             json!({}),
         )
         .await
+    }
+
+    async fn side_chats(&self, source: &ThreadId) -> Result<Vec<ThreadId>> {
+        let path = format!("/threads?sourceThreadId={source}&includeHidden=true&archived=false");
+        let forks: Vec<Lineage> = self.read(&path).await?;
+        Ok(forks.into_iter().filter(|it| it.is_side_chat_of(source)).map(|it| it.id).collect())
     }
 
     async fn set_archived(&self, thread: &ThreadId, archived: bool) -> Result<Vec<ThreadId>> {

@@ -176,6 +176,11 @@ pub trait Transport: Send + Sync {
         Err(unsupported("cancel a queued message"))
     }
 
+    /// Those that are not archived.
+    async fn side_chats(&self, _source: &ThreadId) -> Result<Vec<ThreadId>> {
+        Err(unsupported("list a thread's side chats"))
+    }
+
     /// Takes the thread's descendants along. Gives the threads that Cloudroom says it changed.
     async fn set_archived(&self, _thread: &ThreadId, _archived: bool) -> Result<Vec<ThreadId>> {
         Err(unsupported("archive or restore a thread for roomd"))

@@ -24,7 +24,7 @@ use crate::backends::cloudroom::{CloudroomSession, ProjectRef};
 use crate::core::journal::{Entry, RequestId};
 use crate::core::write::{Attempt, Reconciled, Recoverable, Request, Retry, WriteResult, Writer};
 use crate::core::{Call, Caller, Error, Result, Write, clock};
-use crate::tools::files::{Attached, Attachments, Destination, Sandbox, Wanted};
+use crate::tools::files::{self, Attached, Attachments, Destination, Sandbox, Wanted};
 
 pub const ABOUT: &str = "Start a Cloud agent on a job. Returns once the thread exists, not when the job is done. \
     The agent starts from GitHub and does not see this conversation. It pushes only if the prompt asks, or the repository has RepoSync on.";
@@ -150,7 +150,8 @@ impl Spawn {
         {
             local_work::check_base_branch(caller, repo, branch).await?;
         }
-        let prepared = self.attachments.prepare(session, attempt, repo, None).await?;
+        let source = self.job.fork.as_ref().map(|fork| &fork.source);
+        let prepared = self.attachments.prepare(session, attempt, repo, source).await?;
         if earlier.is_none() {
             if self.needs_consent || prepared.needs_consent() {
                 prepared.ask(attempt, self.job.question()).await?;
@@ -173,7 +174,10 @@ impl Spawn {
 
         let sandbox = if self.job.fork.is_some() { Sandbox::InUse } else { Sandbox::New };
         let destination = Destination { project: &project, provider: &execution.provider, sandbox };
-        let attached = prepared.upload(session, attempt, destination).await?;
+        let mut attached = prepared.upload(session, attempt, destination).await?;
+        if let (Some(source), None) = (source, &earlier) {
+            attached = files::for_fork(session, source, attached).await?;
+        }
         let (thread, execution) =
             self.create(attempt, &project, attached.as_ref(), earlier.as_ref()).await?;
         session.server.touch(&thread.id);
