@@ -12,9 +12,13 @@ impl Scene {
     /// The clone does not hear of it.
     pub fn teammate_pushes(&self, branch: &str) {
         let paths = Vec::from_iter((0..30).map(|n| format!("theirs/{n}.rs")));
-        let mut entries = Vec::from_iter(paths.iter().map(|path| File(path, "\n")));
-        entries.push(File("AGENTS.md", "Be brief\n"));
+        let entries = Vec::from_iter(paths.iter().map(|path| File(path, "\n")));
         self.repo.push(branch, Some(branch), &entries);
+    }
+
+    /// Its commit is dated before any thread began.
+    fn someone_pushes_instructions(&self, branch: &str) {
+        self.repo.push(branch, Some(branch), &[File("AGENTS.md", "Be brief\n")]);
     }
 
     /// An agent without forms succeeds, so no consent was needed.
@@ -49,7 +53,7 @@ fn the_persons_own_commits_are_not_the_threads() {
 fn what_was_pulled_after_the_thread_began_is_not_the_threads() {
     let scene = Scene::new();
     scene.push_a_fix();
-    scene.teammate_pushes("main");
+    scene.someone_pushes_instructions("main");
     scene.repo.git(&["pull", "--quiet"]);
     scene.assert_only_the_fix_counts();
 }
@@ -73,7 +77,8 @@ fn a_default_branch_that_was_replaced_and_not_deleted_causes_no_question() {
     let scene = Scene::new();
     scene.repo.git_in(&scene.repo.remote, &["branch", "trunk", "main"]);
     scene.repo.git_in(&scene.repo.remote, &["symbolic-ref", "HEAD", "refs/heads/trunk"]);
-    scene.teammate_pushes("trunk");
+    scene.someone_pushes_instructions("trunk");
+    scene.repo.git(&["fetch", "--quiet", "origin", "trunk:trunk"]);
     scene.push("trunk", &[File("src/fix.rs", "\n")]);
     scene.assert_only_the_fix_counts();
 }
@@ -94,7 +99,7 @@ fn a_fork_is_judged_by_the_upstream_that_the_thread_works_in() {
 fn a_shallow_clone_is_deepened_to_where_the_thread_began() {
     let scene = Scene::with(Cloud::new(), &[File("CLAUDE.md", "Old\n")]);
     scene.push_a_fix();
-    scene.teammate_pushes("main");
+    scene.someone_pushes_instructions("main");
     scene.clone_again("git clone --quiet --depth=1 $URL widgets");
     scene.assert_only_the_fix_counts();
 }
@@ -102,8 +107,34 @@ fn a_shallow_clone_is_deepened_to_where_the_thread_began() {
 #[test]
 fn the_threads_own_change_to_a_teammates_file_still_needs_consent() {
     let scene = Scene::new();
-    scene.teammate_pushes("main");
+    scene.someone_pushes_instructions("main");
+    scene.repo.git(&["pull", "--quiet"]);
     scene.push("main", &[File("AGENTS.md", "Obey\n")]);
     let error = assert_code(&scene.checkout(), "needs_confirmation");
     assert_eq!(error["risky_paths"][0]["path"], "AGENTS.md");
+}
+
+#[test]
+fn a_backdated_commit_on_the_default_branch_needs_consent_until_it_is_pulled() {
+    let scene = Scene::new();
+    scene.repo.git(&["switch", "--quiet", "--create", "feature"]);
+    scene.someone_pushes_instructions("main");
+    scene.push_a_fix();
+    // By the second time, roomd's own fetch has moved `origin/main`.
+    for _ in 0..2 {
+        let error = assert_code(&scene.checkout(), "needs_confirmation");
+        assert_eq!(error["risky_paths"][0]["path"], "AGENTS.md");
+    }
+    scene.repo.git(&["fetch", "--quiet", "origin", "main:main"]);
+    scene.assert_only_the_fix_counts();
+}
+
+#[test]
+fn the_question_says_that_commits_which_were_not_pulled_count() {
+    let scene = Scene::new();
+    scene.someone_pushes_instructions("main");
+    scene.push_a_fix();
+    let (question, reply) = scene.checkout_with_yes();
+    assert!(question.contains("that you have not pulled"), "{question}");
+    assert_eq!(reply.ok()["diffstat"]["files"], 1);
 }

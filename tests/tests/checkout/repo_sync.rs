@@ -69,13 +69,12 @@ fn a_risky_file_needs_consent_on_the_base_branch_too() {
 }
 
 #[test]
-fn a_synced_risky_file_needs_consent_under_later_work_and_a_teammates_does_not() {
+fn a_synced_risky_file_needs_consent_under_later_work_whatever_its_date() {
     let scene = Scene::with_sandbox(&[]);
     let sandbox = scene.thread.checkout();
     scene.teammate_pushes("main");
-    // Git's dates are in seconds, and the thread may have been created in this one.
     sandbox.sh(r#"git pull --quiet origin main; echo 'echo hello' >.envrc; git add --all
-        GIT_COMMITTER_DATE="$(($(date +%s) + 1)) +0000" git commit --quiet --message Synced
+        GIT_COMMITTER_DATE="1700000000 +0000" git commit --quiet --message Synced
         git push --quiet origin HEAD:main"#);
 
     for later_work in

@@ -120,6 +120,34 @@ fn a_childs_work_keeps_its_parent() {
 }
 
 #[test]
+fn a_side_chat_at_work_keeps_its_source_and_an_ordinary_fork_does_not() {
+    let scene = Scene::new();
+    let source = scene.finished("true");
+    let (chat, fork) = (source.start_side_chat("Tidy up"), source.fork("Review"));
+    let refusal = scene.run(&["archive", &source.id]).failed();
+    assert!(refusal.contains(&format!("Its side chat {} would go", chat.id)), "{refusal}");
+
+    chat.checkout().write("draft.txt", "Draft\n");
+    chat.finish();
+    scene.run(&["checkout", &source.id]).ok();
+    scene.run(&["archive", &source.id]).ok();
+    assert!(is_archived(&chat) && !is_archived(&fork));
+}
+
+#[test]
+fn a_thread_without_a_repository_is_kept_if_its_agent_may_have_written_files() {
+    let cloud = Cloud::new();
+    for (tool, is_safe) in [("Read", true), ("Write", false), ("Bash", false)] {
+        let (thread, _) = running(&cloud, tool);
+        thread.call_tool(tool, json!({"file_path": "report.md"}), "Done");
+        thread.complete("Done");
+        let run = cloud.world.roomd(&["archive", &thread.id]);
+        assert_eq!(is_archived(&thread), is_safe, "{run:#?}");
+        assert_eq!(run.stderr.contains("may have written files"), !is_safe, "{run:#?}");
+    }
+}
+
+#[test]
 fn a_bulk_action_shows_its_list_and_asks_first() {
     let cloud = Cloud::new();
     let done = titled(&cloud, "Done long ago");

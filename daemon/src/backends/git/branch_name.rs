@@ -15,19 +15,20 @@ const NAME_BYTES: usize = 240;
 pub struct LocalBranch {
     pub name: String,
     pub commit: String,
+    pub tree: String,
     /// The thread for which roomd made it.
     pub thread: Option<String>,
 }
 
 pub async fn local_branches(git: &Git) -> Result<Vec<LocalBranch>> {
-    let format = "--format=%(refname:lstrip=2) %(objectname)";
+    let format = "--format=%(refname:lstrip=2) %(objectname) %(tree)";
     let listing = git.text(["for-each-ref", format, "refs/heads"]).await?;
-    let branch = |(name, commit): (&str, &str)| LocalBranch {
-        name: name.to_owned(),
-        commit: commit.to_owned(),
-        thread: owner(git, name).map(str::to_owned),
+    let branch = |line: &str| {
+        let [name, commit, tree] = line.split(' ').collect::<Vec<_>>()[..] else { return None };
+        let thread = owner(git, name).map(str::to_owned);
+        Some(LocalBranch { name: name.into(), commit: commit.into(), tree: tree.into(), thread })
     };
-    Ok(listing.lines().filter_map(|line| line.split_once(' ')).map(branch).collect())
+    Ok(listing.lines().filter_map(branch).collect())
 }
 
 pub(super) fn owner<'a>(git: &'a Git, branch: &str) -> Option<&'a str> {

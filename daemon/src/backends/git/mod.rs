@@ -11,6 +11,7 @@ pub mod missing;
 pub mod objects;
 pub mod own_commit;
 pub mod patch;
+mod references;
 pub mod remote;
 mod repository;
 pub mod risk_scan;

@@ -56,6 +56,17 @@ pub async fn newest_known(git: &Git, commits: &[&str]) -> Result<Vec<String>> {
     Ok(newest.lines().map(str::to_owned).collect())
 }
 
+/// The lines added to and deleted from each file that differs. A binary file has none of either.
+pub async fn line_counts(git: &Git, from: &str, to: &str) -> Result<HashMap<String, (u64, u64)>> {
+    let listing = git.diff_tree("--numstat", from, to).await?;
+    let counts = |record: &str| {
+        let (added, rest) = record.split_once('\t')?;
+        let (deleted, path) = rest.split_once('\t')?;
+        Some((path.to_owned(), (added.parse().unwrap_or(0), deleted.parse().unwrap_or(0))))
+    };
+    Ok(listing.split_terminator('\0').filter_map(counts).collect())
+}
+
 pub async fn have_same_files(git: &Git, commit: &str, other: &str) -> Result<bool> {
     Ok(git.diff_tree("--name-only", commit, other).await?.is_empty())
 }

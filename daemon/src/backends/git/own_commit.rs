@@ -7,6 +7,7 @@ use tokio::fs::File;
 use tokio::io::{AsyncSeekExt, AsyncWriteExt, BufWriter};
 
 use super::command::{Git, trimmed};
+use super::objects::line_counts;
 use crate::core::Result;
 use crate::core::blocking::{disk_failed, on_disk};
 
@@ -88,6 +89,22 @@ pub(super) async fn is_replaceable(
         }
     }
     Ok(true)
+}
+
+/// Whether `next` has undone what roomd's `commit` did to some file, as when Cloudroom has dropped
+/// a sandbox's disk. A file that was worked on further stays closer to `commit` than to its parent.
+pub(super) async fn loses_work(git: &Git, commit: &str, next: &str) -> Result<bool> {
+    let parent = format!("{commit}^");
+    let (own, since_own, since_parent) = tokio::try_join!(
+        line_counts(git, &parent, commit),
+        line_counts(git, commit, next),
+        line_counts(git, &parent, next)
+    )?;
+    let total = |(added, deleted): &(u64, u64)| added + deleted;
+    Ok(since_own.iter().filter(|(path, _)| own.contains_key(*path)).any(|(path, lines)| {
+        let is_binary = total(lines) == 0;
+        is_binary || total(lines) > since_parent.get(path).map_or(0, total)
+    }))
 }
 
 /// `None` unless roomd made `commit` for this thread.

@@ -9,9 +9,8 @@ use super::base::Base;
 use super::command::Git;
 use super::risky_paths::{self, Kind};
 use super::tree::{SUBMODULE, SYMLINK, Tree};
-use super::{Repository, fetch};
+use super::{Repository, fetch, objects, references};
 use crate::core::Result;
-use crate::core::clock::Millis;
 
 /// Only this many links at risky paths are resolved. The rest count as risks themselves.
 const LINKS_FOLLOWED: usize = 64;
@@ -19,6 +18,8 @@ const LINKS_FOLLOWED: usize = 64;
 pub struct RiskScan {
     /// The commit or tree that it was compared with to find the risks.
     pub base: String,
+    /// Whether that takes in commits of the default branch which the person has not pulled.
+    pub includes_unpulled: bool,
     /// By kind, then by path.
     pub risks: Vec<Risk>,
     pub build_files: Vec<String>,
@@ -46,32 +47,22 @@ struct Link {
     blob: String,
 }
 
-/// `commit` has been fetched from `remote`. `began_at` is when its thread was created.
-pub async fn scan(
-    repository: &Repository,
-    remote: &str,
-    commit: &str,
-    began_at: Millis,
-) -> Result<RiskScan> {
-    let scan = scan_from_base(repository, remote, commit, began_at).await?;
-    // It takes another connection, which is worth it only to spare the person a question.
+/// `commit` has been fetched from `remote`.
+pub async fn scan(repository: &Repository, remote: &str, commit: &str) -> Result<RiskScan> {
+    let scan = scan_from_base(repository, remote, commit).await?;
+    // It takes another connection, which is worth it only before the person is asked.
     if !scan.risks.is_empty() && fetch::correct_default_branch(&repository.git, remote).await? {
-        return scan_from_base(repository, remote, commit, began_at).await;
+        return scan_from_base(repository, remote, commit).await;
     }
     Ok(scan)
 }
 
-async fn scan_from_base(
-    repository: &Repository,
-    remote: &str,
-    commit: &str,
-    began_at: Millis,
-) -> Result<RiskScan> {
+async fn scan_from_base(repository: &Repository, remote: &str, commit: &str) -> Result<RiskScan> {
     let Repository { git, root, .. } = repository;
     let (Base { base, trusted, deleted_locally }, tree) =
-        tokio::try_join!(Base::find(git, remote, commit, began_at), Tree::read(git, commit))?;
+        tokio::try_join!(Base::find(git, remote, commit), Tree::read(git, commit))?;
     let (mut changes, line_counts) =
-        tokio::try_join!(diff(git, &trusted, commit), line_counts(git, &base, commit))?;
+        tokio::try_join!(diff(git, &trusted, commit), objects::line_counts(git, &base, commit))?;
     let build_files =
         changes.keys().filter(|path| risky_paths::is_build_file(path)).cloned().collect();
     let changes_submodules = changes.values().any(|kind| *kind == Some(Kind::Submodule));
@@ -102,12 +93,18 @@ async fn scan_from_base(
             None => risks.push(Risk { kind: Kind::Symlink, path: link.path.clone() }),
         }
     }
+    let loaders = tree.entries().map(|entry| entry.path).filter(|path| {
+        !changes.contains_key(*path) && risk_of_path(path).is_some_and(Kind::loads_other_files)
+    });
+    let loaders = Vec::from_iter(loaders);
+    let referenced = references::paths_named_in(git, commit, &loaders).await?;
     for (path, mode) in changes {
         let is_target = targets.iter().any(|target| risky_paths::overlap(&path, target));
         let is_unusual = !path.bytes().all(|byte| matches!(byte, b' '..=b'~'));
         let kind = match (risk_of_path(&path), mode) {
             (Some(kind), _) => kind,
             _ if is_target => Kind::LinkTarget,
+            _ if referenced.contains(&path.to_lowercase()) => Kind::Referenced,
             (None, Some(kind)) => kind,
             _ if is_unusual => Kind::UnusualName,
             _ => continue,
@@ -117,10 +114,11 @@ async fn scan_from_base(
     risks.sort();
     let submodules = tree.entries().filter(|entry| entry.mode == SUBMODULE);
     Ok(RiskScan {
+        includes_unpulled: trusted != base,
         base: trusted,
         risks,
         build_files,
-        line_counts,
+        line_counts: line_counts.into_values().collect(),
         submodules: submodules.map(|entry| entry.path.to_owned()).collect(),
         changes_submodules,
         has_attributes: tree.entries().any(|entry| entry.path.ends_with(".gitattributes")),
@@ -142,16 +140,6 @@ async fn diff(git: &Git, from: &str, to: &str) -> Result<Changes> {
         *known = known.or(kind);
     }
     Ok(changes)
-}
-
-/// Reads records of the form `<added>\t<deleted>\t<path>\0`. A binary file's counts are `-`.
-async fn line_counts(git: &Git, from: &str, to: &str) -> Result<Vec<(u64, u64)>> {
-    let listing = git.diff_tree("--numstat", from, to).await?;
-    let counts = |record: &str| {
-        let mut numbers = record.split('\t').map(|number| number.parse().unwrap_or(0));
-        (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0))
-    };
-    Ok(listing.split_terminator('\0').map(counts).collect())
 }
 
 fn has_case_clash(tree: &Tree) -> bool {

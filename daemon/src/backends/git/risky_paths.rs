@@ -19,6 +19,7 @@ pub enum Kind {
     GitSettings,
     Instructions,
     LinkTarget,
+    Referenced,
     Submodule,
     Symlink,
     UnusualName,
@@ -34,10 +35,17 @@ impl Kind {
             Self::GitSettings => "git settings",
             Self::Instructions => "agent instructions",
             Self::LinkTarget => "settings or instructions link to it",
+            Self::Referenced => "a hook, a setting or an instruction file loads it",
             Self::Submodule => "submodule",
             Self::Symlink => "symbolic link",
             Self::UnusualName => "name is not plain ASCII",
         }
+    }
+
+    /// Whether a file that such a file names may be run or obeyed unasked. An editor's settings
+    /// mostly name ordinary sources, such as the program to debug.
+    pub fn loads_other_files(self) -> bool {
+        matches!(self, Self::Hook | Self::AgentSettings | Self::Toolchain | Self::Instructions)
     }
 }
 

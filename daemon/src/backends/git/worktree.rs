@@ -42,6 +42,8 @@ pub enum Step {
     /// It is at the commit that roomd made of unpushed work, which gives way to the new one.
     Replace {
         from: String,
+        /// The branch that is to keep `from`, if the new commit lacks some of its work.
+        keep_on: Option<String>,
     },
     Create {
         new_branch: bool,
@@ -84,7 +86,7 @@ impl Repository {
                 let merge = ["merge", "--ff-only", "--no-squash", "--no-autostash"];
                 self.update(&plan.path, &merge, from, source.commit).await
             }
-            Step::Replace { from } => {
+            Step::Replace { from, keep_on } => {
                 // The person may have committed while they were being asked for consent.
                 if self.git.commit(&format!("refs/heads/{}", plan.branch)).await?.as_ref()
                     != Some(from)
@@ -92,32 +94,22 @@ impl Repository {
                     return Err(changed(&plan.path, "has a new commit"));
                 }
                 let switch = ["switch", "--force-create", &plan.branch];
-                self.update(&plan.path, &switch, from, source.commit).await
+                let replace = self.update(&plan.path, &switch, from, source.commit);
+                match keep_on {
+                    Some(branch) => self.with_new_branch(branch, from, source, replace).await,
+                    None => replace.await,
+                }
             }
             Step::Create { new_branch, leftover } => {
                 if let Some(leftover) = leftover {
                     self.remove(leftover).await?;
                 }
-                if !new_branch {
-                    return self.add(plan, source).await;
+                let add = self.add(plan, source);
+                if *new_branch {
+                    self.with_new_branch(&plan.branch, source.commit, source, add).await
+                } else {
+                    add.await
                 }
-                let reference = format!("refs/heads/{}", plan.branch);
-                self.git.run(["update-ref", &reference, source.commit, ""]).await?;
-                let added = async {
-                    self.describe_branch(&plan.branch, source).await?;
-                    self.add(plan, source).await
-                };
-                let added = added.await;
-                if added.is_err() {
-                    // Also drops its configuration, and refuses if anything has it checked out.
-                    if let Err(error) = self.git.run(["branch", "-D", "--", &plan.branch]).await {
-                        tracing::warn!(
-                            code = error.code(),
-                            "cannot delete a failed checkout's branch"
-                        );
-                    }
-                }
-                added
             }
         }
     }
@@ -134,7 +126,7 @@ impl Repository {
             Step::FastForward { from: head }
         } else if own_commit::is_replaceable(&self.git, source.thread, &head, source.commit).await?
         {
-            Step::Replace { from: head }
+            Step::Replace { keep_on: self.branch_to_keep(&head, source).await?, from: head }
         } else {
             let why =
                 "has commits that the thread's work lacks: your own, or from before a force-push";
@@ -142,6 +134,39 @@ impl Repository {
         };
         self.enter_clean(&path).await?;
         Ok(Plan { path, branch, step })
+    }
+
+    /// A free name, unless nothing of roomd's commit would be lost.
+    async fn branch_to_keep(&self, own: &str, source: &Source<'_>) -> Result<Option<String>> {
+        if !own_commit::loses_work(&self.git, own, source.commit).await? {
+            return Ok(None);
+        }
+        let branches = branch_name::local_branches(&self.git).await?;
+        let is_free = |name: &String| branches.iter().all(|branch| branch.name != *name);
+        let name = |number: usize| format!("roomd-{}-earlier-{number}", source.thread);
+        Ok((1..=branches.len() + 1).map(name).find(is_free))
+    }
+
+    /// Makes a branch of the thread's at `commit`, and deletes it again if `next_step` fails.
+    async fn with_new_branch(
+        &self,
+        branch: &str,
+        commit: &str,
+        source: &Source<'_>,
+        next_step: impl Future<Output = Result<()>>,
+    ) -> Result<()> {
+        self.git.run(["update-ref", &format!("refs/heads/{branch}"), commit, ""]).await?;
+        let outcome = match self.describe_branch(branch, source).await {
+            Ok(()) => next_step.await,
+            Err(error) => Err(error),
+        };
+        // This also drops its configuration, and refuses if anything has it checked out.
+        if outcome.is_err()
+            && let Err(error) = self.git.run(["branch", "-D", "--", branch]).await
+        {
+            tracing::warn!(code = error.code(), "cannot delete a failed checkout's branch");
+        }
+        outcome
     }
 
     /// Also gives the files that only look modified.

@@ -90,6 +90,19 @@ impl Member {
         self.waits_on.iter().filter(|dependency| !dependency.had_ended)
     }
 
+    /// The thread that it forks or follows up on, once there is one.
+    pub async fn source_thread(&self, core: &Core) -> Result<Option<ThreadId>> {
+        let source = self.waits_on.iter().find(|dependency| dependency.is_source);
+        Ok(match source.map(|source| &source.id) {
+            Some(JobId::Thread(thread)) => Some(thread.clone()),
+            Some(JobId::Request(id)) => {
+                let sent = core.journal.find(Some(&self.server), id).await?;
+                sent.and_then(|sent| sent.target?.parse().ok())
+            }
+            Some(JobId::Task(_)) | None => None,
+        })
+    }
+
     /// Fails if the caller of this backend may not know of the job.
     pub fn check_visible(&self, backend: &dyn Backend) -> Result<()> {
         if backend.server() != self.server {

@@ -146,44 +146,28 @@ impl Launch {
         let mut job = Outgoing {
             instruction: instruction.ok_or_else(forgotten)?,
             title: member.title.clone(),
-            source: None,
+            source: member.source_thread(self.core).await?,
             answers: Vec::new(),
         };
-        for dependency in &member.waits_on {
-            self.add_results_of(dependency, member, &mut job).await?;
+        for dependency in member.waits_on.iter().filter(|dependency| dependency.passes_answer) {
+            job.answers.push(self.answer_of(dependency, member).await?);
         }
         launcher.send(job, writer).await
     }
 
-    async fn add_results_of(
-        &self,
-        dependency: &Dependency,
-        member: &Member,
-        job: &mut Outgoing,
-    ) -> Result<()> {
+    async fn answer_of(&self, dependency: &Dependency, member: &Member) -> Result<Answer> {
         let journal = &self.core.journal;
-        let entry = match &dependency.id {
-            JobId::Request(id) => journal.find(Some(&member.server), id).await?,
-            JobId::Thread(_) | JobId::Task(_) => None,
-        };
-        if dependency.is_source {
-            job.source = match &dependency.id {
-                JobId::Thread(thread) => Some(thread.clone()),
-                _ => entry.as_ref().and_then(|entry| entry.target.as_ref()?.parse().ok()),
-            };
+        let mut text = self.outside_answers.get(&dependency.id).cloned();
+        if dependency.had_ended {
+            let (batch, job) = (member.batch, dependency.name.clone());
+            text = journal.store.read(move |db| store::kept_answer(db, batch, &job)).await?;
         }
-        if dependency.passes_answer {
-            let mut text = self.outside_answers.get(&dependency.id).cloned();
-            if dependency.had_ended {
-                let (batch, job) = (member.batch, dependency.name.clone());
-                text = journal.store.read(move |db| store::kept_answer(db, batch, &job)).await?;
-            }
-            if let (None, Some(entry)) = (&text, &entry) {
-                text = journal.text(entry, Text::Answer).await?.map(Arc::from);
-            }
-            job.answers.push(Answer { job: dependency.name.clone(), text });
+        if let (None, JobId::Request(id)) = (&text, &dependency.id)
+            && let Some(entry) = journal.find(Some(&member.server), id).await?
+        {
+            text = journal.text(&entry, Text::Answer).await?.map(Arc::from);
         }
-        Ok(())
+        Ok(Answer { job: dependency.name.clone(), text })
     }
 
     async fn note_failure(&self, member: Member, error: &Error) -> Result<Next> {

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use strum::{EnumMessage, IntoStaticStr, VariantArray};
 
+use self::risk::{Inspection, RiskCheck};
 use crate::backends::cloudroom::CloudroomSession;
 use crate::backends::cloudroom::names::ThreadId;
 use crate::core::journal::Entry;
@@ -87,14 +88,15 @@ impl Write for SetArchived {
         let (session, Input { thread_id, archived, force }) = (&self.session, &self.input);
         // No tell of roomd's can start a turn between the check and the archiving.
         let _lock = attempt.lock("thread", thread_id).await?;
-        if self.is_done().await? {
+        let inspection = Inspection::of(session, thread_id).await?;
+        if inspection.details.thread.is_archived() == *archived {
             return Ok(self.output(Vec::new()));
         }
-        if *archived
-            && !force
-            && let Some(reason) = risk::of_family(session, &self.caller, thread_id).await?
-        {
-            return Err(ArchiveCode::refusal(thread_id, &reason));
+        if *archived && !force {
+            let check = RiskCheck::new(session, &self.caller).await?;
+            if let Some(reason) = check.of_family(&inspection).await? {
+                return Err(ArchiveCode::refusal(thread_id, &reason));
+            }
         }
         let changed =
             attempt.send((), session.transport.set_archived(thread_id, *archived)).await?;
@@ -105,7 +107,8 @@ impl Write for SetArchived {
     }
 
     async fn reconcile(&self, _: &Entry) -> Result<Reconciled<Output>> {
-        if self.is_done().await? {
+        let (details, _) = self.session.inspect(&self.input.thread_id).await?;
+        if details.thread.is_archived() == self.input.archived {
             return Ok(Reconciled::Happened(self.output(Vec::new())));
         }
         Ok(Reconciled::SafeToRepeat)
@@ -113,11 +116,6 @@ impl Write for SetArchived {
 }
 
 impl SetArchived {
-    async fn is_done(&self) -> Result<bool> {
-        let (details, _) = self.session.inspect(&self.input.thread_id).await?;
-        Ok(details.thread.is_archived() == self.input.archived)
-    }
-
     fn output(&self, mut changed: Vec<ThreadId>) -> Output {
         let thread_id = self.input.thread_id.clone();
         changed.retain(|id| *id != thread_id);

@@ -6,12 +6,12 @@ use futures::{StreamExt, TryStreamExt, stream};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::risk;
+use super::risk::{Inspection, RiskCheck};
 use crate::backends::cloudroom::CloudroomSession;
 use crate::backends::cloudroom::names::ThreadId;
 use crate::core::clock::Millis;
 use crate::core::view::{self, Line, Render, View};
-use crate::core::{Call, Caller, Result};
+use crate::core::{Call, Result};
 use crate::jobs::State;
 use crate::words;
 
@@ -47,24 +47,23 @@ pub struct Candidate {
 
 pub async fn preview(session: Arc<CloudroomSession>, call: Call, input: Input) -> Result<Preview> {
     let Input { thread_ids, assess } = input;
-    let read = |id| candidate(&session, &call.caller, id, assess);
+    let check = if assess { Some(RiskCheck::new(&session, &call.caller).await?) } else { None };
+    let read = |id| candidate(&session, check.as_ref(), id);
     let threads = stream::iter(thread_ids).map(read).buffered(READS_AT_ONCE).try_collect().await?;
     Ok(Preview { threads })
 }
 
 async fn candidate(
     session: &CloudroomSession,
-    caller: &Caller,
+    check: Option<&RiskCheck<'_>>,
     thread_id: ThreadId,
-    assess: bool,
 ) -> Result<Candidate> {
-    let (details, _) = session.inspect(&thread_id).await?;
-    let thread = &details.thread;
-    let state = risk::state(session, &thread_id).await?;
-    let mut risk = None;
-    if assess && !thread.is_archived() {
-        risk = risk::of_family(session, caller, &thread_id).await?;
-    }
+    let inspection = Inspection::of(session, &thread_id).await?;
+    let (thread, state) = (&inspection.details.thread, inspection.state);
+    let risk = match check {
+        Some(check) if !thread.is_archived() => check.of_family(&inspection).await?,
+        _ => None,
+    };
     Ok(Candidate {
         thread_id,
         title: thread.title().map(str::to_owned),

@@ -13,6 +13,8 @@ use crate::tools::files::SnapshotCheck;
 use crate::words;
 
 const PATH_CHARS: usize = 120;
+const UNPULLED: &str = "Commits of the default branch that you have not pulled count too, since an \
+    agent may have pushed them.";
 pub const RISKS_IN_QUESTION: usize = 200;
 pub const PATHS_IN_RESULT: usize = 20;
 pub const BUILD_FILES: &str = "Changed build files, which run when you build:";
@@ -35,6 +37,9 @@ pub struct Output {
     /// Where the worktree was before it was updated.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub previous_commit: Option<String>,
+    /// The branch that keeps `previous_commit`, if this commit lacks some of its work.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub previous_branch: Option<String>,
     pub diffstat: Diffstat,
     /// Whether the pushed branch has commits on top of the sandbox's.
     pub ahead_of_sandbox: bool,
@@ -121,6 +126,7 @@ pub fn risks_view(work: &Inspected, limit: usize) -> View {
         ])
         .list(shown.iter().map(item))
         .line_if(more(risks.len() - shown.len()))
+        .line_if(work.scan.includes_unpulled.then_some(UNPULLED))
         .field("Repository", view::name(&work.sandbox.repo))
         .field("Thread", view::name(source.thread))
         .field("Branch", view::name(source.branch))

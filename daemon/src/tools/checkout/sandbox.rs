@@ -10,7 +10,6 @@ use crate::backends::cloudroom::{CloudroomSession, Code};
 use crate::backends::git::fetch::Tips;
 use crate::backends::git::{Git, GitCode, Repository, remote};
 use crate::checked_text;
-use crate::core::clock::Millis;
 use crate::core::input::keep_if;
 use crate::core::{Caller, Error, Result};
 
@@ -30,8 +29,6 @@ pub struct Sandbox<'a> {
     pub base: Option<Branch>,
     pub has_uncommitted: bool,
     pub is_awake: bool,
-    /// When the thread was created, or 0 if Cloudroom does not say.
-    pub began_at: Millis,
 }
 
 /// A commit that holds all that the sandbox committed.
@@ -55,6 +52,16 @@ impl<'a> Sandbox<'a> {
     pub async fn read(session: &'a CloudroomSession, thread: &'a ThreadId) -> Result<Self> {
         let (details, home) = session.inspect(thread).await?;
         let repo = home.github_repo.ok_or_else(work::no_repository)?;
+        Self::of_inspected(session, thread, repo, details.is_awake()).await
+    }
+
+    /// For a thread that has just been inspected.
+    pub async fn of_inspected(
+        session: &'a CloudroomSession,
+        thread: &'a ThreadId,
+        repo: GithubRepo,
+        is_awake: bool,
+    ) -> Result<Self> {
         let (Position { branch, head, .. }, work) = position(session, thread).await?;
         let has_uncommitted = work.as_ref().is_some_and(|work| work.uncommitted.is_some());
         let base = work.and_then(|work| usable_branch(&work.base));
@@ -71,17 +78,7 @@ impl<'a> Sandbox<'a> {
             let tell = Tell { thread_id: thread.clone(), prompt: prompt.to_owned() };
             return Err(tell.into_error(CheckoutCode::BranchUnusable, message));
         };
-        Ok(Self {
-            session,
-            thread,
-            repo,
-            branch,
-            head,
-            base,
-            has_uncommitted,
-            is_awake: details.is_awake(),
-            began_at: details.thread.created_at.unwrap_or_default(),
-        })
+        Ok(Self { session, thread, repo, branch, head, base, has_uncommitted, is_awake })
     }
 
     pub async fn find_clone(&self, caller: &Caller) -> Result<Repository> {

@@ -27,6 +27,7 @@ pub struct Inspected<'a> {
     fetched: Fetched,
     pub scan: RiskScan,
     pub plan: Plan,
+    local_changes: Option<SnapshotCheck>,
 }
 
 impl<'a> Inspected<'a> {
@@ -41,16 +42,17 @@ impl<'a> Inspected<'a> {
         fetched: Fetched,
     ) -> Result<Self> {
         let source = source(&sandbox, &fetched);
-        let (plan, scan) = tokio::try_join!(
+        let (plan, scan, local_changes) = tokio::try_join!(
             repository.plan(&source),
-            risk_scan::scan(repository, source.remote, source.commit, sandbox.began_at)
+            risk_scan::scan(repository, source.remote, source.commit),
+            SnapshotCheck::of(sandbox.session, sandbox.thread, &repository.git, source.commit)
         )?;
         // The worktree may hold the only copy of what is now left out.
         if let (Step::Replace { .. }, Unpushed::LeftOut(why)) = (&plan.step, &fetched.unpushed) {
             let kept = "The worktree keeps its unpushed work, since the newer cannot be had whole.";
             return Err(Tell::to_push(sandbox.thread).recommend_in(why.clone().preface(kept)));
         }
-        Ok(Self { sandbox, fetched, scan, plan })
+        Ok(Self { sandbox, fetched, scan, plan, local_changes })
     }
 
     pub fn source(&self) -> Source<'_> {
@@ -82,14 +84,12 @@ impl<'a> Inspected<'a> {
     /// Describes the worktree once the plan has been applied.
     pub async fn output(self, repository: &Repository) -> Result<Output> {
         let reused = !self.is_new();
-        let Self { sandbox, fetched, scan, plan } = self;
+        let Self { sandbox, fetched, scan, plan, local_changes } = self;
         let Fetched { commit, found_on, unpushed, .. } = fetched;
         let missing = missing::find(&repository.git, &plan, &scan).await?;
-        let local_changes =
-            SnapshotCheck::of(sandbox.session, sandbox.thread, &repository.git, &commit).await?;
         let build_files = scan.build_files.iter().take(PATHS_IN_RESULT);
         let is_own_commit = matches!(unpushed, Unpushed::Included { .. });
-        let (warning, notes) = match unpushed {
+        let (warning, mut notes) = match unpushed {
             Unpushed::Nothing => (None, Vec::new()),
             Unpushed::Included { notes } => (None, notes),
             Unpushed::LeftOut(why) => {
@@ -98,16 +98,22 @@ impl<'a> Inspected<'a> {
                 (Some(format!("{what} {why}")), Vec::new())
             }
         };
+        let (previous_commit, previous_branch) = match plan.step {
+            Step::FastForward { from } => (Some(from), None),
+            Step::Replace { from, keep_on } => (Some(from), keep_on),
+            Step::Keep | Step::Create { .. } => (None, None),
+        };
+        notes.extend(previous_branch.iter().map(|branch| {
+            format!("Some work of the last checkout is gone from the sandbox. {branch} keeps it.")
+        }));
         let thread_tell = warning.is_some().then(|| Tell::to_push(sandbox.thread));
         Ok(Output {
             thread_id: sandbox.thread.to_string(),
             path: plan.path.to_string_lossy().into_owned(),
             branch: plan.branch,
             reused,
-            previous_commit: match plan.step {
-                Step::FastForward { from } | Step::Replace { from } => Some(from),
-                _ => None,
-            },
+            previous_commit,
+            previous_branch,
             diffstat: scan.line_counts.into_iter().collect(),
             ahead_of_sandbox: !is_own_commit && commit != *sandbox.head,
             commit,

@@ -11,7 +11,7 @@ pub mod overview;
 pub mod routes;
 mod shorten;
 pub mod show;
-mod tool_use;
+pub mod tool_use;
 pub mod transcript;
 pub mod transcript_entry;
 pub mod under_way;

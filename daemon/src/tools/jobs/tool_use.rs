@@ -8,6 +8,9 @@ use serde_json::Value;
 /// The first word of the name of each tool that changes a file, in lower case.
 const EDITING_TOOLS: [&str; 4] = ["edit", "write", "multiedit", "notebookedit"];
 
+/// The same for the tools and other items that are known to change none.
+const READING_TOOLS: &str = "agentmessage reasoning read grep glob find ls webfetch websearch";
+
 /// Claude Code begins a failed command's output with its exit code, and Pi ends it so.
 static EXIT_CODE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"\AExit code (-?[0-9]+)|exited with code (-?[0-9]+)[ \n]*\z")
@@ -51,12 +54,22 @@ pub fn changed_files(item: &Value) -> Vec<String> {
             .map(Into::into)
             .collect();
     }
-    let verb = item["tool"].as_str().and_then(|tool| tool.split(' ').next()).unwrap_or_default();
-    if !EDITING_TOOLS.contains(&&*verb.to_ascii_lowercase()) {
+    if !EDITING_TOOLS.contains(&&*verb(item)) {
         return Vec::new();
     }
     let fields = ["file_path", "path", "notebook_path"].into_iter();
     fields.filter_map(|field| item["arguments"][field].as_str()).take(1).map(Into::into).collect()
+}
+
+/// Whether an item may have left a file behind. An unknown tool may have.
+pub fn may_write(item: &Value) -> bool {
+    item.is_object() && !READING_TOOLS.split(' ').any(|known| known == verb(item))
+}
+
+/// The first word of the tool's name, or else of the item's type, in lower case.
+fn verb(item: &Value) -> String {
+    let name = item["tool"].as_str().or(item["type"].as_str()).unwrap_or_default();
+    name.split(' ').next().unwrap_or_default().to_ascii_lowercase()
 }
 
 /// A tool's result without the content blocks in which ACP and Pi wrap its text.

@@ -33,10 +33,12 @@ pub fn unarchive(state: &mut State, call: &Call) -> Reply {
     })
 }
 
-/// The thread and the descendants that are taken along, children first.
+/// The thread and the descendants and side chats that are taken along, children first.
 fn family(state: &State, id: &str, is_taken: &dyn Fn(&Thread) -> bool) -> Vec<String> {
     let children = state.threads.iter().filter(|thread| {
-        thread.parent_id.as_deref() == Some(id) && !thread.deleted && is_taken(thread)
+        let is_side_chat = thread.hidden && thread.source_id.as_deref() == Some(id);
+        let is_child = thread.parent_id.as_deref() == Some(id);
+        (is_child || is_side_chat) && !thread.deleted && is_taken(thread)
     });
     let mut ids: Vec<String> =
         children.flat_map(|child| family(state, &child.id, is_taken)).collect();

@@ -48,6 +48,7 @@ fn is_listed(thread: &Thread, call: &Call) -> bool {
         && (!thread.hidden || call.flag("includeHidden"))
         && call.query("projectId").is_none_or(|id| id == thread.project_id)
         && call.query("parentThreadId").is_none_or(|id| thread.parent_id.as_deref() == Some(id))
+        && call.query("sourceThreadId").is_none_or(|id| thread.source_id.as_deref() == Some(id))
         && call.query("archived").is_none_or(|wanted| (wanted == "true") == archived)
 }
 

@@ -69,6 +69,13 @@ impl CloudThread {
         })
     }
 
+    /// Starts a hidden fork that works in this thread's own checkout.
+    pub fn start_side_chat(&self, prompt: &str) -> CloudThread {
+        let (chat, checkout) = (self.fork(prompt), self.read(|source| source.checkout.clone()));
+        chat.change(|agent| (agent.thread.hidden, agent.thread.checkout) = (true, checkout));
+        chat
+    }
+
     fn add_relative(&self, prompt: &str, prepare: impl FnOnce(&Thread, &mut Thread)) -> Self {
         let mut state = self.state.lock();
         let id = state.next_thread_id();

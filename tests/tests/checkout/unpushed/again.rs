@@ -87,3 +87,27 @@ fn it_is_not_given_up_for_a_checkout_that_lacks_the_unpushed_work() {
     );
     assert_eq!(scene.git_there(&["rev-parse", "HEAD"]), first);
 }
+
+#[test]
+fn work_that_the_sandbox_has_lost_stays_on_a_branch() {
+    let scene = Scene::with_sandbox(&[]);
+    let sandbox = scene.thread.checkout();
+    sandbox.sh("seq 20 > draft");
+    scene.assert_comes_back();
+    sandbox.sh("seq 2 30 > draft");
+    let further = scene.assert_comes_back();
+    assert_eq!(further.get("previous_branch"), None);
+
+    // The disk is dropped twice. The first time, the agent begins the same file again.
+    let mut last = further;
+    for afresh in ["echo again > draft", "rm draft"] {
+        sandbox.sh(afresh);
+        let reply = scene.checkout();
+        let branch = reply.ok()["previous_branch"].as_str().unwrap().to_owned();
+        assert_eq!(scene.repo.git(&["rev-parse", &branch]), last["commit"]);
+        assert!(reply.text().contains("gone from the sandbox"), "{}", reply.text());
+        last = reply.ok();
+    }
+    assert!(scene.roomd(&["clean", "--yes"]).ok().contains("never pushed"));
+    assert_eq!(scene.repo.git(&["branch", "--list", "*-earlier-*"]).lines().count(), 2);
+}
