@@ -17,6 +17,7 @@ mod measure;
 mod notices;
 mod other_calls;
 mod results;
+mod returning;
 mod scale;
 mod sending;
 mod tasks;
@@ -41,6 +42,7 @@ const SECTIONS: &[(&str, fn())] = &[
     ("checkout", checkout::run),
     ("sending", sending::run),
     ("unpushed", unpushed::run),
+    ("returning", returning::run),
 ];
 
 fn main() {
