@@ -14,7 +14,8 @@ use tokio::sync::Mutex;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::lines::{Stream, receive, send};
+use super::lines::{Stream, encode, receive, send};
+use crate::core::blocking::{blocking_if_large, json_bytes};
 use crate::core::events::{Lagged, StoredEvent};
 use crate::core::lifetime::Exit;
 use crate::core::registry::{self, ToolRegistry};
@@ -72,9 +73,7 @@ pub(super) async fn serve(
             _ = reader.fill_buf() => return Ok(()),
             lost = connection.send_heartbeats() => return lost,
         };
-        connection
-            .respond(&result.map_or_else(|error| Response::Failed(error.into()), Response::Done))
-            .await?;
+        connection.respond_with_result(result).await?;
         if is_last {
             // The command now waits for the daemon's exit to close the connection.
             return connection.send_heartbeats().await;
@@ -90,6 +89,15 @@ pub(super) async fn serve(
 impl Connection {
     async fn respond(&self, response: &Response) -> io::Result<()> {
         send(&mut *self.writer.lock().await, response).await
+    }
+
+    /// The person gets answers and transcripts whole, so a result can take long to encode.
+    async fn respond_with_result(&self, result: Result<Done>) -> io::Result<()> {
+        let bytes = result.as_ref().map_or(0, |done| json_bytes(&done.data));
+        let response = result.map_or_else(|error| Response::Failed(error.into()), Response::Done);
+        let encoded = blocking_if_large(bytes, move || Ok(encode(&response))).await;
+        let line = encoded.map_err(|error| io::Error::other(error.to_string()))??;
+        self.writer.lock().await.write_all(&line).await
     }
 
     /// Runs until the command hangs up. A JSON parser skips the spaces before the next line.
@@ -205,7 +213,9 @@ impl Connection {
                             biased;
                             reply = &mut running => {
                                 *receipt = reply.receipt;
-                                return reply.result.map(Done::from);
+                                let answer = reply.result?;
+                                let bytes = json_bytes(&answer.data);
+                                return blocking_if_large(bytes, move || Ok(answer.into())).await;
                             }
                             Ok(()) = progress.changed() => {
                                 let view = progress.borrow_and_update().view.clone();

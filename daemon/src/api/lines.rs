@@ -17,9 +17,14 @@ pub async fn send(
     stream: &mut (impl AsyncWrite + Unpin),
     message: &impl Serialize,
 ) -> io::Result<()> {
+    let line = encode(message)?;
+    stream.write_all(&line).await
+}
+
+pub fn encode(message: &impl Serialize) -> io::Result<Vec<u8>> {
     let mut line = serde_json::to_vec(message)?;
     line.push(b'\n');
-    stream.write_all(&line).await
+    Ok(line)
 }
 
 /// `None` at the end of the stream.

@@ -1,6 +1,7 @@
 //! Recording how a job ended, and announcing each change of its state. No caller is needed for either.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 use roomd_proto::event::{Announcement, Event};
@@ -78,12 +79,11 @@ impl JobTracker {
         core: &'static Core,
         request_seq: i64,
         status: &JobStatus,
-        answer: Option<&str>,
+        answer: Option<Arc<str>>,
         title: Option<&str>,
     ) -> Result<()> {
         let JobStatus { state, error, duration_ms, tokens, skipped_events, .. } = status.clone();
         let ending = json!(StoredEnding { state, error, duration_ms, tokens, skipped_events });
-        let answer = answer.map(str::to_owned);
         let record = move |db: &_| journal::end(db, request_seq, &ending, answer.as_deref());
         self.end_with(core, state, title, record).await
     }

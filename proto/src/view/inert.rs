@@ -58,7 +58,13 @@ pub fn excerpt(text: &str, limit: usize) -> Cow<'_, str> {
 
 /// Many lines, each ended by a line feed alone.
 pub fn block(text: &str) -> String {
-    let text = text.replace("\r\n", "\n").replace(['\r', '\u{2028}', '\u{2029}'], "\n");
+    // The text may be megabytes, so it is copied only where it changes.
+    let mut text = Cow::Borrowed(text);
+    for line_end in ["\r\n", "\r", "\u{2028}", "\u{2029}"] {
+        if text.contains(line_end) {
+            text = text.replace(line_end, "\n").into();
+        }
+    }
     without(&HIDDEN_IN_PROSE, &text).into_owned()
 }
 

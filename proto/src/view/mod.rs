@@ -298,6 +298,10 @@ fn remove_column(head: &mut Vec<Cow<'static, str>>, rows: &mut [Vec<Line>], colu
 /// offset of the rest if there is more. `None` if `offset` is not where a character starts.
 pub fn page(text: &str, offset: usize, budget: usize) -> Option<(&str, Option<usize>)> {
     let rest = text.get(offset..)?;
+    // No byte takes more than six.
+    if rest.len() <= budget / 6 {
+        return Some((rest, None));
+    }
     let mut spent = 0;
     let overflow = rest.char_indices().find(|(_, character)| {
         spent += escaped_bytes(*character);

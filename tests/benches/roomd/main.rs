@@ -13,6 +13,7 @@ mod footprint;
 mod growth;
 mod inputs;
 mod interface;
+mod large;
 mod measure;
 mod notices;
 mod other_calls;
@@ -35,6 +36,7 @@ const SECTIONS: &[(&str, fn())] = &[
     ("results", results::run),
     ("scale", scale::run),
     ("growth", growth::run),
+    ("large", large::run),
     ("waiting", waiting::run),
     ("dashboard", dashboard::run),
     ("cloudron", cloudron::run),

@@ -60,12 +60,25 @@ pub fn millis(span: Duration) -> f64 {
 
 /// A field of Linux's memory summary, such as `Pss` or `Rss`, summed, in MiB. NaN on other systems.
 pub fn memory(field: &str, pids: &[u32]) -> f64 {
-    let of = |pid: &u32| {
-        let summary = std::fs::read_to_string(format!("/proc/{pid}/smaps_rollup")).ok()?;
-        let line = summary.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'))?;
-        line.split_whitespace().next()?.parse::<f64>().ok()
+    pids.iter().map(|pid| process_figure(*pid, "smaps_rollup", field)).sum::<f64>() / 1024.0
+}
+
+/// The highest RSS that the process has had, in MiB.
+pub fn peak_memory(pid: u32) -> f64 {
+    process_figure(pid, "status", "VmHWM") / 1024.0
+}
+
+pub fn written_bytes(pid: u32) -> f64 {
+    process_figure(pid, "io", "wchar")
+}
+
+fn process_figure(pid: u32, file: &str, field: &str) -> f64 {
+    let read = || {
+        let text = std::fs::read_to_string(format!("/proc/{pid}/{file}")).ok()?;
+        let line = text.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'))?;
+        line.split_whitespace().next()?.parse().ok()
     };
-    pids.iter().map(|pid| of(pid).unwrap_or(f64::NAN)).sum::<f64>() / 1024.0
+    read().unwrap_or(f64::NAN)
 }
 
 pub fn table(head: &[&str]) {

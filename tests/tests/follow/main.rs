@@ -7,6 +7,7 @@ mod coverage;
 mod endings;
 mod explain;
 mod groups;
+mod large;
 mod list;
 mod log;
 mod long_turns;

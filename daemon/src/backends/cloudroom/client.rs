@@ -18,6 +18,7 @@ use tokio::net::TcpStream;
 
 use super::attachments::NewUpload;
 use super::{Code, UpstreamCode};
+use crate::core::blocking::blocking_if_large;
 use crate::core::blocking::blocking_io;
 use crate::core::log::{self, RequestLog, Service};
 use crate::core::{self, Error, Result};
@@ -76,8 +77,8 @@ impl Client {
         TcpStream::connect(&self.addresses[..]).await.map_err(|why| self.connect_failed(&why))
     }
 
-    pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
-        self.request(Method::GET, path, None, BODY_BYTES).await?.decode(path)
+    pub async fn get<T: DeserializeOwned + Send + 'static>(&self, path: &str) -> Result<T> {
+        self.request(Method::GET, path, None, BODY_BYTES).await?.decode_large(path).await
     }
 
     pub async fn write<T: DeserializeOwned>(
@@ -228,7 +229,8 @@ impl Client {
             }
         };
         let mut response = request.send().await.map_err(broken)?;
-        let mut body = Vec::new();
+        let announced = response.content_length().unwrap_or(0).min(limit as u64);
+        let mut body = Vec::with_capacity(announced as usize);
         while let Some(chunk) = response.chunk().await.map_err(broken)? {
             if body.len() + chunk.len() > limit {
                 let message = format!("Cloudroom's answer is longer than {limit} bytes.");
@@ -260,6 +262,12 @@ impl Client {
 }
 
 impl Response {
+    /// Like [`Self::decode`], for a body that may take long to parse.
+    pub async fn decode_large<T: DeserializeOwned + Send + 'static>(self, path: &str) -> Result<T> {
+        let path = path.to_owned();
+        blocking_if_large(self.body.len(), move || self.decode(&path)).await
+    }
+
     pub fn decode<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
         if self.status.is_success() {
             return json::parse(&self.body).map_err(|why| unreadable(path, why));

@@ -43,7 +43,7 @@ impl Follower<'_> {
             let (assessed, assessment) = match handle.find(transport, message.clone()).await {
                 Ok(found) => found,
                 // The thread is gone, which its cached state says too.
-                Err(_) => tracked.cached_assessment(message.clone()),
+                Err(_) => tracked.last_known(message.clone()),
             };
             // What was newest before an outage may not be by now.
             if handle.outage.is_none() {
@@ -109,11 +109,7 @@ impl Follower<'_> {
         message: Option<MessageRef>,
         assessment: Assessment,
     ) -> Result<JobReport> {
-        let Assessment { mut status, answer: mut answer_seq, certainty, .. } = assessment;
-        // The older events that would tell could not be read, which says nothing about the job.
-        if certainty == Certainty::NeedsHistory && status.state == State::Unknown {
-            status.state = State::Running;
-        }
+        let Assessment { mut status, answer: mut answer_seq, .. } = assessment;
         if status.state.is_under_way() && status.waiting_on.is_empty() {
             answer_seq = None;
         }

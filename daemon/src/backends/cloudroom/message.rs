@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::ProjectRef;
+use super::history::Topic;
 use super::names::ThreadId;
 use super::settings::TransportKind;
 use crate::core::Core;
@@ -71,6 +72,13 @@ pub struct Aliases {
     pub ids: Vec<String>,
     /// In `client/turn/requested` and `turn/input/accepted`.
     pub creqs: Vec<String>,
+}
+
+impl Aliases {
+    /// The topics of the events that request and accept it.
+    pub fn as_messages(&self) -> impl Iterator<Item = Topic<'_>> {
+        self.creqs.iter().map(|creq| Topic::Message(creq))
+    }
 }
 
 impl Message {

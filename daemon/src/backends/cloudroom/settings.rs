@@ -63,6 +63,12 @@ const MAX_RUNNING: Variable = Variable::new(
     "A write that would set more of roomd's threads running than this, over all agents, is refused. The jobs of a batch wait instead",
 );
 
+const CACHE_LIMIT: Variable = Variable::new(
+    "ROOMD_CACHE_MIB",
+    "512",
+    "The size limit of `cache.db`, at least 4. Read only from `~/.config/roomd/env`, once by each daemon",
+);
+
 pub const VARIABLES: &[Variable] = &[
     SERVER_URL,
     GITHUB_REPO,
@@ -76,6 +82,7 @@ pub const VARIABLES: &[Variable] = &[
     TRANSPORT,
     CONFIRM_SPAWN,
     MAX_RUNNING,
+    CACHE_LIMIT,
 ];
 
 const RETIRED: [&str; 2] = ["CLOUDROOM_PROJECT_ID", "CLOUDROOM_ALLOWED_PROJECT_IDS"];
@@ -126,6 +133,11 @@ enum RepoPattern {
     Repo(GithubRepo),
 }
 
+/// In bytes.
+pub fn cache_limit(settings: Settings) -> Result<i64, BadSetting> {
+    Ok((settings.number(CACHE_LIMIT, 4..=1_000_000)? << 20) as i64)
+}
+
 impl CloudroomSettings {
     pub fn read(settings: Settings) -> Result<Self, BadSetting> {
         let is_set =
@@ -136,6 +148,8 @@ impl CloudroomSettings {
                 "is retired; use CLOUDROOM_GITHUB_REPO and CLOUDROOM_ALLOWED_GITHUB_REPOS",
             ));
         }
+        // The cache reads it for itself, but has nobody to tell of a bad value.
+        cache_limit(settings)?;
         let default_repo: Option<GithubRepo> = settings.optional(GITHUB_REPO)?;
         let mut allowed_repos = settings.list(ALLOWED_REPOS)?;
         allowed_repos.extend(default_repo.clone());

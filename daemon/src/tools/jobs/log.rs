@@ -10,12 +10,12 @@ use tokio::time::Instant;
 
 use super::transcript_entry::{Detail, TranscriptEntry};
 use crate::backends::cloudroom::CloudroomSession;
-use crate::backends::cloudroom::history::SeqRange;
 use crate::backends::cloudroom::mirror::TrackedThread;
 use crate::backends::cloudroom::model::Event;
 use crate::backends::cloudroom::transport::Transport;
 use crate::backends::pi::board::Board;
 use crate::backends::pi::jobs::SERVER as TASK_SERVER;
+use crate::core::blocking::blocking_if_large;
 use crate::core::view::{self, RESULT_BYTES, Render, View, inert};
 use crate::core::{Call, Error, Result};
 use crate::jobs::{JobId, TaskId, ThreadId};
@@ -141,8 +141,8 @@ async fn read_thread(
     let (tracked, transport) = (handle.tracked.clone(), &*session.transport);
     let deadline = Instant::now() + SEARCH_TIME;
     handle.read(transport, tracked.read_newest(transport)).await?;
-    let SeqRange { floor, head } = tracked.thread_state().history.extent.clone();
-    let mut through = newest.min(head.seq);
+    let floor = tracked.cached_floor().await;
+    let mut through = newest.min(tracked.thread_state().history.extent.head.seq);
     while through > 0 {
         let was_full = selection.is_full();
         let mut after = through.saturating_sub(transport.events_per_page() as u32);
@@ -150,13 +150,9 @@ async fn read_thread(
         if floor < through {
             after = after.max(floor);
         }
-        let read = events_between(&tracked, transport, after, through);
-        let Some(events) = handle.read(transport, read).await? else { break };
-        for event in events.iter().rev() {
-            if let Some(entry) = TranscriptEntry::of(event, Detail::Brief) {
-                selection.add(entry.with_own_input(event));
-            }
-        }
+        let read = entries_between(&tracked, transport, after, through);
+        let Some(entries) = handle.read(transport, read).await? else { break };
+        entries.into_iter().rev().for_each(|entry| selection.add(entry));
         through = after;
         // A result's call may be on the page before.
         let is_done = was_full || (selection.is_full() && !selection.lacks_input());
@@ -168,22 +164,30 @@ async fn read_thread(
     Ok(handle.outage.as_ref().map(|outage| inert::excerpt(outage.message(), REASON_CHARS).into()))
 }
 
-/// The events with `after < seq <= through`. They are read forwards, which is all that
+/// The entries with `after < seq <= through`. They are read forwards, which is all that
 /// `room-cli` can do.
-async fn events_between(
+async fn entries_between(
     tracked: &TrackedThread,
     transport: &dyn Transport,
     mut after: u32,
     through: u32,
-) -> Result<Vec<Event>> {
+) -> Result<Vec<TranscriptEntry>> {
     let mut found = Vec::new();
     while after < through {
         let (events, has_more) =
             tracked.events(transport, after.into(), (through - after) as usize).await?;
         after = events.last().filter(|_| has_more).map_or(through, |last| last.seq);
-        found.extend(events.into_iter().filter(|event| event.seq <= through));
+        let entries = blocking_if_large(Event::bytes_of(&events), move || {
+            let wanted = events.into_iter().filter(|event| event.seq <= through);
+            Ok(Vec::from_iter(wanted.filter_map(condensed_entry)))
+        });
+        found.extend(entries.await?);
     }
     Ok(found)
+}
+
+fn condensed_entry(event: Event) -> Option<TranscriptEntry> {
+    Some(TranscriptEntry::of(&event, Detail::Brief)?.with_own_input(&event).condensed())
 }
 
 impl Selection {

@@ -6,6 +6,7 @@ use std::collections::HashSet;
 
 use axum::Json;
 use axum::extract::State;
+use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -15,6 +16,8 @@ use crate::backends::cloudroom::Servers;
 use crate::backends::cloudroom::mirror::cache::{Cache, Entry, Query, ThreadKey};
 use crate::backends::cloudroom::model::Event;
 use crate::backends::cloudroom::names::ThreadId;
+use crate::backends::cloudroom::transport::pages::Page;
+use crate::core::blocking::blocking_if_large;
 use crate::core::route::{self, Id, Params};
 use crate::core::toolset::Route;
 use crate::core::{Code, Core, Error, Result};
@@ -83,7 +86,7 @@ async fn threads(State(core): Daemon, Params(params): Params<ListParams>) -> Res
 
 async fn thread(State(core): Daemon, Id(id): Id<ThreadId>) -> Result<Json<Value>> {
     let (entry, key) = find(core, id).await?;
-    let extent = cache(core).extent(key).await?;
+    let extent = cache(core).event_range(key).await?;
     let mut thread = json!(entry);
     thread["cached_events"] = json!({ "after_seq": extent.floor, "last_seq": extent.head.seq });
     Ok(Json(thread))
@@ -93,27 +96,32 @@ async fn events(
     State(core): Daemon,
     Id(id): Id<ThreadId>,
     Params(params): Params<EventParams>,
-) -> Result<Json<Value>> {
+) -> Result<Response> {
     let limit = route::limit(params.limit)?.min(PAGE_EVENTS);
     let (entry, key) = find(core, id).await?;
-    let floor = cache(core).extent(key.clone()).await?.floor;
+    let floor = cache(core).event_range(key.clone()).await?.floor;
     let after_seq = params.cursor.unwrap_or(0).max(floor);
-    let (events, head) =
+    let (Page { events, .. }, head) =
         cache(core).events(key, after_seq.into(), limit).await?.unwrap_or_default();
     let next_cursor = events.last().map(|last| last.seq).filter(|seq| *seq < head);
-    Ok(Json(json!({
+    let bytes = Event::bytes_of(&events);
+    let mut page = json!({
         "thread_id": entry.thread_id,
         "as_of": entry.as_of,
         "after_seq": after_seq,
         "behind": entry.is_behind,
         "next_cursor": next_cursor,
-        "events": events.iter().map(describe).collect::<Value>(),
-    })))
+    });
+    page["events"] = events.into_iter().map(describe).collect();
+    blocking_if_large(bytes, move || Ok(Json(page).into_response())).await
 }
 
-fn describe(Event { id, seq, kind, created_at, scope, data }: &Event) -> Value {
-    let turn_id = &scope.turn_id;
-    json!({ "id": id, "seq": seq, "type": kind, "created_at": created_at, "turn_id": turn_id, "data": data })
+fn describe(Event { id, seq, kind, created_at, scope, data }: Event) -> Value {
+    let turn_id = scope.turn_id;
+    let mut event =
+        json!({ "id": id, "seq": seq, "type": kind, "created_at": created_at, "turn_id": turn_id });
+    event["data"] = data;
+    event
 }
 
 async fn find(core: &'static Core, id: ThreadId) -> Result<(Entry, ThreadKey)> {

@@ -11,10 +11,12 @@ use tokio::time::timeout;
 
 use super::transcript_entry::{Detail, TranscriptEntry};
 use crate::backends::cloudroom::history::LifecycleKind;
+use crate::backends::cloudroom::model::Event;
 use crate::backends::cloudroom::transport::Transport;
 use crate::backends::cloudroom::{CloudroomSession, ThreadHandle, is_thread_deleted};
 use crate::backends::pi::board::Board;
 use crate::backends::pi::task::Task;
+use crate::core::blocking::blocking_if_large;
 use crate::core::view::{self, Render, Tone, View};
 use crate::core::{Call, Error, Result};
 use crate::jobs::{JobId, TaskId};
@@ -97,17 +99,20 @@ pub async fn transcript(
         cursor = events.last().map_or(cursor, |last| last.seq.into());
         session.cursors.give(&id, &rewinds, cursor);
 
-        let news = events.iter().filter_map(|event| TranscriptEntry::of(event, detail));
-        let news: Vec<TranscriptEntry> =
-            restart.map(TranscriptEntry::rewind).into_iter().chain(news).collect();
-        if has_more || !news.is_empty() || !follow {
-            return Ok(TranscriptPage {
-                next_cursor: (has_more || follow).then_some(cursor),
-                read_up_to: Some(cursor),
-                stale,
-                entries: news.iter().map(|one| json!(one)).collect(),
-                view: news.into_iter().fold(View::new(), |view, one| view.then(shown(one, detail))),
-            });
+        let (entries, view) = blocking_if_large(Event::bytes_of(&events), move || {
+            let news = events.into_iter().filter_map(|event| TranscriptEntry::of(&event, detail));
+            let (mut entries, mut view) = (Vec::new(), View::new());
+            for entry in restart.map(TranscriptEntry::rewind).into_iter().chain(news) {
+                entries.push(json!(entry));
+                view = view.then(shown(entry, detail));
+            }
+            Ok((entries, view))
+        })
+        .await?;
+        if has_more || !entries.is_empty() || !follow {
+            let next_cursor = (has_more || follow).then_some(cursor);
+            let read_up_to = Some(cursor);
+            return Ok(TranscriptPage { next_cursor, read_up_to, stale, entries, view });
         }
         if stale {
             call.report("Cloudroom is not answering".into(), outage());
@@ -168,9 +173,9 @@ async fn start(
     }
     let is_stale = handle.outage.is_some();
     let found = last.and_then(before_prompt);
-    let history = &tracked.thread_state().history;
-    let cursor = found.unwrap_or(if is_stale { history.extent.floor } else { 0 }).into();
-    session.cursors.give(&tracked.id, &history.rewinds, cursor);
+    let floor = if is_stale { tracked.cached_floor().await } else { 0 };
+    let cursor = found.unwrap_or(0).max(floor).into();
+    session.cursors.give(&tracked.id, &tracked.thread_state().history.rewinds, cursor);
     Ok(cursor)
 }
 

@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::Value;
 
-use super::shorten::{Middle, shorten};
+use super::shorten::{Middle, condense, shorten};
 use super::tool_use::{self, first_of};
 use crate::backends::cloudroom::history::{self, LifecycleEvent};
 use crate::backends::cloudroom::model::Event;
@@ -39,6 +39,9 @@ pub struct TranscriptEntry {
     /// The same in a tool's call and its result.
     #[serde(skip)]
     pub call_id: Option<String>,
+    /// The bytes that [`Self::condensed`] took out of its text.
+    #[serde(skip)]
+    cut_before: usize,
 }
 
 #[derive(Clone, Serialize)]
@@ -89,7 +92,7 @@ enum EntryKind {
 
 impl TranscriptEntry {
     fn new(seq: u64, what: EntryKind) -> Self {
-        Self { seq, at: None, what, truncated: false, call_id: None }
+        Self { seq, at: None, what, truncated: false, call_id: None, cut_before: 0 }
     }
 
     pub fn of(event: &Event, detail: Detail) -> Option<Self> {
@@ -154,31 +157,46 @@ impl TranscriptEntry {
         matches!(self.what, EntryKind::ToolResult { .. })
     }
 
+    /// Without the middle of a huge message or result, for an entry that will be shortened.
+    pub fn condensed(mut self) -> Self {
+        self.cut_before = match &mut self.what {
+            EntryKind::ToolResult { text, failed: true, .. } => {
+                condense(text, Middle::FailureLines)
+            }
+            EntryKind::ToolResult { text, .. } | EntryKind::Message { text } => {
+                condense(text, Middle::Nothing)
+            }
+            _ => 0,
+        };
+        self
+    }
+
     /// Cuts its text to about `budget` bytes, keeping the start and the end. A failure keeps more.
     pub fn shorten(&mut self, budget: usize) {
         let (seq, truncated) = (self.seq, &mut self.truncated);
-        let mut cut = |text: &mut String, budget, middle| {
-            if let Some(short) = shorten(text, budget, middle, seq) {
+        let cut_before = self.cut_before;
+        let mut cut = |text: &mut String, budget, middle, cut_before| {
+            if let Some(short) = shorten(text, budget, middle, seq, cut_before) {
                 (*text, *truncated) = (short, true);
             }
         };
         match &mut self.what {
             EntryKind::Prompt { text, .. }
             | EntryKind::Message { text }
-            | EntryKind::Reasoning { text } => cut(text, budget, Middle::Nothing),
+            | EntryKind::Reasoning { text } => cut(text, budget, Middle::Nothing, cut_before),
             EntryKind::TurnEnd { error: Some(text), .. } | EntryKind::Error { text } => {
-                cut(text, budget.clamp(FAILURE_BYTES, LONGEST_ERROR), Middle::Nothing);
+                cut(text, budget.clamp(FAILURE_BYTES, LONGEST_ERROR), Middle::Nothing, 0);
             }
             EntryKind::ToolCall { files, text, .. } => {
-                cut(text, budget.saturating_sub(keep_first(files)), Middle::Nothing);
+                cut(text, budget.saturating_sub(keep_first(files)), Middle::Nothing, 0);
             }
             EntryKind::ToolResult { input, files, failed, text, .. } => {
-                cut(input, (budget / 4).clamp(2 * LINE_CHARS, LONGEST_INPUT), Middle::Nothing);
+                cut(input, (budget / 4).clamp(2 * LINE_CHARS, LONGEST_INPUT), Middle::Nothing, 0);
                 let budget = budget.saturating_sub(keep_first(files));
                 if *failed {
-                    cut(text, budget.max(FAILURE_BYTES), Middle::FailureLines);
+                    cut(text, budget.max(FAILURE_BYTES), Middle::FailureLines, cut_before);
                 } else {
-                    cut(text, budget, Middle::Nothing);
+                    cut(text, budget, Middle::Nothing, cut_before);
                 }
             }
             EntryKind::TurnEnd { .. } | EntryKind::Rewind | EntryKind::Other { .. } => {}

@@ -15,6 +15,7 @@ use crate::backends::cloudroom::model::{
 };
 use crate::backends::cloudroom::names::{GithubRepo, ThreadId};
 use crate::backends::cloudroom::{CloudroomSession, ThreadHandle};
+use crate::core::blocking::blocking_if_large;
 use crate::core::clock::Millis;
 use crate::core::journal::RequestId;
 use crate::core::view::{self, Render, View};
@@ -120,7 +121,7 @@ pub async fn get(session: Arc<CloudroomSession>, call: Call, input: Input) -> Re
     let restart = session.cursors.overtaken(&thread_id, &rewinds, after_seq);
     let mut start = restart.unwrap_or(after_seq);
     if handle.outage.is_some() {
-        start = start.max(tracked.thread_state().history.extent.floor.into());
+        start = start.max(tracked.cached_floor().await.into());
     }
     let output = output(&session, &mut handle).await?;
     let page = handle.read(transport, tracked.events(transport, start, limit)).await?;
@@ -143,6 +144,10 @@ pub async fn get(session: Arc<CloudroomSession>, call: Call, input: Input) -> Re
         last_error = output.error.text.as_deref();
     }
     let data_chars = EVENT_DATA_CHARS.min(PAGE_DATA_CHARS / limit);
+    let events: Vec<ShownEvent> = blocking_if_large(Event::bytes_of(&events), move || {
+        Ok(events.into_iter().map(|event| ShownEvent::new(event, data_chars)).collect())
+    })
+    .await?;
     let request_id = message_ref.and_then(|message_ref| message_ref.request_id);
     session
         .note_ending_shown(&call, Some(&thread_id), request_id.as_ref(), assessment.status.state)
@@ -180,7 +185,7 @@ pub async fn get(session: Arc<CloudroomSession>, call: Call, input: Input) -> Re
         last_error: Clipped::error(last_error),
         latest_available_output: output.output.clone(),
         thread,
-        events: events.into_iter().map(|event| ShownEvent::new(event, data_chars)).collect(),
+        events,
     })
 }
 
@@ -222,7 +227,8 @@ async fn output(
         .rfind(|event| event.what == LifecycleKind::Answered)
         .map(|event| event.row.seq);
     let answer = handle.answer(transport, newest).await?;
-    Ok(Arc::new(Output { output: answer.as_deref().map(str::to_owned), error: None }.into()))
+    let output = Output { output: answer.as_deref().map(str::to_owned), error: None };
+    Ok(Arc::new(output.clipped().await?))
 }
 
 impl ShownEvent {

@@ -22,9 +22,9 @@ pub use self::explanation::Explanation;
 use self::explanation::explain;
 pub use self::started::{PLAN_LIMIT, RESUMES_BY_ITSELF};
 pub use self::unstarted::has_failed_start;
-use super::history::{History, LifecycleEvent, LifecycleKind};
+use super::history::{History, LifecycleEvent, LifecycleKind, Topic};
 use super::message::{Message, creq};
-use super::model::{Child, Delivery, Queued, ThreadDetails};
+use super::model::{Child, Delivery, Queue, ThreadDetails};
 use crate::core::clock::Millis;
 use crate::core::view::inert;
 use crate::jobs::{JobStatus, State};
@@ -41,7 +41,7 @@ const NOT_READ_YET: &str = "Its events have not been read yet.";
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ThreadSnapshot {
     pub details: ThreadDetails,
-    pub queue: Vec<Queued>,
+    pub queue: Queue,
     pub needs_input: bool,
     /// What its open card asks for.
     pub asks_for: Option<String>,
@@ -179,19 +179,18 @@ pub fn judge(message: &Message, evidence: Evidence) -> Assessment {
             .because("This room-cli cannot mark a message, so its turn cannot be told apart. Wait on the thread id.");
     }
     let aliases = message.aliases(&history.tags);
-    let in_own_turn = |event: &&LifecycleEvent| match &event.what {
+    let in_own_turn = |event: &LifecycleEvent| match &event.what {
         LifecycleKind::Accepted { creq } => aliases.creqs.contains(creq),
         _ => event.turn.as_ref().is_some_and(|turn| aliases.ids.contains(turn)),
     };
-    if let Some(event) = history.lifecycle.iter().rfind(in_own_turn)
+    let topics = aliases.as_messages().chain(aliases.ids.iter().map(|id| Topic::Turn(id)));
+    if let Some(event) = history.last_among(topics, in_own_turn).map(|at| &history.lifecycle[at])
         && let Some(turn) = event.turn.as_deref()
     {
         explain!(evidence, "Its own turn is {turn}, as seq {} shows.", event.row.seq);
         // The part of the turn that has not been read may have started work that is still open.
-        let is_start = |event: &LifecycleEvent| {
-            event.what == LifecycleKind::Started && event.turn.as_deref() == Some(turn)
-        };
-        if history.extent.floor > 0 && !history.lifecycle.iter().any(is_start) {
+        let is_start = |at: usize| history.lifecycle[at].what == LifecycleKind::Started;
+        if history.extent.floor > 0 && !history.positions(Topic::Turn(turn)).any(is_start) {
             return unread(evidence);
         }
         // A turn is named after the message that began it. Any other message in it is a steer.
@@ -202,7 +201,7 @@ pub fn judge(message: &Message, evidence: Evidence) -> Assessment {
         }
         return started::judge(turn, may_run_late, evidence);
     }
-    if snapshot.queue.iter().any(|queued| aliases.ids.contains(&queued.id)) {
+    if snapshot.queue.has_any_of(&aliases.ids) {
         explain!(evidence, "No turn has taken its message, which is in the queue.");
         return unstarted::in_queue(evidence);
     }

@@ -29,9 +29,9 @@ pub fn in_queue(evidence: Evidence) -> Assessment {
 pub fn without_turn(message: &Message, aliases: &Aliases, evidence: Evidence) -> Assessment {
     let Evidence { snapshot, history, is_steady, delivery, .. } = evidence;
     let details = &snapshot.details;
-    let is_ours = |event: &LifecycleEvent| matches!(&event.what, LifecycleKind::Requested { creq, .. } if aliases.creqs.contains(creq));
+    let is_request = |event: &LifecycleEvent| matches!(event.what, LifecycleKind::Requested { .. });
     let since_request =
-        history.lifecycle.iter().rposition(is_ours).map(|index| &history.lifecycle[index..]);
+        history.last_among(aliases.as_messages(), is_request).map(|at| &history.lifecycle[at..]);
     let sent_at = match message {
         Message::Keyed { sent_at, .. } => Some(*sent_at),
         _ => None,

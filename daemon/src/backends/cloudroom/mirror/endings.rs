@@ -1,5 +1,7 @@
 //! After each read, passing the state of each of roomd's requests on to its tracker.
 
+use std::sync::Arc;
+
 use super::local_copy::LocalCopy;
 use super::turn_end::TurnEndReader;
 use crate::backends::cloudroom::completion::Certainty;
@@ -41,7 +43,7 @@ pub(super) async fn record_endings(
         };
         // If the answer cannot be read, the transport logs that, and the next read tries again.
         if let Ok(answer) = answer {
-            end_request(copy, seq, assessment.status, answer.as_deref()).await;
+            end_request(copy, seq, assessment.status, answer).await;
         }
     }
 }
@@ -50,7 +52,7 @@ pub(super) async fn end_request(
     copy: &LocalCopy,
     seq: i64,
     ending: JobStatus,
-    answer: Option<&str>,
+    answer: Option<Arc<str>>,
 ) {
     let (tracker, title) = {
         let thread_state = copy.state();

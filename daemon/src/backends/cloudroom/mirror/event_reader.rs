@@ -10,7 +10,7 @@ use crate::backends::cloudroom::Code;
 use crate::backends::cloudroom::history::{Cursor, LifecycleKind};
 use crate::backends::cloudroom::model::Event;
 use crate::backends::cloudroom::transport::Transport;
-use crate::backends::cloudroom::transport::pages::may_be_one_events_fault;
+use crate::backends::cloudroom::transport::pages::{Page, may_be_one_events_fault};
 use crate::core::Result;
 
 /// One sync reads no further than this, so that a long history never holds up a caller.
@@ -35,7 +35,7 @@ pub(super) struct NewEvents {
 impl EventReader<'_> {
     /// Reads the events after the head.
     pub async fn read_newer(&self) -> Result<NewEvents> {
-        let (transport, id) = (self.transport, &self.copy.id);
+        let transport = self.transport;
         let mut new = NewEvents::default();
         let mut is_behind = true;
         let mut read = 0;
@@ -43,7 +43,7 @@ impl EventReader<'_> {
             self.save(new.last_page.take()).await;
             let head = self.head();
             if head.seq == 0 {
-                match transport.events_before(id, None).await {
+                match self.page_before(transport, None).await {
                     // Only a read from the start can step over a newest event that cannot be fetched.
                     Err(error)
                         if error.is(Code::UnsupportedByTransport)
@@ -61,7 +61,7 @@ impl EventReader<'_> {
             // A skipped event has no id to know it by.
             let checks_head = head.seq > 0 && head.id.is_some();
             let after = head.seq - u32::from(checks_head);
-            let mut page = transport.events_after(id, after.into(), None).await?;
+            let mut page = self.page_after(after).await?;
             read += page.events.len().max(EVENTS_PER_SYNC / 100);
             if checks_head {
                 if !starts_with(&page.events, &head) {
@@ -72,7 +72,7 @@ impl EventReader<'_> {
                 page.events.remove(0);
                 if page.events.is_empty() && page.is_full {
                     // The head alone fills a page.
-                    page = transport.events_after(id, head.seq.into(), None).await?;
+                    page = self.page_after(head.seq).await?;
                 }
             }
             self.append(page.events, None, &mut new);
@@ -95,12 +95,11 @@ impl EventReader<'_> {
 
     /// Reads the page before the oldest known event. False if the cache has little room left.
     pub async fn read_older(&self) -> Result<bool> {
-        let id = &self.copy.id;
         let oldest = Some(self.copy.state().history.extent.floor + 1);
-        let page = match self.transport.events_before(id, oldest).await {
+        let page = match self.page_before(self.transport, oldest).await {
             // Only a read over HTTP leaves older events unread, so HTTP is known to work here.
             Err(error) if error.is(Code::UnsupportedByTransport) => {
-                self.copy.context.client.events_before(id, oldest).await?
+                self.page_before(&*self.copy.context.client, oldest).await?
             }
             page => page?,
         };
@@ -155,6 +154,20 @@ impl EventReader<'_> {
         }
         self.step_back(anchors[..kept].last().filter(|anchor| *anchor != head).cloned()).await;
         Ok(())
+    }
+
+    async fn page_after(&self, seq: u32) -> Result<Page> {
+        let limit = *self.copy.page_limit.lock();
+        let page = self.transport.events_after(&self.copy.id, seq.into(), limit).await?;
+        *self.copy.page_limit.lock() = page.next_limit();
+        Ok(page)
+    }
+
+    async fn page_before(&self, transport: &dyn Transport, seq: Option<u32>) -> Result<Page> {
+        let limit = *self.copy.page_limit.lock();
+        let page = transport.events_before(&self.copy.id, seq, limit).await?;
+        *self.copy.page_limit.lock() = page.next_limit();
+        Ok(page)
     }
 
     async fn is_still_there(&self, row: &Cursor) -> Result<bool> {

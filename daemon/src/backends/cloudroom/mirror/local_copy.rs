@@ -14,11 +14,13 @@ use super::freshness::ReadLog;
 use super::progress::ReadProgress;
 use super::thread_state::{OpenJobs, ThreadState};
 use super::timers::Timers;
+use crate::backends::cloudroom::completion::{Assessment, Certainty};
 use crate::backends::cloudroom::history::{History, SeqRange};
 use crate::backends::cloudroom::message::Message;
 use crate::backends::cloudroom::model::Event;
 use crate::backends::cloudroom::names::ThreadId;
 use crate::backends::cloudroom::transport::Transport;
+use crate::backends::cloudroom::transport::pages::Page;
 use crate::core::Result;
 use crate::core::journal::Stage;
 use crate::jobs::State;
@@ -28,6 +30,8 @@ pub(super) struct LocalCopy {
     pub context: &'static Context,
     pub reads: ReadLog,
     pub progress: ReadProgress,
+    /// How many events to ask for at once, while a long history is being read.
+    pub page_limit: Mutex<Option<usize>>,
     state: watch::Sender<ThreadState>,
     /// As of the last read.
     open_jobs: Mutex<OpenJobs>,
@@ -51,6 +55,7 @@ impl LocalCopy {
             context,
             reads: ReadLog::new(),
             progress: ReadProgress::new(),
+            page_limit: Mutex::default(),
             state: watch::Sender::default(),
             open_jobs: Mutex::default(),
             restored: OnceCell::new(),
@@ -141,8 +146,10 @@ impl LocalCopy {
         let (snapshot, state, summary, is_behind, rewinds) = {
             let known = self.state();
             let Some(snapshot) = known.snapshot.clone() else { return };
-            let is_behind = known.steady_since.is_none() || changes_with_time;
-            let status = known.status();
+            let Assessment { status, certainty, .. } = known.judge_or_newest(None).1;
+            let is_behind = known.steady_since.is_none()
+                || changes_with_time
+                || certainty == Certainty::NeedsHistory;
             let summary = Summary {
                 model: snapshot.details.cloud.model.clone(),
                 duration_ms: status.duration_ms,
@@ -223,11 +230,11 @@ impl LocalCopy {
         if seq >= newest.into() && !is_behind {
             return Ok((Vec::new(), false));
         }
-        if let Ok(Some((events, newest_cached))) =
+        if let Ok(Some((Page { events, is_full }, newest_cached))) =
             self.context.cache.events(self.key(), seq, limit).await
             && !self.cache_missed_a_change.load(Ordering::Relaxed)
         {
-            if events.len() == limit {
+            if is_full {
                 return Ok((events, true));
             }
             if newest_cached >= newest && !is_behind {

@@ -106,7 +106,7 @@ impl SnapshotReader<'_> {
         let needs_input = asks_for.is_some();
         Ok(ThreadSnapshot {
             details,
-            queue,
+            queue: queue.into(),
             needs_input,
             asks_for,
             interactions_error,
@@ -205,7 +205,8 @@ impl SnapshotReader<'_> {
             let state = self.copy.state();
             for message in state.messages_to_look_up(is_first_round) {
                 let Some(key) = message.key() else { continue };
-                if !snapshot.queue.iter().any(|queued| queued.id.ends_with(&key)) {
+                // It is most likely to have been queued just now.
+                if !snapshot.queue.iter().rev().any(|queued| queued.id.ends_with(&key)) {
                     lookups.push(self.look_up(key, message.keys_if_refused(&state.history.tags)));
                 }
             }

@@ -30,6 +30,11 @@ const SUBSCRIBE_TIMEOUT: Duration = Duration::from_millis(250);
 /// should go out first.
 const DEBOUNCE: Duration = Duration::from_millis(2);
 
+/// Cloudroom gives a queue only whole, so a read costs more the longer the queue is. Spacing the
+/// background reads out in proportion keeps the cost of a burst of messages linear.
+const INTERVAL_PER_QUEUED: Duration = Duration::from_micros(250);
+const LONGEST_INTERVAL: Duration = Duration::from_secs(1);
+
 const RETRY_FAILED_READ: Duration = Duration::from_secs(5);
 
 pub(super) struct ThreadSync {
@@ -115,12 +120,25 @@ impl ThreadSync {
             if !sync.copy.has_waiters() {
                 sleep(DEBOUNCE).await;
             }
+            sync.wait_out_interval().await;
             let _permit = sync.copy.context.background_reads.acquire().await;
             // All changes that come during a read share the next one.
             drop(sync.sync_lock.lock().await);
             sync.is_read_scheduled.store(false, Ordering::SeqCst);
             sync.refresh_in_background().await;
         });
+    }
+
+    /// Returns once the next background read may begin, after any read that is running.
+    async fn wait_out_interval(&self) {
+        drop(self.sync_lock.lock().await);
+        let queued = self.copy.state().snapshot.as_ref().map_or(0, |known| known.queue.len());
+        let interval = (INTERVAL_PER_QUEUED * queued as u32).min(LONGEST_INTERVAL);
+        if let Some(began) = self.copy.reads.last_read_at()
+            && began.elapsed() < interval
+        {
+            sleep_until(began + interval).await;
+        }
     }
 
     /// Brings the copy up to the moment `since`. Callers who arrive together share one read.
@@ -280,6 +298,7 @@ impl ThreadSync {
             loop {
                 match sync.read_older(&*context.client).await {
                     Ok(Some(true)) if sync.is_watched() => {}
+                    Ok(Some(false)) if sync.is_watched() && sync.copy.state().needs_history() => {}
                     // With the cache full, it is not tried again while the thread is followed.
                     Ok(Some(false)) => return,
                     Ok(_) => break,

@@ -313,26 +313,10 @@ impl ThreadState {
     /// `queued` or `sent`, if the queue or the events show that the message arrived.
     pub fn trace(&self, message: &Message) -> Option<Placement> {
         let aliases = message.aliases(&self.history.tags);
-        let is_it = |event: &LifecycleEvent| match &event.what {
-            LifecycleKind::Requested { creq, .. } | LifecycleKind::Accepted { creq } => {
-                aliases.creqs.contains(creq)
-            }
-            _ => false,
-        };
-        if self
-            .snapshot
-            .iter()
-            .flat_map(|known| &known.queue)
-            .any(|queued| aliases.ids.contains(&queued.id))
-        {
+        if self.snapshot.as_ref().is_some_and(|known| known.queue.has_any_of(&aliases.ids)) {
             return Some(Placement::Queued);
         }
-        self.history.lifecycle.iter().any(is_it).then_some(Placement::Sent)
-    }
-
-    /// The status of the thread as a whole, which is that of its newest message.
-    pub fn status(&self) -> JobStatus {
-        self.judge_or_newest(None).1.status
+        self.history.last_among(aliases.as_messages(), |_| true).map(|_| Placement::Sent)
     }
 
     /// The request behind a message, if it is one of roomd's.
@@ -349,6 +333,15 @@ impl ThreadState {
             },
             None => MessageRef { message, request_id: None },
         }
+    }
+
+    /// Whether the state of an open job, or of the newest, depends on older events than those read.
+    pub(super) fn needs_history(&self) -> bool {
+        let open = self.requests.iter().filter(|request| request.ending.is_none());
+        let mut assessments = open
+            .map(|request| self.judge_message(&request.message, Some(request)))
+            .chain([self.judge_or_newest(None).1]);
+        assessments.any(|assessment| assessment.certainty == Certainty::NeedsHistory)
     }
 
     /// What the states of its jobs mean for following the thread.

@@ -222,6 +222,14 @@ impl TrackedThread {
         self.copy().events(transport, seq, limit).await
     }
 
+    /// The `seq` after which the cache has its events, so that they can be read during an outage.
+    pub async fn cached_floor(&self) -> u32 {
+        let copy = self.copy();
+        // The store logs a fault.
+        let cached = copy.context.cache.event_range(copy.key()).await.unwrap_or_default();
+        cached.floor.max(copy.state().history.extent.floor)
+    }
+
     /// The text of the answer at `seq`.
     pub async fn answer(&self, transport: &dyn Transport, seq: u32) -> Result<Option<Arc<str>>> {
         self.copy().answer(transport, seq).await
@@ -236,7 +244,7 @@ impl TrackedThread {
         {
             return Ok(output.clone());
         }
-        let output: Arc<ClippedOutput> = Arc::new(transport.output(&self.id).await?.into());
+        let output = Arc::new(transport.output(&self.id).await?.clipped().await?);
         *known = last_read_at.map(|read_at| (read_at, output.clone()));
         Ok(output)
     }

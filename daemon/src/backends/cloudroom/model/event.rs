@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::core::blocking::json_bytes;
 use crate::core::clock::Millis;
 
 /// The type of the event that stands in for one that could not be fetched or read.
@@ -29,6 +30,11 @@ pub struct Scope {
 }
 
 impl Event {
+    /// About how many bytes these events hold.
+    pub fn bytes_of(events: &[Self]) -> usize {
+        events.iter().map(|event| json_bytes(&event.data)).sum()
+    }
+
     pub fn is(&self, kind: &str) -> bool {
         self.kind.as_deref() == Some(kind)
     }

@@ -5,10 +5,11 @@ mod event;
 mod interaction;
 mod lineage;
 mod output;
+mod queue;
 mod thread;
 
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
@@ -16,16 +17,9 @@ pub use self::event::{Event, SKIPPED_EVENT, Scope};
 pub use self::interaction::Interaction;
 pub use self::lineage::Lineage;
 pub use self::output::{Clipped, ClippedOutput, Output};
+pub use self::queue::{Queue, Queued};
 pub use self::thread::{Child, Cloud, Status, Thread, ThreadDetails, WholeThread};
 use super::names::{GithubRepo, ProjectId};
-use crate::core::clock::Millis;
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Queued {
-    pub id: String,
-    pub created_at: Option<Millis>,
-}
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -61,10 +55,10 @@ pub enum MaybeReadable<T> {
 
 impl<'de, T: DeserializeOwned> Deserialize<'de> for MaybeReadable<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let raw = Box::<RawValue>::deserialize(deserializer)?;
+        let raw = <&RawValue>::deserialize(deserializer)?;
         Ok(match serde_json::from_str(raw.get()) {
             Ok(row) => Self::Readable(row),
-            Err(_) => Self::Unreadable(raw),
+            Err(_) => Self::Unreadable(raw.to_owned()),
         })
     }
 }

@@ -2,6 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::core::Result;
+use crate::core::blocking::blocking_if_large;
+
 #[derive(Clone, Debug, Default, Deserialize)]
 pub struct Output {
     pub output: Option<String>,
@@ -14,12 +17,17 @@ pub struct ClippedOutput {
     pub error: Clipped,
 }
 
-impl From<Output> for ClippedOutput {
-    fn from(Output { output, error }: Output) -> Self {
-        Self {
-            output: Clipped::new(output.as_deref(), 16_000),
-            error: Clipped::error(error.as_deref()),
-        }
+impl Output {
+    pub async fn clipped(self) -> Result<ClippedOutput> {
+        let Self { output, error } = self;
+        let bytes = output.iter().chain(&error).map(String::len).sum();
+        let clip = move || {
+            Ok(ClippedOutput {
+                output: Clipped::new(output.as_deref(), 16_000),
+                error: Clipped::error(error.as_deref()),
+            })
+        };
+        blocking_if_large(bytes, clip).await
     }
 }
 

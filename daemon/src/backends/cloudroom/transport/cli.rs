@@ -25,6 +25,7 @@ use crate::backends::cloudroom::model::{
 };
 use crate::backends::cloudroom::names::{ProjectId, ThreadId};
 use crate::backends::cloudroom::settings::TransportKind;
+use crate::core::blocking::blocking_if_large;
 use crate::core::child::{self, Failure, Program};
 use crate::core::log::{RequestLog, Service};
 use crate::core::{self, Caller, Error, Result};
@@ -225,7 +226,11 @@ impl Cli {
         Self { path, origin, caller, client, takes_keys: true.into() }
     }
 
-    async fn run<T: DeserializeOwned>(&self, run: RunKind, argv: &[&str]) -> Result<T> {
+    async fn run<T: DeserializeOwned + Send + 'static>(
+        &self,
+        run: RunKind,
+        argv: &[&str],
+    ) -> Result<T> {
         match run {
             RunKind::Write => self.run_once(run, argv).await,
             RunKind::Read | RunKind::LongRead => {
@@ -234,7 +239,11 @@ impl Cli {
         }
     }
 
-    async fn run_once<T: DeserializeOwned>(&self, run: RunKind, argv: &[&str]) -> Result<T> {
+    async fn run_once<T: DeserializeOwned + Send + 'static>(
+        &self,
+        run: RunKind,
+        argv: &[&str],
+    ) -> Result<T> {
         // The caller may itself be a Cloudroom thread, whose context must not pass for this call's.
         let is_context = |name: &str| {
             name.starts_with("ROOM_") || name.starts_with("BB_AUTOMATION_") || name == "HERDR_ENV"
@@ -266,13 +275,17 @@ impl Cli {
                 .failure(&output)
                 .unknown_if(is_write && !is_usage_error(&output.stderr)));
         }
-        json::parse(&output.stdout).map_err(|why| {
+        let printed = output.stdout;
+        let parsed = blocking_if_large(printed.len(), move || {
+            let is_json = || serde_json::from_slice::<IgnoredAny>(&printed).is_ok();
+            Ok(json::parse::<T>(&printed).map_err(|why| (why, is_json())))
+        });
+        parsed.await?.map_err(|(why, is_json)| {
             tracing::warn!(command = command_of(argv), "room-cli's answer could not be read");
-            let error = match serde_json::from_slice::<IgnoredAny>(&output.stdout) {
-                Ok(_) => self.invalid_response(&format!("an answer that cannot be read: {why}")),
-                Err(_) => {
-                    Error::new(Code::InvalidCliJson, "room-cli printed something other than JSON.")
-                }
+            let error = if is_json {
+                self.invalid_response(&format!("an answer that cannot be read: {why}"))
+            } else {
+                Error::new(Code::InvalidCliJson, "room-cli printed something other than JSON.")
             };
             error.unknown_if(is_write)
         })

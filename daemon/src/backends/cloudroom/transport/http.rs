@@ -271,7 +271,7 @@ impl Transport for Client {
         let response = self.request(Method::POST, &path, Some(&body), BODY_BYTES).await;
         // It is a POST, but only reads.
         let response = response.map_err(Error::without_doubt)?;
-        Ok(response.decode::<Outcome<Patches>>(&path)?.available()?.patches)
+        Ok(response.decode_large::<Outcome<Patches>>(&path).await?.available()?.patches)
     }
 
     async fn file(&self, thread: &ThreadId, path: &str, mode: ReadMode) -> Result<Vec<u8>> {
@@ -296,7 +296,7 @@ impl Client {
     }
 
     /// A read that Cloudroom answers without asking a sandbox or its website.
-    async fn read<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
+    async fn read<T: DeserializeOwned + Send + 'static>(&self, path: &str) -> Result<T> {
         hedged(RETRY_AFTER, || self.get(path)).await
     }
 }

@@ -128,13 +128,17 @@ pub trait Transport: Send + Sync {
         seq: u64,
         limit: Option<usize>,
     ) -> Result<Page> {
-        let limit = limit.unwrap_or(self.events_per_page());
         pages::read(self, thread, Bound::After(seq), limit).await
     }
 
-    /// The newest events before `seq`, or the newest of all.
-    async fn events_before(&self, thread: &ThreadId, seq: Option<u32>) -> Result<Page> {
-        pages::read(self, thread, Bound::Before(seq), self.events_per_page()).await
+    /// Likewise, the newest events before `seq`, or the newest of all.
+    async fn events_before(
+        &self,
+        thread: &ThreadId,
+        seq: Option<u32>,
+        limit: Option<usize>,
+    ) -> Result<Page> {
+        pages::read(self, thread, Bound::Before(seq), limit).await
     }
 
     async fn children(&self, parent: &ThreadId) -> Result<Vec<Child>> {

@@ -17,6 +17,9 @@ use crate::core::{Error, Result};
 /// Pruning leaves gaps in `seq`. This much of one is searched for an event that cannot be fetched.
 const LONGEST_SEARCH: usize = 1000;
 
+/// The size to aim for. Cloudroom refuses a page of twice this, but only after it has built it.
+pub const PAGE_BYTES: usize = 4 << 20;
+
 /// Where a page begins, and in which direction it goes.
 #[derive(Clone, Copy)]
 pub enum Bound {
@@ -26,6 +29,7 @@ pub enum Bound {
 }
 
 /// Events in rising order.
+#[derive(Default)]
 pub struct Page {
     pub events: Vec<Event>,
     /// Whether there may be more in the direction that was read.
@@ -36,8 +40,9 @@ pub async fn read<T: Transport + ?Sized>(
     transport: &T,
     thread: &ThreadId,
     bound: Bound,
-    mut limit: usize,
+    limit: Option<usize>,
 ) -> Result<Page> {
+    let mut limit = limit.unwrap_or(usize::MAX).min(transport.events_per_page());
     let mut is_route_known_to_work = false;
     loop {
         let error = match transport.event_rows(thread, bound, limit).await {
@@ -116,6 +121,14 @@ impl Bound {
 }
 
 impl Page {
+    /// How many events to ask for next, judging by the size of these. `None` after the last page.
+    pub fn next_limit(&self) -> Option<usize> {
+        let count = self.events.len();
+        let fitting = count * PAGE_BYTES / Event::bytes_of(&self.events).max(1);
+        // A few small events say little about the next hundred.
+        self.is_full.then(|| fitting.min(4 * count).max(2))
+    }
+
     /// `None` if the rows are not those that were asked for.
     fn of(mut rows: Vec<MaybeReadable<Event>>, bound: Bound, limit: usize) -> Option<Self> {
         let (after, before) = match bound {
@@ -195,6 +208,20 @@ pub(super) fn field<T: DeserializeOwned>(raw: Option<&RawValue>, path: &[&str]) 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_next_page_is_sized_by_this_ones_events() {
+        for (count, bytes_each, is_full, next) in [
+            (8, PAGE_BYTES / 5, true, Some(4)),
+            (1, 2 * PAGE_BYTES, true, Some(2)),
+            (2, 100, true, Some(8)),
+            (8, PAGE_BYTES / 5, false, None),
+        ] {
+            let event = Event { data: "x".repeat(bytes_each).into(), ..skipped(1, None) };
+            let page = Page { events: vec![event; count], is_full };
+            assert_eq!(page.next_limit(), next, "{count} of {bytes_each} bytes");
+        }
+    }
 
     #[test]
     fn an_unreadable_seq_is_guessed_from_its_neighbours() {

@@ -6,6 +6,7 @@
 //! whose work caused it.
 
 mod open_work;
+mod reading;
 
 use std::time::Duration;
 
@@ -13,7 +14,7 @@ use super::Evidence;
 use super::children::last_report;
 use super::explanation::explain;
 use super::turn::Turn;
-use crate::backends::cloudroom::history::{LifecycleEvent, LifecycleKind, Origin};
+use crate::backends::cloudroom::history::{LifecycleEvent, LifecycleKind, Origin, Topic};
 use crate::backends::cloudroom::message::{REPORT, creq};
 use crate::backends::cloudroom::model::Child;
 use crate::core::clock::Millis;
@@ -79,53 +80,6 @@ pub struct TurnChain<'a> {
 }
 
 impl<'a> TurnChain<'a> {
-    /// Follows the job whose message was taken by `turn`. If `may_run_late`, the message is a steer
-    /// that this turn may have missed.
-    pub fn read(turn: &'a str, may_run_late: bool, evidence: Evidence<'a>) -> Self {
-        let lifecycle = &evidence.history.lifecycle;
-        let start =
-            lifecycle.iter().position(|event| event.turn.as_deref() == Some(turn)).unwrap_or(0);
-        let earlier = || lifecycle[..start].iter().rev();
-        let is_first_turn = evidence.history.extent.floor == 0
-            && earlier().all(|event| event.what != LifecycleKind::Started);
-        let total_tokens = if is_first_turn {
-            Some(Tokens::default())
-        } else {
-            earlier().find_map(|event| match event.what {
-                LifecycleKind::Usage(usage) => Some(usage.total),
-                _ => None,
-            })
-        };
-        let goal = earlier().find(|event| matches!(event.what, LifecycleKind::Goal { .. }));
-        let began = lifecycle.get(start).map_or(0, |event| event.at);
-        let mut chain = Self {
-            evidence,
-            start,
-            first: Turn::new(turn, total_tokens),
-            later: Vec::new(),
-            skipped_events: 0,
-            tasks: Vec::new(),
-            has_goal: false,
-            expected: None,
-            current: (turn, true),
-            starts: vec![(began, true)],
-            requested: Vec::new(),
-            is_goal_active: goal
-                .is_some_and(|event| event.what == LifecycleKind::Goal { is_active: true }),
-            total_tokens,
-            is_other_task_ending: false,
-            may_have_missed_start: false,
-        };
-        if may_run_late {
-            let cause = "the steer may have missed its turn";
-            chain.expected = Some(Expected { within: POSSIBLE_TURN, since: began, cause });
-        }
-        for (index, event) in lifecycle.iter().enumerate().skip(start) {
-            chain.add(index, event);
-        }
-        chain
-    }
-
     pub fn last(&self) -> &Turn<'a> {
         self.later.last().unwrap_or(&self.first)
     }
@@ -175,11 +129,7 @@ impl<'a> TurnChain<'a> {
             return *is_ours;
         }
         // The two times come from different clocks, so the thread's first turn takes all before it.
-        let history = self.evidence.history;
-        history.extent.floor == 0
-            && history.lifecycle[..self.start]
-                .iter()
-                .all(|event| event.what != LifecycleKind::Started)
+        self.evidence.history.has_no_turn_before(self.start)
     }
 
     fn owns_current_turn(&self) -> bool {
@@ -284,8 +234,8 @@ impl<'a> TurnChain<'a> {
             return None;
         }
         // If its start was skipped, the first event that names a turn stands in for it.
-        let mut earlier = self.evidence.history.lifecycle[..index].iter().rev();
-        if earlier.any(|earlier| earlier.turn.as_deref() == Some(turn)) { None } else { Some(turn) }
+        let is_known = self.evidence.history.last_before(Topic::Turn(turn), index).is_some();
+        if is_known { None } else { Some(turn) }
     }
 
     fn begin_turn(&mut self, id: &'a str, event: &LifecycleEvent) {

@@ -1,18 +1,43 @@
-//! The cached events of a thread: one unbroken range of its history.
+//! The cached events of a thread: one unbroken range of its history. The marks and the search index
+//! cover all of that range, and the events themselves its newer part.
 
 use rusqlite::{Connection, OptionalExtension, Row, params};
 
-use super::{Cache, ThreadKey, row_id, search};
+use super::{Cache, ThreadKey, eviction, row_id, search};
 use crate::backends::cloudroom::history::{Cursor, LifecycleEvent, SeqRange};
 use crate::backends::cloudroom::model::{Event, Scope};
+use crate::backends::cloudroom::transport::pages::{PAGE_BYTES, Page};
 use crate::core::Result;
 use crate::core::store::{Json, json_column};
 
-/// Threads are evicted from here on, which leaves a page of events and the log room under 512 MiB.
-const FULL_BYTES: i64 = 480 << 20;
+/// How much of a thread the cache holds.
+#[derive(Default)]
+pub(super) struct StoredRange {
+    pub key: i64,
+    pub marks: SeqRange,
+    /// The events up to this `seq` are not stored.
+    dropped: u32,
+}
 
-/// Older history is fetched unasked only below this.
-const ROOMY_BYTES: i64 = 400 << 20;
+impl StoredRange {
+    pub fn of(db: &Connection, thread: &ThreadKey) -> rusqlite::Result<Option<Self>> {
+        let query =
+            "SELECT key, floor, head, head_id, dropped FROM threads WHERE server = ? AND id = ?";
+        db.prepare_cached(query)?
+            .query_row([&thread.server, &*thread.id], Self::from_row)
+            .optional()
+    }
+
+    pub fn from_row(row: &Row) -> rusqlite::Result<Self> {
+        let head = Cursor { seq: row.get(2)?, id: row.get(3)? };
+        let marks = SeqRange { floor: row.get(1)?, head };
+        Ok(Self { key: row.get(0)?, marks, dropped: row.get(4)? })
+    }
+
+    fn events(&self) -> SeqRange {
+        SeqRange { floor: self.marks.floor.max(self.dropped), head: self.marks.head.clone() }
+    }
+}
 
 impl Cache {
     /// Moves a thread's range from `before` to `after`, adding `events`, and says whether there is
@@ -25,60 +50,76 @@ impl Cache {
         events: Vec<Event>,
     ) -> Result<Option<bool>> {
         self.write(move |db| {
-            let Some((key, stored)) = extent(db, &thread)? else { return Ok(None) };
-            if stored != before {
-                return set_extent(db, key, &stored, &SeqRange::default()).map(|()| None);
+            let Some(stored) = StoredRange::of(db, &thread)? else { return Ok(None) };
+            if stored.marks != before {
+                return set_range(db, &stored, &SeqRange::default(), 0).map(|()| None);
             }
-            set_extent(db, key, &before, &after)?;
-            events.iter().try_for_each(|event| insert(db, key, event))?;
-            while used_bytes(db)? > FULL_BYTES && evict_oldest(db)? {}
-            Ok(Some(used_bytes(db)? < ROOMY_BYTES))
+            let mut dropped = stored.dropped.min(after.head.seq);
+            let adds_older_events = after.floor < before.floor && after.head == before.head;
+            if adds_older_events && !eviction::has_room(db)? {
+                dropped = dropped.max(before.floor);
+            }
+            set_range(db, &stored, &after, dropped)?;
+            for event in events {
+                add_to_marks_and_search(db, stored.key, &event)?;
+                if event.seq > dropped {
+                    insert(db, stored.key, event)?;
+                }
+            }
+            eviction::enforce_limit(db, stored.key).map(Some)
         })
         .await
     }
 
     pub async fn has_room(&self) -> bool {
-        self.0.read(used_bytes).await.is_ok_and(|used| used < ROOMY_BYTES)
+        self.0.read(eviction::has_room).await.unwrap_or(false)
     }
 
-    /// Empty if the thread is not cached.
+    /// The range that its marks cover. Empty if the thread is not cached.
     pub async fn extent(&self, thread: ThreadKey) -> Result<SeqRange> {
-        let found = self.0.read(move |db| extent(db, &thread)).await?;
-        Ok(found.map(|(_, extent)| extent).unwrap_or_default())
+        Ok(self.stored_range(thread).await?.marks)
     }
 
-    /// Up to `limit` events after `seq`, and the cached head. `None` if the range begins later.
+    /// The part of its extent that [`Self::events`] can give.
+    pub async fn event_range(&self, thread: ThreadKey) -> Result<SeqRange> {
+        Ok(self.stored_range(thread).await?.events())
+    }
+
+    async fn stored_range(&self, thread: ThreadKey) -> Result<StoredRange> {
+        Ok(self.0.read(move |db| StoredRange::of(db, &thread)).await?.unwrap_or_default())
+    }
+
+    /// Up to `limit` events after `seq`, or fewer if they are large, and the cached head. `None` if
+    /// the cached events begin later.
     pub async fn events(
         &self,
         thread: ThreadKey,
         seq: u64,
         limit: usize,
-    ) -> Result<Option<(Vec<Event>, u32)>> {
+    ) -> Result<Option<(Page, u32)>> {
         let seq = u32::try_from(seq).unwrap_or(u32::MAX);
         let read = move |db: &Connection| {
             let _snapshot = db.unchecked_transaction()?;
-            let Some((key, extent)) =
-                extent(db, &thread)?.filter(|(_, extent)| extent.floor <= seq)
+            let stored = StoredRange::of(db, &thread)?;
+            let Some(StoredRange { key, marks, .. }) =
+                stored.filter(|stored| stored.events().floor <= seq)
             else {
                 return Ok(None);
             };
-            let mut query =
-                db.prepare_cached("SELECT * FROM events WHERE row > ? AND row <= ? LIMIT ?")?;
-            let rows =
-                query.query_map([row_id(key, seq), row_id(key, u32::MAX), limit as i64], event)?;
-            Ok(Some((rows.collect::<rusqlite::Result<_>>()?, extent.head.seq)))
+            let mut query = db.prepare_cached("SELECT * FROM events WHERE row > ? AND row <= ?")?;
+            let mut rows = query.query([row_id(key, seq), row_id(key, u32::MAX)])?;
+            let (mut page, mut bytes) = (Page::default(), 0);
+            while !page.is_full
+                && let Some(row) = rows.next()?
+            {
+                bytes += row.get_ref(5)?.as_bytes()?.len();
+                page.events.push(event(row)?);
+                page.is_full = page.events.len() >= limit || bytes >= PAGE_BYTES;
+            }
+            Ok(Some((page, marks.head.seq)))
         };
         self.0.read(read).await
     }
-}
-
-pub(super) fn extent(
-    db: &Connection,
-    thread: &ThreadKey,
-) -> rusqlite::Result<Option<(i64, SeqRange)>> {
-    db.prepare_cached("SELECT key, floor, head, head_id FROM threads WHERE server = ? AND id = ?")?
-        .query_row([&thread.server, &*thread.id], keyed_extent)
-        .optional()
 }
 
 pub(super) fn lifecycle(db: &Connection, key: i64) -> rusqlite::Result<Vec<LifecycleEvent>> {
@@ -96,30 +137,25 @@ pub(super) fn delete_from(db: &Connection, key: i64, seq: u32) -> rusqlite::Resu
     Ok(())
 }
 
-fn set_extent(
+/// Changes what the cache holds of a thread, and deletes the rows after the new head.
+pub(super) fn set_range(
     db: &Connection,
-    key: i64,
-    before: &SeqRange,
-    after: &SeqRange,
+    stored: &StoredRange,
+    marks: &SeqRange,
+    dropped: u32,
 ) -> rusqlite::Result<()> {
-    if after.head.seq < before.head.seq {
-        delete_from(db, key, after.head.seq + 1)?;
+    let SeqRange { floor, head } = marks;
+    if head.seq < stored.marks.head.seq {
+        delete_from(db, stored.key, head.seq + 1)?;
     }
-    db.prepare_cached("UPDATE threads SET floor = ?, head = ?, head_id = ? WHERE key = ?")?
-        .execute(params![after.floor, after.head.seq, after.head.id, key])
+    let update = "UPDATE threads SET floor = ?, head = ?, head_id = ?, dropped = ? WHERE key = ?";
+    db.prepare_cached(update)?
+        .execute(params![floor, head.seq, head.id, dropped, stored.key])
         .map(drop)
 }
 
-fn insert(db: &Connection, key: i64, event: &Event) -> rusqlite::Result<()> {
+fn add_to_marks_and_search(db: &Connection, key: i64, event: &Event) -> rusqlite::Result<()> {
     let row = row_id(key, event.seq);
-    db.prepare_cached("REPLACE INTO events VALUES (?, ?, ?, ?, ?, ?)")?.execute(params![
-        row,
-        event.id,
-        event.kind,
-        event.created_at,
-        event.scope.turn_id,
-        event.data.to_string()
-    ])?;
     if let Some(lifecycle_event) = LifecycleEvent::of(event) {
         db.prepare_cached("REPLACE INTO marks VALUES (?, ?)")?
             .execute(params![row, Json(&lifecycle_event)])?;
@@ -130,27 +166,14 @@ fn insert(db: &Connection, key: i64, event: &Event) -> rusqlite::Result<()> {
     }
 }
 
-/// False if no thread has events left.
-fn evict_oldest(db: &Connection) -> rusqlite::Result<bool> {
-    let query =
-        "SELECT key, floor, head, head_id FROM threads WHERE head > 0 ORDER BY as_of LIMIT 1";
-    let Some((key, extent)) = db.query_row(query, [], keyed_extent).optional()? else {
-        return Ok(false);
-    };
-    set_extent(db, key, &extent, &SeqRange::default())?;
-    db.execute("UPDATE threads SET behind = 1 WHERE key = ?", [key]).map(|_| true)
-}
-
-fn used_bytes(db: &Connection) -> rusqlite::Result<i64> {
-    let query = "SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size";
-    db.prepare_cached(query)?.query_row([], |row| row.get(0))
-}
-
-fn keyed_extent(row: &Row) -> rusqlite::Result<(i64, SeqRange)> {
-    Ok((
-        row.get(0)?,
-        SeqRange { floor: row.get(1)?, head: Cursor { seq: row.get(2)?, id: row.get(3)? } },
-    ))
+fn insert(db: &Connection, key: i64, event: Event) -> rusqlite::Result<()> {
+    let Event { id, seq, kind, created_at, scope, data } = event;
+    let json = data.to_string();
+    // It can be megabytes, of which SQLite is about to make two more copies.
+    drop(data);
+    db.prepare_cached("REPLACE INTO events VALUES (?, ?, ?, ?, ?, ?)")?
+        .execute(params![row_id(key, seq), id, kind, created_at, scope.turn_id, json])
+        .map(drop)
 }
 
 fn event(row: &Row) -> rusqlite::Result<Event> {

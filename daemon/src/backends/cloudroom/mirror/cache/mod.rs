@@ -1,6 +1,7 @@
 //! `cache.db`: threads and their events. It is bounded, and anything in it can be read again.
 
 mod events;
+mod eviction;
 mod list;
 mod search;
 mod waits;
@@ -13,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::time::Instant;
 
+use self::events::StoredRange;
 pub use self::list::{Entry, Query, Summary};
 use crate::backends::cloudroom::completion::ThreadSnapshot;
 use crate::backends::cloudroom::history::{Cursor, History, Rewind};
@@ -28,6 +30,7 @@ const SCHEMA: Schema = Schema {
         include_str!("../../../../../migrations/cache/001_threads.sql"),
         include_str!("../../../../../migrations/cache/002_jobs.sql"),
         include_str!("../../../../../migrations/cache/003_list_rows.sql"),
+        include_str!("../../../../../migrations/cache/004_dropped_events.sql"),
     ],
     pragmas: "PRAGMA foreign_keys = ON",
     on_corruption: OnCorruption::Rebuild,
@@ -66,7 +69,9 @@ impl Cache {
     pub async fn load(&self, thread: ThreadKey) -> Result<Option<(ThreadSnapshot, History)>> {
         let load = move |db: &Connection| {
             let _snapshot = db.unchecked_transaction()?;
-            let Some((key, extent)) = events::extent(db, &thread)? else { return Ok(None) };
+            let Some(StoredRange { key, marks: extent, .. }) = StoredRange::of(db, &thread)? else {
+                return Ok(None);
+            };
             let stored = db
                 .prepare_cached("SELECT situation, rewinds FROM situations WHERE key = ?")?
                 .query_row([key], |row| Ok((json_column(row, 0)?, json_column(row, 1)?)))
@@ -103,7 +108,7 @@ impl Cache {
 
     pub async fn forget(&self, thread: ThreadKey) -> Result<()> {
         self.write(move |db| {
-            events::extent(db, &thread)?.map_or(Ok(()), |(key, _)| list::delete(db, key))
+            StoredRange::of(db, &thread)?.map_or(Ok(()), |stored| list::delete(db, stored.key))
         })
         .await
     }

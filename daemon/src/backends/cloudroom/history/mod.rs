@@ -1,10 +1,14 @@
 //! A thread's events, boiled down to the few that a proof reads.
 
+mod index;
+
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use self::index::Index;
+pub use self::index::Topic;
 use crate::backends::cloudroom::message::{REPORT, RESUME_PROMPT, tag_of};
 use crate::backends::cloudroom::model::{Event, SKIPPED_EVENT};
 use crate::core::clock::Millis;
@@ -115,6 +119,7 @@ pub struct Rewind {
 pub struct History {
     pub extent: SeqRange,
     pub lifecycle: Vec<LifecycleEvent>,
+    index: Index,
     pub tags: Vec<String>,
     pub rewinds: Vec<Rewind>,
     /// The newest row that pruning spares.
@@ -268,6 +273,12 @@ impl History {
         self.extent.head.seq == 0
     }
 
+    /// Whether it is known that no turn started before this position in `lifecycle`.
+    pub fn has_no_turn_before(&self, position: usize) -> bool {
+        self.extent.floor == 0
+            && self.lifecycle[..position].iter().all(|event| event.what != LifecycleKind::Started)
+    }
+
     /// Adds the rows that follow the head. True if any of them is a mark.
     pub fn append(&mut self, events: &[Event]) -> bool {
         let newest_first = || events.iter().rev();
@@ -311,6 +322,7 @@ impl History {
         let given_up = self.lifecycle.split_off(
             self.lifecycle.partition_point(|lifecycle_event| lifecycle_event.row.seq <= head.seq),
         );
+        given_up.iter().for_each(|event| self.index.remove(event));
         let given_up = given_up
             .into_iter()
             .filter(|lifecycle_event| !lifecycle_event.is_prunable())
@@ -372,6 +384,7 @@ impl History {
 
     fn insert_marks(&mut self, place: usize, lifecycle: Vec<LifecycleEvent>) {
         for lifecycle_event in &lifecycle {
+            self.index.add(lifecycle_event);
             match (&lifecycle_event.what, &lifecycle_event.turn) {
                 (LifecycleKind::Requested { message: Some(id), .. }, _)
                 | (LifecycleKind::Started, Some(id)) => self.learn_tag(id),
