@@ -28,15 +28,26 @@ fn add_threads(cloud: &Cloud, count: usize) -> HashSet<String> {
 
 #[test]
 fn ls_all_reads_every_thread_before_it_filters() {
+    // More than the 200 newest, which are all that a plain list reads.
+    check_ls_all(220);
+}
+
+#[test]
+#[ignore = "takes ten seconds"]
+fn ls_all_reads_600_threads_before_it_filters() {
+    check_ls_all(600);
+}
+
+fn check_ls_all(count: usize) {
     let cloud = Cloud::new();
-    let failed = add_threads(&cloud, 600);
+    let failed = add_threads(&cloud, count);
     let listed = cloud.world.roomd(&["ls", "--state", "failed", "--all", "--json"]).json();
-    assert_eq!((ids(&listed), failed.len()), (failed, 60));
+    assert_eq!((ids(&listed), failed.len()), (failed, count / 10));
     assert_eq!(listed.get("unread_threads"), None);
 
     cloud.world.lose_cache();
     let listed = cloud.world.roomd(&["ls", "--state", "completed", "--all", "--json"]).json();
-    assert_eq!(ids(&listed).len(), 540);
+    assert_eq!(ids(&listed).len(), count - count / 10);
 }
 
 #[test]

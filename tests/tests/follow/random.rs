@@ -1,6 +1,7 @@
 //! Random sends, steers, stops, rewinds, pruning and dropped sockets, after which roomd has to agree
 //! with what the simulator knows happened.
 
+use std::ops::Range;
 use std::time::Instant;
 
 use roomd_tests::cloudroom::{CloudThread, Fate, Instruction, Steers, Variant};
@@ -9,7 +10,6 @@ use serde_json::{Value, json};
 
 use crate::support::{Follows, held_thread, rows, text};
 
-const SEEDS: u64 = 12;
 const STEPS: usize = 80;
 
 struct Run<'a> {
@@ -25,8 +25,17 @@ struct Run<'a> {
 
 #[test]
 fn the_cache_and_every_state_agree_with_the_server() {
-    let seeds = std::env::var("SEEDS").map_or(SEEDS, |seeds| seeds.parse().unwrap());
-    for seed in 0..seeds {
+    run_seeds(0..3);
+}
+
+#[test]
+#[ignore = "takes ten seconds"]
+fn the_cache_and_every_state_agree_with_the_server_for_more_seeds() {
+    run_seeds(3..std::env::var("SEEDS").map_or(12, |seeds| seeds.parse().unwrap()));
+}
+
+fn run_seeds(seeds: Range<u64>) {
+    for seed in seeds {
         let variant = if seed % 3 == 2 { Variant::Older } else { Variant::Newer };
         println!("seed {seed}");
         let cloud = Cloud::with(Transport::Http, variant);

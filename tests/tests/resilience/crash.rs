@@ -30,6 +30,14 @@ struct Step {
     nth: usize,
 }
 
+/// The requests at which the daemon dies.
+#[derive(Clone, Copy, PartialEq)]
+enum Steps {
+    /// Those that change something. The reads before them are four times as many.
+    Changes,
+    All,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Moment {
     BeforeHandling,
@@ -39,127 +47,169 @@ enum Moment {
 type Stage = fn(&Cloud, &mut Agent) -> Scene;
 
 const BOTH: &[Transport] = &[Transport::Http, Transport::Cli];
+const HTTP: &[Transport] = &[Transport::Http];
 
 #[test]
 fn spawn_makes_one_thread() {
-    crash_everywhere(BOTH, |_, _| Scene::saying(SPAWN, spawn(TEXT)));
+    crash_at(Steps::Changes, BOTH, plain_spawn);
 }
 
 #[test]
 fn spawn_with_registration_makes_one_project_and_one_thread() {
-    crash_everywhere(BOTH, |_, _| Scene {
+    crash_at(Steps::Changes, BOTH, spawn_with_registration);
+}
+
+#[test]
+fn tell_runs_once() {
+    crash_at(Steps::Changes, BOTH, plain_tell);
+}
+
+#[test]
+fn tell_without_an_id_is_queued_once() {
+    crash_at(Steps::Changes, BOTH, queued_tell_without_id);
+}
+
+#[test]
+fn steer_joins_its_turn_once() {
+    crash_at(Steps::Changes, BOTH, steer);
+}
+
+#[test]
+fn compact_never_runs_twice() {
+    crash_at(Steps::Changes, BOTH, compact);
+}
+
+#[test]
+fn settings_change_is_made_once_and_reported() {
+    crash_at(Steps::Changes, BOTH, settings_change);
+}
+
+#[test]
+fn stop_is_never_sent_twice() {
+    crash_at(Steps::Changes, BOTH, plain_stop);
+}
+
+#[test]
+fn stop_that_clears_the_queue_leaves_none_of_it() {
+    crash_at(Steps::Changes, HTTP, stop_clearing_the_queue);
+}
+
+#[test]
+fn cancel_request_takes_only_its_own_message() {
+    crash_at(Steps::Changes, HTTP, cancel_request);
+}
+
+#[test]
+#[ignore = "takes a minute"]
+fn every_write_survives_a_crash_at_any_of_its_requests() {
+    crash_at(Steps::All, BOTH, plain_spawn);
+    crash_at(Steps::All, BOTH, spawn_with_registration);
+    crash_at(Steps::All, BOTH, plain_tell);
+    crash_at(Steps::All, BOTH, queued_tell_without_id);
+    crash_at(Steps::All, BOTH, steer);
+    crash_at(Steps::All, BOTH, compact);
+    crash_at(Steps::All, BOTH, settings_change);
+    crash_at(Steps::All, BOTH, plain_stop);
+    crash_at(Steps::All, HTTP, stop_clearing_the_queue);
+    crash_at(Steps::All, HTTP, cancel_request);
+}
+
+fn plain_spawn(_: &Cloud, _: &mut Agent) -> Scene {
+    Scene::saying(SPAWN, spawn(TEXT))
+}
+
+fn spawn_with_registration(_: &Cloud, _: &mut Agent) -> Scene {
+    Scene {
         effects: Box::new(|cloud| {
             assert_eq!(cloud.cloudroom.projects().len(), 1);
             cloud.cloudroom.times_ran(TEXT)
         }),
         ..Scene::saying(SPAWN, with(spawn(TEXT), "github_repo", "acme/widgets"))
-    });
+    }
 }
 
-#[test]
-fn tell_runs_once() {
-    crash_everywhere(BOTH, |cloud, _| Scene {
+fn plain_tell(cloud: &Cloud, _: &mut Agent) -> Scene {
+    Scene { is_knowable: has_keys(cloud), ..Scene::saying(TELL, tell(&idle_thread(cloud), TEXT)) }
+}
+
+fn queued_tell_without_id(cloud: &Cloud, _: &mut Agent) -> Scene {
+    let thread = busy_thread(cloud);
+    Scene {
         is_knowable: has_keys(cloud),
-        ..Scene::saying(TELL, tell(&idle_thread(cloud), TEXT))
-    });
+        arguments: tell_without_id(&thread, TEXT),
+        effects: Box::new(move |_| thread.waiting().len()),
+        ..Scene::saying(TELL, Value::Null)
+    }
 }
 
-#[test]
-fn tell_without_an_id_is_queued_once() {
-    crash_everywhere(BOTH, |cloud, _| {
-        let thread = busy_thread(cloud);
-        Scene {
-            is_knowable: has_keys(cloud),
-            arguments: tell_without_id(&thread, TEXT),
-            effects: Box::new(move |_| thread.waiting().len()),
-            ..Scene::saying(TELL, Value::Null)
-        }
-    });
-}
-
-#[test]
-fn steer_joins_its_turn_once() {
-    crash_everywhere(BOTH, |cloud, _| Scene {
+fn steer(cloud: &Cloud, _: &mut Agent) -> Scene {
+    Scene {
         is_knowable: cloud.is_http() && cloud.is_newer(),
         ..Scene::saying(TELL, with(tell(&busy_thread(cloud), TEXT), "mode", "steer"))
-    });
+    }
 }
 
-#[test]
-fn compact_never_runs_twice() {
-    crash_everywhere(BOTH, |cloud, _| Scene {
-        is_knowable: false,
-        ..Scene::saying(TELL, tell(&idle_thread(cloud), "/compact"))
-    });
+fn compact(cloud: &Cloud, _: &mut Agent) -> Scene {
+    Scene { is_knowable: false, ..Scene::saying(TELL, tell(&idle_thread(cloud), "/compact")) }
 }
 
-#[test]
-fn settings_change_is_made_once_and_reported() {
-    crash_everywhere(BOTH, |cloud, _| {
-        let thread = idle_thread(cloud);
-        let scene = Scene::saying(TELL, with(tell(&thread, TEXT), "model", "model-b"));
-        let effects = move |_: &Cloud| {
-            let is_switch = |event: &&Value| event["data"]["operation"] == "harness_switch";
-            assert_eq!(thread.events().iter().filter(is_switch).count(), 1);
-            let told = &thread.instructions()[1..];
-            assert!(told.iter().all(|message| message.execution.model == "model-b"));
-            told.len()
-        };
-        Scene {
-            is_knowable: has_keys(cloud),
-            effects: Box::new(effects),
-            check: |told| assert_eq!(told["native_session_may_have_changed"], true, "{told:#}"),
-            ..scene
-        }
-    });
+fn settings_change(cloud: &Cloud, _: &mut Agent) -> Scene {
+    let thread = idle_thread(cloud);
+    let scene = Scene::saying(TELL, with(tell(&thread, TEXT), "model", "model-b"));
+    let effects = move |_: &Cloud| {
+        let is_switch = |event: &&Value| event["data"]["operation"] == "harness_switch";
+        assert_eq!(thread.events().iter().filter(is_switch).count(), 1);
+        let told = &thread.instructions()[1..];
+        assert!(told.iter().all(|message| message.execution.model == "model-b"));
+        told.len()
+    };
+    Scene {
+        is_knowable: has_keys(cloud),
+        effects: Box::new(effects),
+        check: |told| assert_eq!(told["native_session_may_have_changed"], true, "{told:#}"),
+        ..scene
+    }
 }
 
-#[test]
-fn stop_is_never_sent_twice() {
-    crash_everywhere(BOTH, |cloud, _| Scene {
+fn plain_stop(cloud: &Cloud, _: &mut Agent) -> Scene {
+    Scene {
         effects: Box::new(|cloud| cloud.cloudroom.stops().len()),
         is_knowable: false,
         ..Scene::saying(STOP, stop(&busy_thread(cloud)))
-    });
+    }
 }
 
-#[test]
-fn stop_that_clears_the_queue_leaves_none_of_it() {
-    crash_everywhere(&[Transport::Http], |cloud, _| {
-        let thread = busy_thread(cloud);
-        thread.send("First in the queue");
-        thread.send("Second in the queue");
-        Scene {
-            arguments: with(stop(&thread), "clear_queue", true),
-            effects: Box::new(move |cloud| {
-                let stops = cloud.cloudroom.stops().len();
-                assert!(stops <= 1, "it was stopped {stops} times");
-                stops * usize::from(thread.waiting().is_empty())
-            }),
-            is_knowable: false,
-            check: |stopped| assert_eq!(stopped["queued_messages_kept"], 0),
-            ..Scene::saying(STOP, Value::Null)
-        }
-    });
+fn stop_clearing_the_queue(cloud: &Cloud, _: &mut Agent) -> Scene {
+    let thread = busy_thread(cloud);
+    thread.send("First in the queue");
+    thread.send("Second in the queue");
+    Scene {
+        arguments: with(stop(&thread), "clear_queue", true),
+        effects: Box::new(move |cloud| {
+            let stops = cloud.cloudroom.stops().len();
+            assert!(stops <= 1, "it was stopped {stops} times");
+            stops * usize::from(thread.waiting().is_empty())
+        }),
+        is_knowable: false,
+        check: |stopped| assert_eq!(stopped["queued_messages_kept"], 0),
+        ..Scene::saying(STOP, Value::Null)
+    }
 }
 
-#[test]
-fn cancel_request_takes_only_its_own_message() {
-    crash_everywhere(&[Transport::Http], |cloud, agent| {
-        let thread = busy_thread(cloud);
-        let told = agent.call(TELL, tell(&thread, TEXT)).ok();
-        thread.send("Somebody else's");
-        let is_cancelled = |fate: &Fate| *fate == Fate::Cancelled;
-        Scene {
-            arguments: with(stop(&thread), "cancel_request", told["request_id"].clone()),
-            effects: Box::new(move |cloud| {
-                assert_eq!(cloud.cloudroom.stops(), []);
-                thread.instructions().iter().map(|sent| sent.fate).filter(is_cancelled).count()
-            }),
-            is_knowable: cloud.is_newer(),
-            ..Scene::saying(STOP, Value::Null)
-        }
-    });
+fn cancel_request(cloud: &Cloud, agent: &mut Agent) -> Scene {
+    let thread = busy_thread(cloud);
+    let told = agent.call(TELL, tell(&thread, TEXT)).ok();
+    thread.send("Somebody else's");
+    let is_cancelled = |fate: &Fate| *fate == Fate::Cancelled;
+    Scene {
+        arguments: with(stop(&thread), "cancel_request", told["request_id"].clone()),
+        effects: Box::new(move |cloud| {
+            assert_eq!(cloud.cloudroom.stops(), []);
+            thread.instructions().iter().map(|sent| sent.fate).filter(is_cancelled).count()
+        }),
+        is_knowable: cloud.is_newer(),
+        ..Scene::saying(STOP, Value::Null)
+    }
 }
 
 fn has_keys(cloud: &Cloud) -> bool {
@@ -175,11 +225,13 @@ impl Scene {
     }
 }
 
-fn crash_everywhere(transports: &[Transport], stage: Stage) {
+fn crash_at(which: Steps, transports: &[Transport], stage: Stage) {
     for &transport in transports {
         for variant in Variant::ALL {
             let fresh = || Take::new(Cloud::with(transport, variant), stage);
-            for step in fresh().steps() {
+            let mut steps = fresh().steps();
+            steps.retain(|step| which == Steps::All || Route::WRITES.contains(&step.route));
+            for step in steps {
                 for moment in [Moment::BeforeHandling, Moment::AfterHandling] {
                     println!("--- {transport:?}, {variant:?}: {step:?}, {moment:?}");
                     fresh().crash(step, moment);
