@@ -106,6 +106,26 @@ fn interactions_that_cannot_be_read_do_not_hide_an_ending() {
     });
 }
 
+#[test]
+fn interactions_that_cannot_be_read_do_not_hide_a_deletion() {
+    on_both_transports(|cloud| {
+        let mut agent = cloud.agent();
+        let (thread, id) = running_job(cloud, &mut agent);
+        let waiting = agent.start("thread_wait", json!({ "ids": [id] }));
+        agent.progress(waiting);
+        let fault = Fault::FailBefore(500, "internal_error");
+        cloud.cloudroom.inject_always(Route::Interactions, fault);
+        thread.ask("approval");
+        await_stale(&mut agent, &id);
+        thread.delete();
+
+        let waited = agent.finish(waiting).ok();
+        assert_eq!(waited["timed_out"], false, "{waited}");
+        let row = &waited["results"][0];
+        assert!(row["state"] == "unknown" && row["stale"].is_null(), "{row}");
+    });
+}
+
 /// Fails every request, and cuts the WebSocket that would vouch for the cache.
 fn fail(cloudroom: &Cloudroom, fault: Fault) {
     cloudroom.inject_everywhere(fault);

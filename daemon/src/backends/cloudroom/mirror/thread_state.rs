@@ -165,6 +165,10 @@ impl ThreadState {
 
     /// Why it is not known whether the thread waits for the person.
     pub(super) fn interactions_error(&self) -> Option<&str> {
+        // A thread that is gone waits for nobody, and no later read would clear the error.
+        if self.gone.is_some() {
+            return None;
+        }
         self.snapshot.as_ref()?.interactions_error.as_deref()
     }
 
