@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{env, fs};
 
-use crate::{Run, World};
+use crate::{Run, World, programs};
 
 pub const REPO: &str = "acme/widgets";
 
@@ -98,7 +98,7 @@ impl Repository {
     }
 
     fn command(&self, folder: &Path, arguments: impl IntoIterator<Item: AsRef<OsStr>>) -> Command {
-        let mut git = Command::new("git");
+        let mut git = Command::new(programs::on_path("git"));
         git.env_clear().envs(env::var_os("PATH").map(|path| ("PATH", path)));
         git.env("HOME", &self.home).env("GIT_CONFIG_NOSYSTEM", "1");
         git.current_dir(folder).stdin(Stdio::null()).args(arguments);

@@ -1,8 +1,10 @@
 //! The processes that a test causes: its own children, and the daemon with its children.
 
+use std::path::Path;
 use std::process::{Child, ExitStatus};
 use std::sync::Arc;
 use std::time::Duration;
+use std::{fs, iter};
 
 use parking_lot::Mutex;
 use rustix::process::{Signal, kill_process};
@@ -70,16 +72,8 @@ impl Process {
 
     /// Its children, theirs, and so on.
     pub fn descendants(self) -> Vec<Self> {
-        let system = survey(ProcessesToUpdate::All);
-        let mut parents = vec![Pid::from_u32(self.pid)];
-        let mut found = Vec::new();
-        while let Some(parent) = parents.pop() {
-            for child in system.processes().values().filter(|one| one.parent() == Some(parent)) {
-                parents.push(child.pid());
-                found.push(Self { pid: child.pid().as_u32(), started: child.start_time() });
-            }
-        }
-        found
+        let children = children_of(self.pid).into_iter().filter_map(Self::find);
+        children.flat_map(|child| iter::once(child).chain(child.descendants())).collect()
     }
 }
 
@@ -116,6 +110,23 @@ impl Drop for Spawned {
     fn drop(&mut self) {
         self.kill();
     }
+}
+
+/// Reads Linux's own lists where there are any, since a survey of all processes is slow.
+fn children_of(pid: u32) -> Vec<u32> {
+    if !Path::new("/proc/thread-self/children").exists() {
+        let system = survey(ProcessesToUpdate::All);
+        let all = system.processes().values();
+        let children = all.filter(|process| process.parent() == Some(Pid::from_u32(pid)));
+        return children.map(|child| child.pid().as_u32()).collect();
+    }
+    let mut children = Vec::new();
+    // The process, or any of its threads, may end meanwhile.
+    for thread in fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten() {
+        let list = fs::read_to_string(thread.path().join("children")).unwrap_or_default();
+        children.extend(list.split_whitespace().filter_map(|id| id.parse::<u32>().ok()));
+    }
+    children
 }
 
 fn survey(which: ProcessesToUpdate) -> System {

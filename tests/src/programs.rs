@@ -40,6 +40,14 @@ pub fn named(name: &str) -> &'static Path {
     built.get(name).unwrap_or_else(|| panic!("the workspace has no program called {name}"))
 }
 
+/// One of the machine's own programs, such as git. Given only a name and another environment,
+/// `Command` forks the whole test process, which costs more than most runs of git do.
+pub fn on_path(name: &str) -> PathBuf {
+    let folders = env::var_os("PATH").unwrap_or_default();
+    let found = env::split_paths(&folders).map(|folder| folder.join(name)).find(|it| it.is_file());
+    found.unwrap_or_else(|| panic!("{name} is not on PATH"))
+}
+
 fn build() -> Result<HashMap<String, PathBuf>, String> {
     let profile = if cfg!(debug_assertions) { "dev" } else { "release" };
     let mut cargo = Command::new(env!("CARGO"));

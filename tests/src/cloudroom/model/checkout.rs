@@ -1,6 +1,5 @@
 //! The real git repository in a sandbox. A test works in it as the remote agent would.
 
-use std::ffi::OsStr;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -9,8 +8,8 @@ use std::{env, fs};
 
 use tempfile::TempDir;
 
-use crate::Run;
 use crate::git::Entry;
+use crate::{Run, programs};
 
 /// A clone of the thread's repository. Its folder lasts as long as any copy of this handle.
 #[derive(Clone, Debug)]
@@ -127,8 +126,8 @@ impl Checkout {
     }
 
     /// A program that runs here, with none of this machine's git settings and no network.
-    pub(in crate::cloudroom) fn command(&self, program: impl AsRef<OsStr>) -> Command {
-        let mut command = Command::new(program);
+    pub(in crate::cloudroom) fn command(&self, program: &str) -> Command {
+        let mut command = Command::new(programs::on_path(program));
         command.env_clear().envs(env::var_os("PATH").map(|path| ("PATH", path)));
         command.env("GIT_CONFIG_NOSYSTEM", "1").env("GIT_ALLOW_PROTOCOL", "file");
         command.current_dir(self.path()).stdin(Stdio::null());
