@@ -1,6 +1,5 @@
 //! A throwaway home with a sample clone and a simulated Cloudroom, for a person to try roomd in.
 
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs, iter};
@@ -113,8 +112,7 @@ impl Playground {
     }
 
     fn write_script(&self, name: &str, body: &str) {
-        let path = self.cloud.world.write(&format!("bin/{name}"), format!("#!/bin/sh\n{body}\n"));
-        fs::set_permissions(path, fs::Permissions::from_mode(0o755)).expect("a writable home");
+        self.cloud.world.write_script(&format!("bin/{name}"), body);
     }
 }
 

@@ -8,6 +8,8 @@ use std::sync::LazyLock;
 
 use serde_json::Value;
 
+use crate::Run;
+
 /// What Cargo sets for the program that it runs. Build scripts watch some of these, so passing
 /// them on would rebuild dependencies.
 const SET_BY_CARGO: [&str; 6] =
@@ -46,6 +48,12 @@ pub fn on_path(name: &str) -> PathBuf {
     let folders = env::var_os("PATH").unwrap_or_default();
     let found = env::split_paths(&folders).map(|folder| folder.join(name)).find(|it| it.is_file());
     found.unwrap_or_else(|| panic!("{name} is not on PATH"))
+}
+
+/// Copies a file, as a program. Another process writes it: if this one did, a test that forks
+/// meanwhile would hold it open, and Linux refuses to run such a file.
+pub fn install(from: &Path, to: &Path) {
+    Run::of(Command::new("install").args(["-m", "755"]).args([from, to])).ok();
 }
 
 fn build() -> Result<HashMap<String, PathBuf>, String> {

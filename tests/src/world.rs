@@ -125,6 +125,20 @@ impl World {
         path
     }
 
+    /// Like [`Self::write`], for a file that can be run.
+    pub fn write_program(&self, relative: &str, contents: impl AsRef<[u8]>) -> PathBuf {
+        let draft = self.write(&format!("{relative}.draft"), contents);
+        let program = self.home.join(relative);
+        programs::install(&draft, &program);
+        fs::remove_file(draft).expect("a writable home");
+        program
+    }
+
+    /// Writes a program that runs these shell commands.
+    pub fn write_script(&self, relative: &str, commands: &str) -> PathBuf {
+        self.write_program(relative, format!("#!/bin/sh\n{commands}\n"))
+    }
+
     /// Any program, set to run in the home folder with this world's variables and no input.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);

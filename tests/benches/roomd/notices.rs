@@ -1,8 +1,7 @@
 //! Telling the person: the delay from a job's end to the hook, and to `roomd events`.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, BufRead, BufReader};
-use std::os::unix::fs::PermissionsExt;
 use std::time::Duration;
 
 use roomd_tests::cloudroom::{PERSONAL, Turns};
@@ -21,8 +20,7 @@ pub fn run() {
 fn to_hook() -> Timing {
     let cloud = Cloud::new();
     let world = &cloud.world;
-    let hook = world.write("hook", "#!/bin/sh\nread -r event\nprintf '%s\\n' \"$event\" >pipe\n");
-    fs::set_permissions(hook, fs::Permissions::from_mode(0o755)).unwrap();
+    world.write_script("hook", "read -r event\nprintf '%s\\n' \"$event\" >pipe");
     world.write(".config/roomd/env", "ROOMD_HOOK=~/hook\n");
     Run::of(world.command("mkfifo").arg("pipe")).ok();
     // Open for writing too, so that it does not end when a hook does.

@@ -19,7 +19,6 @@ mod repo_sync;
 mod unpushed;
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use roomd_tests::agent::Launch;
@@ -161,9 +160,7 @@ impl Scene {
 
     /// Writes a shell script under the home folder.
     fn script(&self, relative: &str, body: &str) -> String {
-        let path = self.cloud.world.write(relative, format!("#!/bin/sh\n{body}\n"));
-        fs::set_permissions(&path, fs::Permissions::from_mode(0o755)).unwrap();
-        path.to_str().unwrap().to_owned()
+        self.cloud.world.write_script(relative, body).to_str().unwrap().to_owned()
     }
 }
 

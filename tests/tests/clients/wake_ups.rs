@@ -2,7 +2,7 @@
 
 use roomd_tests::cloudroom::{CloudThread, Turns};
 use roomd_tests::model::{Conversation, Model, Reply};
-use roomd_tests::{Cloud, eventually, eventually_some, new_request_id};
+use roomd_tests::{Cloud, eventually_some, new_request_id};
 use serde_json::json;
 
 use crate::agents::{self, CodingAgent};
@@ -28,13 +28,13 @@ impl<'a> Waiter<'a> {
         model.respond(&prompt, script(agent, &request_id, &answer));
         let earlier = Vec::from_iter(cloud.cloudroom.threads().into_iter().map(|thread| thread.id));
 
-        let interface = Interface::start(&cloud.world, agent, &prompt);
+        let mut interface = Interface::start(&cloud.world, agent, &prompt);
 
         let is_new = |thread: &CloudThread| !earlier.contains(&thread.id);
         let thread = eventually_some("the job starts", || {
             cloud.cloudroom.threads().into_iter().find(is_new)
         });
-        eventually("the agent is idle", || interface.screen().contains(IDLE));
+        interface.screen.expect(IDLE);
         Self { interface, model, prompt, request_id, thread, answer }
     }
 
@@ -44,9 +44,9 @@ impl<'a> Waiter<'a> {
         all.filter(|seen| seen.user_text.contains(&self.prompt) && !seen.tools.is_empty()).collect()
     }
 
-    fn end_job(&self) {
+    fn end_job(&mut self) {
         self.thread.complete(&self.answer);
-        eventually("the agent reports", || self.interface.screen().contains(FINISHED));
+        self.interface.screen.expect(FINISHED);
     }
 }
 
@@ -80,7 +80,8 @@ fn wakes_each_conversation_for_its_own_job(agent: &CodingAgent) {
     (agent.skip_questions)(&cloud.world);
     // Or the daemon would be started by an agent, and be ended with it.
     cloud.agent();
-    let [first, second] = ["tests", "modules"].map(|it| Waiter::start(cloud, model, agent, it));
+    let [mut first, mut second] =
+        ["tests", "modules"].map(|it| Waiter::start(cloud, model, agent, it));
     let requests_while_idle = second.requests().len();
 
     first.end_job();

@@ -15,6 +15,7 @@ mod system;
 mod users;
 
 use roomd_tests::cloudron::Cloudron;
+use roomd_tests::json::column;
 use roomd_tests::{Agent, Reply, World};
 use serde_json::{Value, json};
 
@@ -69,12 +70,6 @@ fn refused(reply: Reply, code: &str) -> Value {
 #[track_caller]
 fn says(text: &Value, part: &str) {
     assert!(text.as_str().is_some_and(|text| text.contains(part)), "{text} lacks {part:?}");
-}
-
-/// One field of each row.
-fn column(rows: &Value, field: &str) -> Vec<String> {
-    let rows = rows.as_array().expect("a list");
-    rows.iter().map(|row| row[field].as_str().expect("a text").to_owned()).collect()
 }
 
 /// Follows `next_offset` to the end, and checks the size of both forms on the way.

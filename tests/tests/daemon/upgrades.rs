@@ -65,13 +65,11 @@ fn relabel(program: &mut [u8]) {
     }
 }
 
-/// Another process writes the file. If this one did, a test that forks meanwhile would hold it
-/// open, and Linux refuses to run such a file.
 fn move_into_place(draft: &Path, program: &Path) {
     if cfg!(target_os = "macos") {
         Run::of(Command::new("codesign").args(["--force", "--sign", "-"]).arg(draft)).ok();
     }
-    Run::of(Command::new("install").args(["-m", "755"]).args([draft, program])).ok();
+    programs::install(draft, program);
 }
 
 fn release(world: &World) -> String {

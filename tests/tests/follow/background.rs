@@ -4,22 +4,18 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use roomd_tests::cloudroom::{
-    Background, CloudThread, Resume, Sandbox, Starts, Steers, Turns, Variant, answer_to,
+    Background, CloudThread, Resume, Sandbox, Starts, Steers, Turns, answer_to,
 };
-use roomd_tests::{Agent, Cloud, Transport, eventually, eventually_some, new_request_id, programs};
+use roomd_tests::{Agent, Cloud, eventually, eventually_some, new_request_id, programs};
 use rusqlite::{Connection, OpenFlags};
 use serde_json::{Value, json};
 
-use crate::support::{Follows, text};
+use crate::support::{self, Follows, text};
 
 const INTERIM: &str = "The suite is running in the background.";
 
-fn on_both_transports(test: impl Fn(&Cloud, &mut Agent)) {
-    for transport in [Transport::Http, Transport::Cli] {
-        println!("--- {transport:?}");
-        let cloud = Cloud::with(transport, Variant::Newer);
-        test(&cloud, &mut cloud.agent());
-    }
+fn on_both_transports(test: impl Fn(&Cloud, &mut Agent) + Sync) {
+    support::on_both_transports(|cloud| test(cloud, &mut cloud.agent()));
 }
 
 /// Spawns a job whose turns run until the test ends them. Gives its request id and its thread.

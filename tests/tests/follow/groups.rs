@@ -2,6 +2,7 @@
 
 use roomd_tests::cloudroom::{CloudThread, Turns};
 use roomd_tests::git::REPO;
+use roomd_tests::json::column;
 use roomd_tests::{Agent, Cloud, eventually, eventually_some};
 use serde_json::{Value, json};
 
@@ -25,10 +26,6 @@ fn running(cloud: &Cloud, name: &str) -> CloudThread {
         thread.running_turn().is_some() && thread.instructions()[0].text.ends_with(name)
     };
     eventually_some(&format!("{name} runs"), || cloud.cloudroom.threads().into_iter().find(is_it))
-}
-
-fn column(rows: &Value, field: &str) -> Vec<String> {
-    rows.as_array().unwrap().iter().map(|row| text(&row[field])).collect()
 }
 
 fn long_answer(name: &str) -> String {

@@ -1,4 +1,5 @@
 use roomd_tests::cloudroom::{CloudThread, PERSONAL, Turns, Variant};
+pub use roomd_tests::json::text;
 use roomd_tests::{Agent, Cloud, Reply, Transport, eventually_some, new_request_id};
 use serde_json::{Value, json};
 
@@ -81,10 +82,6 @@ impl Follows for Agent {
 
 pub fn rows(events: &[Value]) -> Vec<(Value, Value)> {
     events.iter().map(|event| (event["seq"].clone(), event["id"].clone())).collect()
-}
-
-pub fn text(value: &Value) -> String {
-    value.as_str().unwrap_or_else(|| panic!("{value} is not text")).to_owned()
 }
 
 /// An idle thread with one old answer, whose next turns run until the test ends them.

@@ -7,6 +7,7 @@ mod refusals;
 mod retries;
 
 use roomd_tests::github::Github;
+use roomd_tests::json::with;
 use roomd_tests::{Agent, Cloud, Form, Reply};
 use serde_json::{Value, json};
 
@@ -32,11 +33,6 @@ fn cloud_and_github() -> (Cloud, Github) {
 
 fn issue() -> Value {
     json!({"repo": REPO, "title": TITLE, "body": BODY})
-}
-
-fn with(mut arguments: Value, name: &str, value: impl Into<Value>) -> Value {
-    arguments[name] = value.into();
-    arguments
 }
 
 /// Calls `issue_file`, and ticks the boxes for filing and, if `start`, for starting.

@@ -17,6 +17,7 @@ mod soak;
 mod storage;
 
 use roomd_tests::cloudroom::{CloudThread, Execution, Gate, NewThread, Turns};
+use roomd_tests::json::with;
 use roomd_tests::process::Process;
 use roomd_tests::{Agent, Cloud, World, eventually, eventually_some, new_request_id};
 use rusqlite::Connection;
@@ -56,11 +57,6 @@ fn tell_without_id(thread: &CloudThread, prompt: &str) -> Value {
 
 fn stop(thread: &CloudThread) -> Value {
     json!({ "thread_id": thread.id, "request_id": new_request_id() })
-}
-
-fn with(mut arguments: Value, name: &str, value: impl Into<Value>) -> Value {
-    arguments[name] = value.into();
-    arguments
 }
 
 /// Makes a call, and kills both its shim and the daemon once it has reached the gate.

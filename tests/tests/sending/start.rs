@@ -1,7 +1,6 @@
 //! A spawn says what it lacks of the caller's clone.
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 
 use roomd_tests::git::REPO;
 use serde_json::{Value, json};
@@ -18,11 +17,8 @@ fn in_repo(more: Value) -> Value {
 /// Puts a `git` on the agent's path that runs `script` first.
 fn path_with_git(scene: &Scene, script: &str) -> String {
     let path = std::env::var("PATH").unwrap();
-    let git = scene
-        .cloud
-        .world
-        .write("bin/git", format!("#!/bin/sh\n{script}\nPATH='{path}' exec git \"$@\"\n"));
-    fs::set_permissions(&git, fs::Permissions::from_mode(0o755)).unwrap();
+    let script = format!("{script}\nPATH='{path}' exec git \"$@\"");
+    let git = scene.cloud.world.write_script("bin/git", &script);
     format!("{}:{path}", git.parent().unwrap().display())
 }
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use roomd_tests::{Run, World, programs};
 
-use crate::machine::{assert_says, bare, install, read, read_json, snapshot};
+use crate::machine::{assert_says, bare, read, read_json, snapshot};
 
 const RELEASE: &str = "store/roomd/1.0";
 const PROGRAMS: [&str; 2] = ["roomd", "room-mcp"];
@@ -15,7 +15,7 @@ fn install_release(world: &World) -> PathBuf {
     let folder = world.home().join(RELEASE).join("bin");
     fs::create_dir_all(&folder).unwrap();
     for name in PROGRAMS {
-        install(programs::named(name), &folder.join(name));
+        programs::install(programs::named(name), &folder.join(name));
     }
     folder
 }

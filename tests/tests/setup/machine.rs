@@ -2,9 +2,9 @@
 //! whoever runs the tests is ever started.
 
 use std::collections::BTreeMap;
-use std::fs::{self, Permissions};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
-use std::path::{Path, PathBuf};
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
 
 use roomd_tests::{Cloud, World, programs};
 use serde_json::Value;
@@ -29,19 +29,8 @@ pub fn shim() -> String {
 
 /// Puts a shell script on the `PATH`. It records its arguments for [`calls`], then runs `body`.
 pub fn stand_in(world: &World, name: &str, body: &str) {
-    let draft = world.write(
-        &format!("bin/{name}.draft"),
-        format!("#!/bin/sh\nPATH=/usr/bin:/bin\nprintf '%s\\n' \"$*\" >>\"$0.calls\"\n{body}\n"),
-    );
-    install(&draft, &draft.with_file_name(name));
-}
-
-/// Copies in another process. A file that this one had open for writing might still be open in
-/// another test's forked child, and could not be run.
-pub fn install(from: &Path, to: &Path) {
-    let copied = std::process::Command::new("cp").args([from, to]).status().unwrap();
-    assert!(copied.success());
-    fs::set_permissions(to, Permissions::from_mode(0o755)).unwrap();
+    let script = format!("PATH=/usr/bin:/bin\nprintf '%s\\n' \"$*\" >>\"$0.calls\"\n{body}");
+    world.write_script(&format!("bin/{name}"), &script);
 }
 
 pub fn calls(world: &World, name: &str) -> Vec<String> {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use roomd_tests::{Run, World, programs};
 use serde_json::{Value, json};
 
-use crate::machine::{assert_says, install};
+use crate::machine::assert_says;
 
 const AWKWARD: &str = "a b%h&<c>$d@STATE@";
 
@@ -14,7 +14,7 @@ const AWKWARD: &str = "a b%h&<c>$d@STATE@";
 pub fn awkward_roomd(world: &World) -> PathBuf {
     let folder = world.home().join(AWKWARD);
     fs::create_dir(&folder).unwrap();
-    install(programs::roomd(), &folder.join("roomd"));
+    programs::install(programs::roomd(), &folder.join("roomd"));
     world.set("ROOMD_STATE_DIR", folder.join("s"));
     folder.join("roomd")
 }

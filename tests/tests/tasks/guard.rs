@@ -8,7 +8,7 @@ use roomd_tests::model::Reply;
 use roomd_tests::pi::{self, Lab, await_end, dispatch};
 use serde_json::{Value, json};
 
-use crate::{assert_failed, script, with};
+use crate::{assert_failed, with};
 
 const SECRET: &str = "hunter2-planted";
 
@@ -277,7 +277,8 @@ fn a_task_works_in_an_agents_worktree_but_is_not_started_among_its_keys() {
 #[ignore = "needs Pi"]
 fn no_prompt_is_sent_to_a_pi_without_the_guard() {
     let lab = Lab::new();
-    let wrapper = script(&lab, "bare-pi", "exec pi --mode rpc --no-session --no-extensions");
+    let wrapper =
+        lab.world.write_script("bare-pi", "exec pi --mode rpc --no-session --no-extensions");
     let mut agent = lab.world.launch().env("ROOMD_PI_PATH", wrapper).start();
     assert_failed(&lab.run(&mut agent, [Reply::say("Hi.")]), "guard_not_loaded", "no prompt");
     assert!(lab.model.requests().is_empty());

@@ -9,12 +9,7 @@ mod models;
 mod outcomes;
 mod refusals;
 
-use std::fs;
-use std::os::unix::fs::PermissionsExt;
-use std::path::PathBuf;
-
 use roomd_tests::model::{Ending, Reply};
-use roomd_tests::pi::Lab;
 use roomd_tests::{Agent, eventually_some};
 use serde_json::{Value, json};
 
@@ -59,11 +54,4 @@ fn assert_error(error: &Value, code: &str, words: &str) {
 fn assert_failed(status: &Value, code: &str, words: &str) {
     assert_eq!(status["state"], "error", "{status:#}");
     assert_error(&status["error"], code, words);
-}
-
-/// Writes a shell script under the home folder.
-fn script(lab: &Lab, path: &str, body: &str) -> PathBuf {
-    let path = lab.world.write(path, format!("#!/bin/sh\n{body}\n"));
-    fs::set_permissions(&path, fs::Permissions::from_mode(0o755)).unwrap();
-    path
 }

@@ -6,13 +6,13 @@ use roomd_tests::World;
 use roomd_tests::pi::{self, Lab, await_end, dispatch};
 use serde_json::{Value, json};
 
-use crate::{assert_error, assert_failed, script, with};
+use crate::{assert_error, assert_failed, with};
 
 /// `PATH` has these programs and no others. Each fails at once.
 fn lab_with(programs: &[&str]) -> Lab {
     let lab = Lab::without_pi();
     for program in programs {
-        script(&lab, &format!("bin/{program}"), "echo 'out of order' >&2; exit 3");
+        lab.world.write_script(&format!("bin/{program}"), "echo 'out of order' >&2; exit 3");
     }
     lab.world.set("PATH", lab.world.home().join("bin"));
     lab
@@ -120,10 +120,10 @@ fn a_missing_program_is_named() {
 
     let bare = lab_with(&["pi"]);
     assert_error(&refusal(&bare, &[], none()).unwrap(), "program_missing", "`rg`");
-    script(&bare, ".pi/agent/bin/rg", "");
+    bare.world.write_script(".pi/agent/bin/rg", "");
     assert_error(&refusal(&bare, &[], none()).unwrap(), "program_missing", "`fd`");
     assert_eq!(refusal(&bare, &[], json!({"tools": ["read", "grep"]})), None);
-    script(&bare, "bin/fdfind", "");
+    bare.world.write_script("bin/fdfind", "");
     assert_eq!(refusal(&bare, &[], none()), None);
 }
 
@@ -133,11 +133,11 @@ fn a_pi_that_dies_at_the_start_ends_the_task_with_the_cause() {
     let mut agent = lab.world.agent();
     assert_failed(&lab.run(&mut agent, []), "pi_failed", "3). out of order");
 
-    script(&lab, "bin/pi", "echo 'SyntaxError at node:internal/modules' >&2; exit 1");
+    lab.world.write_script("bin/pi", "echo 'SyntaxError at node:internal/modules' >&2; exit 1");
     assert_failed(&lab.run(&mut agent, []), "node_unusable", "could not be started");
-    script(&lab, "bin/node", "echo v22.9.0");
+    lab.world.write_script("bin/node", "echo v22.9.0");
     assert_failed(&lab.run(&mut agent, []), "node_unusable", "is v22.9.0");
-    script(&lab, "bin/node", "echo v22.19.0");
+    lab.world.write_script("bin/node", "echo v22.19.0");
     assert_failed(&lab.run(&mut agent, []), "pi_failed", "SyntaxError");
 }
 

@@ -29,6 +29,7 @@ use std::fs::File;
 use std::process::{Command, Stdio};
 
 use roomd_tests::cloudroom::{CloudThread, NewThread, Turns};
+use roomd_tests::json::text;
 use roomd_tests::process::Spawned;
 use roomd_tests::{Cloud, Run, World, eventually, programs};
 use serde_json::Value;
@@ -58,11 +59,6 @@ fn error(world: &World, arguments: &[&str]) -> Value {
     let run = Run::of(roomd(world, arguments).arg("--json"));
     assert_eq!(run.status.code(), Some(1), "{run:#?}");
     serde_json::from_str::<Value>(&run.stdout).unwrap()["error"].take()
-}
-
-#[track_caller]
-fn text(value: &Value) -> String {
-    value.as_str().unwrap_or_else(|| panic!("{value} is not a string")).to_owned()
 }
 
 #[track_caller]
