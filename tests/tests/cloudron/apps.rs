@@ -175,28 +175,3 @@ fn writes_to_one_app_queue_behind_its_task_and_other_apps_do_not() {
     }
     assert_eq!(cloudron.received(&format!("POST /apps/{id}/restart")).len(), 4);
 }
-
-#[test]
-fn a_write_that_runs_out_of_time_or_is_cancelled_in_the_queue_is_never_sent() {
-    let (cloudron, world) = setting(Cloudron::start());
-    let mut agent = world.launch().env("CLOUDRON_TIMEOUT", "3000").start();
-    let (wiki, git) = (cloudron.app_id(WIKI), cloudron.app_id(GIT));
-    let task = cloudron.with(|server| {
-        server.hold_tasks = true;
-        server.occupy(&git);
-        server.occupy(&wiki)
-    });
-    let cancelled = agent.start("cloudron_restart_app", json!({"app": GIT, "wait_ms": WAIT_MS}));
-    eventually("it waits", || !cloudron.received(&format!("GET /apps/{git}")).is_empty());
-    agent.cancel(cancelled);
-
-    let error =
-        refused(agent.call("cloudron_restart_app", json!({"app": WIKI})), "operation_locked");
-    assert_eq!(error["task_id"], task);
-
-    cloudron.with(|server| server.hold_tasks = false);
-    for app in [WIKI, GIT] {
-        agent.call("cloudron_configure_app", json!({"app": app, "label": "Later"})).ok();
-    }
-    assert!(cloudron.received("POST /apps/*/restart").is_empty());
-}

@@ -3,6 +3,7 @@
 
 mod chaos;
 mod clock;
+mod cloudron;
 mod crash;
 mod files;
 mod fixtures;
