@@ -199,6 +199,27 @@ fn a_child_thread_holds_its_parents_job_until_its_report_is_answered() {
 }
 
 #[test]
+fn a_child_that_is_listed_only_after_the_turn_holds_the_job_too() {
+    for provider in ["codex", "claude-code"] {
+        let cloud = Cloud::new();
+        let mut agent = cloud.agent();
+        let (id, parent) = start_job(&cloud, &mut agent, provider);
+        let child = parent.start_unlisted_child("Review the tax module");
+        parent.complete("I asked a reviewer.");
+        sees_waiting_on(&mut agent, &id, "continuation");
+
+        parent.list_child(&child);
+        // This causes the read that the timer would cause after 10 s.
+        parent.set_title("Tax review");
+        sees_waiting_on(&mut agent, &id, "child_thread");
+        child.complete("Two rates are swapped.");
+        child.report_to_parent();
+        parent.complete("The reviewer found swapped rates.");
+        assert_completed(&wait_for_end(&mut agent, &id), "The reviewer found swapped rates.");
+    }
+}
+
+#[test]
 fn a_goal_holds_its_job_until_it_is_met() {
     on_both_transports(|cloud, agent| {
         let (id, thread) = start_job(cloud, agent, "codex");

@@ -41,13 +41,31 @@ impl CloudThread {
 impl CloudThread {
     /// The running turn starts a child thread, whose turns run until the test ends them.
     pub fn start_child(&self, title: &str) -> CloudThread {
-        let child = self.add_relative(title, |parent, child| {
-            child.parent_id = Some(parent.id.clone());
-            child.title = Some(title.to_owned());
-            child.turns = Some(Turns::Hold);
-        });
+        let child = self.start_child_under(Some(self.id.clone()), title);
         self.change(|agent| agent.open_work(Work::Child { thread_id: child.id.clone() }));
         child
+    }
+
+    /// The running turn starts a child through Cloudroom's website, as on a newer Cloudroom. It is
+    /// not listed under this thread until [`Self::list_child`].
+    pub fn start_unlisted_child(&self, title: &str) -> CloudThread {
+        self.run_command(&format!("room-cli thread spawn --prompt '{title}'"), "Started", 0);
+        let child = self.start_child_under(None, title);
+        self.change(|agent| agent.open_work(Work::Child { thread_id: child.id.clone() }));
+        child
+    }
+
+    /// The app has asked its website for the newest threads. No notice names the parent.
+    pub fn list_child(&self, child: &CloudThread) {
+        child.change(|agent| agent.thread.parent_id = Some(self.id.clone()));
+    }
+
+    fn start_child_under(&self, parent_id: Option<String>, title: &str) -> CloudThread {
+        self.add_relative(title, |_, child| {
+            child.parent_id = parent_id;
+            child.title = Some(title.to_owned());
+            child.turns = Some(Turns::Hold);
+        })
     }
 
     /// Cloudroom tells this child's parent how its turn ended, in a `notice_*` message.

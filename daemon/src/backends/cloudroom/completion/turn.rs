@@ -19,6 +19,7 @@ pub struct Turn<'a> {
     pub is_overtaken: bool,
     /// One of the job's background tasks was stopped after this turn had ended.
     pub has_lost_task: bool,
+    pub has_requested_child: bool,
     pub usage: Option<Usage>,
     /// The thread's running total before it began, if that is known.
     pub total_before: Option<Tokens>,
@@ -42,6 +43,7 @@ impl<'a> Turn<'a> {
             error: None,
             is_overtaken: false,
             has_lost_task: false,
+            has_requested_child: false,
             usage: None,
             total_before,
         }
@@ -53,6 +55,7 @@ impl<'a> Turn<'a> {
             LifecycleKind::Usage(usage) => self.usage = Some(*usage),
             _ if self.end.is_some() => {}
             LifecycleKind::Started => self.started_at = self.started_at.or(Some(event.at)),
+            LifecycleKind::ChildRequested => self.has_requested_child = true,
             LifecycleKind::Answered => {
                 (self.answer, self.is_answer_lost) = (Some(event.row.seq), false)
             }

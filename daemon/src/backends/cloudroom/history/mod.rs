@@ -19,6 +19,9 @@ const ERROR_CHARS: usize = 500;
 const ACTIVITY_CHARS: usize = 60;
 const REWINDS_KEPT: usize = 8;
 
+/// The command with which a remote agent starts a child thread.
+pub const CHILD_COMMAND: &str = "room-cli thread spawn";
+
 /// Names a row. `seq` alone does not, because a rewind hands it to another.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Cursor {
@@ -76,6 +79,8 @@ pub enum LifecycleKind {
     Goal {
         is_active: bool,
     },
+    /// The agent ran [`CHILD_COMMAND`]. Cloudroom lists the child some seconds later.
+    ChildRequested,
     /// An event that could not be fetched or read.
     Skipped {
         may_be_answer: bool,
@@ -187,6 +192,7 @@ impl LifecycleKind {
             "item/completed" if item["type"] == "agentMessage" && !item["text"].is_string() => {
                 return Err(Malformed);
             }
+            "item/started" | "item/completed" if starts_child(item) => Self::ChildRequested,
             "turn/completed" => {
                 let state = match data["status"].as_str() {
                     Some("completed") => State::Completed,
@@ -246,6 +252,11 @@ impl Origin {
     }
 }
 
+fn starts_child(item: &Value) -> bool {
+    let command = item["command"].as_str().or(item["arguments"]["command"].as_str());
+    command.is_some_and(|command| command.contains(CHILD_COMMAND))
+}
+
 /// Providers differ in whether `inputTokens` includes cached input. The total always does.
 fn tokens(counts: &Value) -> Tokens {
     let count = |name| counts[name].as_u64().unwrap_or_default();
@@ -260,6 +271,13 @@ impl History {
             matches!(event.what, LifecycleKind::Requested { origin: Origin::Sender, .. })
         };
         Some(self.lifecycle.iter().rfind(is_sent)?.at)
+    }
+
+    pub fn has_newest_turn_requested_child(&self) -> bool {
+        let kinds = self.lifecycle.iter().rev().map(|event| &event.what);
+        kinds
+            .take_while(|what| **what != LifecycleKind::Started)
+            .any(|what| *what == LifecycleKind::ChildRequested)
     }
 
     pub fn restore(extent: SeqRange, lifecycle: Vec<LifecycleEvent>, rewinds: Vec<Rewind>) -> Self {

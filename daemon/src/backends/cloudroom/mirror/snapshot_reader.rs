@@ -137,7 +137,7 @@ impl SnapshotReader<'_> {
         }
     }
 
-    /// Children are listed after each turn's end, and at each read while there are any.
+    /// Children are listed after each turn's end, and at each read while there may be any.
     async fn read_children(&self) -> Result<Children> {
         let id = &self.copy.id;
         let (known, head, last_end) = {
@@ -152,7 +152,9 @@ impl SnapshotReader<'_> {
             let last_end = last_end.map_or(history.extent.floor, |end| end.row.seq);
             (known.unwrap_or_default(), history.extent.head.seq, last_end)
         };
-        if known.threads.is_empty() && known.after_seq >= last_end {
+        let may_have_children = !known.threads.is_empty()
+            || self.copy.state().history.has_newest_turn_requested_child();
+        if !may_have_children && known.after_seq >= last_end {
             return Ok(known);
         }
         let mut threads = self.transport.children(id).await?;

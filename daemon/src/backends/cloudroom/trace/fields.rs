@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use self::Keep::*;
 use super::ids::Ids;
 use crate::backends::cloudroom::completion::{PLAN_LIMIT, RESUMES_BY_ITSELF};
+use crate::backends::cloudroom::history::CHILD_COMMAND;
 use crate::backends::cloudroom::message::RESUME_PROMPT;
 use crate::backends::cloudroom::model::{Event, SKIPPED_EVENT};
 
@@ -27,6 +28,8 @@ pub enum Keep {
     ErrorText,
     /// Only whether it is Cloudroom's prompt to resume after a limit.
     PromptText,
+    /// Only whether it starts a child thread.
+    CommandText,
     /// Only whether the message is a child's report.
     SystemMessageKind,
     /// Only that it is set.
@@ -142,6 +145,8 @@ const EVENT: &[Field] = &[
         ]),
     ),
     ("/data/item/text", Text),
+    ("/data/item/command", CommandText),
+    ("/data/item/arguments/command", CommandText),
     ("/data/item/taskType", Word(&["local_bash", "local_agent"])),
     ("/data/item/taskStatus", STATUS),
     ("/data/item/usage/durationMs", Number),
@@ -212,6 +217,8 @@ impl Keep {
             }
             PromptText if text?.starts_with(RESUME_PROMPT) => RESUME_PROMPT.into(),
             PromptText => TEXT.into(),
+            CommandText if text?.contains(CHILD_COMMAND) => CHILD_COMMAND.into(),
+            CommandText => return None,
             SystemMessageKind if text?.starts_with("child-") => "child-report".into(),
             SystemMessageKind => "other".into(),
             ThreadId => ids.thread(text?).into(),

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use super::{LIKELY_TURN, TurnChain, millis};
+use super::{LIKELY_TURN, POSSIBLE_TURN, TurnChain, millis};
 use crate::backends::cloudroom::completion::Evidence;
 use crate::backends::cloudroom::completion::explanation::explain;
 use crate::backends::cloudroom::history::{LifecycleKind, Usage};
@@ -98,9 +98,16 @@ impl<'a> TurnChain<'a> {
             );
             return Some(LIKELY_TURN);
         }
-        let expected = self.expected?;
-        explain!(self.evidence, "Another turn is due: {}.", expected.cause);
-        Some(expected.within)
+        if let Some(expected) = self.expected {
+            explain!(self.evidence, "Another turn is due: {}.", expected.cause);
+            return Some(expected.within);
+        }
+        // The app learns of a child from Cloudroom's website, which it asks at most every 5 s.
+        if self.last().has_requested_child && !self.last().is_overtaken {
+            explain!(self.evidence, "Another turn is due: its child may not be listed yet.");
+            return Some(POSSIBLE_TURN);
+        }
+        None
     }
 
     /// What all its turns used. `None` unless that is known for each turn that reported any.
