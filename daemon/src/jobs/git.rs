@@ -24,6 +24,9 @@ pub struct Diffstat {
     pub files: usize,
     pub additions: u64,
     pub deletions: u64,
+    /// Cloudroom could not count everything, so the true figures may be higher.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub partial: bool,
 }
 
 /// From each file's added and deleted lines.
@@ -33,14 +36,23 @@ impl FromIterator<(u64, u64)> for Diffstat {
             files: sum.files + 1,
             additions: sum.additions.saturating_add(additions),
             deletions: sum.deletions.saturating_add(deletions),
+            partial: false,
         })
     }
 }
 
 impl Diffstat {
+    pub fn is_known_empty(&self) -> bool {
+        self.files == 0 && !self.partial
+    }
+
     pub fn line(&self) -> Line {
+        if self.files == 0 && self.partial {
+            return "not known".into();
+        }
+        let plus = if self.partial { ", at least +" } else { ", +" };
         let (additions, deletions) = (view::number(self.additions), view::number(self.deletions));
-        words![view::count(self.files, "file"), ", +", additions, " -", deletions]
+        words![view::count(self.files, "file"), plus, additions, " -", deletions]
     }
 }
 

@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use roomd_tests::cloudroom::{GitReads, Route, Sandbox};
+use roomd_tests::cloudroom::{GitReads, Route, Sandbox, Workspace};
 use roomd_tests::git::Entry::File;
 use roomd_tests::{Agent, Reply};
 use serde_json::json;
@@ -104,4 +104,11 @@ fn the_terminal_needs_no_toolset_and_overwrites_nothing() {
     copy().ok();
     assert_eq!(fs::read(world.home().join("a b&ö.png")).unwrap(), PICTURE);
     assert!(copy().failed().contains("exists"));
+}
+
+#[test]
+fn a_sandbox_whose_clone_failed_is_said_to_have_no_repository() {
+    let (scene, mut agent) = with_picture();
+    scene.thread.set_workspace(Workspace { head: None, ..Workspace::new("main", "") });
+    assert_eq!(fetch(&scene, &mut agent, "README.md").error()["code"], "git_unavailable");
 }

@@ -2,7 +2,7 @@
 
 use roomd_tests::cloudroom::{CloudThread, Route, Turns};
 use roomd_tests::git::{REPO, Repository};
-use roomd_tests::{Agent, Cloud, eventually, new_request_id};
+use roomd_tests::{Agent, Cloud, eventually, eventually_some, new_request_id};
 use serde_json::{Value, json};
 
 use crate::support::{Follows, assert_small, listed_row, text};
@@ -68,6 +68,48 @@ fn a_finished_row_tells_commits_from_loose_work_and_from_nothing() {
             assert!(shown.contains(part), "no {part:?} in {shown}");
         }
     }
+}
+
+/// Waits until the row of a finished job has its changes.
+fn row_with_work(agent: &mut Agent, id: &str) -> Value {
+    eventually_some("its changes are read", || {
+        Some(agent.wait(id)).filter(|row| row["work"].is_object())
+    })
+}
+
+#[test]
+fn commits_are_counted_from_the_default_branch_if_the_base_does_not_exist() {
+    let cloud = cloud_with_repository();
+    let mut agent = cloud.agent();
+    let spawn = json!({ "prompt": "commit it", "base_branch": "mistyped" });
+    let id = text(&agent.call("thread_spawn", spawn).ok()["request_id"]);
+    let row = row_with_work(&mut agent, &id);
+    assert_eq!(row["work"]["diffstat"], json!({ "files": 1, "additions": 2, "deletions": 0 }));
+    assert_eq!(row["changed_nothing"], Value::Null);
+}
+
+#[test]
+fn changes_that_cloudroom_did_not_count_are_not_shown_as_none() {
+    let cloud = cloud_with_repository();
+    cloud.cloudroom.set_work(|checkout, prompt| {
+        if prompt == "orphan" {
+            checkout.git(&["checkout", "--quiet", "--orphan", "fresh"]);
+            checkout.commit("Start afresh");
+        } else {
+            (0..51).for_each(|number| checkout.write(&format!("{number}.txt"), "line\n"));
+        }
+    });
+    let mut agent = cloud.agent();
+    let [(orphan, _), (many, _)] = ["orphan", "many"].map(|it| spawn(&cloud, &mut agent, it));
+
+    let row = row_with_work(&mut agent, &orphan);
+    assert_eq!(row["work"]["diffstat"]["partial"], true, "{row}");
+    assert_eq!(row["changed_nothing"], Value::Null);
+    let counted = json!({ "files": 51, "additions": 50, "deletions": 0, "partial": true });
+    assert_eq!(row_with_work(&mut agent, &many)["work"]["uncommitted"], counted);
+
+    let shown = agent.call("thread_wait", json!({ "ids": [orphan, many] })).text();
+    assert!(shown.contains("not known") && shown.contains("51 files, at least +50"), "{shown}");
 }
 
 #[test]

@@ -41,20 +41,28 @@ pub async fn read(transport: &dyn Transport, thread: &ThreadId) -> Result<Work> 
 impl Status {
     pub fn work(&self) -> Work {
         let Workspace { checkout, branch, working_tree, merge_base } = &self.workspace;
-        let stat = |files: &[StatusFile]| -> Diffstat {
-            let lines =
-                |file: &StatusFile| (file.insertions.unwrap_or(0), file.deletions.unwrap_or(0));
-            files.iter().map(lines).collect()
+        let committed = match merge_base {
+            Some(base) if base.base_ref.is_some() => base.changes.diffstat(),
+            // The base was not found, or shares no history with the head.
+            _ => Diffstat { partial: true, ..Diffstat::default() },
         };
         let base =
             merge_base.as_ref().map_or(&branch.default_branch, |base| &base.merge_base_branch);
         Work {
             branch: branch.current_branch.clone().map(bounded),
             head: checkout.head_sha.clone().map(bounded),
-            diffstat: merge_base.as_ref().map(|base| stat(&base.files)).unwrap_or_default(),
+            diffstat: committed,
             base: bounded(base.clone()),
-            uncommitted: working_tree.has_uncommitted_changes.then(|| stat(&working_tree.files)),
+            uncommitted: working_tree.has_uncommitted_changes.then(|| working_tree.changes.diffstat()),
         }
+    }
+
+    /// The default branch, if the sandbox lacks the thread's base branch. Cloudroom then starts the
+    /// thread from the default branch, but compares it with nothing.
+    pub fn base_to_fall_back_on(&self) -> Option<&str> {
+        let Workspace { branch, merge_base, .. } = &self.workspace;
+        (merge_base.is_none() && !branch.default_branch.is_empty())
+            .then_some(branch.default_branch.as_str())
     }
 
     /// The ids of the sandbox's commits, from its head back to where it left the base. They are not
@@ -142,7 +150,8 @@ struct Branches {
 #[serde(rename_all = "camelCase")]
 struct WorkingTree {
     has_uncommitted_changes: bool,
-    files: Vec<StatusFile>,
+    #[serde(flatten)]
+    changes: StatusFiles,
 }
 
 #[derive(Deserialize)]
@@ -153,7 +162,24 @@ struct MergeBase {
     /// The oldest comes first.
     #[serde(default)]
     commits: Vec<Commit>,
+    #[serde(flatten)]
+    changes: StatusFiles,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct StatusFiles {
     files: Vec<StatusFile>,
+    /// False past 50 untracked files, and if the sandbox's partial clone lacks an old file.
+    line_stats_complete: Option<bool>,
+}
+
+impl StatusFiles {
+    fn diffstat(&self) -> Diffstat {
+        let lines = |file: &StatusFile| (file.insertions.unwrap_or(0), file.deletions.unwrap_or(0));
+        let counted: Diffstat = self.files.iter().map(lines).collect();
+        Diffstat { partial: self.line_stats_complete == Some(false), ..counted }
+    }
 }
 
 #[derive(Deserialize)]

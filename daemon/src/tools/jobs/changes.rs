@@ -27,7 +27,7 @@ enum ShownWork {
 
 impl Changes {
     pub fn whole(snapshot: Option<&GitSnapshot>) -> Self {
-        let is_unchanged = |work: &Work| work.diffstat.files == 0 && work.uncommitted.is_none();
+        let is_unchanged = |work: &Work| work.diffstat.is_known_empty() && work.uncommitted.is_none();
         Self {
             changed_nothing: snapshot.is_some_and(|snapshot| is_unchanged(&snapshot.work)),
             work: snapshot.cloned().map(ShownWork::Whole),
@@ -58,7 +58,7 @@ impl Changes {
         let Some((diffstat, uncommitted)) = self.counts() else { return Default::default() };
         let committed = match diffstat.files {
             0 if self.changed_nothing => "nothing".into(),
-            0 => "no commits".into(),
+            0 if diffstat.is_known_empty() => "no commits".into(),
             _ => diffstat.line(),
         };
         [committed, uncommitted.map(|stat| stat.line()).unwrap_or_default()]

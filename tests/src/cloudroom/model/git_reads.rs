@@ -17,6 +17,8 @@ const MAX_FILE_BYTES: u64 = 10 << 20;
 /// An untracked file past either limit is listed, but never read.
 const MAX_UNTRACKED_FILE_BYTES: u64 = 1 << 20;
 const MAX_UNTRACKED_BYTES: u64 = 8 << 20;
+/// A status counts the lines of only so many untracked files.
+const MAX_COUNTED_UNTRACKED: usize = 50;
 
 /// A failure is git's message.
 pub type Answer = Result<Value, String>;
@@ -68,7 +70,7 @@ impl<'a> Reader<'a> {
         let merge_base = self.compare_with(base.unwrap_or(default)).unwrap_or_default();
 
         let listed = self.records(&["status", "--porcelain", "-z", "--untracked-files=all"])?;
-        let mut dirty = Vec::new();
+        let (mut dirty, mut untracked, mut is_all_counted) = (Vec::new(), 0, true);
         if !listed.is_empty() {
             let range = self.range(&Target::Uncommitted)?;
             self.mark_untracked(&range, &[])?;
@@ -78,7 +80,13 @@ impl<'a> Reader<'a> {
                 if code.contains('R') {
                     listed.next();
                 }
-                dirty.push(status_entry(path, code.trim(), lines.get(path).copied().flatten()));
+                let mut counts = lines.get(path).copied();
+                if code.trim() == "??" {
+                    untracked += 1;
+                    counts = counts.filter(|_| untracked <= MAX_COUNTED_UNTRACKED);
+                    is_all_counted &= counts.is_some();
+                }
+                dirty.push(status_entry(path, code.trim(), counts.flatten()));
             }
         }
         let state = match (dirty.is_empty(), merge_base["hasCommittedUnmergedChanges"] == true) {
@@ -92,7 +100,12 @@ impl<'a> Reader<'a> {
             None => json!({"kind": "detached", "headSha": head}),
         };
         Ok(json!({"outcome": "available", "workspace": {
-            "workingTree": {"state": state, "hasUncommittedChanges": !dirty.is_empty(), "files": dirty},
+            "workingTree": {
+                "state": state,
+                "hasUncommittedChanges": !dirty.is_empty(),
+                "lineStatsComplete": is_all_counted,
+                "files": dirty,
+            },
             "checkout": checkout,
             "branch": {"currentBranch": branch, "defaultBranch": default},
             "mergeBase": merge_base,

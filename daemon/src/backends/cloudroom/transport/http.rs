@@ -234,9 +234,14 @@ impl Transport for Client {
     }
 
     async fn git_status(&self, thread: &ThreadId) -> Result<Status> {
-        self.get::<Outcome<_>>(&format!("/environments/cloudgit_{thread}/status"))
-            .await?
-            .available()
+        let route = format!("/environments/cloudgit_{thread}/status");
+        let status: Status = self.get::<Outcome<_>>(&route).await?.available()?;
+        let Some(base) = status.base_to_fall_back_on() else { return Ok(status) };
+        let path = format!("{route}?mergeBaseBranch={}", escaped(base));
+        Ok(match self.get(&path).await? {
+            Outcome::Available(compared) => compared,
+            Outcome::NotApplicable | Outcome::Unavailable { .. } => status,
+        })
     }
 
     async fn position(&self, thread: &ThreadId) -> Result<Option<Position>> {
@@ -279,7 +284,14 @@ impl Transport for Client {
         let query = in_mode(format!("target=uncommitted&side=new&path={}", escaped(path)), mode);
         let url = format!("{route}?{query}");
         let response = self.request(Method::GET, &url, None, FILE_BODY_BYTES).await?;
-        let decode = move || response.decode::<FileContent>(&route).map(FileContent::into_bytes);
+        let decode = move || match response.decode::<FileContent>(&route) {
+            Ok(file) => Ok(file.into_bytes()),
+            // This route has no envelope, except for a folder that is no repository.
+            Err(error) => match serde_json::from_slice::<Outcome<IgnoredAny>>(&response.body) {
+                Ok(Outcome::NotApplicable) => Err(work::no_repository()),
+                _ => Err(error),
+            },
+        };
         match blocking(decode).await {
             Ok(bytes) => bytes.ok_or_else(|| self.invalid_response("a damaged file")),
             Err(error) if UpstreamCode::of(&error) == Some(UpstreamCode::CloudGitUnavailable) => {
