@@ -28,6 +28,8 @@ pub struct JobReport {
     /// An interim answer while the status has `waiting_on`.
     pub answer: Option<Arc<str>>,
     pub work: Option<GitSnapshot>,
+    /// `work` is missing only because it is still being read.
+    pub is_work_pending: bool,
     pub stale: Option<Stale>,
     pub notice: Option<Notice>,
 }

@@ -173,11 +173,15 @@ fn changes_that_were_slow_to_read_are_there_when_the_last_job_ends() {
     slow.complete("Done early.");
     let waiting = agent.start("thread_wait", json!({ "ids": [slow_id, last_id] }));
     while agent.progress(waiting)["message"] != "1 of 2 still under way" {}
+    let early = agent.call("thread_wait", json!({ "ids": [slow_id] }));
+    assert_eq!(early.ok()["results"][0]["work_pending"], true);
+    assert!(early.text().contains("still being read"), "{}", early.text());
 
     gate.release();
     eventually("its changes are read", || agent.look(&slow_id)["work"].is_object());
     last.complete("Done late.");
-    assert_eq!(agent.finish(waiting).ok()["results"][0]["changed_nothing"], true);
+    let row = agent.finish(waiting).ok()["results"][0].take();
+    assert_eq!([&row["changed_nothing"], &row["work_pending"]], [&json!(true), &Value::Null]);
 }
 
 #[test]

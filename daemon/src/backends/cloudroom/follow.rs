@@ -75,10 +75,9 @@ impl Follower<'_> {
             // A failure's reason can come after it, so only a completed job is done changing.
             if has_ended && state == State::Completed {
                 // A wait that goes on for other jobs has time for a slow read of this one's changes.
-                if report.work.is_none()
-                    && let Some(work) = tracked.late_git_snapshot().await
-                {
-                    (self.watch.post)(JobReport { work: Some(work), ..report });
+                if report.is_work_pending {
+                    let work = tracked.late_git_snapshot().await;
+                    (self.watch.post)(JobReport { work, is_work_pending: false, ..report });
                 }
                 return Ok(());
             }
@@ -139,6 +138,8 @@ impl Follower<'_> {
         } else {
             self.session.finished_work(&handle.tracked, status.state).await
         };
+        let is_work_pending =
+            work.is_none() && status.state.is_final() && handle.tracked.is_git_snapshot_pending();
         let thread_state = handle.tracked.thread_state();
         let model_now =
             thread_state.snapshot.as_ref().and_then(|it| it.details.cloud.model.clone());
@@ -153,6 +154,7 @@ impl Follower<'_> {
             status,
             answer,
             work,
+            is_work_pending,
             notice,
             ..JobReport::default()
         })

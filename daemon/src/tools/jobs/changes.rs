@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::core::view::{Line, View};
+use crate::jobs::JobReport;
 use crate::jobs::git::{Diffstat, GitSnapshot, Work};
 
 /// Empty for a job without a repository, and if its sandbox could not be read.
@@ -12,6 +13,8 @@ pub struct Changes {
     work: Option<ShownWork>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub changed_nothing: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    work_pending: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -31,7 +34,12 @@ impl Changes {
         Self {
             changed_nothing: snapshot.is_some_and(|snapshot| is_unchanged(&snapshot.work)),
             work: snapshot.cloned().map(ShownWork::Whole),
+            work_pending: false,
         }
+    }
+
+    pub fn of_report(report: &JobReport) -> Self {
+        Self { work_pending: report.is_work_pending, ..Self::whole(report.work.as_ref()) }
     }
 
     pub fn without_branch(snapshot: Option<&GitSnapshot>) -> Self {
@@ -55,6 +63,9 @@ impl Changes {
 
     /// For the columns "Changes" and "Uncommitted".
     pub fn cells(&self) -> [Line; 2] {
+        if self.work_pending {
+            return ["being read".into(), Line::default()];
+        }
         let Some((diffstat, uncommitted)) = self.counts() else { return Default::default() };
         let committed = match diffstat.files {
             0 if self.changed_nothing => "nothing".into(),
@@ -66,7 +77,9 @@ impl Changes {
 
     /// Adds its rows to a card.
     pub fn describe(&self, view: View) -> View {
-        let view = view.field_if("Changed", self.changed_nothing.then_some("nothing"));
+        let view = view
+            .field_if("Changed", self.changed_nothing.then_some("nothing"))
+            .field_if("Changes", self.work_pending.then_some("still being read. Ask again soon"));
         match &self.work {
             Some(ShownWork::Whole(snapshot)) => snapshot.describe(view),
             Some(ShownWork::Counts { .. }) | None => view,

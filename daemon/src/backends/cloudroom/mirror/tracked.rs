@@ -259,6 +259,11 @@ impl TrackedThread {
         self.sync.turn_end.late_git_snapshot().await
     }
 
+    /// Whether [`Self::late_git_snapshot`] would have to wait.
+    pub fn is_git_snapshot_pending(&self) -> bool {
+        self.sync.turn_end.is_reading()
+    }
+
     /// Reads on until the newest event is here.
     pub async fn read_newest(&self, transport: &dyn Transport) -> Result<()> {
         while self.thread_state().is_behind {

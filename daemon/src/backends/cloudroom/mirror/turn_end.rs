@@ -54,6 +54,13 @@ impl TurnEndReader {
         result.wait_for(Option::is_some).await.ok()?.clone()
     }
 
+    pub fn is_reading(&self) -> bool {
+        // The channel closes when the read ends.
+        self.0.lock().as_ref().is_some_and(|GitRead { result, .. }| {
+            result.borrow().is_none() && result.has_changed().is_ok()
+        })
+    }
+
     /// Starts one read for each turn that ends in a thread with a repository.
     pub fn start(&self, copy: &LocalCopy) {
         let Some((turn, is_awake)) = last_turn_end(copy) else {

@@ -156,7 +156,7 @@ impl JobResult {
             stale_reason: shortened(stale.as_ref().map(|it| &*it.reason), limits.error_chars),
             as_of: stale.as_ref().and_then(|stale| stale.as_of),
             model: shortened(report.model.as_deref(), MODEL_CHARS),
-            changes: Changes::whole(report.work.as_ref()),
+            changes: Changes::of_report(report),
             answer,
             interim_answer,
         };
