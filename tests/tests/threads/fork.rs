@@ -29,6 +29,23 @@ fn a_fork_has_its_sources_project_and_agent_and_its_own_answer() {
 }
 
 #[test]
+fn a_fork_that_comes_just_before_its_turns_checkpoint_is_tried_again() {
+    let cloud = Cloud::new();
+    let source = finished_codex_thread(&cloud, PERSONAL);
+    source.set_checkpoint_late(true);
+    let gate = cloud.cloudroom.hold_reply(Route::Spawn);
+    let mut agent = cloud.agent();
+    let call = agent.start("thread_spawn", json!({"prompt": "Begin", "fork": source.id}));
+    gate.wait_for_request();
+    source.set_checkpoint_late(false);
+    gate.release();
+
+    agent.finish(call).ok();
+    assert_eq!(cloud.cloudroom.count(Route::Spawn), 2);
+    assert_eq!(cloud.cloudroom.times_ran("Begin"), 1);
+}
+
+#[test]
 fn only_a_newer_cloudroom_forks_to_another_agent() {
     Cloud::each_variant(Transport::Http, |cloud| {
         let source = finished_codex_thread(cloud, PERSONAL);

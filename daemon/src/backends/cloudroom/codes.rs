@@ -96,6 +96,8 @@ pub enum UpstreamCode {
     CloudroomModel,
     /// The command was saved, and then failed or was cancelled.
     CloudroomCommandFailed,
+    /// The source has no finished turn, or no checkpoint of it.
+    ForkSourceSessionUnavailable,
     /// The sandbox is asleep, or the file is missing or too large.
     CloudGitUnavailable,
     /// One that roomd does not act on.

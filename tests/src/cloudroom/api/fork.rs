@@ -46,6 +46,10 @@ pub fn read(state: &State, body: &Fields, execution: &Execution) -> Result<Optio
 
     let unfinished = || refuse(400, "fork_source_session_unavailable", "No finished turn to fork");
     let end_seq = source.log.turn_end(through).ok_or_else(unfinished)?;
+    if is_native && source.is_checkpoint_late {
+        let message = "The turn has no checkpoint yet";
+        return Err(refuse(400, "fork_source_session_unavailable", message));
+    }
     Ok(Some(Fork {
         source_id: source.id.clone(),
         project_id: source.project_id.clone(),

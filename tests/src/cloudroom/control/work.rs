@@ -94,6 +94,11 @@ impl CloudThread {
         chat
     }
 
+    /// Whether its last turn has ended, but the checkpoint that a fork of Codex needs is not saved yet.
+    pub fn set_checkpoint_late(&self, is_late: bool) {
+        self.change(|agent| agent.thread.is_checkpoint_late = is_late);
+    }
+
     fn add_relative(&self, prompt: &str, prepare: impl FnOnce(&Thread, &mut Thread)) -> Self {
         let mut state = self.state.lock();
         let id = state.next_thread_id();

@@ -155,6 +155,7 @@ pub struct Thread {
     pub checkout: Option<Checkout>,
     pub workspace: Option<Workspace>,
     pub git_reads: GitReads,
+    pub is_checkpoint_late: bool,
     /// The last answer to each git read, which is all there is while the sandbox sleeps.
     pub git_answers: HashMap<String, Value>,
 

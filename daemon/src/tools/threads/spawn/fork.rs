@@ -3,6 +3,8 @@
 //! Cloudroom puts a fork in its source's project, whatever project the request names. So the
 //! allowlist is checked on the source, and never on the connection's default repository.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use super::input_output::{Execution, Input, Job};
@@ -10,9 +12,13 @@ use super::{Spawn, SpawnNote, default_model};
 use crate::backends::cloudroom::model::ThreadDetails;
 use crate::backends::cloudroom::names::{ProjectId, Provider, ThreadId};
 use crate::backends::cloudroom::transport::{ForkPoint, unsupported};
-use crate::backends::cloudroom::{CloudroomSession, Code, ProjectRef};
+use crate::backends::cloudroom::{CloudroomSession, Code, ProjectRef, UpstreamCode};
 use crate::core::write::Attempt;
 use crate::core::{Error, Result};
+
+/// A fork of Codex needs the checkpoint of its turn, which Cloudroom saves just after that turn's
+/// end. A batch can be faster, so such a refusal is tried once more after this long.
+pub(super) const CHECKPOINT_DELAY: Duration = Duration::from_secs(1);
 
 /// The fork that was asked for. A setting that the caller did not name is the source's.
 #[derive(Clone, Serialize, Deserialize)]
@@ -117,6 +123,10 @@ impl Spawn {
         spawn.pinned_fork = Some(pinned);
         Ok(spawn.attaching(self.attachments.clone()))
     }
+}
+
+pub(super) fn lacks_checkpoint(refusal: &Error) -> bool {
+    UpstreamCode::of(refusal) == Some(UpstreamCode::ForkSourceSessionUnavailable)
 }
 
 /// The `seq` of the event that ended the thread's last finished turn.

@@ -206,7 +206,12 @@ impl Spawn {
         if let Some(level) = level_sent_earlier(attempt) {
             execution.reasoning_level = level;
         }
-        let refusal = match self.send(attempt, project, &execution, attached, earlier).await {
+        let mut sent = self.send(attempt, project, &execution, attached, earlier).await;
+        if sent.as_ref().is_err_and(fork::lacks_checkpoint) {
+            tokio::time::sleep(fork::CHECKPOINT_DELAY).await;
+            sent = self.send(attempt, project, &execution, attached, earlier).await;
+        }
+        let refusal = match sent {
             Ok(thread) => return Ok((thread, execution)),
             Err(refusal) => refusal,
         };
