@@ -102,6 +102,16 @@ fn a_sleeping_sandbox_is_judged_by_what_its_last_turn_left() {
 }
 
 #[test]
+fn force_also_archives_a_child_that_is_at_work() {
+    let scene = Scene::new();
+    let parent = scene.cloud.cloudroom.thread(scene.run(&["spawn", "--quiet", "Go"]).ok().trim());
+    let child = parent.start_child("Helper");
+    parent.finish();
+    assert!(scene.run(&["archive", "--force", &parent.id]).ok().contains("with 1 child thread"));
+    assert!(is_archived(&child));
+}
+
+#[test]
 fn a_childs_work_keeps_its_parent() {
     let scene = Scene::new();
     let parent = scene.cloud.cloudroom.thread(scene.run(&["spawn", "--quiet", "Go"]).ok().trim());

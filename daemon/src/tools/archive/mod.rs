@@ -99,7 +99,7 @@ impl Write for SetArchived {
             }
         }
         let changed =
-            attempt.send((), session.transport.set_archived(thread_id, *archived)).await?;
+            attempt.send((), session.transport.set_archived(thread_id, *archived, *force)).await?;
         for id in changed.iter().chain([thread_id]) {
             session.server.touch(id);
         }

@@ -222,13 +222,17 @@ impl Transport for Client {
         Ok(forks.into_iter().filter(|it| it.is_side_chat_of(source)).map(|it| it.id).collect())
     }
 
-    async fn set_archived(&self, thread: &ThreadId, archived: bool) -> Result<Vec<ThreadId>> {
+    async fn set_archived(&self, thread: &ThreadId, archived: bool, force: bool) -> Result<Vec<ThreadId>> {
         #[derive(serde::Deserialize)]
         struct Changed {
             #[serde(default, rename = "archivedThreadIds", alias = "unarchivedThreadIds")]
             ids: Vec<ThreadId>,
         }
-        let action = if archived { "archive-all" } else { "unarchive?withChildren=true" };
+        let action = match (archived, force) {
+            (true, false) => "archive-all",
+            (true, true) => "archive-all?includeLive=true",
+            (false, _) => "unarchive?withChildren=true",
+        };
         let path = format!("/threads/{thread}/{action}");
         Ok(self.write::<Changed>(Method::POST, &path, &json!({})).await?.ids)
     }
