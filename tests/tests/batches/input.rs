@@ -71,6 +71,26 @@ fn a_bad_batch_starts_nothing_and_names_its_job() {
 }
 
 #[test]
+fn a_tell_that_would_change_the_provider_needs_a_model_from_the_start() {
+    let cloud = holding();
+    let (mut agent, thread) = (cloud.agent(), cloud.cloudroom.add_thread(PERSONAL));
+    let tell = |source: &str, provider: &str| json!({"name": "last", "prompt": "Go on", "tell": source, "provider": provider});
+    let (first, fork) = (job("a", &[]), json!({"name": "b", "prompt": "b", "fork": "a"}));
+    for source in ["a", "b", thread.id.as_str()] {
+        let jobs = json!([first, fork, tell(source, "codex")]);
+        let error = refused(agent.call(BATCH, json!({"jobs": jobs})), "invalid_input");
+        assert_eq!(error["field"], "jobs[2].model", "{source}");
+    }
+    assert_eq!(cloud.cloudroom.count_writes(), 0);
+
+    start(&mut agent, json!([tell(&thread.id, &thread.execution().provider)]));
+    let switch = json!({"name": "b", "prompt": "b", "tell": "a", "provider": "codex", "model": "gpt-6.1-sol"});
+    let mut after_switch = tell("a", "codex");
+    after_switch["after"] = json!(["b"]);
+    start(&mut agent, json!([first, switch, after_switch]));
+}
+
+#[test]
 fn a_batch_needs_the_http_transport() {
     let cloud = Cloud::with(Transport::Cli, Variant::Newer);
     let error =

@@ -4,11 +4,11 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::instruction::Instruction;
-use crate::backends::cloudroom::CloudroomSession;
+use crate::backends::cloudroom::{CloudroomSession, is_outage};
 use crate::core::view::inert;
 use crate::core::{Code, Error, Result};
 use crate::jobs::group::{self, store};
-use crate::jobs::{GroupId, JobId, JobName, Jobs, Member, State};
+use crate::jobs::{GroupId, JobId, JobName, Jobs, Member, State, ThreadId};
 
 const QUOTED_CHARS: usize = 64;
 
@@ -28,7 +28,9 @@ pub struct EarlierJob {
     pub state: State,
     /// `owner/name`.
     pub repo: Option<String>,
-    pub has_thread: bool,
+    pub thread: Option<ThreadId>,
+    /// The provider that its batch gave it.
+    pub provider: Option<String>,
     /// Only of a job that has ended and belongs to no group.
     pub answer: Option<Arc<str>>,
 }
@@ -97,6 +99,20 @@ impl EarlierJobs {
         Ok(found)
     }
 
+    /// The provider that the thread of a job from [`Self::find`] has now, or will start with.
+    pub async fn provider_of(&self, reference: &str) -> Result<Option<String>> {
+        let Some(job) = self.found.get(reference) else { return Ok(None) };
+        let Some(thread) = &job.thread else { return Ok(job.provider.clone()) };
+        let tracked = match self.session.open(thread).await {
+            Ok(handle) => handle.tracked,
+            // A batch is accepted while Cloudroom is closed.
+            Err(error) if is_outage(&error) => return Ok(None),
+            Err(error) => return Err(error),
+        };
+        let thread_state = tracked.thread_state();
+        Ok(thread_state.snapshot.as_ref().and_then(|it| it.details.thread.provider_id.clone()))
+    }
+
     /// The answers that [`Self::find`] has read, by the id that it was given.
     pub fn into_answers(self) -> Vec<(String, Arc<str>)> {
         self.found.into_iter().filter_map(|(id, job)| Some((id, job.answer?))).collect()
@@ -121,7 +137,8 @@ impl EarlierJobs {
             id: JobId::Request(member.request_id.clone()),
             state: self.state_of(member).await?,
             repo: member.repo.clone(),
-            has_thread: member.thread_id.is_some(),
+            thread: member.thread_id.clone(),
+            provider: member.provider.clone(),
             answer: None,
         })
     }
@@ -143,7 +160,8 @@ impl EarlierJobs {
             id: report.request_id.map_or(id, |request| JobId::Request(request.lowercase())),
             state: report.status.state,
             repo: repo.map(|repo| repo.to_string()),
-            has_thread: report.thread_id.is_some(),
+            thread: report.thread_id,
+            provider: None,
             answer: report.answer.filter(|_| report.status.state.is_final()),
         })
     }

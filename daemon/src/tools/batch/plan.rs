@@ -14,6 +14,7 @@ use crate::core::write::Writer;
 use crate::core::{Error, Result};
 use crate::jobs::group::{Dependency, MAX_JOBS};
 use crate::jobs::{JobId, JobName, State};
+use crate::tools::threads::switch::model_required;
 
 /// With a job's name after it, a title stays within its limit.
 const TITLE_PREFIX_CHARS: usize = 150;
@@ -77,8 +78,23 @@ impl Plan {
             linked.map_err(|error| in_job(error, index, Some(&planner.jobs[index].name)))?;
         }
         planner.put_in_steps()?;
+        for (index, job) in planner.jobs.iter().enumerate() {
+            let checked = planner.check_provider_change(job).await;
+            checked.map_err(|error| in_job(error, index, Some(&job.name)))?;
+        }
         let max_parallel = input.max_parallel.or(planner.earlier.max_parallel);
         Ok(Self { max_parallel, jobs: planner.jobs, answers: planner.earlier.into_answers() })
+    }
+}
+
+impl PlannedJob {
+    /// The job whose thread it forks or follows up on.
+    fn source(&self) -> Option<&Dependency> {
+        self.waits_on.iter().find(|before| before.is_source)
+    }
+
+    fn is_tell(&self) -> bool {
+        matches!(self.instruction.start, Start::Tell(_))
     }
 }
 
@@ -136,7 +152,8 @@ impl Planner<'_> {
                     id: JobId::Request(job.request_id.clone()),
                     state: State::Queued,
                     repo: None,
-                    has_thread: false,
+                    thread: None,
+                    provider: None,
                     answer: None,
                 },
                 None => self.earlier.find(field, name).await?,
@@ -147,7 +164,7 @@ impl Planner<'_> {
                 continue;
             }
             let has_failed = before.state.is_final() && before.state != State::Completed;
-            if has_failed && !(is_source && before.has_thread) {
+            if has_failed && !(is_source && before.thread.is_some()) {
                 let rule = format!(
                     "{name} ended as {}, so this job could never start",
                     <&str>::from(before.state)
@@ -180,13 +197,48 @@ impl Planner<'_> {
         let mut in_order: Vec<usize> = (0..self.jobs.len()).collect();
         in_order.sort_by_key(|index| steps[*index]);
         for index in in_order {
-            let source = self.jobs[index].waits_on.iter().find(|before| before.is_source);
-            if let Some(source) = source.and_then(|source| self.position(source)) {
+            if let Some(source) = self.jobs[index].source().and_then(|source| self.position(source)) {
                 self.jobs[index].repo = self.jobs[source].repo.clone();
             }
             self.jobs[index].step = steps[index];
         }
         Ok(())
+    }
+
+    /// Refuses now a tell that would fail when it is due, for changing the provider with no model.
+    async fn check_provider_change(&self, job: &PlannedJob) -> Result<()> {
+        let Agent { provider: Some(provider), model: None, .. } = &job.agent else { return Ok(()) };
+        let provider: &str = provider;
+        if !job.is_tell() || self.may_be_switched_to(provider) {
+            return Ok(());
+        }
+        match self.provider_of_source(job).await? {
+            Some(current) if current != provider => Err(model_required()),
+            _ => Ok(()),
+        }
+    }
+
+    /// Whether another job that has not been sent could give a thread this provider first.
+    fn may_be_switched_to(&self, provider: &str) -> bool {
+        let mut tells = self.jobs.iter().filter(|job| job.is_tell()).map(|job| &job.agent);
+        let mut unsent = self.earlier.members.iter().filter(|member| member.is_pending());
+        tells.any(|agent| agent.provider.as_deref() == Some(provider) && agent.model.is_some())
+            || unsent.any(|member| member.provider.as_deref() == Some(provider))
+    }
+
+    /// A job that names no provider has that of its own source.
+    async fn provider_of_source(&self, job: &PlannedJob) -> Result<Option<String>> {
+        let mut next = job.source();
+        while let Some(source) = next {
+            let Some(index) = self.position(source) else {
+                return self.earlier.provider_of(&source.name).await;
+            };
+            if let Some(provider) = &self.jobs[index].agent.provider {
+                return Ok(Some(provider.to_string()));
+            }
+            next = self.jobs[index].source();
+        }
+        Ok(None)
     }
 
     /// `None` for a job from before this batch.

@@ -7,7 +7,7 @@ pub mod model_line;
 mod recover;
 pub mod spawn;
 mod stop;
-mod switch;
+pub mod switch;
 pub mod tell;
 
 use std::path::Path;

@@ -87,7 +87,7 @@ impl SettingsPatch {
         let provider =
             if wanted.provider == current.provider { None } else { Some(wanted.provider.as_str()) };
         if provider.is_some() && self.model.is_none() {
-            return Err(Error::invalid("model", "is required when the provider changes"));
+            return Err(model_required());
         }
         let blocked = |why| {
             Error::new(
@@ -150,6 +150,10 @@ impl SettingsPatch {
         };
         Ok((now, switch))
     }
+}
+
+pub fn model_required() -> Error {
+    Error::invalid("model", "is required when the provider changes")
 }
 
 impl Switch {
