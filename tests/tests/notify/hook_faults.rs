@@ -52,6 +52,29 @@ fn a_hook_that_fails_is_reported_and_tried_again() {
 }
 
 #[test]
+fn a_hook_that_keeps_failing_loses_an_event_only_after_a_week() {
+    let cloud = Cloud::new();
+    let world = &cloud.world;
+    set_hook(world, "exit 1");
+    let job = start_job(&cloud, "Go");
+    job.thread.complete("Done");
+    await_logged(world, "the hook failed");
+    let restart_with_age = |days: i64| {
+        world.terminate_daemon();
+        let update = "UPDATE events SET failures = 100,
+            created_at = (unixepoch() - ? * 86400) * 1000 WHERE is_due";
+        assert_eq!(journal(world).execute(update, [days]).unwrap(), 1);
+        start_daemon(world);
+    };
+
+    restart_with_age(6);
+    let query = "SELECT EXISTS (SELECT 1 FROM events WHERE is_due AND failures = 101)";
+    eventually("it is due again", || journal(world).query_row(query, [], |row| row.get(0)).unwrap());
+    restart_with_age(8);
+    await_dealt_with(world, &job);
+}
+
+#[test]
 fn a_missing_hook_is_reported_and_hears_of_the_event_once_it_is_there() {
     let cloud = Cloud::new();
     set_settings(&cloud.world, "ROOMD_HOOK=~/my hook");

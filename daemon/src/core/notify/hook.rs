@@ -1,5 +1,5 @@
 //! Running `ROOMD_HOOK`. An event stays due in the journal until the hook has succeeded on it or
-//! has had its last try, so one that a crash interrupts is delivered again.
+//! the event has expired, so one that a crash interrupts is delivered again.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -31,6 +31,9 @@ const RETRY_AFTER: [Duration; 6] = [
     Duration::from_mins(15),
     Duration::from_mins(40),
 ];
+
+/// The pause after every later failure.
+const LONGEST_PAUSE: Duration = Duration::from_hours(1);
 
 type SubjectLock = tokio::sync::Mutex<()>;
 
@@ -65,10 +68,13 @@ impl Hook {
         while let Err(error) = self.attempt(&due).await {
             let reason = format!("{error:#}");
             let event_id = due.event.announcement().map(|it| it.event_id.as_str());
-            let pause = RETRY_AFTER.get(due.failures);
-            tracing::warn!(event_id, reason, will_retry = pause.is_some(), "the hook failed");
+            let will_retry = !due.has_expired();
+            tracing::warn!(event_id, reason, will_retry, "the hook failed");
             *self.last_failure.lock() = Some(HookFailure { at: clock::now(), reason });
-            let Some(pause) = pause else { break };
+            if !will_retry {
+                break;
+            }
+            let pause = RETRY_AFTER.get(due.failures).unwrap_or(&LONGEST_PAUSE);
             self.record(outbox::count_failure, due.position).await;
             due.failures += 1;
             tokio::time::sleep(*pause).await;

@@ -3,6 +3,8 @@
 use roomd_proto::event::Event;
 use rusqlite::{Connection, Result, Row};
 
+use crate::core::clock::{self, Millis};
+use crate::core::events::LIFETIME;
 use crate::core::store::json_column;
 
 pub struct DueEvent {
@@ -11,12 +13,20 @@ pub struct DueEvent {
     pub subject: String,
     pub event: Event,
     pub failures: usize,
+    created_at: Millis,
+}
+
+impl DueEvent {
+    /// A clock that has just been set ahead is not believed.
+    pub fn has_expired(&self) -> bool {
+        clock::bounds().earliest - self.created_at > LIFETIME.as_millis() as Millis
+    }
 }
 
 /// The next few after `position`, oldest first.
 pub fn due_after(db: &Connection, position: i64) -> Result<Vec<DueEvent>> {
     let mut query = db.prepare_cached(
-        "SELECT position, subject, event, failures FROM events INDEXED BY events_due
+        "SELECT position, subject, event, failures, created_at FROM events INDEXED BY events_due
          WHERE is_due AND position > ? ORDER BY position LIMIT 200",
     )?;
     let read = |row: &Row| {
@@ -25,6 +35,7 @@ pub fn due_after(db: &Connection, position: i64) -> Result<Vec<DueEvent>> {
             subject: row.get(1)?,
             event: json_column(row, 2)?,
             failures: row.get::<_, u32>(3)? as usize,
+            created_at: row.get(4)?,
         })
     };
     query.query_map([position], read)?.collect()
