@@ -61,6 +61,17 @@ fn each_conversation_of_one_server_is_woken_once_and_for_its_own_wait() {
 }
 
 #[test]
+fn a_queue_command_that_fails_is_tried_again() {
+    let cloud = Cloud::new();
+    let fail_once = "[ -e tried ] || { echo >tried; exit 1; }\nprintf";
+    let mut agent = agent_with(&cloud.world, Some(&CODEX.replace("printf", fail_once)));
+    let job = Job::start(&cloud, &mut agent);
+    assert_eq!(wait(&mut agent, &job, &new_request_id(), "user", "user"), true);
+    job.thread.complete("Done.");
+    eventually("it is woken", || queued(&cloud.world).len() == 1);
+}
+
+#[test]
 fn no_wake_up_is_promised_where_none_could_arrive() {
     let cloud = Cloud::new();
     cloud.world.set("ROOMD_MAX_WAIT_MS", "1000");

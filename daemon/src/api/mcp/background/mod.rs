@@ -27,7 +27,6 @@ use self::tasks::Tasks;
 use self::wake_up::WakeUpFile;
 use super::{Context, render};
 use crate::core::clock::{self, Millis};
-use crate::core::lifetime::Work;
 use crate::core::tool::{Answer, Bound};
 use crate::core::view::{Render, View};
 use crate::core::wait_limits::WaitMode;
@@ -206,16 +205,9 @@ impl Background {
             return;
         }
 
-        let core = call.caller.core;
-        let (file, text) = (WakeUpFile::new(core, id), wake_up::text(result));
+        let (file, text) = (WakeUpFile::new(call.caller.core, id), wake_up::text(result));
         if let Delivery::Codex { thread } = delivery {
-            // An exit between the two steps would lose the wake-up.
-            let _busy = core.lifetime.busy(Work::Write).await;
-            // Codex does not need the file, so a full disk does not hold it up.
-            if file.write_once(&text).await.unwrap_or(true) {
-                codex::queue(&call.caller, thread, &text).await;
-            }
-            return;
+            return codex::wake(&call, &file, thread, &text).await;
         }
         while file.write_once(&text).await.is_err() && !call.cancellation().is_cancelled() {
             tokio::time::sleep(RETRY_WRITE).await;

@@ -58,16 +58,25 @@ impl WakeUpFile {
         prepared.await.map_err(|error| error.guide("Wait without background."))
     }
 
-    /// False if it had been written before.
-    pub async fn write_once(&self, text: &str) -> Result<bool> {
+    /// Lets the wake-up be tried again.
+    pub async fn remove(&self) {
+        if let Err(cause) = tokio::fs::remove_file(&self.path).await
+            && cause.kind() != io::ErrorKind::NotFound
+        {
+            tracing::warn!(%cause, "cannot remove a wake-up that failed");
+        }
+    }
+
+    /// Does nothing if it has been written before.
+    pub async fn write_once(&self, text: &str) -> Result<()> {
         let (Self { folder, path }, text) = (self.clone(), text.to_owned());
         let written = on_disk(move || {
             fs::create_dir_all(&folder)?;
             let mut draft = tempfile::NamedTempFile::new_in(folder)?;
             draft.write_all(text.as_bytes())?;
             match draft.persist_noclobber(path) {
-                Ok(_) => Ok(true),
-                Err(failure) if failure.error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
+                Ok(_) => Ok(()),
+                Err(failure) if failure.error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
                 Err(failure) => Err(failure.error),
             }
         });
