@@ -32,6 +32,8 @@ const RECEIPTS: usize = 32;
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(50);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
+/// A daemon that did start gets work done between its crashes, such as starting a batch's jobs.
+const LONGEST_BACKOFF_AFTER_CRASH: Duration = Duration::from_secs(1);
 
 /// How long open requests may delay the exit. A tool call may take an hour, so it gets a moment.
 /// The daemon answers anything else at once, so only a stalled one uses up the longer grace.
@@ -173,6 +175,7 @@ impl Session {
         if now - connection.since >= CRASH_WINDOW {
             self.backoff = Duration::ZERO;
         }
+        self.backoff = self.backoff.min(LONGEST_BACKOFF_AFTER_CRASH);
         let has_follow_up = self.open.values().any(|request| request.kind == Kind::FollowUp);
         self.retry = if dismissed && !has_follow_up { Due::Never } else { self.back_off(now) };
     }

@@ -160,6 +160,16 @@ fn a_call_that_keeps_killing_the_daemon_fails_and_an_older_one_goes_on() {
 }
 
 #[test]
+fn a_daemon_that_keeps_dying_is_replaced_within_a_second() {
+    let mut bench = Bench::legacy();
+    for expected in [0, 50, 100, 200, 400, 800, 1000, 1000] {
+        bench.session.disconnected(false, bench.now);
+        assert_eq!(bench.session.connect_due().left(bench.now).unwrap().as_millis(), expected);
+        bench.session.connected(RELEASE, bench.now);
+    }
+}
+
+#[test]
 fn reconnecting_slows_down_unless_a_request_waits() {
     let mut bench = Bench::legacy();
     let pause = |bench: &Bench| bench.session.connect_due().left(bench.now).unwrap().as_millis();
