@@ -35,7 +35,7 @@ pub struct SignInAnswer {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct PlanUsage {
-    /// Those used in the last 30 days.
+    /// Those used in the current period.
     credits: f64,
     credits_limit: f64,
     extra_credits: Option<f64>,
