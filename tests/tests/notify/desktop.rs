@@ -52,6 +52,17 @@ fn by_default_a_consent_gives_a_notice_and_a_job_does_not() {
 }
 
 #[test]
+fn a_daemon_that_exits_first_shows_what_it_has_gathered() {
+    let cloud = Cloud::new();
+    record_notices(&cloud.world, "ROOMD_NOTIFY=job");
+    let job = start_job(&cloud, "Last job");
+    job.thread.complete("Done");
+    await_dealt_with(&cloud.world, &job);
+    cloud.world.terminate_daemon();
+    assert_eq!(await_notices(&cloud.world, "Last job").len(), 1);
+}
+
+#[test]
 fn without_a_desktop_nothing_fails() {
     let cloud = Cloud::new();
     assert_check(&cloud.world, "desktop", "ok", "none was found");

@@ -15,6 +15,7 @@ use self::notice::Notice;
 use self::notifier::{BUS_VARIABLE, Notifier};
 use super::settings::SettingsFile;
 use crate::core::Core;
+use crate::core::lifetime::Work;
 
 /// A burst ends when no event has come for this long, or when it has lasted [`LONGEST_BURST`].
 const BURST_GAP: Duration = Duration::from_secs(1);
@@ -41,7 +42,15 @@ pub fn note_session(core: &'static Core, environment: &Environment) {
 pub(super) fn start(core: &'static Core) -> UnboundedSender<Event> {
     let (sender, mut events) = mpsc::unbounded_channel();
     tokio::spawn(async move {
-        while let Some(burst) = next_burst(&mut events).await {
+        while let Some(first) = events.recv().await {
+            // The journal no longer has these events as due, so an exit waits for their notice.
+            let _busy = core.lifetime.busy(Work::Write).await;
+            let mut burst = vec![first];
+            tokio::select! {
+                biased;
+                () = gather(&mut burst, &mut events) => {}
+                _ = core.lifetime.closing() => {}
+            }
             if let Err(error) = core.shared::<Desktop>().show(burst).await {
                 tracing::warn!(%error, "a desktop notification was not shown");
             }
@@ -50,14 +59,11 @@ pub(super) fn start(core: &'static Core) -> UnboundedSender<Event> {
     sender
 }
 
-async fn next_burst(events: &mut UnboundedReceiver<Event>) -> Option<Vec<Event>> {
-    let mut burst = vec![events.recv().await?];
+async fn gather(burst: &mut Vec<Event>, events: &mut UnboundedReceiver<Event>) {
     let latest_end = Instant::now() + LONGEST_BURST;
-    loop {
-        match timeout_at(latest_end.min(Instant::now() + BURST_GAP), events.recv()).await {
-            Ok(Some(event)) => burst.push(event),
-            Ok(None) | Err(_) => return Some(burst),
-        }
+    let end = || latest_end.min(Instant::now() + BURST_GAP);
+    while let Ok(Some(event)) = timeout_at(end(), events.recv()).await {
+        burst.push(event);
     }
 }
 
