@@ -114,6 +114,11 @@ pub fn bounds() -> Bounds {
     bounds_at(Moment::now(), &mut READINGS.lock())
 }
 
+/// A clock that has just been set ahead is not believed.
+pub fn is_surely_older(then: Millis, age: Duration) -> bool {
+    bounds().earliest - then > age.as_millis() as Millis
+}
+
 fn bounds_at(now: Moment, readings: &mut Vec<Moment>) -> Bounds {
     let mut bounds = Bounds { earliest: now.wall, latest: now.wall };
     for reading in readings.iter() {

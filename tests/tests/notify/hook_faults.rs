@@ -69,7 +69,9 @@ fn a_hook_that_keeps_failing_loses_an_event_only_after_a_week() {
 
     restart_with_age(6);
     let query = "SELECT EXISTS (SELECT 1 FROM events WHERE is_due AND failures = 101)";
-    eventually("it is due again", || journal(world).query_row(query, [], |row| row.get(0)).unwrap());
+    eventually("it is due again", || {
+        journal(world).query_row(query, [], |row| row.get(0)).unwrap()
+    });
     restart_with_age(8);
     await_dealt_with(world, &job);
 }

@@ -112,11 +112,6 @@ impl Server {
         self.listing.subscribe()
     }
 
-    /// Makes the next [`Self::refresh_list`] read the whole list.
-    pub fn distrust_list(&self) {
-        self.listing.invalidate();
-    }
-
     /// Gives up on `read` after a few seconds, unless the cache has no thread to show instead.
     pub async fn unless_slow<T>(&self, read: impl Future<Output = Result<T>>) -> Result<T> {
         self.listing.unless_slow(read).await

@@ -53,7 +53,9 @@ impl Status {
             head: checkout.head_sha.clone().map(bounded),
             diffstat: committed,
             base: bounded(base.clone()),
-            uncommitted: working_tree.has_uncommitted_changes.then(|| working_tree.changes.diffstat()),
+            uncommitted: working_tree
+                .has_uncommitted_changes
+                .then(|| working_tree.changes.diffstat()),
         }
     }
 

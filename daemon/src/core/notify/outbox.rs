@@ -17,9 +17,8 @@ pub struct DueEvent {
 }
 
 impl DueEvent {
-    /// A clock that has just been set ahead is not believed.
     pub fn has_expired(&self) -> bool {
-        clock::bounds().earliest - self.created_at > LIFETIME.as_millis() as Millis
+        clock::is_surely_older(self.created_at, LIFETIME)
     }
 }
 

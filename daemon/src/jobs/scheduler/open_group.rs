@@ -238,7 +238,10 @@ impl OpenGroup {
             |(index, status): &(usize, JobStatus)| (group.members[*index].clone(), status.clone());
         let changes: Vec<_> = decision.statuses.iter().filter(is_news).map(with_member).collect();
 
-        let is_old = group.members.iter().all(|member| is_older_than(member, FOLLOWED_FOR));
+        let is_old = group
+            .members
+            .iter()
+            .all(|member| clock::is_surely_older(member.created_at, FOLLOWED_FOR));
         let is_open = !self.launches.is_empty() || !(decision.has_ended || is_old);
         let (state, revision) = (decision.state, group.revision);
         let is_state_due = !is_open
@@ -300,10 +303,5 @@ fn has_ended(member: &Member) -> bool {
 }
 
 pub fn is_expired(member: &Member) -> bool {
-    is_older_than(member, decide::START_WITHIN)
-}
-
-/// A clock that has just been set ahead is not believed.
-fn is_older_than(member: &Member, age: Duration) -> bool {
-    clock::bounds().earliest - member.created_at > age.as_millis() as clock::Millis
+    clock::is_surely_older(member.created_at, decide::START_WITHIN)
 }

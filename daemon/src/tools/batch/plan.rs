@@ -197,7 +197,8 @@ impl Planner<'_> {
         let mut in_order: Vec<usize> = (0..self.jobs.len()).collect();
         in_order.sort_by_key(|index| steps[*index]);
         for index in in_order {
-            if let Some(source) = self.jobs[index].source().and_then(|source| self.position(source)) {
+            if let Some(source) = self.jobs[index].source().and_then(|source| self.position(source))
+            {
                 self.jobs[index].repo = self.jobs[source].repo.clone();
             }
             self.jobs[index].step = steps[index];

@@ -30,7 +30,8 @@ enum ShownWork {
 
 impl Changes {
     pub fn whole(snapshot: Option<&GitSnapshot>) -> Self {
-        let is_unchanged = |work: &Work| work.diffstat.is_known_empty() && work.uncommitted.is_none();
+        let is_unchanged =
+            |work: &Work| work.diffstat.is_known_empty() && work.uncommitted.is_none();
         Self {
             changed_nothing: snapshot.is_some_and(|snapshot| is_unchanged(&snapshot.work)),
             work: snapshot.cloned().map(ShownWork::Whole),

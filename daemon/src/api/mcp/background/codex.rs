@@ -48,13 +48,14 @@ impl Codex {
             return true;
         }
         // An older Codex takes `queue` for a prompt, and prints its general help.
-        let has_command = match program("codex", caller).args(["queue", "--help"]).run(TIMEOUT).await {
-            Ok(help) => String::from_utf8_lossy(&help.stdout).contains("--thread"),
-            Err(failure) => {
-                tracing::warn!(cause = failure.kind(), "cannot run codex, so cannot wake it");
-                false
-            }
-        };
+        let has_command =
+            match program("codex", caller).args(["queue", "--help"]).run(TIMEOUT).await {
+                Ok(help) => String::from_utf8_lossy(&help.stdout).contains("--thread"),
+                Err(failure) => {
+                    tracing::warn!(cause = failure.kind(), "cannot run codex, so cannot wake it");
+                    false
+                }
+            };
         self.has_queue_command.store(has_command, Ordering::Relaxed);
         has_command
     }
@@ -76,10 +77,12 @@ async fn try_to_wake(caller: &Caller, file: &WakeUpFile, thread: Uuid, text: &st
     // An exit would kill the command.
     let _busy = caller.core.lifetime.busy(Work::Write).await;
     let thread = thread.to_string();
-    let command = program("/bin/sh", caller)
-        .args(["-c", QUEUE_ONCE])
-        .args([&file.path])
-        .args(["--thread", &thread, "--message", text]);
+    let command = program("/bin/sh", caller).args(["-c", QUEUE_ONCE]).args([&file.path]).args([
+        "--thread",
+        &thread,
+        "--message",
+        text,
+    ]);
     match command.run(TIMEOUT).await {
         Ok(output) if output.status.success() => {
             tracing::debug!(thread, "woke Codex");

@@ -222,7 +222,12 @@ impl Transport for Client {
         Ok(forks.into_iter().filter(|it| it.is_side_chat_of(source)).map(|it| it.id).collect())
     }
 
-    async fn set_archived(&self, thread: &ThreadId, archived: bool, force: bool) -> Result<Vec<ThreadId>> {
+    async fn set_archived(
+        &self,
+        thread: &ThreadId,
+        archived: bool,
+        force: bool,
+    ) -> Result<Vec<ThreadId>> {
         #[derive(serde::Deserialize)]
         struct Changed {
             #[serde(default, rename = "archivedThreadIds", alias = "unarchivedThreadIds")]

@@ -187,7 +187,12 @@ pub trait Transport: Send + Sync {
 
     /// Takes the thread's descendants along. Gives the threads that Cloudroom says it changed.
     /// A newer Cloudroom archives those that are at work only with `force`.
-    async fn set_archived(&self, _thread: &ThreadId, _archived: bool, _force: bool) -> Result<Vec<ThreadId>> {
+    async fn set_archived(
+        &self,
+        _thread: &ThreadId,
+        _archived: bool,
+        _force: bool,
+    ) -> Result<Vec<ThreadId>> {
         Err(unsupported("archive or restore a thread for roomd"))
     }
 
