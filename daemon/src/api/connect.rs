@@ -113,14 +113,15 @@ async fn handshake_and_serve(
         }
         (Role::Agent, Ok(mut registry)) => {
             send(&mut stream, &ready(Some(&registry))).await?;
-            registry.add_workspace_notes().await;
+            Box::pin(registry.add_workspace_notes()).await;
             mcp::serve(registry, stream).await;
             Ok(())
         }
         // A bad setting must not keep the person from `status`, `doctor` or `shutdown`.
         (Role::Terminal, registry) => {
             send(&mut stream, &ready(registry.as_ref().ok())).await?;
-            control::serve(caller, registry, stream).await
+            // Boxed, so that an agent's connection does not hold memory for it.
+            Box::pin(control::serve(caller, registry, stream)).await
         }
     }
 }

@@ -59,7 +59,7 @@ pub(super) async fn serve(registry: ToolRegistry, stream: Stream) {
         in_flight: Semaphore::new(CALLS_IN_FLIGHT),
     };
     // The error is not logged, because it may quote the client's message.
-    let Ok(running) = server.serve_with_ct(transport, hang_up).await else {
+    let Ok(running) = Box::pin(server.serve_with_ct(transport, hang_up)).await else {
         tracing::debug!("the MCP session ended before it was initialised");
         return;
     };
@@ -123,9 +123,11 @@ impl ServerHandler for McpServer {
             Call::new(&self.registry.caller, &context.id.to_string(), context.ct.clone());
         call.age = self.tracker.take_age(&context.id);
         let (progress, age) = (call.watch_progress(), call.age);
+        // Boxed, since rmcp moves this future several times before it runs it.
+        let answer = Box::pin(self.answer(tool, call, request, &context));
         Ok(tokio::select! {
             biased;
-            response = self.answer(tool, call, request, &context) => response,
+            response = answer => response,
             never = relay_progress(progress, age, &context) => match never {},
         })
     }
@@ -162,7 +164,7 @@ impl McpServer {
         }
         let arguments = request.arguments.unwrap_or_default();
         if tool.spec.name == wait::NAME {
-            return self.background.wait(tool, call, arguments, context).await;
+            return Box::pin(self.background.wait(tool, call, arguments, context)).await;
         }
         if tool.spec.effect.is_read_only() {
             return render(tool.spec, tool.run(&call, arguments).await.result).into();
@@ -172,7 +174,7 @@ impl McpServer {
             if let Some(question) = question
                 && may_ask
             {
-                match self.forms.ask(&call, &question, context).await {
+                match Box::pin(self.forms.ask(&call, &question, context)).await {
                     Next::Reply(form) => return form.into(),
                     Next::Repeat { answered } => {
                         (call, may_ask) = (call.resumed(question.request_id), answered)

@@ -1,5 +1,6 @@
 //! Reading an opened thread, with what was last known standing in while Cloudroom cannot be read.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -36,6 +37,8 @@ impl ThreadHandle {
         transport: &dyn Transport,
         read: impl Future<Output = Result<T>>,
     ) -> Result<Option<T>> {
+        // Each wrapper below would hold its own copy of the future.
+        let read = pin!(read);
         let answer = match &self.outage {
             Some(outage) => timeout(FROM_CACHE, read).await.unwrap_or_else(|_| Err(outage.clone())),
             None => self.tracked.unless_stalled(transport, read).await,

@@ -86,7 +86,8 @@ impl TrackedThread {
 
     /// Brings the copy up to the moment of this call.
     pub async fn refresh(&self, transport: &dyn Transport) -> Result<()> {
-        self.sync.refresh(transport, Instant::now()).await
+        // Boxed, like the other reads from Cloudroom, so that a cached read has little to copy.
+        Box::pin(self.sync.refresh(transport, Instant::now())).await
     }
 
     /// Refreshes it, but stops waiting once Cloudroom has stalled. The read then continues in the
@@ -285,7 +286,7 @@ impl TrackedThread {
     /// Reads one more page backwards. `None` at the start of the history, else whether the cache has
     /// room for more.
     pub async fn read_older(&self, transport: &dyn Transport) -> Result<Option<bool>> {
-        self.sync.read_older(transport).await
+        Box::pin(self.sync.read_older(transport)).await
     }
 
     /// Brings its entry in the cached list up to date. A guess from Cloudroom's list may have
