@@ -27,6 +27,8 @@ pub struct ListQuery {
     pub limit: usize,
     /// Whether to read every job that might match, however long that takes.
     pub reads_all: bool,
+    /// Whether a command has only just read the page before, so that the same list will do.
+    pub follows_page: bool,
 }
 
 /// The states that a list keeps to. If none is named, it takes them all.

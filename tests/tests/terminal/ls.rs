@@ -4,8 +4,8 @@ use std::collections::HashSet;
 use std::io::{self, BufRead, BufReader};
 use std::time::SystemTime;
 
-use roomd_tests::cloudroom::{PERSONAL, Route};
-use roomd_tests::{Cloud, eventually, programs};
+use roomd_tests::cloudroom::{PERSONAL, Route, Variant};
+use roomd_tests::{Cloud, Transport, eventually, programs};
 use serde_json::Value;
 
 use crate::{assert_in_order, json, running, text, titled};
@@ -80,6 +80,26 @@ fn ls_all_prints_each_page_as_it_is_read_and_stops_when_its_reader_leaves() {
     assert!(first_row.starts_with("thr_"), "{first_row}");
     assert!(running.exit_status().success());
     assert!(cloud.cloudroom.count(Route::Events) < threads.len());
+}
+
+#[test]
+fn ls_all_reads_the_list_once_even_without_change_notices() {
+    let cloud = Cloud::with(Transport::Cli, Variant::Newer);
+    cloud.cloudroom.seed_threads(PERSONAL, 101, 1);
+    // Reading their events is far quicker over HTTP.
+    cloud.world.set("ROOMD_TRANSPORT", "http");
+    json(&cloud.world, &["ls", "--all"]);
+    cloud.world.terminate_daemon();
+    cloud.world.set("ROOMD_TRANSPORT", "cli");
+
+    let lists_read = |arguments: &[&str], rows: usize| {
+        let before = cloud.cloudroom.count(Route::ListThreads);
+        assert_eq!(ids(&json(&cloud.world, arguments)).len(), rows);
+        cloud.cloudroom.count(Route::ListThreads) - before
+    };
+    let for_one_page = lists_read(&["ls"], 20);
+    assert!(for_one_page > 0);
+    assert_eq!(lists_read(&["ls", "--all"], 101), for_one_page);
 }
 
 #[test]

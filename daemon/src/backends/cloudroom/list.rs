@@ -2,7 +2,6 @@
 
 use std::collections::HashSet;
 
-use futures::TryFutureExt;
 use futures::future::join_all;
 
 use super::catch_up::{self, Page};
@@ -22,7 +21,7 @@ pub async fn read(session: &CloudroomSession, wanted: &ListQuery) -> Result<List
         session.allow_repo(repo)?;
     }
 
-    let (repos, outage) = refresh(session).await?;
+    let (repos, outage) = refresh(session, wanted).await?;
     let query = Query {
         server: Some(server.name().to_owned()),
         projects: visible_projects(session, &repos, only_repo.as_ref()),
@@ -86,9 +85,15 @@ async fn cached_page(session: &CloudroomSession, query: &Query) -> Result<Page> 
 }
 
 /// The projects, and the error if Cloudroom cannot be read and the cache has to do.
-async fn refresh(session: &CloudroomSession) -> Result<(Repos, Option<Error>)> {
+async fn refresh(session: &CloudroomSession, wanted: &ListQuery) -> Result<(Repos, Option<Error>)> {
     let (server, transport) = (session.server, &session.transport);
-    let read = server.refresh_list(transport).and_then(|()| server.repos(&**transport));
+    let read = async {
+        // Without change notices, each page would otherwise read the whole list again.
+        if !(wanted.follows_page && server.has_recent_list().await) {
+            server.refresh_list(transport).await?;
+        }
+        server.repos(&**transport).await
+    };
     match server.unless_slow(read).await {
         Err(down) if is_outage(&down) => Ok((server.last_known_repos().await?, Some(down))),
         repos => Ok((repos?, None)),

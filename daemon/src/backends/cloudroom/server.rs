@@ -107,6 +107,11 @@ impl Server {
         self.listing.refresh(transport).await
     }
 
+    /// Whether the cache holds the whole list as it was within the last few minutes.
+    pub async fn has_recent_list(&self) -> bool {
+        self.listing.is_recent().await
+    }
+
     /// Is marked whenever the list may have changed.
     pub fn list_changes(&self) -> watch::Receiver<()> {
         self.listing.subscribe()

@@ -67,6 +67,7 @@ impl Input {
         } else {
             SentWork::default()
         };
+        let reads_all = self.read_all.unwrap_or(false);
         let query = ListQuery {
             only: is_mine.then(|| Arc::new(sent.jobs.keys().cloned().collect())),
             words: search_words(self.query.clone())?,
@@ -76,7 +77,8 @@ impl Input {
             after: parse_cursor(self.cursor.as_deref())?,
             // The one past the limit shows whether there are more.
             limit: limit + 1,
-            reads_all: self.read_all.unwrap_or(false),
+            reads_all,
+            follows_page: reads_all && self.cursor.is_some() && call.caller.is_person(),
         };
         Ok((query, sent))
     }

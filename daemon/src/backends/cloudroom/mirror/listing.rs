@@ -105,9 +105,18 @@ impl ListSync {
         if is_cache_empty { read.await } else { Err(too_slow()) }
     }
 
+    pub async fn is_recent(&self) -> bool {
+        let read_at = *self.read_at.lock().await;
+        read_at.is_some_and(|read_at| self.is_in_cache(read_at) && read_at.elapsed() < MAX_LIST_AGE)
+    }
+
+    fn is_in_cache(&self, read_at: Instant) -> bool {
+        self.context.cache.rebuilt_at().is_none_or(|rebuilt_at| rebuilt_at < read_at)
+    }
+
     pub async fn refresh(&'static self, transport: &Arc<dyn Transport>) -> Result<()> {
         let arrived = Instant::now();
-        let Context { push, cache, .. } = self.context;
+        let push = &self.context.push;
         if transport.kind() == TransportKind::Http {
             push.subscribe_to_list().await;
         }
@@ -117,9 +126,8 @@ impl ListSync {
             let mut changes = self.changes.lock();
             changed.extend(changes.threads.drain());
             read_at.is_some_and(|read_at| {
-                let is_in_cache = cache.rebuilt_at().is_none_or(|at| at < read_at);
                 let is_watched = push.is_live() && changes.are_complete_since(read_at, arrived);
-                is_in_cache && (read_at > arrived || is_watched)
+                self.is_in_cache(read_at) && (read_at > arrived || is_watched)
             })
         };
         if is_current && changed.is_empty() {
