@@ -9,7 +9,7 @@ use std::thread::{self, JoinHandle};
 use std::time::Instant;
 
 use roomd_proto::handshake::{CLOCK_STEP, MAX_MISSED_HEARTBEATS};
-use roomd_proto::sys::Stream;
+use roomd_proto::sys::{HANG_UP_CHECK, PIPE_WRITE_BYTES, Stream};
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::Errno;
 use rustix::stdio::{stdin, stdout};
@@ -19,10 +19,6 @@ use crate::watchdog::{Action, Watchdog};
 use crate::{Client, Error, Link};
 
 const READ_BYTES: usize = 16 << 10;
-
-/// What a writable pipe takes without blocking. Making standard output non-blocking instead would
-/// change it for every process that shares it.
-const WRITE_BYTES: usize = 4096;
 
 enum Daemon {
     Connected {
@@ -90,8 +86,9 @@ pub fn run(client: Client, link: Option<Link>) -> io::Result<()> {
             }
         }
         if ready.stdout {
+            // Making standard output non-blocking would change it for all who share it.
             let bytes = session.for_client();
-            match rustix::io::write(stdout(), &bytes[..bytes.len().min(WRITE_BYTES)]) {
+            match rustix::io::write(stdout(), &bytes[..bytes.len().min(PIPE_WRITE_BYTES)]) {
                 Err(Errno::INTR | Errno::AGAIN) => {}
                 Err(_) => return Ok(()),
                 Ok(count) => session.written_to_client(count),
@@ -107,8 +104,7 @@ pub fn run(client: Client, link: Option<Link>) -> io::Result<()> {
 fn wait(session: &Session, daemon: &Daemon, until: Due) -> io::Result<Ready> {
     let when = |wanted, flags| if wanted { flags } else { PollFlags::empty() };
     let writing = !session.for_client().is_empty();
-    // Standard output is always watched, as its hang-up means that the client has died. macOS
-    // reports none while nothing is being written, so there it takes the end of standard input.
+    // Standard output is always watched, as its hang-up means that the client has died.
     let mut watched = vec![PollFd::from_borrowed_fd(stdout(), when(writing, PollFlags::OUT))];
     let mut watch = |fd, flags: PollFlags| {
         if flags.is_empty() {
@@ -123,8 +119,10 @@ fn wait(session: &Session, daemon: &Daemon, until: Due) -> io::Result<Ready> {
         watch(fd, reading | when(!session.for_daemon().is_empty(), PollFlags::OUT))
     });
 
-    let timeout = until.left(Instant::now()).and_then(|left| Timespec::try_from(left).ok());
+    let timeout = until.left(Instant::now()).into_iter().chain(HANG_UP_CHECK).min();
+    let timeout = timeout.and_then(|left| Timespec::try_from(left).ok());
     match rustix::event::poll(&mut watched, timeout.as_ref()) {
+        Ok(0) => return Ok(Ready { client_gone: has_output_hung_up(), ..Ready::default() }),
         Ok(_) => {}
         Err(Errno::INTR) => return Ok(Ready::default()),
         Err(cause) => return Err(cause.into()),
@@ -134,8 +132,18 @@ fn wait(session: &Session, daemon: &Daemon, until: Due) -> io::Result<Ready> {
         stdin: input.is_some_and(readable),
         stdout: writing && !watched[0].revents().is_empty(),
         daemon: link.is_some_and(readable),
-        client_gone: watched[0].revents().intersects(PollFlags::ERR | PollFlags::HUP),
+        client_gone: is_hang_up(&watched[0]),
     })
+}
+
+/// Asks without waiting. Every system answers this for a descriptor that is watched for writing.
+fn has_output_hung_up() -> bool {
+    let mut output = [PollFd::from_borrowed_fd(stdout(), PollFlags::OUT)];
+    rustix::event::poll(&mut output, Some(&Timespec::default())).is_ok() && is_hang_up(&output[0])
+}
+
+fn is_hang_up(polled: &PollFd) -> bool {
+    polled.revents().intersects(PollFlags::ERR | PollFlags::HUP)
 }
 
 impl Daemon {

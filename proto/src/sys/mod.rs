@@ -5,9 +5,19 @@ mod client;
 #[cfg(feature = "server")]
 mod server;
 
+use std::time::Duration;
+
 pub use self::client::{ConnectError, Stream, connect, is_listening};
 #[cfg(feature = "server")]
 pub use self::server::{AsyncStream, BoundSocket, Listener, Peer, is_out_of_descriptors};
+
+/// What a pipe that `poll` calls writable takes without blocking.
+pub const PIPE_WRITE_BYTES: usize = if cfg!(target_os = "linux") { 4096 } else { 512 };
+
+/// How often to look whether an idle output has lost its reader. On macOS, `poll` reports no
+/// hang-up of a descriptor that is watched for nothing.
+pub const HANG_UP_CHECK: Option<Duration> =
+    if cfg!(target_os = "linux") { None } else { Some(Duration::from_secs(5)) };
 
 /// The user that this process runs as.
 pub fn uid() -> u32 {
