@@ -11,6 +11,7 @@ mod linked_programs;
 mod machine;
 mod migration;
 mod register;
+mod sandbox;
 mod service;
 mod settings_files;
 mod skills;

@@ -44,11 +44,29 @@ fn the_node_adapters_entry_keeps_its_variables_and_env_file() {
 }
 
 #[test]
+fn an_adapter_that_ran_in_its_own_clone_keeps_its_env_file_but_not_that_folder() {
+    let world = bare();
+    let file = world.write("clone/.env", "");
+    world.write("clone/package.json", r#"{"name": "cloudroom-mcp"}"#);
+    let arguments = ["--env-file=.env", "server.mjs"];
+    let old = json!({"command": "node", "args": arguments, "cwd": file.parent()});
+    world.write(PI, json!({"mcpServers": {"room": old}}).to_string());
+
+    let said = world.roomd(&["setup", "pi"]).ok();
+
+    assert!(said.contains("upgraded") && !said.contains("now reads"), "{said}");
+    let mut expected = usual_entry("direct");
+    expected["args"] = json!([format!("--env-file={}", file.display())]);
+    assert_eq!(pi_entry(&world), expected);
+}
+
+#[test]
 fn the_adapter_is_recognised_however_it_is_started() {
     for (command, args, kept) in [
         ("/opt/node/bin/node", json!(["--no-warnings", SERVER]), json!([])),
         ("node", json!(["--env-file", "a b.env", SERVER]), json!(["--env-file=a b.env"])),
         ("node", json!(["--env-file-if-exists=/absent", SERVER]), json!([])),
+        ("node", json!(["-r", "dotenv/config", SERVER]), json!([])),
         ("npx", json!(["-y", "cloudroom-mcp@0.1.1"]), json!([])),
         ("/usr/local/bin/cloudroom-mcp", json!([]), json!([])),
         ("node", json!(["renamed/server.mjs"]), json!([])),

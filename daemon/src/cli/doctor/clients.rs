@@ -11,7 +11,7 @@ use crate::cli::installed::is_same_file;
 use crate::cli::setup::clients::{CLIENTS, Client, Scope};
 use crate::cli::setup::entry::{Owner, REPLACE_ENV_FILE, is_turned_off};
 use crate::cli::setup::registration::{self, Found};
-use crate::cli::setup::{settings, shim};
+use crate::cli::setup::{sandbox, settings, shim};
 use crate::core::toolset::Check;
 
 /// Checks the entries for this user and this folder. Gives the settings of each sound one that is
@@ -48,7 +48,10 @@ pub fn entries(checks: &mut Vec<Check>) -> Vec<(&'static str, Environment)> {
                 }
             }
         }
-        if checks.len() == earlier && client.is_installed(&home) {
+        if checks.len() > earlier {
+            let warn = |problem| Check::warning(client.name, problem, sandbox::REMEDY);
+            checks.extend(sandbox::problem(client).map(warn));
+        } else if client.is_installed(&home) {
             let fix = format!("Run `roomd setup {}`.", client.name);
             checks.push(Check::warning(client.name, "installed, but not set up", fix));
         }

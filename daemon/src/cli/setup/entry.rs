@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{bail, ensure};
 use roomd_proto::paths;
@@ -18,6 +18,9 @@ pub const REPLACE_ENV_FILE: &str = "Put its settings in ~/.config/roomd/env and 
     again, or name its new place with `roomd setup --env-file FILE`";
 const ADAPTER: &str = "cloudroom-mcp";
 const NODE_LAUNCHERS: [&str; 6] = ["node", "nodejs", "npx", "pnpx", "bun", "bunx"];
+/// Node's options whose value is the next word, which is then not the script.
+const OPTIONS_WITH_VALUE: [&str; 4] = ["-r", "--require", "--import", "--loader"];
+const FOLDER_KEY: &str = "cwd";
 
 /// What an entry starts.
 #[derive(Default)]
@@ -25,6 +28,8 @@ pub struct Launch {
     pub program: String,
     pub arguments: Vec<String>,
     pub variables: BTreeMap<String, String>,
+    /// The folder that it is started in, if the entry gives its absolute path.
+    pub folder: Option<PathBuf>,
     /// The shell's variables that the client passes on, unless it passes on all.
     pub forwarded: Option<Vec<String>>,
 }
@@ -63,6 +68,7 @@ impl Launch {
             variables: variables
                 .filter_map(|(name, value)| Some((name.clone(), text_of(value)?)))
                 .collect(),
+            folder: entry[FOLDER_KEY].as_str().map(PathBuf::from).filter(|it| it.is_absolute()),
             forwarded: client.forwards_only.map(|key| strings(&entry[key]).into_iter().collect()),
         }
     }
@@ -80,14 +86,26 @@ impl Launch {
 
     /// By the package's name, or, for a clone in a folder of any name, by its `package.json`.
     fn runs_adapter(&self) -> bool {
-        let (_, operands) = self.split_arguments();
-        operands.first().is_some_and(|script| {
-            let manifest = fs::read(Path::new(script).with_file_name("package.json"));
+        self.split_arguments().1.first().is_some_and(|script| {
+            let manifest = fs::read(self.resolve(script).with_file_name("package.json"));
             let manifest: Value =
                 serde_json::from_slice(&manifest.unwrap_or_default()).unwrap_or_default();
             let package = manifest["name"].as_str().unwrap_or_default();
             [script, package].iter().any(|name| name.split(['/', '@']).any(|part| part == ADAPTER))
         })
+    }
+
+    pub fn resolve(&self, path: &str) -> PathBuf {
+        match &self.folder {
+            // A client may expand a variable or a tilde into an absolute path.
+            Some(folder) if !path.starts_with(['$', '{', '~']) => folder.join(path),
+            _ => PathBuf::from(path),
+        }
+    }
+
+    fn starts_beside_script(&self) -> bool {
+        let script = self.split_arguments().1.first().map(|script| self.resolve(script));
+        self.folder.is_some() && script.is_some_and(|it| it.parent() == self.folder.as_deref())
     }
 
     /// The settings files that the entry names, as the shim and Node both spell that.
@@ -112,7 +130,8 @@ impl Launch {
             let mut file = || attached.or_else(|| words.next());
             match option.unwrap_or(word) {
                 "--env-file" => files.extend(file()),
-                "--env-file-if-exists" => files.extend(file().filter(|f| Path::new(f).exists())),
+                "--env-file-if-exists" => files.extend(file().filter(|f| self.resolve(f).exists())),
+                option if OPTIONS_WITH_VALUE.contains(&option) => _ = file(),
                 option if option.starts_with('-') => {}
                 _ => operands.push(word),
             }
@@ -128,11 +147,18 @@ pub fn wanted(client: &Client, present: Option<&Value>, wanted: &Wanted) -> anyh
     let reading = |file: &str| vec![format!("--env-file={file}")];
     let (mut entry, arguments) = match launch.owner() {
         Owner::Roomd => (kept(), launch.arguments.clone()),
-        Owner::NodeAdapter => match launch.env_files()[..] {
-            [] => (kept(), Vec::new()),
-            [file] => (kept(), reading(file)),
-            _ => bail!("the entry names several --env-file files; merge them into one first"),
-        },
+        Owner::NodeAdapter => {
+            let mut entry = kept();
+            // The shim would take the adapter's clone for the agent's project.
+            if launch.starts_beside_script() {
+                entry.shift_remove(FOLDER_KEY);
+            }
+            match launch.env_files()[..] {
+                [] => (entry, Vec::new()),
+                [file] => (entry, reading(&launch.resolve(file).to_string_lossy())),
+                _ => bail!("the entry names several --env-file files; merge them into one first"),
+            }
+        }
         Owner::Other => (Map::new(), Vec::new()),
     };
     let arguments = match (&wanted.env_file, launch.missing_env_file()) {

@@ -11,6 +11,7 @@ mod long_waits;
 mod owned_file;
 pub(super) mod registration;
 mod report;
+pub(super) mod sandbox;
 pub(super) mod settings;
 mod skills;
 
@@ -150,6 +151,8 @@ impl Args {
             let outcome = self.update(one, wanted, report)?;
             report.entries.push((outcome, one.location.clone()));
         }
+        let sandboxed = sandbox::problem(client);
+        report.notes.extend(sandboxed.map(|problem| format!("{problem}. {}", sandbox::REMEDY)));
         Ok(())
     }
 

@@ -47,8 +47,10 @@ impl Report {
         wanted: &Wanted,
     ) {
         let after = Launch::read(location.client, entry);
-        let dropped =
-            before.env_files().into_iter().filter(|file| !after.env_files().contains(file));
+        let is_kept = |file: &str| {
+            after.env_files().iter().any(|kept| after.resolve(kept) == before.resolve(file))
+        };
+        let dropped = before.env_files().into_iter().filter(|file| !is_kept(file));
         let instead = wanted.env_file.as_deref().unwrap_or("only ~/.config/roomd/env");
         let files = dropped.map(|file| format!("the entry read {file}, and now reads {instead}."));
         let values = wanted.variables.iter().filter_map(|one| one.describe_change(before, &after));
