@@ -5,19 +5,18 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::ArgGroup;
-use jiff::{Span, SpanRelativeTo};
 use serde_json::json;
 
-use super::Options;
+use super::age::parse_age;
 use super::bulk::Outcomes;
 use super::confirm::Confirm;
-use super::ids::{Kind, WholeId};
+use super::ids::Kind;
 use super::link::Daemon;
 use super::ls::{self, Filter};
+use super::{Options, live};
 use crate::core::clock::{self, Millis};
 use crate::core::view::{self, Render, View};
 use crate::jobs::State;
-use crate::tools::archive::group::GroupThreads;
 use crate::tools::archive::preview::{Candidate, Preview, THREADS_PER_CALL};
 use crate::tools::archive::{ARCHIVE, ArchiveCode, Input};
 use crate::words;
@@ -85,7 +84,11 @@ impl Selection {
         let (verb, left_out) =
             (if archived { "Archive" } else { "Restore" }, preview.threads.len() - chosen);
         let list = preview.view().line_if((left_out > 0).then(|| {
-            words!["Without --force, this leaves out ", view::count(left_out, "thread"), "."]
+            words![
+                "Without --force, this leaves out ",
+                view::count(left_out, "thread"),
+                " at risk."
+            ]
         }));
         if self.dry_run {
             output.show(&preview, &list)?;
@@ -129,15 +132,9 @@ impl Selection {
         }
         let mut ids = Vec::new();
         let mut is_bulk = self.ids.len() > 1;
-        for WholeId { kind, id } in daemon.complete_all(&self.ids, &[Kind::Thread, Kind::Group])? {
-            if kind == Kind::Group {
-                let listed = daemon.call("group_threads", json!({ "group": id }))?;
-                let GroupThreads { thread_ids } = serde_json::from_value(listed.data)?;
-                ids.extend(thread_ids.iter().map(ToString::to_string));
-                is_bulk = true;
-            } else {
-                ids.push(id);
-            }
+        for whole in daemon.complete_all(&self.ids, &[Kind::Thread, Kind::Group])? {
+            is_bulk |= whole.kind == Kind::Group;
+            ids.extend(daemon.threads_of(whole)?);
         }
         let mut seen = HashSet::new();
         ids.retain(|id| seen.insert(id.clone()));
@@ -151,8 +148,16 @@ impl Selection {
         ids: &[String],
         archived: bool,
     ) -> anyhow::Result<Preview> {
-        let mut threads = Vec::new();
-        for some in ids.chunks(THREADS_PER_CALL) {
+        let (mut threads, mut show) = (Vec::new(), live::progress());
+        for (index, some) in ids.chunks(THREADS_PER_CALL).enumerate() {
+            let (done, all) = (view::number(index * THREADS_PER_CALL), ids.len());
+            show(View::new().line(words![
+                "Checked ",
+                done,
+                " of ",
+                view::count(all, "thread"),
+                "…"
+            ]));
             let arguments = json!({ "thread_ids": some, "assess": archived });
             let read: Preview =
                 serde_json::from_value(daemon.call("archive_preview", arguments)?.data)?;
@@ -167,31 +172,5 @@ impl Selection {
 
     fn is_old(&self, updated_at: Millis) -> bool {
         self.older_than.is_none_or(|age| updated_at <= clock::ago(age))
-    }
-}
-
-fn parse_age(text: &str) -> Result<Duration, &'static str> {
-    let span = text.parse::<Span>().ok();
-    let time = span.and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()).ok());
-    time.and_then(|time| time.try_into().ok()).ok_or("must be a time such as 90m, 12h, 7d or 2w")
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_age_needs_a_unit_of_fixed_length() {
-        for (text, hours) in [
-            ("12h", Some(12)),
-            ("7d", Some(168)),
-            ("2w", Some(336)),
-            ("1 day", Some(24)),
-            ("7", None),
-            ("1mo", None),
-            ("-1d", None),
-        ] {
-            assert_eq!(parse_age(text).ok(), hours.map(Duration::from_hours), "{text}");
-        }
     }
 }

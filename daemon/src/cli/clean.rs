@@ -7,6 +7,8 @@ use serde_json::json;
 
 use super::Options;
 use super::confirm::Confirm;
+use super::ids::Kind;
+use super::link::Daemon;
 use super::work::TIMEOUT;
 use crate::core::view::Render;
 use crate::jobs::ThreadId;
@@ -14,7 +16,8 @@ use crate::tools::checkout::clean::{Action, Checkout, Checkouts, LIST, REMOVE, R
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Only those of these threads
+    /// Only those of these threads or groups
+    #[arg(value_name = "ID")]
     ids: Vec<String>,
     /// Show the list, and remove nothing
     #[arg(long)]
@@ -32,8 +35,10 @@ impl Args {
         let request = daemon.call_request(LIST, json!({ "force": self.force }), Some(TIMEOUT));
         let mut list: Checkouts = serde_json::from_value(daemon.request(&request)?.data)?;
         if !self.ids.is_empty() {
-            let threads = self.ids.iter().map(|typed| complete(typed, &list.checkouts));
-            let threads = threads.collect::<anyhow::Result<Vec<String>>>()?;
+            let mut threads = Vec::new();
+            for typed in &self.ids {
+                threads.extend(checked_out_threads(&mut daemon, typed, &list.checkouts)?);
+            }
             list.checkouts.retain(|checkout| threads.contains(&checkout.thread_id));
         }
 
@@ -56,14 +61,30 @@ impl Args {
     }
 }
 
-/// Among the checkouts, so that it also works for a thread that Cloudroom has forgotten.
-fn complete(typed: &str, checkouts: &[Checkout]) -> anyhow::Result<String> {
+/// The threads that `typed` stands for, as far as they have a checkout.
+fn checked_out_threads(
+    daemon: &mut Daemon,
+    typed: &str,
+    checkouts: &[Checkout],
+) -> anyhow::Result<Vec<String>> {
     let prefix = ThreadId::PREFIX;
     let start = format!("{prefix}{}", typed.strip_prefix(prefix).unwrap_or(typed));
-    let mut threads: Vec<&String> = checkouts.iter().map(|checkout| &checkout.thread_id).collect();
-    let is_whole = threads.contains(&&start);
-    threads.retain(|thread| if is_whole { **thread == start } else { thread.starts_with(&start) });
+    let known = || checkouts.iter().map(|checkout| checkout.thread_id.clone());
+    if known().any(|thread| thread == start) {
+        return Ok(vec![start]);
+    }
+    let threads: Vec<String> = match daemon.complete(typed, &[Kind::Thread, Kind::Group]) {
+        Ok(whole) => {
+            let meant = daemon.threads_of(whole)?;
+            known().filter(|thread| meant.contains(thread)).collect()
+        }
+        // Cloudroom may have forgotten the thread, or have others with the same start.
+        Err(_) => {
+            let found = Vec::from_iter(known().filter(|thread| thread.starts_with(&start)));
+            ensure!(found.len() <= 1, "{typed} is the start of {} threads' ids.", found.len());
+            found
+        }
+    };
     ensure!(!threads.is_empty(), "this clone has no checkout of {typed}.");
-    ensure!(threads.len() == 1, "{typed} is the start of {} threads' ids.", threads.len());
-    Ok(threads[0].clone())
+    Ok(threads)
 }

@@ -6,6 +6,7 @@ use serde_json::json;
 use super::link::Daemon;
 use super::output::Output;
 use crate::core::view::{Render, View};
+use crate::tools::archive::group::{GroupThread, GroupThreads};
 use crate::tools::jobs::ids::Completed;
 pub use crate::tools::jobs::ids::{Kind, WholeId};
 
@@ -27,4 +28,22 @@ impl Daemon {
         }
         Ok(ids)
     }
+
+    pub fn threads_of_group(&mut self, group: &str) -> anyhow::Result<Vec<GroupThread>> {
+        let listed = self.call("group_threads", json!({ "group": group }))?;
+        Ok(serde_json::from_value::<GroupThreads>(listed.data)?.threads)
+    }
+
+    /// The thread itself, or each thread of a group.
+    pub fn threads_of(&mut self, WholeId { kind, id }: WholeId) -> anyhow::Result<Vec<String>> {
+        if kind != Kind::Group {
+            return Ok(vec![id]);
+        }
+        Ok(self.threads_of_group(&id)?.iter().map(|thread| thread.thread_id.to_string()).collect())
+    }
+}
+
+/// Enough of a request id to type it back.
+pub fn short_request(id: &str) -> &str {
+    id.get(..8).unwrap_or(id)
 }

@@ -7,9 +7,11 @@ use std::process::ExitCode;
 use serde_json::{Value, json};
 
 use super::Options;
+use super::age::parse_since;
 use super::ids::Kind;
 use super::link::Daemon;
 use super::output::{self, Output};
+use crate::core::clock::Millis;
 use crate::core::view::Render;
 use crate::jobs::State;
 use crate::jobs::group::MAX_JOBS;
@@ -27,6 +29,9 @@ const CALLS_WITHOUT_PROGRESS: usize = 2;
 pub struct Args {
     #[command(flatten)]
     filter: Filter,
+    /// Only those that have changed since then: today, yesterday, a date, or a time such as 12h
+    #[arg(long, value_name = "WHEN", value_parser = parse_since, conflicts_with = "group")]
+    since: Option<Millis>,
     /// Show at most this many [default: 20, or all of a group]
     #[arg(short = 'n', long, value_name = "COUNT")]
     limit: Option<NonZeroUsize>,
@@ -58,10 +63,14 @@ pub struct Filter {
     /// Only archived threads, which are otherwise left out
     #[arg(long, conflicts_with = "group")]
     archived: bool,
+    /// `roomd watch` does not take it.
+    #[arg(skip)]
+    changed_since: Option<Millis>,
 }
 
 impl Args {
-    pub fn run(self, options: &Options) -> anyhow::Result<ExitCode> {
+    pub fn run(mut self, options: &Options) -> anyhow::Result<ExitCode> {
+        self.filter.changed_since = self.since;
         let default = if self.filter.group.is_some() { MAX_JOBS } else { 20 };
         let limit = if self.all { ALL } else { self.limit.map_or(default, NonZeroUsize::get) };
         let (mut daemon, output) = (options.daemon()?, options.output());
@@ -72,6 +81,12 @@ impl Args {
             self.print_ids(&mut daemon, &output, limit)?;
         } else {
             self.print_table(&mut daemon, &output, limit)?;
+        }
+        if let [word] = &self.filter.words[..]
+            && self.filter.states.is_empty()
+            && word.parse::<State>().is_ok()
+        {
+            output::note(&format!("That searched for a word. For the state, use --state {word}."))?;
         }
         Ok(ExitCode::SUCCESS)
     }
@@ -104,7 +119,9 @@ impl Args {
         if table.is_none() {
             return Ok(output.show(&listed, &listed.view().line_if(more))?);
         }
-        let notes = listed.gaps.view().then(listed.open_groups_view()).line_if(more);
+        let notes =
+            listed.gaps.view().then(listed.open_groups_view()).line_if(listed.groups_line());
+        let notes = notes.line_if(more);
         let notes = notes.terminal(output::columns());
         if !notes.is_empty() {
             write!(anstream::stdout(), "\n{notes}")?;
@@ -136,6 +153,16 @@ impl Filter {
         }))
     }
 
+    fn drop_older(&self, page: &mut ListOutput) {
+        let Some(since) = self.changed_since else { return };
+        let is_older = |row: &Row| row.updated_at.is_some_and(|at| at < since);
+        // The rows that need nobody come last, and the newest of them first.
+        if page.threads.last().is_some_and(|row| is_older(row) && row.state.is_final()) {
+            page.next_cursor = None;
+        }
+        page.threads.retain(|row| !is_older(row));
+    }
+
     /// After each page, `take_rows` gets the rows so far, and whether they are the last. The result
     /// has the rows that it leaves.
     fn read_pages(
@@ -155,7 +182,9 @@ impl Filter {
             if limit == ALL && listed.gaps.unread_threads == 0 {
                 page = repeat_until_read(daemon, &arguments, page)?;
             }
+            self.drop_older(&mut page);
             count += page.threads.len();
+            listed.groups.append(&mut page.groups);
             listed.threads.append(&mut page.threads);
             listed.gaps.merge(page.gaps);
             (listed.next_cursor, listed.open_groups) = (page.next_cursor, page.open_groups);

@@ -1,6 +1,7 @@
 //! The `roomd` command. It is a blocking client of the daemon, and speaks [`roomd_proto::control`].
 
 mod active;
+mod age;
 mod approve;
 mod archive;
 mod attach;
@@ -32,6 +33,7 @@ mod program;
 mod prompt;
 mod repository;
 mod requests;
+mod retry;
 mod run;
 mod send;
 mod service;
@@ -60,7 +62,7 @@ Examples:
   roomd logs -f k7m2
 
 Any id may be shortened to a unique start, with or without its thr_.
-The word last stands for the newest job.";
+A job of a group also goes by its name, and the word last stands for the newest job.";
 
 /// Hands coding agents' work to Cloudroom, once, and proves that it finished.
 #[derive(Parser)]
@@ -98,6 +100,8 @@ enum Command {
     Wait(wait::Args),
     /// Stop threads, tasks or groups
     Stop(stop::Args),
+    /// Run failed or stopped jobs again, or those of a group
+    Retry(retry::Args),
     /// List or search threads and tasks, those that need you first
     #[command(alias = "list")]
     Ls(ls::Args),
@@ -105,13 +109,13 @@ enum Command {
     Watch(watch::Args),
     /// Print job, group and consent events as they happen
     Events,
-    /// Show one thread, task or request
+    /// Show one thread, task, request or group
     Show(show::Args),
     /// Print the transcript of a thread or a task
     Logs(logs::Args),
     /// Print a job's events for a bug report, without any text, name or path
     Trace(trace::Args),
-    /// Show a thread's changed files and patches
+    /// Show the changed files and patches of a thread, or of each thread in a group
     Diff(diff::Args),
     /// Save one file of a thread's sandbox
     File(file::Args),
@@ -163,6 +167,7 @@ pub fn main() -> ExitCode {
         Command::Run(args) => args.run(&options),
         Command::Wait(args) => args.run(&options),
         Command::Stop(args) => args.run(&options),
+        Command::Retry(args) => args.run(&options),
         Command::Ls(args) => args.run(&options).or_else(output::end_stream),
         Command::Watch(args) => args.run(&options).or_else(output::end_stream),
         Command::Events => events::run(&options).or_else(output::end_stream),

@@ -84,6 +84,7 @@ impl Args {
                 .list(elsewhere.iter().map(|path| view::name(&path.to_string_lossy())));
             self.confirm.require(&options.output(), &list, "Upload them")?;
         }
+        plan.label_after(&self.plan);
         self.attach.add_to(&mut plan.arguments);
         let mut daemon = options.daemon()?;
         if self.personal {

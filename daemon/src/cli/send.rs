@@ -8,7 +8,7 @@ use uuid::Uuid;
 
 use super::attach::Attach;
 use super::compare::{self, Agent, Agents};
-use super::ids::Kind;
+use super::ids::{Kind, short_request};
 use super::link::Daemon;
 use super::output::{note, print};
 use super::run::Afterwards;
@@ -164,7 +164,7 @@ impl Message {
             print(format_args!("{id}\n"))?;
             return Ok(ExitCode::SUCCESS);
         }
-        let next = view::name(&format!("roomd wait {}", request.get(..8).unwrap_or(request)));
+        let next = view::name(&format!("roomd wait {}", short_request(request)));
         options.output().show(&sent.data, &sent.view.clone().field("Next", next))?;
         Ok(ExitCode::SUCCESS)
     }

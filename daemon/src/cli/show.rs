@@ -2,11 +2,12 @@
 
 use std::process::ExitCode;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::Options;
 use super::ids::{Kind, WholeId};
-use crate::core::view::{self, View};
+use super::{Options, retry};
+use crate::core::view::{self, Line, View};
+use crate::jobs::State;
 use crate::words;
 
 #[derive(clap::Args)]
@@ -43,6 +44,23 @@ impl Args {
                 }
             }
         }
+        card.view = card.view.field_if("Next", hint_after_failure(kind, &id, &card.data));
         options.output().done(&card)
+    }
+}
+
+fn hint_after_failure(kind: Kind, id: &str, card: &Value) -> Option<Line> {
+    let has_failed = |job: &Value| job["state"] == json!(State::Failed);
+    match kind {
+        Kind::Group if card["threads"].as_array()?.iter().any(has_failed) => {
+            Some(retry::hint_for_group(id))
+        }
+        Kind::Thread if has_failed(card) => {
+            Some(retry::hint_for_job(card["request_id"].as_str()?, id))
+        }
+        Kind::Request if has_failed(&card["proof"]) => {
+            Some(retry::hint_for_job(id, card["target"].as_str()?))
+        }
+        _ => None,
     }
 }

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use roomd_proto::control::Done;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::Options;
 use super::bulk::Outcomes;
@@ -14,6 +14,7 @@ use super::link::Daemon;
 use crate::core::Error;
 use crate::core::registry::TOOLSETS;
 use crate::core::view::{self, Line, View};
+use crate::tools::jobs::wait_result::{JobResult, WaitOutput};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -101,17 +102,11 @@ pub fn cancel_task(mut daemon: Daemon, id: &str) -> anyhow::Result<Done> {
 fn present_states(daemon: &mut Daemon, ids: &[WholeId]) -> anyhow::Result<View> {
     let ids: Vec<&str> = ids.iter().map(|whole| whole.id.as_str()).collect();
     let look = daemon.call_request("thread_wait", json!({ "ids": ids }), Some(Duration::ZERO));
-    let looked = daemon.request(&look)?.data;
-    let row = |job: &Value| {
-        let first = |fields: [&str; 2]| fields.iter().find_map(|field| job[field].as_str());
-        let state = job["state"].as_str().and_then(|state| state.parse().ok());
-        [
-            view::name(first(["thread_id", "task_id"]).unwrap_or("-")),
-            view::state(state.unwrap_or_default()),
-            view::text(first(["name", "title"]).unwrap_or_default()),
-        ]
-        .map(Line::from)
+    let WaitOutput { results, .. } = serde_json::from_value(daemon.request(&look)?.data)?;
+    let row = |job: &JobResult| {
+        let label = job.name.as_deref().or(job.title.as_deref()).unwrap_or_default();
+        [view::name(job.own_id().unwrap_or("-")), view::state(job.status.state), view::text(label)]
+            .map(Line::from)
     };
-    let jobs = looked["results"].as_array().into_iter().flatten();
-    Ok(View::new().table(["Id", "State", "Job"], jobs.map(row)))
+    Ok(View::new().table(["Id", "State", "Job"], results.iter().map(row)))
 }

@@ -1,5 +1,6 @@
 //! `roomd wait`.
 
+use std::collections::BTreeSet;
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 use std::str::FromStr;
@@ -11,7 +12,7 @@ use serde_json::json;
 
 use super::ids::Kind;
 use super::link::Daemon;
-use super::{Options, live, output};
+use super::{Options, live, output, retry};
 use crate::core::view::{self, Tone, View, inert};
 use crate::jobs::{GroupId, State};
 use crate::tools::jobs::wait_result::{AnswerPage, JobResult, WaitOutput};
@@ -72,6 +73,7 @@ impl Args {
         }
         let (done, waited) = self.wait.until_over(&mut daemon, ids)?;
         options.output().show(&done.data, &done.view)?;
+        print_hints(options, &waited)?;
         Ok(Verdict::of(&waited, self.wait.any).into())
     }
 }
@@ -83,6 +85,7 @@ impl Wait {
         let ids: Vec<String> = whole.into_iter().map(|whole| whole.id).collect();
         let (done, waited) = self.until_over(daemon, ids)?;
         print(options, &done, &waited)?;
+        print_hints(options, &waited)?;
         Ok(Verdict::of(&waited, self.any).into())
     }
 
@@ -142,6 +145,23 @@ fn print(options: &Options, done: &Done, waited: &WaitOutput) -> io::Result<()> 
         }
         _ => output.show(&done.data, &done.view),
     }
+}
+
+/// Says how to go on after a failure.
+fn print_hints(options: &Options, waited: &WaitOutput) -> io::Result<()> {
+    let failed = || waited.results.iter().filter(|job| job.status.state == State::Failed);
+    let groups = BTreeSet::from_iter(failed().filter_map(|job| job.group.as_deref()));
+    let singles = failed().filter(|job| job.group.is_none()).filter_map(|job| {
+        let thread = job.thread_id.as_deref()?;
+        Some(retry::hint_for_job(job.request_id.as_deref()?, thread))
+    });
+    let hints = groups.into_iter().map(retry::hint_for_group).chain(singles);
+    let hints = hints.fold(View::new(), |view, hint| view.field("Next", hint));
+    if options.json || hints == View::new() {
+        return Ok(());
+    }
+    output::note("")?;
+    options.output().aside(&hints)
 }
 
 impl Verdict {

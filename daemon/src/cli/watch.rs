@@ -9,6 +9,7 @@ use std::time::Duration;
 use roomd_proto::control::Request;
 use serde_json::{Value, json};
 
+use super::ids::short_request;
 use super::link::Daemon;
 use super::ls::Filter;
 use super::{Options, dashboard};
@@ -61,22 +62,19 @@ impl Args {
 
     fn poll(&self, daemon: &mut Daemon) -> anyhow::Result<Snapshot> {
         let consents = serde_json::from_value(daemon.request(&Request::Questions)?.data)?;
-        let listed = match self
-            .filter
-            .list(daemon, LONGEST_PAGE)
-            .map_err(anyhow::Error::downcast::<Error>)
-        {
-            Ok(mut listed) => {
-                listed.next_cursor = None;
-                Ok(listed)
-            }
-            Err(Ok(ours)) if ours.is(Code::InvalidInput) || ours.is(Code::InvalidSettings) => {
-                return Err(ours.into());
-            }
-            Err(outage) => Err(outage?),
+        let listed = match self.filter.list(daemon, LONGEST_PAGE) {
+            Ok(listed) => Ok(ListOutput { next_cursor: None, ..listed }),
+            Err(error) if is_refusal(&error) => return Err(error),
+            Err(outage) => Err(outage.downcast::<Error>()?),
         };
         Ok(Snapshot { consents, listed })
     }
+}
+
+/// Whether the fault is in the options or the settings, and so will not pass.
+pub fn is_refusal(error: &anyhow::Error) -> bool {
+    let error = error.downcast_ref::<Error>();
+    error.is_some_and(|error| error.is(Code::InvalidInput) || error.is(Code::InvalidSettings))
 }
 
 impl Snapshot {
@@ -109,8 +107,7 @@ pub fn summary(under_way: usize, waiting: usize) -> Line {
 impl Render for Snapshot {
     fn view(&self) -> View {
         let consent = |pending: &Pending| {
-            let command =
-                format!("roomd approve {}", pending.request_id.get(..8).unwrap_or_default());
+            let command = format!("roomd approve {}", short_request(&pending.request_id));
             [view::name(&command), view::name(&pending.tool), view::text(&pending.client)]
                 .map(Line::from)
         };

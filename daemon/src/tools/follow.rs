@@ -9,7 +9,7 @@ use super::archive::{self, preview};
 use super::checkout::{self, clean, doctor, patch};
 use super::jobs::{ids, list, log, overview, routes, show, transcript, under_way, wait};
 use super::tasks::Tasks;
-use super::{default_review, diff, explain, models, requests};
+use super::{default_review, diff, explain, models, requests, retry};
 use crate::backends::cloudroom::CloudroomSession;
 use crate::backends::cloudroom::settings::CloudroomSettings;
 use crate::backends::git::GitCode;
@@ -30,6 +30,7 @@ static JOB_TOOLS: LazyLock<Vec<Tool<Jobs>>> = LazyLock::new(|| {
         Tool::new("job_overview", Effect::Wait, overview::ABOUT, overview::overview).person_only(),
         Tool::new("job_under_way", Effect::Read, under_way::ABOUT, under_way::under_way)
             .person_only(),
+        Tool::new(retry::NAME, Effect::Read, retry::ABOUT, retry::retry).person_only(),
     ]
 });
 

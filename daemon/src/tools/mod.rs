@@ -13,6 +13,7 @@ pub mod issues;
 pub mod jobs;
 mod models;
 pub mod requests;
+pub mod retry;
 pub mod tasks;
 pub mod threads;
 

@@ -81,10 +81,76 @@ fn a_waiting_job_or_a_whole_group_is_stopped() {
 }
 
 #[test]
-fn a_new_job_says_that_local_edits_do_not_go_along() {
+fn a_new_job_is_selected_and_takes_local_edits_only_when_asked() {
     let scene = Scene::new();
+    scene.spawn("Older");
     scene.0.cloud.world.write("work/shop/README.md", "Edited\n");
-    let mut screen = scene.watch((200, 60));
-    screen.press(&format!("nFix it{ENTER}"));
-    screen.expect("--local-changes");
+    let mut screen = scene.watch((80, 24));
+    screen.press(&format!("nPlain{ENTER}"));
+    screen.expect("Started without your local changes. N sends them.");
+    screen.expect_line(&["›", "Plain"]);
+
+    screen.press(&format!("NWith edits{ENTER}"));
+    screen.expect_line(&["›", "With edits"]);
+    let told = |index: usize| format!("{:?}", scene.0.cloud.cloudroom.threads()[index].events());
+    assert!(!told(1).contains("unbundle") && told(2).contains("unbundle"));
+}
+
+#[test]
+fn a_failed_job_is_retried_and_one_that_never_started_says_so() {
+    let scene = Scene::new();
+    scene.batch(json!({"jobs": [
+        {"name": "write", "prompt": "Write"},
+        {"name": "review", "prompt": "Review", "after": ["write"]},
+    ]}));
+    let mut screen = scene.watch((80, 24));
+    screen.expect_line(&["running", "write"]);
+    screen.press("R");
+    screen.expect("Only a failed");
+    scene.0.cloud.cloudroom.threads()[0].fail("Out of memory");
+    screen.expect_line(&["cancelled", "review"]);
+    screen.press("G");
+    screen.expect("R retry");
+    screen.press("c");
+    screen.expect("This job never started");
+    // The list of keys gives way to the next action.
+    screen.press("g?Ry");
+    screen.expect_line(&["running", "write"]);
+    screen.expect_line(&["queued", "review"]);
+}
+
+#[test]
+fn stopping_one_job_never_interrupts_another_in_its_thread() {
+    let scene = Scene::new();
+    scene.batch(json!({"jobs": [
+        {"name": "write", "prompt": "Write"},
+        {"name": "fix", "prompt": "Fix", "tell": "write"},
+        {"name": "tidy", "prompt": "Tidy", "tell": "write"},
+    ]}));
+    let mut screen = scene.watch((80, 24));
+    screen.expect_line(&["running", "write"]);
+    let thread = &scene.0.cloud.cloudroom.threads()[0];
+    thread.complete("Done");
+    eventually("one follow-up waits behind the other", || thread.waiting().len() == 1);
+    let waiting = thread.waiting()[0].to_lowercase();
+    screen.until("a running and a queued job", |text| {
+        let has = |state: &str| text.lines().any(|line| line.contains(state));
+        has("│ running") && has("│ completed") && has("│ queued")
+    });
+    screen.press("gjs");
+    screen.expect("This job has ended.");
+    screen.press(if waiting == "fix" { "jsy" } else { "Gsy" });
+    screen.expect_line(&["cancelled", &waiting]);
+    assert!(scene.0.cloud.cloudroom.stops().is_empty());
+}
+
+#[test]
+fn a_stop_says_that_queued_messages_are_kept() {
+    let scene = Scene::new();
+    let thread = scene.spawn("Fix");
+    scene.roomd(&["tell", &thread.id, "And then this"]).ok();
+    let mut screen = scene.watch((80, 24));
+    assert!(!screen.expect("│   Request").contains("Wait again"));
+    screen.press("sy");
+    screen.expect_line(&["Kept", "1 message"]);
 }

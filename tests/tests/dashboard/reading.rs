@@ -122,3 +122,18 @@ fn a_thread_that_the_person_starts_in_the_app_appears() {
     thread.set_title("From the app");
     screen.expect("From the app");
 }
+
+#[test]
+fn a_groups_progress_agrees_with_a_row_that_follows_a_reply() {
+    let scene = Scene::new();
+    scene.batch(json!({"jobs": [{"name": "write", "prompt": "Write"}]}));
+    let mut screen = scene.watch((80, 24));
+    screen.expect_line(&["running", "write"]);
+    let thread = &scene.0.cloud.cloudroom.threads()[0];
+    thread.fail("Out of memory");
+    screen.expect("0/1 done, 1 failed");
+    scene.roomd(&["tell", "write", "Try again"]).ok();
+    thread.complete("Done");
+    screen.expect_line(&["completed", "write"]);
+    screen.expect("1/1 done");
+}

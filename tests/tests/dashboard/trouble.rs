@@ -1,7 +1,8 @@
 //! Hostile text, odd terminals, signals and outages.
 
 use roomd_tests::cloudroom::Route;
-use roomd_tests::eventually;
+use roomd_tests::screen::Screen;
+use roomd_tests::{eventually, programs};
 use rustix::process::Signal;
 
 use crate::{ENTER, SIZES, Scene};
@@ -76,6 +77,40 @@ fn a_signal_gives_the_terminal_back() {
         screen.terminal.signal(signal);
         assert_eq!(screen.expect_restored().code(), Some(status));
     }
+}
+
+/// The panic is a real one: Rust's, when the system has no room for another thread's stack.
+#[cfg(target_os = "linux")]
+#[test]
+fn a_panic_gives_the_terminal_back_and_is_then_shown() {
+    use rustix::process::{Pid, Resource, Rlimit, prlimit};
+    const STACK_BYTES: u64 = 256 << 20;
+
+    let scene = Scene::new();
+    scene.spawn("Job");
+    scene.0.cloud.world.set("RUST_MIN_STACK", STACK_BYTES.to_string());
+    let mut screen = scene.watch((80, 24));
+    let pid = screen.terminal.pid();
+    let sizes = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+    let size = sizes.lines().find_map(|line| line.strip_prefix("VmSize:")).unwrap();
+    let kilobytes: u64 = size.trim_end_matches("kB").trim().parse().unwrap();
+    let limit = Rlimit { current: Some(kilobytes * 1024 + STACK_BYTES / 2), maximum: None };
+    prlimit(Pid::from_raw(pid as i32), Resource::As, limit).unwrap();
+
+    // A new filter is read on a new thread.
+    screen.press(&format!("/word{ENTER}"));
+    assert_eq!(screen.expect_restored().code(), Some(101));
+    screen.expect("panicked");
+}
+
+#[test]
+fn a_filter_that_is_refused_ends_it_with_the_reason() {
+    let scene = Scene::new();
+    let mut command = scene.0.command(programs::roomd());
+    let command = command.args(["watch", "--repo", "no-owner"]);
+    let mut screen = Screen::start(&scene.0.cloud.world, command, 80, 24);
+    assert_eq!(screen.expect_restored().code(), Some(1));
+    screen.expect("invalid_input");
 }
 
 #[test]

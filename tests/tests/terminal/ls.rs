@@ -34,6 +34,18 @@ fn ls_puts_what_needs_the_person_first_and_filters() {
 }
 
 #[test]
+fn ls_takes_a_time_and_tells_a_state_from_a_word() {
+    let cloud = Cloud::new();
+    let thread = titled(&cloud, "Fresh");
+    for since in ["yesterday", "1h", "2001-02-03"] {
+        assert_eq!(ids(&json(&cloud.world, &["ls", "--since", since])), [&*thread.id]);
+    }
+    assert!(ids(&json(&cloud.world, &["ls", "--since", "2999-01-01"])).is_empty());
+    assert!(cloud.world.roomd(&["ls", "--since", "soon"]).failed().contains("today"));
+    assert!(cloud.world.roomd(&["ls", "failed"]).stderr.contains("--state failed"));
+}
+
+#[test]
 fn ls_joins_as_many_pages_as_are_asked_for() {
     let cloud = Cloud::new();
     let all: HashSet<String> = cloud.cloudroom.seed_threads(PERSONAL, 130, 1).into_iter().collect();

@@ -7,6 +7,7 @@ mod completions;
 mod conveniences;
 mod events;
 mod example_plans;
+mod group_ids;
 mod ids;
 mod logs;
 mod ls;
@@ -15,6 +16,7 @@ mod narrow;
 mod output;
 mod plan_files;
 mod requests;
+mod retry;
 mod routes;
 mod run;
 mod send;
@@ -31,7 +33,7 @@ use std::process::{Command, Stdio};
 use roomd_tests::cloudroom::{CloudThread, NewThread, Turns};
 use roomd_tests::json::text;
 use roomd_tests::process::Spawned;
-use roomd_tests::{Cloud, Run, World, eventually, programs};
+use roomd_tests::{Cloud, Run, World, eventually, eventually_some, programs};
 use serde_json::Value;
 
 /// Tries to clear the screen, set the title, forge a line and turn the text around.
@@ -80,6 +82,17 @@ fn running(cloud: &Cloud, prompt: &str) -> (CloudThread, String) {
     cloud.cloudroom.set_turns(Turns::Hold);
     let spawned = json(&cloud.world, &["spawn", prompt]);
     (cloud.cloudroom.thread(&text(&spawned["thread_id"])), text(&spawned["request_id"]))
+}
+
+/// Starts a plan whose turns go on until the test ends them, and gives its group.
+fn run_plan(cloud: &Cloud, jobs: Value) -> String {
+    cloud.cloudroom.set_turns(Turns::Hold);
+    cloud.world.write("nightly.json", serde_json::json!({ "jobs": jobs }).to_string());
+    text(&json(&cloud.world, &["run", "nightly.json"])["group"])
+}
+
+fn nth_thread(cloud: &Cloud, index: usize) -> CloudThread {
+    eventually_some("the job starts", || cloud.cloudroom.threads().get(index).cloned())
 }
 
 /// A command that goes on, with its output in a file.

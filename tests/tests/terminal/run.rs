@@ -1,9 +1,9 @@
 //! `roomd run`.
 
 use roomd_tests::cloudroom::{CloudThread, Turns, Variant};
-use roomd_tests::{Cloud, Transport, eventually, eventually_some, new_request_id};
+use roomd_tests::{Cloud, Transport, eventually, new_request_id};
 
-use crate::{Background, assert_in_order, error, json, text, with_input};
+use crate::{Background, assert_in_order, error, json, nth_thread, text, with_input};
 
 /// The jobs are listed in another order than they can start in.
 const CHAIN: &str = r#"
@@ -16,10 +16,6 @@ jobs = [
 fn with_chain(cloud: Cloud) -> Cloud {
     cloud.world.write("plan.toml", CHAIN);
     cloud
-}
-
-fn nth_thread(cloud: &Cloud, index: usize) -> CloudThread {
-    eventually_some("the job starts", || cloud.cloudroom.threads().get(index).cloned())
 }
 
 #[test]

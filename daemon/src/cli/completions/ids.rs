@@ -32,18 +32,16 @@ fn fetch(mut daemon: Daemon) -> anyhow::Result<String> {
     if !daemon.is_running()? {
         return Ok(lines);
     }
-    let mut list = |mine: bool| -> anyhow::Result<ListOutput> {
-        let listed = daemon.call("thread_list", json!({ "limit": MOST_THREADS, "mine": mine }))?;
-        Ok(serde_json::from_value(listed.data)?)
-    };
-    for row in list(false)?.threads {
+    let listed = daemon.call("thread_list", json!({ "limit": MOST_THREADS }))?;
+    let ListOutput { threads, groups, .. } = serde_json::from_value(listed.data)?;
+    for row in threads {
         let title = inert::excerpt(row.title.as_deref().unwrap_or_default(), TITLE_CHARS);
         lines += &format!("{}\t{} {title}\n", row.id(), <&str>::from(row.state));
     }
-    // Only the list of this directory's work names groups.
-    let ListOutput { open_groups, threads, .. } = list(true)?;
-    let groups = threads.into_iter().filter_map(|row| row.group).chain(open_groups);
-    for group in BTreeSet::from_iter(groups) {
+    // A group whose jobs all wait has no thread yet.
+    let mine = daemon.call("thread_list", json!({ "limit": 1, "mine": true }))?;
+    let ListOutput { open_groups, .. } = serde_json::from_value(mine.data)?;
+    for group in BTreeSet::from_iter(groups.into_iter().chain(open_groups)) {
         lines += &format!("{group}\tgroup\n");
     }
     Ok(lines)

@@ -16,6 +16,7 @@ use super::feed::Feed;
 use super::pane::Pane;
 use crate::cli::link::Daemon;
 use crate::cli::ls::Filter;
+use crate::cli::output::describe;
 use crate::core::view::{self, View};
 use crate::jobs::State;
 use crate::tools::jobs::overview::Overview;
@@ -35,6 +36,10 @@ pub struct App {
     pub status: Option<view::Line>,
     /// What was typed and has not been sent.
     pub drafts: HashMap<Purpose, String>,
+    /// Whether a key was pressed after the last action began. The selection is then the person's.
+    pub has_moved_on: bool,
+    /// A thread that an action has started, to be selected once it is listed.
+    new_thread: Option<String>,
     /// Dialogs that came up while another was open.
     queued: VecDeque<Dialog>,
     /// As `job_overview` takes it.
@@ -64,6 +69,8 @@ impl App {
             dialog: None,
             status: None,
             drafts: HashMap::new(),
+            has_moved_on: false,
+            new_thread: None,
             queued: VecDeque::new(),
             filter,
             feed,
@@ -83,7 +90,7 @@ impl App {
             }
             Message::Overview { feed, .. } if !self.feed.is_current(feed) => {}
             Message::Overview { read: Ok(overview), .. } => self.set_overview(overview),
-            Message::Overview { read: Err(failure), .. } => self.failure = Some(failure),
+            Message::Overview { read: Err(error), .. } => self.failure = Some(describe(&error).1),
             Message::Pane(content) => self.pane.receive(content),
             Message::Asked(Asked { pending, answer }) => {
                 let approval = Approval::new(pending, Some(answer));
@@ -91,6 +98,7 @@ impl App {
             }
             Message::Finished(outcome) => self.finish(outcome),
         }
+        self.select_new_thread();
         if self.dialog.is_none() {
             self.dialog = self.queued.pop_front();
         }
@@ -124,6 +132,7 @@ impl App {
 
     pub fn start(&mut self, action: Action) {
         self.status = Some(action.progress().into());
+        self.has_moved_on = false;
         action.start(self.daemon.another(), self.messages.clone());
     }
 
@@ -140,13 +149,25 @@ impl App {
         self.overview = Some(overview);
     }
 
-    fn finish(&mut self, Outcome { action, result }: Outcome) {
-        self.status = None;
+    fn select_new_thread(&mut self) {
+        self.new_thread.take_if(|_| self.has_moved_on);
+        let Some(thread) = self.new_thread.as_deref() else { return };
+        let is_new = |entry: &Entry| entry.thread_id() == Some(thread);
+        if let Some(index) = self.entries.iter().rposition(is_new) {
+            self.select(index);
+            self.new_thread = None;
+        }
+    }
+
+    fn finish(&mut self, Outcome { action, result, new_thread }: Outcome) {
+        (self.status, self.new_thread) = (None, new_thread);
         let view = match result {
             Ok(view) => view,
             Err(view) => {
                 match action {
-                    Action::Start { prompt } => self.drafts.insert(Purpose::Start, prompt),
+                    Action::Start { prompt, local_changes } => {
+                        self.drafts.insert(Purpose::Start { local_changes }, prompt)
+                    }
                     Action::Reply { thread, prompt } => {
                         self.drafts.insert(Purpose::Reply { thread }, prompt)
                     }
@@ -155,10 +176,9 @@ impl App {
                 return self.queued.push_back(Dialog::text("Failed", view));
             }
         };
-        match (action, view.only_line()) {
-            (_, Some(line)) => self.status = Some(line.clone()),
-            (Action::Stop(_), None) => self.status = Some("Stopped.".into()),
-            (_, None) => self.queued.push_back(Dialog::text("Done", view)),
+        match view.only_line() {
+            Some(line) => self.status = Some(line.clone()),
+            None => self.queued.push_back(Dialog::text("Done", view)),
         }
     }
 }

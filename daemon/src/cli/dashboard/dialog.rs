@@ -32,7 +32,7 @@ pub enum Dialog {
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Purpose {
     Filter,
-    Start,
+    Start { local_changes: bool },
     Reply { thread: String },
 }
 

@@ -3,6 +3,7 @@
 use crate::core::consent::Pending;
 use crate::jobs::State;
 use crate::tools::jobs::overview::{GroupRow, JobRow, Overview};
+use crate::tools::retry::is_unsuccessful;
 
 #[derive(Clone)]
 pub enum Entry {
@@ -50,6 +51,14 @@ impl Entry {
 
     pub fn thread_id(&self) -> Option<&str> {
         self.job()?.thread_id.as_deref()
+    }
+
+    pub fn can_be_retried(&self) -> bool {
+        match self {
+            Self::Consent(_) => false,
+            Self::Group(group) => group.unsuccessful > 0,
+            Self::Job { job, .. } => is_unsuccessful(job.state) && !job.is_task(),
+        }
     }
 
     pub fn needs_person(&self) -> bool {

@@ -10,7 +10,6 @@ use serde_json::{Value, json};
 
 use super::Message;
 use crate::cli::link::Daemon;
-use crate::cli::output::describe;
 use crate::tools::jobs::overview::{Overview, Version};
 
 /// How soon a daemon that failed to answer is asked again.
@@ -42,7 +41,7 @@ impl Feed {
             while current.load(Ordering::Relaxed) == feed {
                 let arguments =
                     json!({ "filter": filter, "after": after, "recheck_ms": recheck_ms });
-                let read = read(&mut daemon, arguments).map_err(|error| describe(&error).1);
+                let read = read(&mut daemon, arguments);
                 after = read.as_ref().ok().map(|overview| overview.version.clone());
                 if messages.send(Message::Overview { feed, read }).is_err() {
                     return;

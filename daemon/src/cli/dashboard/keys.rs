@@ -12,16 +12,18 @@ use super::dialog::{self, Approval, Dialog, Purpose};
 use super::entries::Entry;
 use super::pane::Tab;
 use crate::core::view::{self, Line, View};
+use crate::jobs::State;
 use crate::words;
 
-const HELP: [(&str, &str); 14] = [
+const HELP: [(&str, &str); 15] = [
     ("j k ↓ ↑", "Move. g and G go to the first and the last"),
     ("Enter", "Give the pane the whole screen, or leave it"),
     ("Tab 1 2 3", "Answer, transcript or diff"),
     ("J K PgDn PgUp", "Scroll the pane"),
     ("/", "Filter by words in titles, prompts and answers"),
-    ("n", "Start a job"),
+    ("n N", "Start a job. N sends your local changes along"),
     ("r", "Reply to the job"),
+    ("R", "Retry the job, or what failed in the group"),
     ("s", "Stop the job or the group"),
     ("a", "Approve or decline a request"),
     ("c", "Check out the job or the group"),
@@ -40,8 +42,10 @@ impl App {
                 if key.code == KeyCode::Char('c') && key.modifiers == KeyModifiers::CONTROL {
                     return Break(());
                 }
-                self.status = None;
+                (self.status, self.has_moved_on) = (None, true);
                 match self.dialog.take() {
+                    // A text is only there to be read, so it gives way to the next action.
+                    Some(Dialog::Text { .. }) if is_action(key.code) => return self.press(key),
                     Some(dialog) => self.dialog = self.press_in(dialog, key),
                     None => return self.press(key),
                 }
@@ -74,7 +78,8 @@ impl App {
             KeyCode::Esc if !self.words().is_empty() => self.set_words(""),
             KeyCode::Char('?') => self.dialog = Some(Dialog::text("Keys", help())),
             KeyCode::Char('/') => self.ask_for(Purpose::Filter),
-            KeyCode::Char('n') => self.ask_for(Purpose::Start),
+            KeyCode::Char('n') => self.ask_for(Purpose::Start { local_changes: false }),
+            KeyCode::Char('N') => self.ask_for(Purpose::Start { local_changes: true }),
             KeyCode::Char(letter) => {
                 if let Err(why_not) = self.act(letter) {
                     self.status = Some(why_not.into());
@@ -114,10 +119,6 @@ impl App {
             let question = words![verb, " ", view::text(entry.label())];
             Some(Dialog::Confirm { question, action })
         };
-        let with_code = || match target(&entry) {
-            Some(target @ (Target::Thread(_) | Target::Group(_))) => Ok(target),
-            _ => Err("That takes a Cloud thread or a group."),
-        };
         match letter {
             'a' => {
                 let Entry::Consent(pending) = &entry else {
@@ -127,15 +128,21 @@ impl App {
                     Some(Dialog::Approval(Box::new(Approval::new(pending.clone(), None))));
             }
             'r' => {
-                let thread = entry.thread_id().ok_or("Only a Cloud thread takes a reply.")?;
-                self.ask_for(Purpose::Reply { thread: thread.to_owned() });
+                let Target::Thread(thread) = with_thread(&entry)? else {
+                    return Err("Choose one of the group's jobs.");
+                };
+                self.ask_for(Purpose::Reply { thread });
             }
-            's' => {
-                let target = target(&entry).ok_or("Press a to decline this request.")?;
-                self.dialog = confirm("Stop", Action::Stop(target));
+            'R' if !entry.can_be_retried() => {
+                return Err("Only a failed Cloud job can be retried.");
             }
-            'x' => self.dialog = confirm("Archive", Action::Archive(with_code()?)),
-            'c' => self.dialog = confirm("Check out", Action::CheckOut(with_code()?)),
+            'R' => {
+                let id = entry.job().map_or(entry.key(), |job| job.id.as_str());
+                self.dialog = confirm("Retry", Action::Retry(id.to_owned()));
+            }
+            's' => self.dialog = confirm("Stop", Action::Stop(to_stop(&entry)?)),
+            'x' => self.dialog = confirm("Archive", Action::Archive(with_thread(&entry)?)),
+            'c' => self.dialog = confirm("Check out", Action::CheckOut(with_thread(&entry)?)),
             _ => {}
         }
         Ok(())
@@ -181,23 +188,42 @@ impl App {
         match purpose {
             Purpose::Filter => self.set_words(&text),
             _ if text.trim().is_empty() => {}
-            Purpose::Start => self.start(Action::Start { prompt: text }),
+            Purpose::Start { local_changes } => {
+                self.start(Action::Start { prompt: text, local_changes });
+            }
             Purpose::Reply { thread } => self.start(Action::Reply { thread, prompt: text }),
         }
     }
 }
 
-fn target(entry: &Entry) -> Option<Target> {
-    let job = match entry {
-        Entry::Consent(_) => return None,
-        Entry::Group(group) => return Some(Target::Group(group.id.to_string())),
-        Entry::Job { job, .. } => job,
-    };
-    Some(match (&job.thread_id, &job.member_id) {
-        (Some(thread), _) => Target::Thread(thread.clone()),
-        (None, Some(request)) => Target::Unsent(request.clone()),
-        (None, None) => Target::Task(job.id.clone()),
-    })
+fn is_action(code: KeyCode) -> bool {
+    matches!(code, KeyCode::Char('/' | 'n' | 'N' | 'r' | 'R' | 's' | 'a' | 'c' | 'x'))
+}
+
+/// The row's thread or group, or why it has none.
+fn with_thread(entry: &Entry) -> Result<Target, &'static str> {
+    match entry {
+        Entry::Consent(_) => Err("Press a to approve or decline this request."),
+        Entry::Group(group) => Ok(Target::Group(group.id.to_string())),
+        Entry::Job { job, .. } => match &job.thread_id {
+            Some(thread) => Ok(Target::Thread(thread.clone())),
+            None if job.is_task() => Err("A local task has no Cloud thread."),
+            None if job.state.is_final() => Err("This job never started. R retries it."),
+            None => Err("This job has not started yet."),
+        },
+    }
+}
+
+/// Jobs share threads, and stopping a thread interrupts whichever of them is running.
+fn to_stop(entry: &Entry) -> Result<Target, &'static str> {
+    let Some(job) = entry.job() else { return with_thread(entry) };
+    let is_waiting = job.thread_id.is_none() || job.state == State::Queued;
+    match &job.member_id {
+        _ if job.state.is_final() => Err("This job has ended."),
+        _ if job.is_task() => Ok(Target::Task(job.id.clone())),
+        Some(request) if is_waiting && *request == job.id => Ok(Target::Waiting(request.clone())),
+        _ => with_thread(entry),
+    }
 }
 
 fn as_arrow(code: KeyCode) -> KeyCode {

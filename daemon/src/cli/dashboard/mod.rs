@@ -27,7 +27,7 @@ use self::screen::Screen;
 pub use self::screen::is_possible;
 use super::link::Daemon;
 use super::ls::Filter;
-use crate::core::view::View;
+use super::watch::is_refusal;
 use crate::tools::jobs::overview::Overview;
 
 enum Message {
@@ -35,7 +35,7 @@ enum Message {
     /// The list, or why there is none. `feed` tells the answers for an earlier filter apart.
     Overview {
         feed: u64,
-        read: Result<Overview, View>,
+        read: anyhow::Result<Overview>,
     },
     Pane(Content),
     /// An action needs the person's consent.
@@ -56,7 +56,16 @@ pub fn run(daemon: Daemon, filter: Filter, recheck: Duration) -> anyhow::Result<
         };
         // A burst of messages is drawn once.
         for message in std::iter::once(first).chain(messages.try_iter()) {
-            if let Some(status) = app.handle(message) {
+            let exit = match message {
+                // The command's own options are wrong, so no later try would give a list.
+                Message::Overview { read: Err(error), .. }
+                    if app.overview.is_none() && is_refusal(&error) =>
+                {
+                    return Err(error);
+                }
+                message => app.handle(message),
+            };
+            if let Some(status) = exit {
                 return Ok(status);
             }
         }

@@ -13,10 +13,11 @@ use super::text::{Document, Scroll};
 use crate::cli::approve::whole_question;
 use crate::cli::link::Daemon;
 use crate::cli::output::describe;
-use crate::core::view::{self, Tone, View};
+use crate::core::view::{self, Render, Tone, View};
 use crate::jobs::State;
 use crate::tools::diff::Diff;
 use crate::tools::jobs::transcript::TranscriptPage;
+use crate::tools::jobs::wait_result::WaitOutput;
 
 /// How many of a thread's prompts the transcript goes back.
 const PROMPTS: usize = 3;
@@ -178,7 +179,13 @@ impl Reader {
             self.daemon.request(&request)
         };
         Ok(match tab {
-            Tab::Answer => call("thread_wait", json!({ "ids": [id] }), Duration::ZERO)?.view.into(),
+            Tab::Answer => {
+                let done = call("thread_wait", json!({ "ids": [id] }), Duration::ZERO)?;
+                let mut looked: WaitOutput = serde_json::from_value(done.data)?;
+                // Nobody has waited, so the advice to wait again does not apply.
+                let is_under_way = std::mem::take(&mut looked.timed_out);
+                Document::from(if is_under_way { looked.view() } else { done.view })
+            }
             Tab::Diff => {
                 let done = call("thread_diff", json!({ "thread_id": id }), DIFF_TIMEOUT)?;
                 let diff: Diff = serde_json::from_value(done.data)?;

@@ -16,6 +16,7 @@ use anyhow::Context;
 use serde_json::{Map, Value};
 
 use self::node::{Node, Problem};
+use crate::backends::cloudroom::names::Title;
 use crate::core::{Code, Error};
 use crate::jobs::JobName;
 
@@ -52,6 +53,19 @@ impl Plan {
     pub fn replace(&mut self, key: &str, value: String) {
         self.root.remove(key);
         self.arguments.insert(key.to_owned(), value.into());
+    }
+
+    /// Gives a plan that has no label its file's name, so that its group and threads can be found.
+    /// One with a request id has to stay the same batch under any name.
+    pub fn label_after(&mut self, path: &Path) {
+        let keeps_label = ["label", "title", "group", "request_id"]
+            .iter()
+            .any(|key| self.arguments.contains_key(*key));
+        let name = path.file_stem().and_then(|stem| stem.to_str()?.parse::<Title>().ok());
+        // The name of a pipe says nothing.
+        if let Some(name) = name.filter(|_| !keeps_label && path.extension().is_some()) {
+            self.replace("label", name.to_string());
+        }
     }
 
     /// Adds the file, the line and the job to an error that names a field of the plan.

@@ -10,7 +10,7 @@ pub use self::member::{
     Dependency, Member, existing_member, find, member_of, members, visible_members,
 };
 pub use self::names::{GroupId, JobName};
-pub use self::search::of_threads;
+pub use self::search::{jobs_named, of_threads};
 use crate::core::{Code, Core, Error, Result};
 
 /// The most jobs in a group, not counting those that a retry has replaced.

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::backends::cloudroom::CloudroomSession;
 use crate::core::view::{self, Render, View};
 use crate::core::{Call, Result};
-use crate::jobs::{GroupId, ThreadId, group};
+use crate::jobs::{GroupId, JobName, ThreadId, group};
 
 pub const ABOUT: &str = "List the threads that a group's jobs have run in.";
 
@@ -19,7 +19,14 @@ pub struct Input {
 
 #[derive(Serialize, Deserialize)]
 pub struct GroupThreads {
-    pub thread_ids: Vec<ThreadId>,
+    pub threads: Vec<GroupThread>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct GroupThread {
+    pub thread_id: ThreadId,
+    /// Those that have run in it.
+    pub jobs: Vec<JobName>,
 }
 
 pub async fn threads(
@@ -28,11 +35,19 @@ pub async fn threads(
     input: Input,
 ) -> Result<GroupThreads> {
     let members = group::visible_members(session.server.core, &*session, &input.group).await?;
-    Ok(GroupThreads { thread_ids: members.into_iter().filter_map(|job| job.thread_id).collect() })
+    let mut threads: Vec<GroupThread> = Vec::new();
+    for member in members {
+        let Some(thread_id) = member.thread_id else { continue };
+        match threads.iter_mut().find(|known| known.thread_id == thread_id) {
+            Some(known) => known.jobs.push(member.name),
+            None => threads.push(GroupThread { thread_id, jobs: vec![member.name] }),
+        }
+    }
+    Ok(GroupThreads { threads })
 }
 
 impl Render for GroupThreads {
     fn view(&self) -> View {
-        View::new().list(self.thread_ids.iter().map(|id| view::name(id)))
+        View::new().list(self.threads.iter().map(|thread| view::name(&thread.thread_id)))
     }
 }

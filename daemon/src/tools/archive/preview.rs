@@ -10,7 +10,7 @@ use super::risk::{Inspection, RiskCheck};
 use crate::backends::cloudroom::CloudroomSession;
 use crate::backends::cloudroom::names::ThreadId;
 use crate::core::clock::Millis;
-use crate::core::view::{self, Line, Render, View};
+use crate::core::view::{self, Line, Render, Tone, View};
 use crate::core::{Call, Result};
 use crate::jobs::State;
 use crate::words;
@@ -79,14 +79,16 @@ impl Render for Preview {
         let row = |thread: &Candidate| {
             let title = view::text(thread.title.as_deref().unwrap_or_default());
             let (id, age) = (view::name(&thread.thread_id), view::age(thread.updated_at));
-            [id, view::state(thread.state), age, title].map(Line::from)
+            let is_at_risk = thread.risk.is_some();
+            let risk = view::toned(Tone::Attention, if is_at_risk { "yes" } else { "" });
+            [id, view::state(thread.state), age, risk, title].map(Line::from)
         };
         let risks = self.threads.iter().filter_map(|thread| {
             let risk = view::prose(thread.risk.as_deref()?);
             Some(words![view::name(&thread.thread_id), ": ", risk])
         });
-        let table =
-            View::new().table(["Id", "State", "Age", "Title"], self.threads.iter().map(row));
+        let head = ["Id", "State", "Age", "At risk", "Title"];
+        let table = View::new().wide_table(head, &["Age"], self.threads.iter().map(row));
         risks.fold(table, View::line)
     }
 }

@@ -22,6 +22,7 @@ use async_trait::async_trait;
 
 pub use self::input::Input;
 pub use self::output::BatchOutput;
+pub use self::submit::BATCH;
 use crate::backends::cloudroom::CloudroomSession;
 use crate::backends::cloudroom::settings::CloudroomSettings;
 use crate::core::error::CodeRow;
@@ -34,7 +35,7 @@ pub struct Batches;
 
 static TOOLS: LazyLock<[Tool<CloudroomSession>; 2]> = LazyLock::new(|| {
     [
-        Tool::new(submit::BATCH, Effect::Write, submit::ABOUT, submit::batch),
+        Tool::new(BATCH, Effect::Write, submit::ABOUT, submit::batch),
         Tool::new("batch_preview", Effect::Read, preview::ABOUT, preview::preview).person_only(),
     ]
 });

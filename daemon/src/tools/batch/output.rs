@@ -65,7 +65,7 @@ impl Render for BatchOutput {
             .line(words!["Accepted ", count, " in the group ", view::name(&self.group)])
             .table(["Job", "Request", "State"], self.jobs.iter().map(row))
             .line_if((self.more_jobs > 0).then_some(rest))
-            .then(self.sent.view())
+            .then(self.sent.describe(View::new()))
             .line_if(self.note.as_deref().map(view::prose))
             .line_if(self.warning.as_deref().map(view::prose))
     }

@@ -57,11 +57,9 @@ async fn judge(
     let fetched = unpushed::fetch(&sandbox, &repository.git).await?;
     Ok(match fetched.unpushed {
         Unpushed::Nothing => None,
-        Unpushed::LeftOut(why) => Some(format!("Its sandbox has uncommitted work. {why}")),
+        Unpushed::LeftOut(why) => Some(format!("Some of it is uncommitted. {why}")),
         _ if is_on_a_branch(&repository.git, thread, &fetched.commit).await? => None,
-        Unpushed::Included { .. } => {
-            Some("Its sandbox has work that is neither pushed nor checked out.".to_owned())
-        }
+        Unpushed::Included { .. } => Some("It is neither pushed nor checked out.".to_owned()),
     })
 }
 

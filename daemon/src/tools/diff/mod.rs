@@ -152,7 +152,7 @@ impl Diff {
             ]
         });
         let nothing = "Work that is on the base branch already, as after RepoSync, does not show here. \
-            thread_checkout brings it.";
+            A checkout brings it.";
         let changed = "The diff has changed since its first page. These pages go on with the files \
             that it listed. Leave offset out to start again.";
 

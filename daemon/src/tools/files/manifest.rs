@@ -139,27 +139,34 @@ impl Sent {
         sent
     }
 
-    pub fn view(&self) -> View {
+    /// Adds its rows to those of a result.
+    pub fn describe(&self, view: View) -> View {
         let row = |view: View, file: &SentFile| {
             view.field("Attached", words![view::name(&file.name), " (", size(file.bytes), ")"])
         };
-        let files = self.files.iter().fold(View::new(), row).line_if(more(self.files_omitted));
-        files.then(self.local_changes.as_ref().map(ChangesSummary::view).unwrap_or_default())
+        let view = self.files.iter().fold(view, row).line_if(more(self.files_omitted));
+        match &self.local_changes {
+            Some(changes) => changes.describe(view),
+            None => view,
+        }
     }
 }
 
 impl ChangesSummary {
-    fn view(&self) -> View {
+    fn describe(&self, view: View) -> View {
         let commits = view::count(self.unpushed_commits, "unpushed commit");
-        let edits = if self.uncommitted { " and uncommitted edits" } else { "" };
+        let what = match (self.unpushed_commits, self.uncommitted) {
+            (0, false) => words!["none, as all of it is pushed"],
+            (0, true) => words!["uncommitted edits"],
+            (_, false) => words![commits],
+            (_, true) => words![commits, " and uncommitted edits"],
+        };
         let row =
             |file: &ChangedFile| words![<&str>::from(file.change), " ", view::name(&file.path)];
         let left_out = |view: View, path: &String| {
             view.field("Left out", words![view::name(path), ", a repository of its own"])
         };
-        let view = View::new()
-            .field("Local changes", words![commits, edits])
-            .field("Snapshot", view::name(&self.snapshot));
+        let view = view.field("Local changes", what).field("Snapshot", view::name(&self.snapshot));
         self.left_out
             .iter()
             .fold(view, left_out)

@@ -130,8 +130,11 @@ impl Staged {
         let digest_row = |view: View, file: &StagedFile| {
             view.field("SHA-256", words![view::name(&file.digest), " ", view::name(&file.name)])
         };
-        let what_goes =
-            self.manifest.files.iter().fold(Sent::of([&self.manifest]).view(), digest_row);
+        let what_goes = self
+            .manifest
+            .files
+            .iter()
+            .fold(Sent::of([&self.manifest]).describe(View::new()), digest_row);
         let warning = words![
             view::toned(Tone::Attention, "Check these."),
             " What is uploaded cannot be taken back:"

@@ -12,7 +12,7 @@ use crate::backends::pi::board::Board;
 use crate::core::journal::{Filter, RequestId};
 use crate::core::view::{self, Render, View, inert};
 use crate::core::{self, Call, Error, Result};
-use crate::jobs::{Gaps, GroupId, JobId, TaskId, group};
+use crate::jobs::{Gaps, GroupId, JobId, JobName, TaskId, group};
 
 pub const ABOUT: &str = "Complete the unique start of a thread, request, task or group id.";
 
@@ -89,6 +89,12 @@ impl Search<'_> {
         if let Some(whole) = self.as_whole() {
             return Ok(whole);
         }
+        let mut named = self.jobs_of_that_name(gaps).await;
+        match named.len() {
+            0 => {}
+            1 => return Ok(named.remove(0)),
+            _ => return Err(self.ambiguous(&named, "open groups have a job called")),
+        }
         let mut candidates = self.threads(gaps).await?;
         match self.in_journal().await {
             Ok(more) => candidates.extend(more),
@@ -103,9 +109,12 @@ impl Search<'_> {
             candidates = self.requests().await?;
         }
         match candidates.len() {
-            0 => self.unlisted_thread(gaps).await,
+            0 => {
+                self.refuse_group().await?;
+                self.unlisted_thread(gaps).await
+            }
             1 => Ok(candidates.remove(0)),
-            _ => Err(self.ambiguous(&candidates)),
+            _ => Err(self.ambiguous(&candidates, "start with")),
         }
     }
 
@@ -195,12 +204,49 @@ impl Search<'_> {
     async fn in_journal(&self) -> Result<Vec<WholeId>> {
         let mut found = self.requests_and_tasks().await?;
         if self.kinds.contains(&Kind::Group) {
-            let rest = self.typed.strip_prefix(GroupId::PREFIX).unwrap_or(self.typed);
-            let start = format!("{}{rest}", GroupId::PREFIX);
-            let ids = group::ids_starting(self.session.server.core, start, CANDIDATES).await?;
-            found.extend(ids.into_iter().map(|id| WholeId { kind: Kind::Group, id }));
+            found.extend(self.groups().await?);
         }
         Ok(found)
+    }
+
+    async fn groups(&self) -> Result<Vec<WholeId>> {
+        let rest = self.typed.strip_prefix(GroupId::PREFIX).unwrap_or(self.typed);
+        let start = format!("{}{rest}", GroupId::PREFIX);
+        let ids = group::ids_starting(self.session.server.core, start, CANDIDATES).await?;
+        Ok(ids.into_iter().map(|id| WholeId { kind: Kind::Group, id }).collect())
+    }
+
+    /// A whole name comes before the start of an id, since tables show jobs by their names.
+    async fn jobs_of_that_name(&self, gaps: &mut Gaps) -> Vec<WholeId> {
+        let takes_job = self.kinds.contains(&Kind::Request) || self.kinds.contains(&Kind::Thread);
+        let (Ok(name), true) = (self.typed.parse::<JobName>(), takes_job) else {
+            return Vec::new();
+        };
+        let server = self.session.server;
+        let ids = group::jobs_named(server.core, server.name(), name).await;
+        let ids = ids.inspect_err(|error| gaps.note_journal_error(error)).unwrap_or_default();
+        ids.into_iter().map(|id| WholeId { kind: Kind::Request, id }).collect()
+    }
+
+    /// Fails if a group was given to a command that takes none, and says what to give in its place.
+    async fn refuse_group(&self) -> Result<()> {
+        if !self.typed.starts_with(GroupId::PREFIX) {
+            return Ok(());
+        }
+        let Some(WholeId { id, .. }) = self.groups().await?.pop() else { return Ok(()) };
+        let id: GroupId = id.parse().map_err(|rule| Error::invalid("id", rule))?;
+        let members = group::visible_members(self.session.server.core, self.session, &id).await?;
+        let sent = members
+            .iter()
+            .filter_map(|job| Some(format!("{} ({})", job.name, job.thread_id.as_ref()?)));
+        let jobs = Vec::from_iter(sent.take(CANDIDATES)).join(", ");
+        let listing = format!("`roomd show {id}` lists its jobs.");
+        let guidance = match jobs.as_str() {
+            "" => listing,
+            _ => format!("Give a name or a thread: {jobs}. {listing}"),
+        };
+        let rule = format!("{id} is a group, and this command takes a single job");
+        Err(Error::invalid("id", rule).guide(guidance))
     }
 
     /// A thread may exist without being listed, so Cloudroom is asked for this one by name.
@@ -227,11 +273,11 @@ impl Search<'_> {
         }
     }
 
-    fn ambiguous(&self, candidates: &[WholeId]) -> Error {
+    fn ambiguous(&self, candidates: &[WholeId], relation: &str) -> Error {
         let ids: Vec<&str> = candidates.iter().take(CANDIDATES).map(|one| &*one.id).collect();
         let among = if ids.len() == CANDIDATES { ", among them" } else { "" };
-        let rule = format!("several start with {}{among}: {}", self.shown(), ids.join(", "));
-        Error::invalid("id", rule).with("candidates", ids).guide("Type more of the id.")
+        let rule = format!("several {relation} {}{among}: {}", self.shown(), ids.join(", "));
+        Error::invalid("id", rule).with("candidates", ids).guide("Type more of one of these ids.")
     }
 
     fn shown(&self) -> String {

@@ -9,9 +9,9 @@ use super::list_group;
 pub use super::list_row::Row;
 use crate::backends::cloudroom::names::GithubRepo;
 use crate::core::schema::TERMINAL;
-use crate::core::view::{self, RESULT_BYTES, Render, View};
+use crate::core::view::{self, Line, RESULT_BYTES, Render, View};
 use crate::core::{Call, Error, Result};
-use crate::jobs::group::MAX_JOBS;
+use crate::jobs::group::{self, MAX_JOBS};
 use crate::jobs::list::{ListQuery, ListedJob, SortKey};
 use crate::jobs::{Gaps, GroupId, JobId, Jobs, SentWork, State};
 use crate::words;
@@ -54,6 +54,9 @@ pub struct ListOutput {
     /// With `mine`: the groups that have not ended, whose jobs may have no thread yet.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub open_groups: Vec<GroupId>,
+    /// For the person: the groups of the threads on the first page, whose rows do not name them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub groups: Vec<GroupId>,
     pub threads: Vec<Row>,
 }
 
@@ -111,7 +114,13 @@ pub async fn list(jobs: Arc<Jobs>, call: Call, input: Input) -> Result<ListOutpu
         last_key = Some(key);
     }
     let next_cursor = last_key.filter(|_| rows.len() < count).map(|key| key.to_string());
-    Ok(ListOutput { next_cursor, gaps, open_groups, threads: rows })
+    let mut groups = Vec::new();
+    if call.caller.is_person() && input.group.is_none() && input.cursor.is_none() {
+        let threads = rows.iter().filter_map(|row| row.thread_id.clone()).collect();
+        // The store logs a fault, and the list is worth having without them.
+        groups.extend(group::of_threads(call.caller.core, threads).await.unwrap_or_default());
+    }
+    Ok(ListOutput { next_cursor, gaps, open_groups, groups, threads: rows })
 }
 
 fn row_of(job: &ListedJob, sent: &SentWork) -> (SortKey, Row) {
@@ -146,6 +155,12 @@ pub(super) fn parse_cursor(cursor: Option<&str>) -> Result<Option<SortKey>> {
 }
 
 impl ListOutput {
+    pub fn groups_line(&self) -> Option<Line> {
+        let names = self.groups.iter().flat_map(|group| [" ".into(), view::name(group)]);
+        (!self.groups.is_empty())
+            .then(|| Line(["Groups:".into()].into_iter().chain(names).collect()))
+    }
+
     pub fn open_groups_view(&self) -> View {
         let add = |view: View, group: &GroupId| view.field("Open group", view::name(group));
         self.open_groups.iter().fold(View::new(), add)
@@ -157,6 +172,8 @@ impl Render for ListOutput {
         let view = self.gaps.view().line_if(self.threads.is_empty().then_some("No threads found."));
         let view = view.then(self.open_groups_view());
         let more = |cursor| words!["There are more, at cursor ", view::name(cursor)];
-        view.then(Row::table(&self.threads)).line_if(self.next_cursor.as_deref().map(more))
+        view.then(Row::table(&self.threads))
+            .line_if(self.groups_line())
+            .line_if(self.next_cursor.as_deref().map(more))
     }
 }

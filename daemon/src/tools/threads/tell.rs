@@ -380,7 +380,6 @@ impl Render for TellOutput {
         let hold_up = |wanted: &str| {
             words!["its request for ", view::prose(wanted), ". Answer that in Cloudroom."]
         };
-        view.field_if("Waits behind", self.waits_behind.as_deref().map(hold_up))
-            .then(self.sent.view())
+        self.sent.describe(view.field_if("Waits behind", self.waits_behind.as_deref().map(hold_up)))
     }
 }

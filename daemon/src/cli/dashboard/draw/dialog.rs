@@ -22,7 +22,8 @@ pub fn draw(frame: &mut Frame, body: Rect, bottom: Rect, dialog: &mut Dialog) {
         Dialog::Input { purpose, input } => {
             let label = match purpose {
                 Purpose::Filter => "Filter: ",
-                Purpose::Start => "New job: ",
+                Purpose::Start { local_changes: false } => "New job: ",
+                Purpose::Start { local_changes: true } => "New job, with local changes: ",
                 Purpose::Reply { .. } => "Reply: ",
             };
             input_line(frame, bottom, label, input);

@@ -127,6 +127,7 @@ fn keys_for(app: &App) -> Vec<(&'static str, &'static str)> {
         Some(Entry::Consent(_)) => keys.push(("a", "approve or decline")),
         Some(entry) => {
             keys.extend((!app.is_zoomed).then_some(("Enter", "open")));
+            keys.extend(entry.can_be_retried().then_some(("R", "retry")));
             keys.extend(entry.thread_id().map(|_| ("r", "reply")));
             if entry.job().is_none_or(|job| !job.state.is_final()) {
                 keys.push(("s", "stop"));

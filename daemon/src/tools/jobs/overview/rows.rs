@@ -135,32 +135,19 @@ impl Section {
         listed: &[ListedJob],
         shows_unlisted: impl Fn(&Member) -> bool,
     ) -> Self {
-        let states: Vec<State> = members.iter().map(|member| member.status().state).collect();
-        let completed = states.iter().filter(|state| **state == State::Completed).count();
-        let group = GroupRow {
-            total: members.len(),
-            completed,
-            unsuccessful: states.iter().filter(|state| state.is_final()).count() - completed,
-            revision: hash(json!(states).to_string()),
-            id,
-        };
-
-        let mut jobs = Vec::new();
+        let (mut jobs, mut states) = (Vec::new(), Vec::new());
         for (index, member) in members.iter().enumerate() {
             let thread = member.thread_id.clone().map(JobId::Thread);
             let thread = listed.iter().find(|job| Some(&job.id) == thread.as_ref());
+            let mut row = match thread {
+                // The thread may have had a reply since, and then the row follows that.
+                Some(thread) if was_last_in_thread(members, index) => JobRow::of_listed(thread),
+                _ => JobRow::of_member(member, members, thread),
+            };
+            states.push(row.state);
             if thread.is_none() && !shows_unlisted(member) {
                 continue;
             }
-            let is_continued =
-                members[index + 1..].iter().any(|later| later.thread_id == member.thread_id);
-            let mut row = match thread {
-                // The thread may have had a reply since, and then the row follows that.
-                Some(thread) if member.ending.is_some() && !is_continued => {
-                    JobRow::of_listed(thread)
-                }
-                _ => JobRow::of_member(member, members, thread),
-            };
             if let Some(ending) = member.ending.as_ref().filter(|ending| ending.state == row.state)
             {
                 row.remark = ending.error.as_deref().map(short);
@@ -169,6 +156,15 @@ impl Section {
             row.member_id = Some(member.request_id.to_string());
             jobs.push(row);
         }
+
+        let completed = states.iter().filter(|state| **state == State::Completed).count();
+        let group = GroupRow {
+            total: members.len(),
+            completed,
+            unsuccessful: states.iter().filter(|state| state.is_final()).count() - completed,
+            revision: hash(json!(states).to_string()),
+            id,
+        };
         Self { group: Some(group), jobs }
     }
 
@@ -182,6 +178,18 @@ impl Section {
         let id = self.jobs.first().map(|job| job.key().to_owned()).unwrap_or_default();
         (urgency, Reverse(self.jobs.iter().map(time).max().unwrap_or_default()), id)
     }
+}
+
+/// Whether this job has run and ended, and no other of its group has run in its thread since.
+fn was_last_in_thread(members: &[Member], index: usize) -> bool {
+    let member = &members[index];
+    let runs_in_thread = |other: &Member| {
+        other.thread_id == member.thread_id && other.status().state != State::Cancelled
+    };
+    let is_open = |other: &Member| runs_in_thread(other) && other.ending.is_none();
+    runs_in_thread(member)
+        && !members.iter().any(is_open)
+        && !members[index + 1..].iter().any(runs_in_thread)
 }
 
 /// Whether to show a job whose thread is not in the list: it may have none yet.

@@ -66,7 +66,7 @@ pub struct JobResult {
     pub group: Option<GroupId>,
     /// Only for a job that has no name.
     #[serde(skip_serializing_if = "Option::is_none")]
-    title: Option<String>,
+    pub title: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     task_id: Option<TaskId>,
     pub thread_id: Option<ThreadId>,
@@ -272,7 +272,7 @@ impl JobResult {
         View::new().line(label).fence(&text)
     }
 
-    fn own_id(&self) -> Option<&str> {
+    pub fn own_id(&self) -> Option<&str> {
         self.thread_id.as_deref().or(self.task_id.as_deref()).or(self.id.as_deref())
     }
 

@@ -24,7 +24,7 @@ pub(super) const CHECKPOINT_DELAY: Duration = Duration::from_secs(1);
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Fork {
     pub source: ThreadId,
-    names_provider: bool,
+    pub(super) names_provider: bool,
     names_model: bool,
     names_level: bool,
 }

@@ -190,6 +190,6 @@ impl Render for SpawnOutput {
         let started = View::new().line(words!["Started ", view::name(&self.thread_id)]);
         let note = |text| words![view::toned(Tone::Attention, "Note:"), " ", view::prose(text)];
         let started = started.line_if(self.warning.as_deref().map(note));
-        self.requested_execution.execution.describe(started).then(self.sent.view())
+        self.sent.describe(self.requested_execution.execution.describe(started))
     }
 }

@@ -1,5 +1,6 @@
 //! `thread_spawn`: start a Cloud thread.
 
+mod as_sent;
 pub(super) mod choices;
 mod default_model;
 mod fork;
@@ -13,6 +14,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+pub use self::as_sent::arguments_as_sent;
 use self::fork::PinnedFork;
 use self::input_output::{Execution, ExecutionInProject, Job, SpawnRecord};
 pub use self::input_output::{Input, Machine, SpawnOutput};
