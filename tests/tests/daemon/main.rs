@@ -9,9 +9,7 @@ mod limits;
 mod log;
 mod one_daemon;
 mod restarts;
-mod scarcity;
 mod shim;
-mod stopped;
 mod upgrades;
 
 use std::fs::File;

@@ -5,6 +5,7 @@ mod chaos;
 mod clock;
 mod cloudron;
 mod crash;
+mod daemon;
 mod files;
 mod fixtures;
 mod graphs;

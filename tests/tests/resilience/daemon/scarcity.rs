@@ -10,7 +10,7 @@ use roomd_tests::process::Spawned;
 use roomd_tests::{DEADLINE, World, eventually};
 use serde_json::json;
 
-use crate::tell;
+use crate::tell_without_id;
 
 fn serve_with_descriptors(world: &World, limit: u32) -> Spawned {
     let script = format!("ulimit -n {limit}; exec roomd serve 2>/dev/null");
@@ -35,7 +35,7 @@ fn silent_connections_are_dropped_and_keep_no_agent_out() {
     let openings = ["", "GET /v1/sta", UPGRADE_REQUEST].iter().cycle().take(260);
     let silent: Vec<_> = openings.map(|text| connect_and_send(&cloud.world, text)).collect();
 
-    cloud.agent().call("thread_tell", tell(&thread, "Go")).ok();
+    cloud.agent().call("thread_tell", tell_without_id(&thread, "Go")).ok();
     for mut socket in silent {
         socket.read_to_end(&mut Vec::new()).expect("the daemon hangs up");
     }

@@ -11,7 +11,7 @@ use roomd_tests::{Era, World, programs};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::{assert_serves, start_daemon, tell};
+use crate::tell_without_id;
 
 /// With calls of one second, a client bears four seconds of silence.
 fn cloud_with_short_timeout() -> Cloud {
@@ -38,11 +38,11 @@ fn calls_fail_with_the_pid_and_are_not_sent_when_the_daemon_wakes() {
 
     // The first call reaches the daemon's socket. The second finds no daemon to give it to.
     for (prompt, outcome_unknown) in [("First", true), ("Second", false)] {
-        let error = agent.call("thread_tell", tell(&thread, prompt)).error();
+        let error = agent.call("thread_tell", tell_without_id(&thread, prompt)).error();
         assert_unavailable(&error, daemon.pid, outcome_unknown);
     }
     daemon.signal(Signal::CONT);
-    assert_serves(&mut agent);
+    assert!(agent.tool_names().contains(&"thread_tell".to_owned()));
     cloud.world.terminate_daemon();
     assert_eq!(cloud.cloudroom.count_writes(), 0);
 }
@@ -52,7 +52,7 @@ fn a_write_whose_deadline_passed_in_the_socket_is_not_sent() {
     let cloud = cloud_with_short_timeout();
     let (thread, mut agent) = (cloud.cloudroom.add_thread(PERSONAL), cloud.agent());
     let daemon = cloud.world.signal_daemon(Signal::STOP).unwrap();
-    let call = agent.start("thread_tell", tell(&thread, "Late"));
+    let call = agent.start("thread_tell", tell_without_id(&thread, "Late"));
     thread::sleep(Duration::from_secs(2));
     daemon.signal(Signal::CONT);
 
@@ -66,7 +66,8 @@ fn long_waits_outlast_both_quiet_and_a_sleep_of_the_whole_machine() {
     let cloud = cloud_with_short_timeout();
     cloud.cloudroom.set_turns(Turns::Hold);
     let thread = cloud.cloudroom.add_thread(PERSONAL);
-    let request = cloud.agent().call("thread_tell", tell(&thread, "Go")).ok()["request_id"].take();
+    let request =
+        cloud.agent().call("thread_tell", tell_without_id(&thread, "Go")).ok()["request_id"].take();
     let mut agents = Era::BOTH.map(|era| {
         let mut agent = cloud.world.launch().era(era).start();
         let wait = agent.start("thread_wait", json!({"ids": [request]}));
@@ -121,7 +122,7 @@ fn a_command_under_way_fails_with_the_pid() {
 #[test]
 fn commands_that_cannot_connect_name_the_pid() {
     let world = World::new();
-    start_daemon(&world);
+    drop(world.agent());
     let daemon = world.signal_daemon(Signal::STOP).unwrap();
     let world = &world;
     thread::scope(|scope| {

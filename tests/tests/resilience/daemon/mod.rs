@@ -1,0 +1,4 @@
+//! A daemon that is alive but cannot serve.
+
+mod scarcity;
+mod stopped;
