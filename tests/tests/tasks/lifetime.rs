@@ -112,9 +112,9 @@ fn an_upgrade_waits_for_a_running_task() {
     let lab = Lab::new();
     let installed = lab.world.home().join("bin");
     fs::create_dir(&installed).unwrap();
-    fs::copy(programs::room_mcp(), installed.join("room-mcp")).unwrap();
+    programs::install(programs::room_mcp(), &installed.join("room-mcp"));
     let install = || {
-        fs::copy(programs::roomd(), installed.join("new")).unwrap();
+        programs::install(programs::roomd(), &installed.join("new"));
         fs::rename(installed.join("new"), installed.join("roomd")).unwrap();
     };
     let launch = lab.world.launch().program(installed.join("room-mcp"));
