@@ -15,7 +15,7 @@ use std::{env, fs, iter};
 use parking_lot::Mutex;
 use roomd_proto::paths::{Paths, STATE_DIR_VARIABLE};
 use roomd_shim::launch::StartLock;
-use rustix::process::Signal;
+use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -23,6 +23,8 @@ use crate::agent::{Agent, Launch};
 use crate::process::{Process, Spawned};
 use crate::programs;
 use crate::wait::{DEADLINE, poll};
+
+const DESCRIPTORS: u64 = 4096;
 
 /// Its programs see only its variables. Dropping it ends every process that it caused.
 pub struct World {
@@ -59,6 +61,7 @@ impl World {
     }
 
     pub fn with_home_named(name: &str) -> Self {
+        raise_descriptor_limit();
         let folder = tempfile::Builder::new().prefix("roomd-").tempdir().expect("a folder");
         let home = folder.path().canonicalize().expect("a real path").join(name);
         fs::create_dir_all(&home).expect("a home folder");
@@ -300,6 +303,14 @@ impl Response {
     pub fn json(&self) -> Value {
         serde_json::from_str(&self.body).expect("the body is JSON")
     }
+}
+
+/// The tests that run at once share one process, and some of them open hundreds of sockets.
+fn raise_descriptor_limit() {
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let wanted = maximum.map_or(DESCRIPTORS, |most| most.min(DESCRIPTORS));
+    let current = current.map(|now| now.max(wanted));
+    setrlimit(Resource::Nofile, Rlimit { current, maximum }).expect("it is within the hard limit");
 }
 
 /// A port that refuses connections. One open connection keeps other tests from being given it.

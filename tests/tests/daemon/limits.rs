@@ -9,7 +9,6 @@ use roomd_proto::limits::{CALLS_IN_FLIGHT, CONNECTIONS, LINE_BYTES, NESTING};
 use roomd_tests::cloud::Cloud;
 use roomd_tests::cloudroom::{Fault, PERSONAL, Route};
 use roomd_tests::{Agent, DEADLINE, World, eventually, programs};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::{Value, json};
 
 use crate::{Visitor, assert_serves, clients, modern_request, refusal, start_daemon};
@@ -108,12 +107,6 @@ fn the_daemon_limits_calls_in_flight_by_itself_too() {
 
 #[test]
 fn an_agent_past_the_limit_of_connections_is_refused_until_one_leaves() {
-    let limit = getrlimit(Resource::Nofile);
-    setrlimit(
-        Resource::Nofile,
-        Rlimit { current: limit.current.map(|now| now.max(4096)), ..limit },
-    )
-    .unwrap();
     let world = World::new();
     start_daemon(&world);
     eventually("the starter has left", || clients(&world) == Some(0));
