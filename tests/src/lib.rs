@@ -6,6 +6,7 @@ pub mod cloudron;
 pub mod cloudroom;
 pub mod git;
 pub mod github;
+pub mod hook;
 pub mod json;
 pub mod model;
 pub mod pi;

@@ -11,11 +11,9 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
 use roomd_tests::cloudroom::{CloudThread, Turns};
+use roomd_tests::hook::{RECORD, heard, set_hook};
 use roomd_tests::{Cloud, World, eventually_some, new_request_id};
 use serde_json::{Value, json};
-
-/// A hook that keeps each event that it is given.
-const RECORD: &str = "cat >>heard";
 
 struct Job {
     thread: CloudThread,
@@ -30,12 +28,6 @@ fn script(world: &World, path: &str, text: &str) -> PathBuf {
     let path = world.write(path, text);
     fs::set_permissions(&path, fs::Permissions::from_mode(0o755)).unwrap();
     path
-}
-
-/// The hook runs these shell commands.
-fn set_hook(world: &World, commands: &str) {
-    script(world, "my hook", &format!("#!/bin/sh\n{commands}\n"));
-    set_settings(world, "ROOMD_HOOK=~/my hook\n");
 }
 
 /// A job that goes on until the test ends it. The agent that started it has closed.
@@ -64,11 +56,6 @@ fn start_daemon(world: &World) {
 /// Empty if there is no such file yet.
 fn read(world: &World, path: &str) -> String {
     fs::read_to_string(world.home().join(path)).unwrap_or_default()
-}
-
-fn heard(world: &World) -> Vec<Value> {
-    let text = read(world, "heard");
-    serde_json::Deserializer::from_str(&text).into_iter().map_while(Result::ok).collect()
 }
 
 #[track_caller]
