@@ -1,5 +1,7 @@
 //! What the hook hears, and how it is run.
 
+use roomd_tests::Transport;
+use roomd_tests::cloudroom::{Fault, Route, Variant};
 use roomd_tests::model::{Ending, Reply};
 use roomd_tests::pi::{Lab, dispatch};
 
@@ -26,6 +28,25 @@ fn the_hook_hears_of_an_ending_with_every_agent_closed() {
     assert_eq!(events, [expected]);
     assert!(!cloud.world.home().join("pwned").exists());
     assert_check(&cloud.world, "hook", "ok", "my hook");
+}
+
+#[test]
+fn the_hook_hears_of_an_ending_that_room_cli_showed_in_a_read_that_then_failed() {
+    let cloud = Cloud::with(Transport::Cli, Variant::Newer);
+    set_hook(&cloud.world, RECORD);
+    let (job, mut agent) = (start_job(&cloud, "Go"), cloud.agent());
+    let mut look = || {
+        let wait = json!({"ids": [job.request_id], "until": "any", "wait_ms": 0});
+        agent.call("thread_wait", wait).ok()["results"][0]["state"].take()
+    };
+    assert_eq!(look(), "running");
+    job.thread.complete("Done");
+    // New events make a read ask for more.
+    cloud.cloudroom.inject(Route::Events, Fault::Pass);
+    cloud.cloudroom.inject_always(Route::Events, Fault::FailBefore(503, "unavailable"));
+
+    roomd_tests::eventually("the wait shows the ending", || look() == "completed");
+    assert_eq!(await_heard(&cloud.world, 1)[0]["state"], "completed");
 }
 
 #[test]

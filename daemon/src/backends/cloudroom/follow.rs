@@ -10,6 +10,7 @@ use tokio::time::sleep;
 use super::completion::{Assessment, Certainty};
 use super::message::{Message, Note};
 use super::mirror::MessageRef;
+use super::settings::TransportKind;
 use super::{CloudroomSession, ThreadHandle, is_out_of_bounds, is_outage, is_thread_deleted};
 use crate::core::journal::{Entry, RequestId, Text};
 use crate::core::{Code, Error, Result};
@@ -67,6 +68,10 @@ impl Follower<'_> {
             let has_ended = is_certain && state.is_final();
             if !has_ended {
                 report.stale = handle.stale_reason().map(|reason| stale(&handle, reason));
+            } else if self.involves_cli() {
+                // The read that showed the ending may yet fail or be cut short, and the daemon
+                // would make no other. The hook would then never hear of it.
+                tracked.record_endings(transport).await;
             }
             (self.watch.post)(report.clone());
             if self.watch.is_last_look {
@@ -158,6 +163,12 @@ impl Follower<'_> {
             notice,
             ..JobReport::default()
         })
+    }
+
+    /// Whether the job was sent, or is being read, through `room-cli`.
+    fn involves_cli(&self) -> bool {
+        let note = self.entry.and_then(Note::of);
+        !self.session.is_http() || note.is_some_and(|note| note.transport == TransportKind::Cli)
     }
 
     /// A later message may have changed the thread's model.

@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep_until};
 use tracing::Instrument;
 
 use super::context::Context;
-use super::endings::end_request;
+use super::endings::{end_request, record_endings};
 use super::local_copy::LocalCopy;
 use super::sync::ThreadSync;
 use super::thread_state::{MessageRef, OpenJobs, ThreadState};
@@ -170,6 +170,11 @@ impl TrackedThread {
             let cancelled = JobStatus { state: State::Cancelled, ..JobStatus::default() };
             end_request(self.copy(), seq, cancelled, None).await;
         }
+    }
+
+    /// Records the endings that the copy proves, without waiting for a read to finish.
+    pub async fn record_endings(&self, transport: &dyn Transport) {
+        record_endings(self.copy(), &self.sync.turn_end, transport).await;
     }
 
     /// What became of `message_ref`, or of the newest message, reading further if that depends on
