@@ -1,6 +1,9 @@
 //! This build meeting the real programs of release 0.1.0. `.ci/upgrade` builds those, and names
 //! their folder in `OLD_PROGRAMS`.
 
+mod outputs;
+mod stored_work;
+
 use std::env;
 use std::path::{Path, PathBuf};
 
