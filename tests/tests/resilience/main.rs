@@ -1,6 +1,7 @@
 //! Nothing lost and nothing twice, through crashes, faults and overload. What really happened is
 //! always read from the simulator's own record.
 
+mod announcements;
 mod chaos;
 mod clock;
 mod cloudron;
@@ -12,6 +13,7 @@ mod graphs;
 mod large_journal;
 mod limits;
 mod new_instructions;
+mod notes;
 mod recovery;
 mod retry_without_id;
 mod sleep;
@@ -27,6 +29,7 @@ use serde_json::{Value, json};
 
 const SPAWN: &str = "thread_spawn";
 const TELL: &str = "thread_tell";
+const BATCH: &str = "thread_batch";
 const STOP: &str = "thread_stop";
 const GET: &str = "thread_get";
 const WAIT: &str = "thread_wait";
@@ -136,8 +139,10 @@ fn age_journal(world: &World, minutes: i64) {
     );
     let db = journal(world);
     db.execute_batch(&shift).unwrap();
-    // A journal of format 1 has no events.
-    if db.table_exists(None, "events").unwrap() {
-        db.execute("UPDATE events SET created_at = created_at - ?", [by]).unwrap();
+    for table in ["events", "group_jobs", "uploads"] {
+        // A journal of format 1 has none of these.
+        if db.table_exists(None, table).unwrap() {
+            db.execute(&format!("UPDATE {table} SET created_at = created_at - ?"), [by]).unwrap();
+        }
     }
 }

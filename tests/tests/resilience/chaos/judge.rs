@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use roomd_tests::Reply;
 use roomd_tests::cloudroom::{Instruction, Stop};
 
+use crate::announcements::HookFault;
 use crate::*;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -18,6 +19,8 @@ pub enum Kind {
     Compact,
     Switch,
     Stop,
+    /// One job of a batch.
+    Batch,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -34,6 +37,7 @@ pub struct Report {
     pub kind: Kind,
     /// Its text, or the thread of a stop. No two writes share one.
     pub mark: String,
+    pub has_notes: bool,
     pub told: ReportedOutcome,
 }
 
@@ -42,6 +46,11 @@ pub enum Breach {
     RanTwice(Report),
     AcknowledgedButLost(Report),
     DeniedButRan(Report),
+    /// It ran without its attachment, or with another.
+    WrongFiles(Report),
+    /// Its batch was acknowledged, and Cloudroom has become healthy. With roomd's report.
+    BatchJobNotCompleted(String),
+    Hook(HookFault),
     /// A wait gave a state or an answer that the record does not bear out.
     FalseEnding {
         reported: String,
@@ -66,15 +75,20 @@ impl ReportedOutcome {
 
 pub fn judge(reports: &[Report], instructions: &[Instruction], stops: &[Stop]) -> Vec<Breach> {
     let mut runs: HashMap<&str, usize> = HashMap::new();
-    let texts = instructions.iter().filter(|sent| sent.ran()).map(|sent| &sent.text);
-    for mark in texts.chain(stops.iter().map(|stop| &stop.thread_id)) {
+    let ran = instructions.iter().filter(|sent| sent.ran());
+    let by_mark: HashMap<_, _> = ran.clone().map(|run| (notes::own_prompt(run), run)).collect();
+    for mark in ran.map(notes::own_prompt).chain(stops.iter().map(|stop| &*stop.thread_id)) {
         *runs.entry(mark).or_default() += 1;
     }
+    let has_wrong_files = |report: &Report| {
+        let run = by_mark.get(&*report.mark);
+        run.is_some_and(|run| !notes::has_right_files(run, report.has_notes))
+    };
     let breach = |report: &Report| match (runs.get(&*report.mark), &report.told) {
         (Some(2..), _) => Some(Breach::RanTwice(report.clone())),
         (None, ReportedOutcome::Done) => Some(Breach::AcknowledgedButLost(report.clone())),
         (Some(_), ReportedOutcome::NotDone(_)) => Some(Breach::DeniedButRan(report.clone())),
-        _ => None,
+        _ => has_wrong_files(report).then(|| Breach::WrongFiles(report.clone())),
     };
     reports.iter().filter_map(breach).collect()
 }
@@ -93,18 +107,34 @@ pub fn summarise(reports: &[Report]) {
     by_kind.iter().for_each(|(kind, outcomes)| println!("{kind:?}: {outcomes:?}"));
     let done = reports.iter().filter(|report| report.told == ReportedOutcome::Done).count();
     println!("{done} of {} writes acknowledged", reports.len());
+    let has_sent_notes =
+        |report: &&Report| report.has_notes && report.told == ReportedOutcome::Done;
+    let (in_batches, alone): (Vec<_>, Vec<_>) =
+        reports.iter().filter(has_sent_notes).partition(|report| report.kind == Kind::Batch);
+    println!(
+        "{} of those had an attachment, and {} more in batches",
+        alone.len(),
+        in_batches.len()
+    );
+    assert!(!alone.is_empty() && !in_batches.is_empty(), "no attachment or no batch got through");
     assert!(done > reports.len() / 2, "too few writes got through for the run to show anything");
 }
 
 #[test]
-fn judge_catches_a_lost_write_and_a_false_denial() {
+fn judge_catches_a_lost_write_a_false_denial_and_a_lost_attachment() {
     let cloud = Cloud::new();
     idle_thread(&cloud).send("Ran");
-    let report = |mark: &str, told| Report { kind: Kind::Tell, mark: mark.to_owned(), told };
+    let report = |mark: &str, told| Report {
+        kind: Kind::Tell,
+        mark: mark.to_owned(),
+        has_notes: false,
+        told,
+    };
     let lost = report("Never ran", ReportedOutcome::Done);
     let denied = report("Ran", ReportedOutcome::NotDone("timeout".into()));
+    let bare = Report { has_notes: true, ..report("Ran", ReportedOutcome::Done) };
     assert_eq!(
-        judge(&[lost.clone(), denied.clone()], &cloud.cloudroom.instructions(), &[]),
-        [Breach::AcknowledgedButLost(lost), Breach::DeniedButRan(denied)]
+        judge(&[lost.clone(), denied.clone(), bare.clone()], &cloud.cloudroom.instructions(), &[]),
+        [Breach::AcknowledgedButLost(lost), Breach::DeniedButRan(denied), Breach::WrongFiles(bare)]
     );
 }

@@ -1,7 +1,9 @@
 //! Sixteen agents write and four wait, while the daemon and the writers' shims are killed, and
-//! Cloudroom drops, delays, hangs, fails, restarts, loses change notices and serves bad rows. The
-//! seed fixes every choice, but not how the processes interleave.
+//! Cloudroom drops, delays, hangs, fails, restarts, loses change notices and serves bad rows. Some
+//! writes are batches or have attachments, and a hook listens. The seed fixes every choice, but not
+//! how the processes interleave.
 
+mod batch;
 mod judge;
 mod remote;
 mod watcher;
@@ -11,14 +13,18 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
+use parking_lot::Mutex;
 use roomd_tests::Transport;
 use roomd_tests::cloudroom::{Fault, Route, Steers, Variant};
+use roomd_tests::hook::{RECORD, set_hook};
 use rustix::process::Signal;
 
+use self::batch::Batch;
 use self::judge::{Breach, Report, judge};
 use self::remote::RemoteAgents;
 use self::watcher::{Findings, REPORT_WITHIN, Watchlist};
 use self::writer::{Habit, Writer};
+use crate::announcements::check_hook;
 use crate::*;
 
 const AGENTS: usize = 16;
@@ -71,10 +77,14 @@ fn short_run_on_a_newer_cloudroom_breaks_no_promise() {
 
 #[test]
 #[ignore = "takes minutes"]
-fn manual_full_run_breaks_no_promise() {
-    for variant in Variant::ALL {
-        assert_eq!(run(variant, FULL, Habit::Sound), []);
-    }
+fn manual_full_run_on_an_older_cloudroom_breaks_no_promise() {
+    assert_eq!(run(Variant::Older, FULL, Habit::Sound), []);
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn manual_full_run_on_a_newer_cloudroom_breaks_no_promise() {
+    assert_eq!(run(Variant::Newer, FULL, Habit::Sound), []);
 }
 
 #[test]
@@ -89,6 +99,7 @@ struct Arena {
     shared: Vec<CloudThread>,
     remote_agents: RemoteAgents,
     watchlists: [Watchlist; WATCHERS],
+    batches: Mutex<Vec<Batch>>,
     habit: Habit,
     writes_done: AtomicUsize,
     shims_killed: AtomicUsize,
@@ -101,16 +112,26 @@ fn run(variant: Variant, plan: Plan, habit: Habit) -> Vec<Breach> {
     let cloud = Cloud::with(Transport::Cli, variant);
     cloud.world.set("CLOUDROOM_ALLOWED_GITHUB_REPOS", writer::REPOS.join(","));
     cloud.world.set("ROOMD_MAX_RUNNING", "10000");
+    notes::allow(&cloud.world);
+    set_hook(&cloud.world, RECORD);
     cloud.cloudroom.stop_logging_requests();
     cloud.cloudroom.set_turns(Turns::After(Duration::from_millis(100)));
     inject_faults(&cloud, &mut rng);
     let shared = (0..SHARED_THREADS).map(|_| idle_thread(&cloud)).collect();
     let remote_agents = RemoteAgents::new(&cloud.cloudroom);
-    let (watchlists, writes_done, shims_killed) = Default::default();
-    let arena =
-        &Arena { cloud, shared, remote_agents, watchlists, habit, writes_done, shims_killed };
+    let (watchlists, batches, writes_done, shims_killed) = Default::default();
+    let arena = &Arena {
+        cloud,
+        shared,
+        remote_agents,
+        watchlists,
+        batches,
+        habit,
+        writes_done,
+        shims_killed,
+    };
 
-    let (reports, findings) = thread::scope(|scope| {
+    let (mut reports, mut findings) = thread::scope(|scope| {
         let start = |number| scope.spawn(move || watch(arena, number));
         let watchers: Vec<_> = (0..WATCHERS).map(start).collect();
         let start = |number| {
@@ -129,14 +150,20 @@ fn run(variant: Variant, plan: Plan, habit: Habit) -> Vec<Breach> {
     let cloud = &arena.cloud;
     let _agent = cloud.agent();
     calm_down(cloud);
+    findings.summarise();
+    let mut agent = cloud.world.launch().env("ROOMD_TRANSPORT", "http").start();
+    for batch in arena.batches.lock().iter() {
+        reports.extend(batch.settle(&mut agent, &mut findings));
+    }
+    let hook_faults = check_hook(&cloud.world, &findings.endings);
     await_free_locks(&cloud.world);
     judge::summarise(&reports);
-    findings.summarise();
     assert!(findings.judged > plan.writes / 3, "too few jobs for the run to show anything");
     summarise_faults(cloud);
     println!("{} shims killed, {:.0?} in all", arena.shims_killed.load(Relaxed), began.elapsed());
     let mut breaches = judge(&reports, &cloud.cloudroom.instructions(), &cloud.cloudroom.stops());
     breaches.extend(findings.breaches);
+    breaches.extend(hook_faults.into_iter().map(Breach::Hook));
     breaches
 }
 

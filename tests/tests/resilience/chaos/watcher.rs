@@ -10,6 +10,7 @@ use roomd_tests::cloudroom::{Fate, Fault, HALF_EMOJI, Instruction, Route};
 
 use super::judge::Breach;
 use super::remote::BAD_ROW;
+use crate::announcements::{Ending, FINAL_STATES};
 use crate::*;
 
 /// How soon after Cloudroom is healthy every job that ended has to be reported.
@@ -39,6 +40,8 @@ pub struct Watchlist {
 pub struct Findings {
     pub judged: usize,
     pub slowest_after_health: Duration,
+    /// What the hook has to hear of too.
+    pub endings: Vec<Ending>,
     pub breaches: Vec<Breach>,
 }
 
@@ -86,6 +89,7 @@ impl Findings {
     pub fn merge(mut self, other: Self) -> Self {
         self.judged += other.judged;
         self.slowest_after_health = self.slowest_after_health.max(other.slowest_after_health);
+        self.endings.extend(other.endings);
         self.breaches.extend(other.breaches);
         self
     }
@@ -107,6 +111,8 @@ impl Findings {
             self.breaches.push(Breach::FalseEnding { reported, record });
         } else if healthy_for > limit {
             self.breaches.push(Breach::EndingNotReported(job.text.clone()));
+        } else {
+            self.endings.push(Ending::new(&row["request_id"], &row["state"]));
         }
     }
 
@@ -137,8 +143,7 @@ fn wait_for_any(agent: &mut Agent, jobs: &[Job]) -> Value {
 
 /// `unknown` counts, since it too ends a wait, and the record always knows better.
 fn has_ended(row: &Value) -> bool {
-    let endings = ["completed", "failed", "interrupted", "cancelled", "unknown"];
-    endings.iter().any(|state| row["state"] == *state)
+    row["state"] == "unknown" || FINAL_STATES.iter().any(|state| row["state"] == *state)
 }
 
 fn ending_of(truth: &Instruction) -> Option<&'static str> {

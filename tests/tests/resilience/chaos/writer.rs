@@ -7,6 +7,7 @@ use roomd_tests::cloudroom::Variant;
 use roomd_tests::{DEADLINE, Era, Reply};
 
 use super::Arena;
+use super::batch::{self, Batch};
 use super::judge::{Kind, Report, ReportedOutcome};
 use super::watcher::Job;
 use crate::*;
@@ -17,6 +18,9 @@ const TRIES: usize = 6;
 
 /// The first agents use the older `room-cli`, whose tells cannot be followed by request id.
 const OLDER_CLI_AGENTS: usize = 2;
+
+/// With those that use the newer one. None of them can start a batch or attach a file.
+const CLI_AGENTS: usize = 4;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Habit {
@@ -41,7 +45,26 @@ impl<'a> Writer<'a> {
     }
 
     pub fn write(mut self, count: usize) -> Vec<Report> {
-        (0..count).map(|index| self.write_one(self.number * count + index)).collect()
+        let mut reports = Vec::new();
+        for serial in self.number * count..(self.number + 1) * count {
+            if self.uses_http() && self.rng.u8(..100) < 8 {
+                self.write_batch(serial);
+            } else {
+                reports.push(self.write_one(serial));
+            }
+        }
+        reports
+    }
+
+    fn uses_http(&self) -> bool {
+        self.number >= CLI_AGENTS
+    }
+
+    /// Its jobs are judged at the end of the run, since the daemon sends them later.
+    fn write_batch(&mut self, serial: usize) {
+        let call = batch::compose(&self.arena.cloud.world, &format!("Instruction {serial}"));
+        let (told, accepted) = self.repeat(Kind::Batch, BATCH, call.clone());
+        self.arena.batches.lock().push(Batch { call, told, accepted });
     }
 
     fn write_one(&mut self, serial: usize) -> Report {
@@ -56,15 +79,30 @@ impl<'a> Writer<'a> {
             _ => Kind::Stop,
         };
         let (tool, mut call, mark) = self.compose(kind, serial);
-        let mut told = ReportedOutcome::Unknown;
+        let takes_files = self.uses_http() && !matches!(kind, Kind::Compact | Kind::Stop);
+        let has_notes = takes_files && self.rng.u8(..4) == 0;
+        if has_notes {
+            call = notes::attach(&self.arena.cloud.world, call);
+        }
+        let (told, result) = self.repeat(kind, tool, call);
+        if let Some(result) = result {
+            self.hand_over(kind, &mark, &result);
+        }
+        Report { kind, mark, has_notes, told }
+    }
+
+    /// What the agent heard last, with the result if that was a success.
+    fn repeat(
+        &mut self,
+        kind: Kind,
+        tool: &str,
+        mut call: Value,
+    ) -> (ReportedOutcome, Option<Value>) {
+        let (mut told, mut result) = (ReportedOutcome::Unknown, None);
         for _ in 0..TRIES {
             let reply = self.try_once(tool, &call);
             told = reply.as_ref().map_or(ReportedOutcome::Unknown, ReportedOutcome::of);
-            if told == ReportedOutcome::Done
-                && let Some(reply) = reply
-            {
-                self.hand_over(kind, &mark, &reply.ok());
-            }
+            result = reply.filter(|reply| !reply.is_error()).map(|reply| reply.ok());
             if told != ReportedOutcome::Unknown {
                 break;
             }
@@ -75,7 +113,7 @@ impl<'a> Writer<'a> {
             }
         }
         self.arena.writes_done.fetch_add(1, Relaxed);
-        Report { kind, mark, told }
+        (told, result)
     }
 
     /// Gives an acknowledged job to those who end it and wait for it.
@@ -120,6 +158,7 @@ impl<'a> Writer<'a> {
                 thread.set_turns(Turns::Instant);
                 return (STOP, stop(&thread), thread.id);
             }
+            Kind::Batch => unreachable!("a batch is several instructions"),
         };
         (if kind == Kind::Spawn { SPAWN } else { TELL }, call, text)
     }
@@ -150,10 +189,10 @@ impl<'a> Writer<'a> {
 
 /// Twelve agents use HTTP, two the newer `room-cli` and two the older.
 fn launch(arena: &Arena, number: usize) -> Agent {
-    let launch = arena.cloud.world.launch().name(&format!("agent-{number}"));
+    let launch = notes::launch(&arena.cloud.world).name(&format!("agent-{number}"));
     let (name, value) = match number {
         0..OLDER_CLI_AGENTS => Variant::Older.cli_setting(),
-        OLDER_CLI_AGENTS..4 => Variant::Newer.cli_setting(),
+        OLDER_CLI_AGENTS..CLI_AGENTS => Variant::Newer.cli_setting(),
         _ => ("ROOMD_TRANSPORT", "http"),
     };
     launch.era(Era::BOTH[number % 2]).env(name, value).start()

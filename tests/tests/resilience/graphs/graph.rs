@@ -1,5 +1,9 @@
 //! Random dependency graphs, and how each of their jobs is to end.
 
+use std::collections::HashMap;
+
+use roomd_tests::cloudroom::Fate;
+
 use crate::*;
 
 #[derive(Clone)]
@@ -49,6 +53,18 @@ impl Graph {
         let asks = Job { outcome: Outcome::Asks, ..Job::new("asks", &[]) };
         let jobs = vec![asks, Job::new("held", &["asks"]), Job::new("free", &[])];
         Self { max_parallel: None, jobs }
+    }
+
+    /// Whether a job could start now, given the fate of each job that has started.
+    pub fn has_due_job(&self, fates: &HashMap<&str, Fate>) -> bool {
+        let fate = |name: &str| fates.get(name).copied();
+        let is_open = |job: &&Job| fate(&job.name).is_some_and(|fate| !fate.has_ended());
+        let is_due = |job: &Job| {
+            fate(&job.name).is_none()
+                && job.predecessors().all(|name| fate(name) == Some(Fate::Completed))
+        };
+        let open = self.jobs.iter().filter(is_open).count();
+        open < self.max_parallel.unwrap_or(usize::MAX) && self.jobs.iter().any(is_due)
     }
 
     /// The arguments of `thread_batch`. Every Cloudroom can fork a Codex thread.

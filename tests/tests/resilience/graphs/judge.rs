@@ -8,6 +8,7 @@ use std::collections::{HashMap, HashSet};
 use roomd_tests::cloudroom::{Fate, Instruction};
 
 use super::graph::{Graph, Job, Start, answer_of};
+use crate::notes::own_prompt;
 use crate::*;
 
 /// Each names the job that shows it.
@@ -34,10 +35,6 @@ pub struct Evidence<'a> {
     pub reports: &'a HashMap<String, Value>,
 }
 
-pub fn job_name(instruction: &Instruction) -> &str {
-    instruction.text.lines().next().unwrap_or_default()
-}
-
 impl Evidence<'_> {
     pub fn judge(&self) -> Vec<Breach> {
         let mut breaches = Vec::new();
@@ -57,7 +54,7 @@ impl Evidence<'_> {
     }
 
     fn runs_of(&self, name: &str) -> impl Iterator<Item = &Instruction> {
-        self.instructions.iter().filter(move |run| job_name(run) == name)
+        self.instructions.iter().filter(move |run| own_prompt(run) == name)
     }
 
     fn run_of(&self, name: &str) -> Option<&Instruction> {
@@ -87,7 +84,7 @@ impl Evidence<'_> {
     /// Looks at the moment when `run` was accepted.
     fn check_limits(&self, graph: &Graph, job: &Job, run: &Instruction) -> Option<Breach> {
         let is_in_graph =
-            |other: &&Instruction| graph.jobs.iter().any(|job| job.name == job_name(other));
+            |other: &&Instruction| graph.jobs.iter().any(|job| job.name == own_prompt(other));
         let in_graph = open_at(self.instructions, run).filter(is_in_graph);
         if in_graph.count() > graph.max_parallel.unwrap_or(usize::MAX) {
             return Some(Breach::OverMaxParallel(job.name.clone()));

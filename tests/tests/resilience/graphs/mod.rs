@@ -15,11 +15,12 @@ use roomd_tests::{DEADLINE, Era, Transport};
 use rustix::process::Signal;
 
 use self::graph::{Graph, Outcome, answer_of};
-use self::judge::{Breach, Evidence, job_name, threads_running_at};
+use self::judge::{Breach, Evidence, threads_running_at};
+use crate::notes::own_prompt;
 use crate::*;
 
 /// Low enough that the graphs compete for it.
-const MAX_RUNNING: usize = 5;
+const MAX_RUNNING: usize = 4;
 
 /// How many graphs are handed over at a time.
 const WAVE: usize = 5;
@@ -58,13 +59,14 @@ fn run(variant: Variant, count: usize) -> Vec<Breach> {
     let cloud = &Cloud::with(Transport::Http, variant);
     cloud.cloudroom.stop_logging_requests();
     let mut fleet = Fleet::new(cloud);
-    let mut havoc = Havoc { cloud, graphs: &graphs, rng: rng.fork(), kills: 0, restarts: 0 };
+    let mut havoc = Havoc { cloud, graphs: &[], rng: rng.fork(), kills: 0, restarts: 0 };
 
     chaos::inject_faults(cloud, &mut rng);
     let mut handed_over = 0;
     for wave in graphs.chunks(WAVE) {
         let jobs: usize = wave.iter().map(|graph| graph.jobs.len()).sum();
         handed_over += jobs;
+        havoc.graphs = &graphs[..havoc.graphs.len() + wave.len()];
         thread::scope(|scope| {
             let agent = scope.spawn(|| wave.iter().for_each(|graph| fleet.hand_over(graph)));
             // Most jobs get to start, and the rest meet the next wave. Some never start.
@@ -98,7 +100,7 @@ fn run(variant: Variant, count: usize) -> Vec<Breach> {
         began.elapsed()
     );
     let breaches = fleet.judge(&graphs, MAX_RUNNING);
-    let met_the_limit = count <= WAVE || at_limit > 0;
+    let met_the_limit = count <= WAVE || at_limit > under_faults / 4;
     let shows_something = havoc.kills > 0 && under_faults > jobs / 4 && met_the_limit;
     assert!(shows_something || !breaches.is_empty(), "too few jobs met the faults or the limit");
     breaches
@@ -122,7 +124,7 @@ impl<'a> Fleet<'a> {
 
     /// Repeats the call, under one request id, until it is acknowledged.
     fn hand_over(&mut self, graph: &Graph) {
-        let call = json!({"name": "thread_batch", "arguments": graph.batch()});
+        let call = json!({"name": BATCH, "arguments": graph.batch()});
         let (mut next, began) = (call.clone(), Instant::now());
         let started = loop {
             let reply = self.agent.request("tools/call", next);
@@ -191,6 +193,7 @@ impl<'a> Fleet<'a> {
 
 struct Havoc<'a> {
     cloud: &'a Cloud,
+    /// Those that have been handed over, or are being.
     graphs: &'a [Graph],
     rng: fastrand::Rng,
     kills: usize,
@@ -198,15 +201,15 @@ struct Havoc<'a> {
 }
 
 impl Havoc<'_> {
-    /// Ends some turns, lets a few jobs start, and strikes. It goes by the count of jobs, so that a
-    /// slow machine meets as much as a fast one.
+    /// Lets a few jobs start, and strikes. It goes by the count of jobs, so that a slow machine
+    /// meets as much as a fast one.
     fn round(&mut self) {
         let Cloud { world, cloudroom, .. } = self.cloud;
-        let due = cloudroom.instructions().len() + self.rng.usize(1..=4);
-        // Where few end, the jobs press against their limits.
-        let share_to_end = 0.4 + self.rng.f64();
-        end_turns(self.cloud, self.graphs, || self.rng.f64() < share_to_end);
-        await_instructions(self.cloud, due);
+        for _ in 0..self.rng.usize(1..=8) {
+            if !self.let_one_start() {
+                break;
+            }
+        }
         // The first strike is a kill, so that even a short run has one.
         match if self.kills == 0 { 0 } else { self.rng.u8(..10) } {
             0..5 => self.kills += world.signal_daemon(Signal::KILL).iter().count(),
@@ -218,6 +221,27 @@ impl Havoc<'_> {
                 self.restarts += 1;
             }
         }
+    }
+
+    /// Ends a turn only if no job can start otherwise, so that the jobs press against the limit.
+    /// False if the jobs have stalled.
+    fn let_one_start(&mut self) -> bool {
+        let cloud = self.cloud;
+        let (count, began) = (cloud.cloudroom.instructions().len(), Instant::now());
+        eventually_some("a job starts or the jobs stall", || {
+            let record = cloud.cloudroom.instructions();
+            if record.len() > count || began.elapsed() > STALL {
+                return Some(record.len() > count);
+            }
+            let fates = record.iter().map(|run| (own_prompt(run), run.fate)).collect();
+            let is_any_due = self.graphs.iter().any(|graph| graph.has_due_job(&fates));
+            let running = record.iter().filter(|run| run.fate == Fate::Running).count();
+            if running >= MAX_RUNNING || (running > 0 && !is_any_due) {
+                let (chosen, mut places) = (self.rng.usize(..running), 0..);
+                end_turns(cloud, self.graphs, || places.next() == Some(chosen));
+            }
+            None
+        })
     }
 }
 
@@ -235,7 +259,7 @@ fn end_turns(cloud: &Cloud, graphs: &[Graph], mut is_chosen: impl FnMut() -> boo
     let instructions = cloud.cloudroom.instructions();
     for run in instructions.iter().filter(|run| run.fate == Fate::Running && is_chosen()) {
         let mut jobs = graphs.iter().flat_map(|graph| &graph.jobs);
-        let job = jobs.find(|job| job.name == job_name(run)).expect("a job of some graph");
+        let job = jobs.find(|job| job.name == own_prompt(run)).expect("a job of some graph");
         let thread = cloud.cloudroom.thread(&run.thread_id);
         match job.outcome {
             Outcome::Completes => thread.complete(&answer_of(&job.name)),
