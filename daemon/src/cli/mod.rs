@@ -1,6 +1,7 @@
 //! The `roomd` command. It is a blocking client of the daemon, and speaks [`roomd_proto::control`].
 
 mod active;
+mod afterwards;
 mod age;
 mod approve;
 mod archive;

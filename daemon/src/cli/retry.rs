@@ -2,18 +2,17 @@
 
 use std::process::ExitCode;
 
-use anyhow::Context;
 use roomd_proto::control::{Done, Request};
 use serde::Serialize;
 use serde_json::json;
 use uuid::Uuid;
 
 use super::Options;
+use super::afterwards::{ThenWait, id_to_wait_on, with_next_step};
 use super::bulk::Outcomes;
 use super::ids::{Kind, short_request};
 use super::link::Daemon;
-use super::output::{describe, note};
-use super::wait::{Timeout, Wait};
+use super::output::describe;
 use crate::core::view::{self, Line, View};
 use crate::tools::retry::{self, Retry};
 use crate::words;
@@ -29,12 +28,8 @@ pub struct Args {
     ids: Vec<String>,
     #[command(flatten)]
     agent: OtherAgent,
-    /// Then wait for the jobs, as `roomd wait` does
-    #[arg(short, long)]
-    wait: bool,
-    /// With --wait, give up after this long, such as 90s or 1h30m
-    #[arg(long, requires = "wait", value_name = "TIME")]
-    timeout: Option<Timeout>,
+    #[command(flatten)]
+    then_wait: ThenWait,
 }
 
 #[derive(clap::Args, Default, Serialize)]
@@ -54,38 +49,29 @@ impl Args {
         let ids = daemon.complete_all(&self.ids, &[Kind::Group, Kind::Request, Kind::Thread])?;
         let (mut outcomes, mut started) = (Outcomes::new(options.output()), Vec::new());
         for whole in &ids {
-            let outcome = self.start(&mut daemon, &whole.id).map(|(done, id)| {
-                started.push(id);
-                done
-            });
-            match outcome {
+            match self.start(&mut daemon, &whole.id) {
                 Err(error) if ids.len() == 1 => return Err(error),
-                Err(error) if self.wait => output.aside(&describe(&error).1)?,
-                Ok(done) if self.wait => output.aside(&done.view)?,
-                outcome => outcomes.add(&whole.id, outcome)?,
+                Err(error) if self.then_wait.wait => output.aside(&describe(&error).1)?,
+                Ok(done) if self.then_wait.wait => {
+                    output.aside(&done.view)?;
+                    started.push(id_to_wait_on(&done)?);
+                }
+                outcome => outcomes.add(&whole.id, outcome.and_then(with_next_step))?,
             }
         }
-        if !self.wait {
+        if !self.then_wait.wait {
             return outcomes.finish();
         }
         anyhow::ensure!(!started.is_empty(), "nothing was retried.");
         let has_refusal = started.len() < ids.len();
-        note("")?;
-        let wait = Wait { ids: started, any: false, timeout: self.timeout };
-        let status = wait.run_on(options, &mut daemon)?;
+        let status = self.then_wait.run(options, &mut daemon, started)?;
         Ok(if has_refusal { ExitCode::FAILURE } else { status })
     }
 
-    /// Also gives the id to wait on.
-    fn start(&self, daemon: &mut Daemon, id: &str) -> anyhow::Result<(Done, String)> {
+    fn start(&self, daemon: &mut Daemon, id: &str) -> anyhow::Result<Done> {
         let (request, notes) = daemon.retry_request(id, &self.agent)?;
         let Done { data, view } = daemon.request_with_consent(&request)?;
-        let request_id = data["request_id"].as_str().context("the daemon named no request")?;
-        let group = data["group"].as_str();
-        let next = format!("roomd wait {}", group.unwrap_or(short_request(request_id)));
-        let view = notes.then(view).field_if("Next", (!self.wait).then(|| view::name(&next)));
-        let id = group.unwrap_or(request_id).to_owned();
-        Ok((Done { data, view }, id))
+        Ok(Done { data, view: notes.then(view) })
     }
 }
 

@@ -3,18 +3,16 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Context;
 use roomd_proto::control::Done;
 use serde_json::{Map, Value};
 use uuid::Uuid;
 
 use super::Options;
+use super::afterwards::Afterwards;
 use super::attach::Attach;
 use super::confirm::Confirm;
 use super::link::Daemon;
-use super::output::{note, print};
 use super::plan::Plan;
-use super::wait::{Timeout, Wait};
 use crate::core::view::{self, View};
 
 #[derive(clap::Args)]
@@ -55,20 +53,6 @@ pub struct Args {
     afterwards: Afterwards,
 }
 
-/// What a command does once its group has started.
-#[derive(clap::Args)]
-pub struct Afterwards {
-    /// Then wait for the jobs, as `roomd wait` does
-    #[arg(short, long)]
-    pub wait: bool,
-    /// With --wait, give up after this long, such as 90s or 1h30m
-    #[arg(long, requires = "wait", value_name = "TIME")]
-    pub timeout: Option<Timeout>,
-    /// Print only the group's id
-    #[arg(short, long, conflicts_with = "wait")]
-    pub quiet: bool,
-}
-
 impl Args {
     pub fn run(self, options: &Options) -> anyhow::Result<ExitCode> {
         let mut plan = Plan::read(&self.plan)?;
@@ -97,7 +81,8 @@ impl Args {
             return options.output().done(&preview.map_err(|error| plan.locate(error))?);
         }
         let started = daemon.start_batch(plan.arguments.clone());
-        self.afterwards.run(options, &mut daemon, &started.map_err(|error| plan.locate(error))?)
+        let started = started.map_err(|error| plan.locate(error))?;
+        self.afterwards.run(options, &mut daemon, started, "group")
     }
 }
 
@@ -110,30 +95,5 @@ impl Daemon {
         }
         let request = self.call_request("thread_batch", arguments, None);
         self.request_with_consent(&request)
-    }
-}
-
-impl Afterwards {
-    pub fn run(
-        &self,
-        options: &Options,
-        daemon: &mut Daemon,
-        started: &Done,
-    ) -> anyhow::Result<ExitCode> {
-        let group = started.data["group"].as_str().context("the daemon named no group")?;
-        if self.wait {
-            options.output().aside(&started.view)?;
-            note("")?;
-            let wait = Wait { ids: vec![group.to_owned()], any: false, timeout: self.timeout };
-            return wait.run_on(options, daemon);
-        }
-        if self.quiet && !options.json {
-            started.data["warning"].as_str().map_or(Ok(()), note)?;
-            print(format_args!("{group}\n"))?;
-            return Ok(ExitCode::SUCCESS);
-        }
-        let next = view::name(&format!("roomd wait {group}"));
-        options.output().show(&started.data, &started.view.clone().field("Next", next))?;
-        Ok(ExitCode::SUCCESS)
     }
 }

@@ -3,20 +3,16 @@
 use std::process::ExitCode;
 
 use serde::Serialize;
-use serde_json::Value;
 use uuid::Uuid;
 
+use super::afterwards::Afterwards;
 use super::attach::Attach;
 use super::compare::{self, Agent, Agents};
-use super::ids::{Kind, short_request};
+use super::ids::Kind;
 use super::link::Daemon;
-use super::output::{note, print};
-use super::run::Afterwards;
-use super::wait::{Timeout, Wait};
 use super::{Options, prompt};
 use crate::backends::cloudroom::message::{SPAWN, TELL};
 use crate::backends::cloudroom::names::Mode;
-use crate::core::view::{self, View};
 
 #[derive(clap::Args, Serialize)]
 pub struct Spawn {
@@ -84,18 +80,9 @@ struct Message {
     /// Repeating the command with the same id delivers it only once
     #[arg(long, value_name = "UUID")]
     request_id: Option<String>,
-    /// Then wait for the answer, as `roomd wait` does
-    #[arg(short, long)]
+    #[command(flatten)]
     #[serde(skip)]
-    wait: bool,
-    /// With --wait, give up after this long, such as 90s or 1h30m
-    #[arg(long, requires = "wait", value_name = "TIME")]
-    #[serde(skip)]
-    timeout: Option<Timeout>,
-    /// Print only an id to wait on: a spawn's thread or group, or a tell's request
-    #[arg(short, long, conflicts_with = "wait")]
-    #[serde(skip)]
-    quiet: bool,
+    afterwards: Afterwards,
 }
 
 impl Spawn {
@@ -113,8 +100,7 @@ impl Spawn {
         }
         let [agent] = &agents[..] else {
             let started = daemon.start_batch(compare::batch(&self, &agents))?;
-            let Message { wait, timeout, quiet, .. } = self.message;
-            return Afterwards { wait, timeout, quiet }.run(options, &mut daemon, &started);
+            return self.message.afterwards.run(options, &mut daemon, started, "group");
         };
         self.agent = agent.clone();
         self.message.request_id.get_or_insert_with(|| Uuid::new_v4().to_string());
@@ -148,24 +134,7 @@ impl Message {
     ) -> anyhow::Result<ExitCode> {
         let request = daemon.call_request(tool, arguments, None);
         let sent = daemon.request_with_consent(&request)?;
-        let field = |name| sent.data.get(name).and_then(Value::as_str).unwrap_or_default();
-        let request = field("request_id");
-        if self.wait {
-            options.output().aside(&sent.view)?;
-            note("")?;
-            let wait = Wait { ids: vec![request.to_owned()], any: false, timeout: self.timeout };
-            return wait.run_on(options, daemon);
-        }
-        if self.quiet && !options.json {
-            let id = if tool == SPAWN { field("thread_id") } else { request };
-            if !field("warning").is_empty() {
-                options.output().aside(&View::new().line(view::prose(field("warning"))))?;
-            }
-            print(format_args!("{id}\n"))?;
-            return Ok(ExitCode::SUCCESS);
-        }
-        let next = view::name(&format!("roomd wait {}", short_request(request)));
-        options.output().show(&sent.data, &sent.view.clone().field("Next", next))?;
-        Ok(ExitCode::SUCCESS)
+        let id_field = if tool == SPAWN { "thread_id" } else { "request_id" };
+        self.afterwards.run(options, daemon, sent, id_field)
     }
 }

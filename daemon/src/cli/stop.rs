@@ -14,11 +14,12 @@ use super::link::Daemon;
 use crate::core::Error;
 use crate::core::registry::TOOLSETS;
 use crate::core::view::{self, Line, View};
+use crate::tools::jobs::ids::UNSENT_JOB;
 use crate::tools::jobs::wait_result::{JobResult, WaitOutput};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Threads, requests, tasks or groups
+    /// Threads, tasks or groups. A job stands for its thread, and is cancelled if it has none yet
     #[arg(required_unless_present = "cancel_request", value_name = "ID")]
     ids: Vec<String>,
     /// Also cancel every message in the thread's queue
@@ -50,13 +51,19 @@ impl Args {
         if let Some(typed) = &self.cancel_request {
             self.cancel_request = Some(daemon.complete(typed, &[Kind::Request])?.id);
         }
-        if self.ids.is_empty() {
-            let arguments =
-                json!({ "cancel_request": self.cancel_request, "request_id": self.request_id });
-            return output.done(&daemon.call("thread_stop", arguments)?);
+        if let (Some(request), []) = (&self.cancel_request, &self.ids[..]) {
+            return output.done(&self.cancel(&mut daemon, request)?);
         }
 
-        let ids = daemon.complete_all(&self.ids, kinds)?;
+        let ids = match daemon.complete_all(&self.ids, kinds) {
+            Ok(ids) => ids,
+            Err(error) => match unsent_job(&error).filter(|_| self.ids.len() == 1) {
+                Some(job) if !is_about_queue => {
+                    return output.done(&self.cancel(&mut daemon, &job)?);
+                }
+                _ => return Err(error),
+            },
+        };
         let is_one_job = matches!(&ids[..], [only] if only.kind != Kind::Group);
         if !is_one_job && self.cancel_request.is_none() {
             self.confirm.require(&output, &present_states(&mut daemon, &ids)?, "Stop these")?;
@@ -69,6 +76,11 @@ impl Args {
             outcomes.add(&whole.id, self.stop(options, &mut daemon, whole))?;
         }
         outcomes.finish()
+    }
+
+    fn cancel(&self, daemon: &mut Daemon, request: &str) -> anyhow::Result<Done> {
+        let arguments = json!({ "cancel_request": request, "request_id": self.request_id });
+        daemon.call("thread_stop", arguments)
     }
 
     fn stop(
@@ -90,6 +102,10 @@ impl Args {
         });
         daemon.call("thread_stop", arguments)
     }
+}
+
+fn unsent_job(error: &anyhow::Error) -> Option<String> {
+    Some(error.downcast_ref::<Error>()?.field(UNSENT_JOB)?.as_str()?.to_owned())
 }
 
 pub fn cancel_task(mut daemon: Daemon, id: &str) -> anyhow::Result<Done> {

@@ -52,6 +52,21 @@ fn a_command_for_one_job_says_that_it_was_given_a_group() {
 }
 
 #[test]
+fn a_job_that_has_not_started_says_so_and_can_be_stopped_by_its_name() {
+    let cloud = Cloud::new();
+    let jobs = json!([
+        {"name": "write", "prompt": "Write"},
+        {"name": "review", "prompt": "Review", "after": ["write"]},
+    ]);
+    let group = run_plan(&cloud, jobs);
+    let write = nth_thread(&cloud, 0);
+    let said = cloud.world.roomd(&["logs", "review"]).failed();
+    assert_in_order(&said, &["review of", "has not been sent", &format!("roomd show {group}")]);
+    assert_eq!(json(&cloud.world, &["stop", "review"])["cancelled"], json!(["review"]));
+    assert!(write.running_turn().is_some());
+}
+
+#[test]
 fn diff_checkout_and_clean_take_a_group_or_a_name() {
     let playground = Playground::start();
     let cloud = &playground.cloud;

@@ -22,6 +22,9 @@ const THREAD_ID_CHARS: usize = 10;
 /// Stands for the newest job.
 pub const LAST: &str = "last";
 
+/// The field of an error that has the request id of a job without a thread.
+pub const UNSENT_JOB: &str = "unsent_job";
+
 const CANDIDATES: usize = 10;
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema, strum::IntoStaticStr)]
@@ -141,8 +144,25 @@ impl Search<'_> {
             return Ok(found);
         }
         let request = found.id.parse().map_err(|rule| Error::invalid("id", rule))?;
-        let thread = self.session.thread_of_request(&request).await?;
+        let thread = match self.session.thread_of_request(&request).await {
+            Err(error) if error.is(core::Code::UnknownId) => {
+                return Err(self.without_thread(&request).await?.unwrap_or(error));
+            }
+            thread => thread?,
+        };
         Ok(WholeId { kind: Kind::Thread, id: thread.to_string() })
+    }
+
+    /// The error for a job of a group that has not started. `None` for any other request.
+    async fn without_thread(&self, request: &RequestId) -> Result<Option<Error>> {
+        let member = group::member_of(self.session.server.core, request).await?;
+        Ok(member.filter(|job| job.thread_id.is_none()).map(|job| {
+            let (name, group) = (&job.name, &job.group);
+            let message = format!("{name} of {group} has not been sent, so it has no thread.");
+            Error::new(core::Code::UnknownId, message)
+                .with(UNSENT_JOB, request)
+                .guide(format!("`roomd show {group}` says why."))
+        }))
     }
 
     fn as_thread(&self) -> Option<ThreadId> {
