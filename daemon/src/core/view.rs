@@ -4,6 +4,7 @@ pub use roomd_proto::view::*;
 use serde::Serialize;
 
 use super::clock::{self, Millis};
+use crate::words;
 
 /// The largest result that no MCP client truncates, less room for its control fields.
 pub const RESULT_BYTES: usize = 9000;
@@ -22,4 +23,9 @@ pub trait Render {
 /// How long ago `then` was.
 pub fn age(then: Millis) -> Span {
     elapsed(clock::now().saturating_sub(then))
+}
+
+/// Ends a list from which entries were left out.
+pub fn more(omitted: usize) -> Option<Line> {
+    (omitted > 0).then(|| words!["And ", number(omitted), " more."])
 }

@@ -20,7 +20,7 @@ use super::names::{GithubRepo, ProjectId, ThreadId};
 use super::policy::CloudroomPolicy;
 use super::settings::{CloudroomSettings, SERVER_URL, TransportKind};
 use super::transport::{Cli, Transport};
-use super::{Code, Server, Servers, ThreadHandle, is_outage};
+use super::{Code, Server, Servers, ThreadHandle, is_outage, work};
 use crate::core::journal::{Entry, RequestId, Stage};
 use crate::core::settings::{BadSetting, Settings};
 use crate::core::tool::{Session, Spec};
@@ -130,6 +130,12 @@ impl CloudroomSession {
         };
         let home = ProjectRef { project_id: project.clone(), github_repo };
         self.allow(&home).map(|()| (details, home))
+    }
+
+    /// The check before a read of the thread's checkout.
+    pub async fn inspect_checkout(&self, id: &ThreadId) -> Result<ThreadDetails> {
+        let (details, home) = self.inspect(id).await?;
+        if home.project_id.is_personal() { Err(work::no_repository()) } else { Ok(details) }
     }
 
     pub async fn inspect_writable(&self, id: &ThreadId) -> Result<(ThreadDetails, ProjectRef)> {

@@ -1,6 +1,6 @@
 //! The worktrees and branches that roomd made: what removing them would lose, and removing them.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::branch_name::{self, LocalBranch};
@@ -155,8 +155,8 @@ impl<'a> Inventory<'a> {
             let Some(fork) = git.query(["merge-base", &target, &branch.commit]).await? else {
                 continue;
             };
-            let changed = changed_paths(git, &fork, &branch.commit).await?;
-            let differing = changed_paths(git, &target, &branch.commit).await?;
+            let changed = git.changed_paths(&fork, &branch.commit).await?;
+            let differing = git.changed_paths(&target, &branch.commit).await?;
             if !changed.is_empty() && changed.is_disjoint(&differing) {
                 return Ok(true);
             }
@@ -194,13 +194,4 @@ async fn unwatched_file(inside: &Git, folder: &Path) -> Result<Option<String>> {
         }
     }
     Ok(None)
-}
-
-async fn changed_paths(git: &Git, from: &str, to: &str) -> Result<HashSet<String>> {
-    Ok(git
-        .diff_tree("--name-only", from, to)
-        .await?
-        .split_terminator('\0')
-        .map(Into::into)
-        .collect())
 }

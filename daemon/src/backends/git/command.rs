@@ -1,7 +1,7 @@
 //! Runs git with the caller's credentials. Hooks and filters are off, so that a fetched branch
 //! cannot make git run code.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::convert::identity;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
@@ -19,7 +19,7 @@ use crate::core::{Caller, Error, Result};
 
 /// Enough to fetch or write out a very large repository.
 pub const TIMEOUT: Duration = Duration::from_mins(10);
-/// So many fit in the arguments of one process.
+/// How many paths go on one command line.
 pub const PATHS_PER_COMMAND: usize = 200;
 const OUTPUT_BYTES: usize = 64 << 20;
 
@@ -196,6 +196,11 @@ impl Git {
     pub async fn diff_tree(&self, format: &str, from: &str, to: &str) -> Result<String> {
         let options = ["diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none"];
         self.text([&options[..], &[format, from, to]].concat()).await
+    }
+
+    pub async fn changed_paths(&self, from: &str, to: &str) -> Result<HashSet<String>> {
+        let listing = self.diff_tree("--name-only", from, to).await?;
+        Ok(listing.split_terminator('\0').map(str::to_owned).collect())
     }
 
     /// Whether `commit` is `earlier` or descends from it.

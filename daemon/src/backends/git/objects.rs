@@ -66,7 +66,3 @@ pub async fn line_counts(git: &Git, from: &str, to: &str) -> Result<HashMap<Stri
     };
     Ok(listing.split_terminator('\0').filter_map(counts).collect())
 }
-
-pub async fn have_same_files(git: &Git, commit: &str, other: &str) -> Result<bool> {
-    Ok(git.diff_tree("--name-only", commit, other).await?.is_empty())
-}

@@ -6,12 +6,9 @@
 
 use std::path::Path;
 
-use super::command::Git;
+use super::command::{Git, PATHS_PER_COMMAND};
 use super::lfs;
 use crate::core::Result;
-
-/// How many paths go on one command line.
-const PATHS_PER_COMMAND: usize = 200;
 
 pub enum Status {
     /// `lookalikes` are the files that git takes for modified, though they hold what was committed.

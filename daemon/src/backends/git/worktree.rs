@@ -3,7 +3,6 @@
 //! roomd moves only what it made. Its worktree is the one whose folder ends in the thread's id, and
 //! its branches carry that id in their configuration.
 
-use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
@@ -261,9 +260,8 @@ async fn delete_outdated(
     if lookalikes.is_empty() {
         return Ok(lookalikes);
     }
-    let listing = inside.diff_tree("--name-only", from, to).await?;
-    let outdated: HashSet<&str> = listing.split_terminator('\0').collect();
-    lookalikes.retain(|file| outdated.contains(&**file));
+    let outdated = inside.changed_paths(from, to).await?;
+    lookalikes.retain(|file| outdated.contains(file));
     for file in &lookalikes {
         // Git then names the file in its refusal.
         if let Err(error) = tokio::fs::remove_file(path.join(file)).await {

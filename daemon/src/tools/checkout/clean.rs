@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use futures::{StreamExt, stream};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -20,6 +21,8 @@ pub const LIST: &str = "checkout_list";
 pub const ABOUT_LIST: &str = "List the worktrees and branches that roomd made in this clone.";
 pub const REMOVE: &str = "checkout_remove";
 pub const ABOUT_REMOVE: &str = "Remove worktrees and branches that checkout_list showed.";
+
+const INSPECTIONS_AT_ONCE: usize = 4;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct ListInput {
@@ -71,10 +74,12 @@ pub enum Action {
 pub async fn list(_: Arc<CloudroomSession>, call: Call, input: ListInput) -> Result<Checkouts> {
     let mut repository = Repository::of(&call.caller).await?;
     repository.git.read_config().await?;
-    let (inventory, mut checkouts) = (Inventory::take(&repository).await?, Vec::new());
+    let inventory = Inventory::take(&repository).await?;
+    let mut inspections = Vec::new();
     for (thread, made) in &inventory.by_thread {
-        checkouts.push(Checkout::inspect(&inventory, thread, made, input.force).await);
+        inspections.push(Checkout::inspect(&inventory, thread, made, input.force));
     }
+    let checkouts = stream::iter(inspections).buffered(INSPECTIONS_AT_ONCE).collect().await;
     Ok(Checkouts { checkouts })
 }
 

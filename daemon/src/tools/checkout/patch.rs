@@ -39,10 +39,7 @@ pub struct Output {
 
 pub async fn patch(session: Arc<CloudroomSession>, call: Call, input: Input) -> Result<Output> {
     let (thread, transport) = (&input.thread_id, &*session.transport);
-    let (details, _) = session.inspect(thread).await?;
-    if details.thread.project_id.is_personal() {
-        return Err(work::no_repository());
-    }
+    let details = session.inspect_checkout(thread).await?;
     let (selection, mode) = (Selection::new(input.paths), ReadMode::live_if(details.is_awake()));
     let base = work::read(transport, thread).await?.base;
     let changed = transport.changed_files(thread, &base, mode).await?;

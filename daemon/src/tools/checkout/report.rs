@@ -91,7 +91,7 @@ impl Render for Output {
             .then(missing_view(&self.missing))
             .line_if(has_build_files.then_some(BUILD_FILES))
             .list(self.build_files.iter().map(|path| view::name(path)))
-            .line_if(more(self.build_files_omitted))
+            .line_if(view::more(self.build_files_omitted))
             .field("Path", view::name(&self.path))
             .field("Branch", view::name(&self.branch))
             .field("Commit", view::name(&self.commit))
@@ -125,7 +125,7 @@ pub fn risks_view(work: &Inspected, limit: usize) -> View {
             " in it as soon as you open the folder:"
         ])
         .list(shown.iter().map(item))
-        .line_if(more(risks.len() - shown.len()))
+        .line_if(view::more(risks.len() - shown.len()))
         .line_if(work.scan.includes_unpulled.then_some(UNPULLED))
         .field("Repository", view::name(&work.sandbox.repo))
         .field("Thread", view::name(source.thread))
@@ -157,8 +157,4 @@ pub fn legible(path: &str) -> String {
     } else {
         path
     }
-}
-
-pub fn more(omitted: usize) -> Option<view::Line> {
-    if omitted == 0 { None } else { Some(words!["And ", view::number(omitted), " more."]) }
 }

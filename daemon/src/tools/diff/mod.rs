@@ -13,7 +13,7 @@ use self::paging::{KeptDiffs, Key, Offset, PagedDiff};
 pub use self::selection::Selection;
 use crate::backends::cloudroom::CloudroomSession;
 use crate::backends::cloudroom::names::ThreadId;
-use crate::backends::cloudroom::work::{self, ChangedFile, Diffstat};
+use crate::backends::cloudroom::work::{ChangedFile, Diffstat};
 use crate::core::clock::Millis;
 use crate::core::view::{self, RESULT_BYTES, Render, Tone, View};
 use crate::core::{Call, Error, Result};
@@ -61,10 +61,7 @@ pub struct Diff {
 
 pub async fn diff(session: Arc<CloudroomSession>, call: Call, input: Input) -> Result<Diff> {
     let Input { thread_id, paths, offset } = input;
-    let (details, _) = session.inspect(&thread_id).await?;
-    if details.thread.project_id.is_personal() {
-        return Err(work::no_repository());
-    }
+    let details = session.inspect_checkout(&thread_id).await?;
     let (offset, kept) = (Offset(offset.unwrap_or(0)), call.caller.core.shared::<KeptDiffs>());
     let (server, selection) = (session.server.name().to_owned(), Selection::new(paths));
     let key = Key { server, thread: thread_id.clone(), selection };

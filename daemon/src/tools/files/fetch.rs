@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
 use crate::backends::cloudroom::names::ThreadId;
-use crate::backends::cloudroom::work::{self, ReadMode};
+use crate::backends::cloudroom::work::ReadMode;
 use crate::backends::cloudroom::{CloudroomSession, Code};
 use crate::backends::git::safe_path;
 use crate::core::blocking::on_disk;
@@ -48,10 +48,7 @@ pub struct Output {
 
 pub async fn file(session: Arc<CloudroomSession>, call: Call, input: Input) -> Result<Output> {
     let Input { thread_id, path } = input;
-    let (details, _) = session.inspect(&thread_id).await?;
-    if details.thread.project_id.is_personal() {
-        return Err(work::no_repository());
-    }
+    let details = session.inspect_checkout(&thread_id).await?;
     let path = in_checkout(&session, &thread_id, &path).await?;
     let mode = ReadMode::live_if(details.is_awake());
     let content = session.transport.file(&thread_id, path, mode).await.map_err(|error| {

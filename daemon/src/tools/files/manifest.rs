@@ -7,7 +7,7 @@ use crate::backends::cloudroom::attachments::Part;
 use crate::backends::cloudroom::names::GithubRepo;
 use crate::backends::git::snapshot::Change;
 use crate::core::journal::Entry;
-use crate::core::view::{self, Line, Span, View};
+use crate::core::view::{self, Span, View};
 use crate::jobs::is_zero;
 use crate::words;
 
@@ -144,7 +144,7 @@ impl Sent {
         let row = |view: View, file: &SentFile| {
             view.field("Attached", words![view::name(&file.name), " (", size(file.bytes), ")"])
         };
-        let view = self.files.iter().fold(view, row).line_if(more(self.files_omitted));
+        let view = self.files.iter().fold(view, row).line_if(view::more(self.files_omitted));
         match &self.local_changes {
             Some(changes) => changes.describe(view),
             None => view,
@@ -171,12 +171,8 @@ impl ChangesSummary {
             .iter()
             .fold(view, left_out)
             .list(self.files.iter().map(row))
-            .line_if(more(self.files_omitted))
+            .line_if(view::more(self.files_omitted))
     }
-}
-
-pub(super) fn more(omitted: usize) -> Option<Line> {
-    (omitted > 0).then(|| words!["And ", view::number(omitted), " more."])
 }
 
 fn size(bytes: u64) -> Span {

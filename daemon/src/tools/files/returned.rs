@@ -97,6 +97,6 @@ async fn has_same_files(git: &Git, sent: &StagedChanges, commit: &str) -> Result
     }
     let range = Range { tip: snapshot.clone(), bases: sent.bases.clone() };
     let touched = range.changes(git).await?;
-    let differing = git.diff_tree("--name-only", snapshot, commit).await?;
-    Ok(!touched.is_empty() && !differing.split('\0').any(|path| touched.contains_key(path)))
+    let differing = git.changed_paths(snapshot, commit).await?;
+    Ok(!touched.is_empty() && !differing.iter().any(|path| touched.contains_key(path)))
 }

@@ -6,7 +6,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::concern::{Bounds, Concern};
 use super::input::Wanted;
-use super::manifest::{Manifest, Sent, StagedChanges, StagedFile, more};
+use super::manifest::{Manifest, Sent, StagedChanges, StagedFile};
 use super::outbox::Scratch;
 use super::stage_changes::LocalClone;
 use super::stage_file::{Source, absolute};
@@ -143,7 +143,7 @@ impl Staged {
         what_goes
             .line_if(self.needs_consent().then_some(warning))
             .list(self.concerns.iter().take(CONCERNS_IN_QUESTION).map(Concern::line))
-            .line_if(more(omitted))
+            .line_if(view::more(omitted))
     }
 }
 

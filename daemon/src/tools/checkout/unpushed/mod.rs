@@ -53,7 +53,7 @@ pub async fn fetch(sandbox: &Sandbox<'_>, git: &Git) -> Result<Fetched> {
     match (commit_work(sandbox, git).await, pushed) {
         // Edits can cancel out, as when a file is staged and then changed back.
         (Ok(own), Ok(pushed)) => {
-            let adds_nothing = objects::have_same_files(git, &own.commit, &sandbox.head).await?;
+            let adds_nothing = git.changed_paths(&own.commit, &sandbox.head).await?.is_empty();
             Ok(if adds_nothing { pushed } else { own })
         }
         (Ok(own), Err(_)) => Ok(own),
