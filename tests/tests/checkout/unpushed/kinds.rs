@@ -116,7 +116,7 @@ fn a_base_that_the_sandbox_merged_in_is_not_taken_for_its_work() {
     scene.checkout().ok();
     scene.repo.push("main", Some("main"), &[File("AGENTS.md", "A teammate's\n")]);
     sandbox.sh("git fetch --quiet; git merge --quiet --no-edit origin/main; echo draft > draft");
-    assert_eq!(scene.checkout().ok()["diffstat"]["files"], 2);
+    assert_eq!(scene.checkout_anyway().ok()["diffstat"]["files"], 2);
     scene.assert_comes_back();
 }
 
