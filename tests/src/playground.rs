@@ -7,6 +7,7 @@ use std::{env, fs, iter};
 use rustix::process::Signal;
 use serde_json::json;
 
+use crate::cloudroom::{Harness, Plan};
 use crate::git::Entry::File;
 use crate::git::Repository;
 use crate::process::Process;
@@ -38,6 +39,8 @@ impl Playground {
                 File("packages/ui/index.js", "exports.title = 'Shop';\n"),
             ],
         );
+        cloud.cloudroom.edit_catalog(|catalog| *catalog = Harness::realistic());
+        cloud.cloudroom.set_plan(Plan { name: "pro", used: 120.0, limit: 1000.0, extra: 0.0 });
         cloud.cloudroom.add_project(REPO);
         cloud.cloudroom.add_origin(REPO, &repo.remote);
         world.set("CLOUDROOM_ALLOWED_GITHUB_REPOS", REPO).set("CLOUDROOM_GITHUB_REPO", REPO);

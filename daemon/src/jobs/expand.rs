@@ -42,6 +42,7 @@ impl NamedJob {
         let Some(member) = &self.member else { return };
         report.group = Some(member.group.clone());
         report.name = Some(member.name.to_string());
+        report.has_source = member.waits_on.iter().any(|dependency| dependency.is_source);
         report.title = report.title.take().or_else(|| member.title.clone());
         report.model = report.model.take().or_else(|| member.model.clone());
         report.repo = report.repo.take().or_else(|| member.repo.clone());

@@ -31,6 +31,10 @@ pub struct JobReport {
     /// `work` is missing only because it is still being read.
     pub is_work_pending: bool,
     pub stale: Option<Stale>,
+    /// It has ended, and its thread has had a later message.
+    pub is_followed_up: bool,
+    /// It forks another job of its group, or follows up on one.
+    pub has_source: bool,
     pub notice: Option<Notice>,
 }
 

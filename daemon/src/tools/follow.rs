@@ -98,7 +98,7 @@ impl Toolset for Follow {
 
     fn connect(&self, caller: &Arc<Caller>) -> Result<BoundToolset, BadSetting> {
         let instructions = "Never poll: call thread_wait once, with all request_ids and background: true. \
-            On will_wake, end your turn. Only completion_verified proves that a job finished. thread_list finds earlier work.";
+            On will_wake, end your turn. Only the state completed proves that a job is done. thread_list finds earlier work.";
         let cloudroom = CloudroomSession::connect(caller)?;
         let mut backends: Vec<Arc<dyn Backend>> = vec![cloudroom.clone()];
         if Tasks::are_visible_to(caller) {

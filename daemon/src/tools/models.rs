@@ -114,22 +114,30 @@ impl ProviderRow {
         })
     }
 
-    fn view(&self) -> View {
-        let levels = |levels: &[ReasoningLevel]| {
-            let names: Vec<&str> = levels.iter().map(|level| (*level).into()).collect();
-            view::text(&names.join(", "))
-        };
+    /// A row for each model. The first also describes the provider.
+    fn rows(&self) -> Vec<[Line; 5]> {
         let row = |row: &ModelRow| {
-            [view::name(&row.model), levels(&row.reasoning_levels)].map(Line::from)
+            let model = match self.default_model.as_ref() == Some(&row.model) {
+                true => words![view::name(&row.model), " (default)"],
+                false => words![view::name(&row.model)],
+            };
+            let names: Vec<&str> = row.reasoning_levels.iter().map(|&it| it.into()).collect();
+            let levels = view::text(&names.join(", ")).into();
+            [Line::default(), Line::default(), Line::default(), model, levels]
         };
-        let more = words![view::count(self.more_models, "more model"), ". Find one with query."];
-        View::new()
-            .heading(view::name(&self.provider))
-            .field_if("Sign-in", self.sign_in.map(<&str>::from))
-            .field_if("Default", self.default_model.as_deref().map(view::name))
-            .field_if("Other models", (!self.lists_all_models).then_some("may run too"))
-            .table(["Model", "Reasoning levels"], self.models.iter().map(row))
-            .line_if((self.more_models > 0).then_some(more))
+        let mut rows: Vec<[Line; 5]> = self.models.iter().map(row).collect();
+        if self.more_models > 0 || rows.is_empty() {
+            let mut last = <[Line; 5]>::default();
+            if self.more_models > 0 {
+                last[3] = words![view::count(self.more_models, "more model"), ": use query"];
+            }
+            rows.push(last);
+        }
+        let [provider, sign_in, unlisted, ..] = &mut rows[0];
+        *provider = view::name(&self.provider).into();
+        *sign_in = self.sign_in.map_or("", <&str>::from).into();
+        *unlisted = if self.lists_all_models { "no" } else { "may run" }.into();
+        rows
     }
 }
 
@@ -149,12 +157,14 @@ impl Models {
 
 impl Render for Models {
     fn view(&self) -> View {
-        let account = View::new()
+        let head = ["Provider", "Sign-in", "Unlisted models", "Model", "Reasoning levels"];
+        let rows = self.providers.iter().flat_map(ProviderRow::rows);
+        View::new()
             .field("Default provider", view::name(&self.default_provider))
             .field_if("Plan", self.plan.as_deref().map(view::text))
             .field_if("Credits left", self.credits_left.map(view::number))
-            .line_if(self.note.as_deref().map(view::prose));
-        self.providers.iter().fold(account, |view, provider| view.then(provider.view()))
+            .line_if(self.note.as_deref().map(view::prose))
+            .wide_table(head, &["Unlisted models", "Reasoning levels", "Sign-in"], rows)
     }
 }
 

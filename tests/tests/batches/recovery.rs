@@ -159,13 +159,15 @@ fn a_batchs_prompts_and_titles_leave_the_journal_after_thirty_days() {
 fn the_result_warns_of_a_reboot_only_while_no_service_is_installed() {
     let cloud = Cloud::new();
     let mut agent = cloud.agent();
-    assert!(start(&mut agent, json!(jobs(1)))["warning"].as_str().unwrap().contains("reboot"));
+    let chain = |last| json!([job("first", &[]), job(last, &["first"])]);
+    assert!(start(&mut agent, chain("second"))["warning"].as_str().unwrap().contains("reboot"));
+    assert_eq!(start(&mut agent, json!(jobs(2))).get("warning"), None, "they all start at once");
 
     // What `roomd service install` leaves behind.
     let unit = cloud.world.write("roomd.service", "");
     let record = json!({"unit": unit, "daemon": "roomd", "tool": "systemctl", "arguments": [], "variables": {}});
     std::fs::write(cloud.world.paths().service_record(), record.to_string()).unwrap();
-    assert_eq!(start(&mut agent, json!(jobs(2))).get("warning"), None);
+    assert_eq!(start(&mut agent, chain("other")).get("warning"), None);
 }
 
 #[test]

@@ -212,3 +212,25 @@ fn a_group_that_is_unknown_or_off_the_allowlist_shows_nothing() {
     let mine = agent.call("thread_list", json!({ "mine": true })).ok();
     assert_eq!((&mine["threads"], &mine["open_groups"]), (&json!([]), &Value::Null));
 }
+
+#[test]
+fn a_failed_job_whose_thread_went_on_says_so() {
+    let cloud = cloud_with_repository();
+    cloud.cloudroom.set_turns(Turns::Hold);
+    let mut agent = cloud.agent();
+    let wait = json!({ "ids": [start(&mut agent, batch_of(1))] });
+    let thread = running(&cloud, "p0");
+    thread.say("On it.");
+    thread.fail("The provider is overloaded.");
+    let failed = agent.call("thread_wait", wait.clone());
+    assert_eq!(failed.ok()["results"][0].get("followed_up"), None);
+    assert!(failed.text().contains("Last words of"), "{}", failed.text());
+
+    let told = agent.call("thread_tell", json!({ "thread_id": thread.id, "prompt": "Go on" })).ok();
+    eventually("the follow-up runs", || thread.running_turn().is_some());
+    thread.complete("Done");
+    let mut later = agent.call("thread_wait", json!({ "ids": [told["request_id"]] })).ok();
+    assert_eq!(later["results"][0].take().get("followed_up"), None);
+    let again = agent.call("thread_wait", wait);
+    assert!(again.text().contains("failed, followed up"), "{}", again.text());
+}

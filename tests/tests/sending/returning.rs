@@ -33,6 +33,26 @@ fn work_on_top_of_the_snapshot_is_said_to_build_on_it() {
 }
 
 #[test]
+fn the_command_that_is_shown_adds_only_the_agents_part_to_the_edited_clone() {
+    let scene = Scene::new();
+    scene.write("draft.rs", "Draft\n");
+    let mut agent = scene.sender();
+    let thread = scene.finished(&agent.call("thread_spawn", with_changes("Go")).ok());
+    fix_and_push(&thread.checkout());
+    let checked_out = agent.call("thread_checkout", json!({"thread_id": thread.id})).ok();
+
+    let note = text(&checked_out["local_changes"]["note"]);
+    let (_, command) = note.split_once("run there: ").expect("a command");
+    let mut shell = scene.cloud.world.command("sh");
+    shell.current_dir(&scene.repo.clone).args(["-c", command]);
+    assert!(shell.status().unwrap().success());
+    let read = |name| std::fs::read_to_string(scene.repo.clone.join(name)).unwrap();
+    assert_eq!([read("draft.rs"), read("fix.rs")], ["Draft\n", "Fix\n"]);
+    let listed = agent.call("thread_list", json!({})).ok();
+    assert_eq!(listed["threads"][0]["title"], "Go");
+}
+
+#[test]
 fn a_squash_that_keeps_the_files_still_counts() {
     let (check, _) = check_after(|sandbox| {
         sandbox.git(&["reset", "--soft", "origin/main"]);

@@ -148,7 +148,13 @@ impl Follower<'_> {
         let thread_state = handle.tracked.thread_state();
         let model_now =
             thread_state.snapshot.as_ref().and_then(|it| it.details.cloud.model.clone());
+        // A job that was cancelled never ran, so the newest message may be an earlier one.
+        let has_run = status.state.is_final() && status.state != State::Cancelled;
+        let is_followed_up = has_run
+            && request_id.is_some()
+            && thread_state.newest().is_ok_and(|newest| newest.request_id != request_id);
         Ok(JobReport {
+            is_followed_up,
             thread_id: Some(self.thread.clone()),
             request_id,
             started_at: thread_state.history.last_sent_at(),

@@ -26,6 +26,9 @@ pub struct BatchOutput {
     pub warning: Option<String>,
     #[serde(flatten)]
     pub sent: Sent,
+    /// Whether some job has to wait for another to end.
+    #[serde(skip)]
+    pub(super) has_later_jobs: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -37,7 +40,8 @@ pub struct JobRow {
 
 impl BatchOutput {
     pub(super) fn new(group: GroupId, jobs: Vec<JobRow>) -> Self {
-        Self { group, jobs, more_jobs: 0, note: None, warning: None, sent: Sent::default() }
+        let (more_jobs, note, warning, sent, has_later_jobs) = Default::default();
+        Self { group, jobs, more_jobs, note, warning, sent, has_later_jobs }
     }
 
     /// Leaves out the rows that would make the result too long for an agent.
@@ -63,7 +67,7 @@ impl Render for BatchOutput {
         let rest = words!["And ", view::number(self.more_jobs), " more."];
         View::new()
             .line(words!["Accepted ", count, " in the group ", view::name(&self.group)])
-            .table(["Job", "Request", "State"], self.jobs.iter().map(row))
+            .table(["Name", "Request", "State"], self.jobs.iter().map(row))
             .line_if((self.more_jobs > 0).then_some(rest))
             .then(self.sent.describe(View::new()))
             .line_if(self.note.as_deref().map(view::prose))

@@ -19,13 +19,13 @@ use crate::jobs::{State, group, scheduler};
 
 pub const BATCH: &str = "thread_batch";
 pub const ABOUT: &str = "Start many Cloud jobs as a group. roomd starts each once when due, even after you quit. \
-    Spawn inputs here are defaults. after, fork and tell take a job's name, a request_id or a thread id.";
+    Spawn inputs here are defaults. after, fork and tell wait for a job: give its name, request_id or thread id.";
 
 const NEXT: &str = "Give the group to thread_wait.";
 const NEXT_IF_CUT: &str =
     "Give the group to thread_wait. thread_list with the group has every job.";
-const NO_SERVICE: &str = "No service is installed, so after a reboot or a crash, jobs that have not \
-    started wait until roomd next starts. To change that, run: roomd service install";
+const NO_SERVICE: &str = "After a reboot, jobs that still wait their turn start only once roomd does. \
+    To start it at login, run: roomd service install";
 
 struct Submit {
     session: Arc<CloudroomSession>,
@@ -51,7 +51,7 @@ pub async fn batch(
     if recorded.replayed {
         update_states(core, output).await;
     }
-    if !has_service && output.jobs.iter().any(|job| job.state == State::Queued) {
+    if !has_service && output.has_later_jobs {
         output.warning = Some(match output.warning.take() {
             Some(first) => format!("{first} {NO_SERVICE}"),
             None => NO_SERVICE.to_owned(),
@@ -106,6 +106,9 @@ impl Write for Submit {
         }
         attachments.keep().await?;
 
+        let at_once = input.max_parallel.unwrap_or(usize::MAX).min(session.settings.max_running);
+        let has_later_jobs = plan.jobs.len() > at_once
+            || plan.jobs.iter().flat_map(|job| &job.waits_on).any(|other| !other.had_ended);
         let rows = plan.jobs.iter().map(|job| JobRow {
             name: job.name.clone(),
             request_id: job.request_id.clone(),
@@ -124,7 +127,7 @@ impl Write for Submit {
         let sent = attachments.sent();
         let add = move |db: &rusqlite::Connection, seq: i64| {
             let group = store::add(core, db, seq, addition)?;
-            Ok(BatchOutput { warning, sent, ..BatchOutput::new(group, rows) })
+            Ok(BatchOutput { warning, sent, has_later_jobs, ..BatchOutput::new(group, rows) })
         };
         let output = attempt.apply::<Self>(&self.policy, add).await?;
         scheduler::wake(core, &output.group);

@@ -60,7 +60,12 @@ impl SnapshotCheck {
         let Some(sent) = last_sent(session, thread).await? else { return Ok(None) };
         let snapshot = sent.summary.snapshot.clone();
         let (builds_on_snapshot, note) = if git.contains(commit, &snapshot).await? {
-            (true, "This work builds on the local changes that were sent.".to_owned())
+            let note = format!(
+                "This work builds on the local changes that were sent, and its counts include them. \
+                 To add only the agent's part to your own tree, run there: \
+                 git diff --binary {snapshot:.12} {commit:.12} | git apply"
+            );
+            (true, note)
         } else if has_same_files(git, &sent, commit).await? {
             let note = "This work has the local changes that were sent, in other commits.";
             (true, note.to_owned())

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::changes::Changes;
+use super::relations::Relations;
 use crate::core::clock::Millis;
 use crate::core::journal::RequestId;
 use crate::core::view::{self, Line, Span, StreamedTable, View, inert};
@@ -23,7 +24,7 @@ const COLUMNS: [&str; 13] = [
     "Uncommitted",
     "Group",
     "Request",
-    "Why",
+    "Note",
     "Title",
 ];
 
@@ -51,6 +52,8 @@ pub struct Row {
     duration_ms: Option<i64>,
     #[serde(flatten)]
     changes: Changes,
+    #[serde(flatten)]
+    relations: Relations,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub updated_at: Option<Millis>,
 }
@@ -76,6 +79,7 @@ impl Row {
             model: short(&job.model),
             duration_ms: job.duration_ms,
             changes: Changes::without_branch(job.work.as_ref()),
+            relations: Relations::default(),
             updated_at: Some(job.updated_at),
         }
     }
@@ -92,6 +96,7 @@ impl Row {
             model: short(&report.model),
             duration_ms: report.status.duration_ms,
             changes: Changes::without_branch(report.work.as_ref()),
+            relations: Relations::of(report),
             ..Self::default()
         }
     }
@@ -107,7 +112,7 @@ impl Row {
 
     /// A table for these rows and the pages after them.
     pub fn streamed_table(first_page: &[Self], width: usize) -> StreamedTable {
-        let mut expected = vec!["Model", "Took", "Changes", "Uncommitted", "Why", "Title"];
+        let mut expected = vec!["Model", "Took", "Changes", "Uncommitted", "Note", "Title"];
         if first_page.iter().any(|row| row.request_id.is_some()) {
             expected.extend(["Name", "Id", "Group"]);
         }
@@ -127,12 +132,12 @@ impl Row {
         [
             cell(self.name.as_deref().map(view::name)),
             view::name(self.id()).into(),
-            view::state(self.state).into(),
+            self.relations.mark_state(view::state(self.state).into()),
             cell(self.updated_at.map(view::age)),
             repo.into(),
             cell(self.model.as_deref().map(view::text)),
             cell(self.duration_ms.map(view::duration)),
-            changes,
+            self.relations.mark_changes(changes),
             uncommitted,
             cell(self.group.as_deref().map(view::name)),
             cell(self.request_id.as_deref().map(view::name)),
@@ -159,7 +164,7 @@ fn optional_columns(rows: &[Row]) -> &'static [&'static str] {
     } else {
         &[
             "Request",
-            "Why",
+            "Note",
             "Took",
             "Model",
             "Group",

@@ -8,6 +8,7 @@ mod list_group;
 mod list_row;
 pub mod log;
 pub mod overview;
+mod relations;
 pub mod routes;
 mod shorten;
 pub mod show;

@@ -26,7 +26,7 @@ use crate::tools::files::{
 };
 use crate::words;
 
-pub const ABOUT: &str = "Send a follow-up to a Cloud thread. Returns once it is accepted, not when it is done. \
+pub const ABOUT: &str = "Send a Cloud thread a follow-up, also to go on after a failure. Returns once it is accepted, not when it is done. \
     Omitted provider, model and reasoning_level are kept, except a level that the new model lacks. Changing them needs an idle thread and may reset the agent's context.";
 
 #[derive(Deserialize, JsonSchema)]

@@ -14,6 +14,8 @@ use crate::cloudroom::{Checkout, Turns};
 const FAILS_EVERY: usize = 7;
 const FORGETS_TO_PUSH_EVERY: usize = 4;
 
+const FAILED_TEST: &str = "FAIL cart › applies the discount\n  expected 90, got 100\n1 failed";
+
 pub struct Autopilot {
     /// The usual time between two steps of an agent.
     pace: Duration,
@@ -74,7 +76,7 @@ impl Job {
             }
             (1, None) => run("ls", "", 0),
             (2, _) => agent.say("I see what is needed, and am getting on with it."),
-            (3, _) if will_fail => run("npm test", "FAIL cart › applies the discount\n1 failed", 1),
+            (3, _) if will_fail => run("npm test", FAILED_TEST, 1),
             (3, _) => run("npm test", "12 passed", 0),
             _ if will_fail => {
                 agent.fail_turn("A simulated failure: the sandbox ran out of memory.")

@@ -6,8 +6,9 @@ use super::Awaited;
 use crate::core::clock::Millis;
 use crate::core::journal::RequestId;
 use crate::core::view::{self, Line, Span, View, inert};
-use crate::jobs::{GroupId, JobReport, JobStatus, TaskId, ThreadId};
+use crate::jobs::{GroupId, JobReport, JobStatus, State, TaskId, ThreadId};
 use crate::tools::jobs::changes::Changes;
+use crate::tools::jobs::relations::Relations;
 use crate::words;
 
 pub const ERROR_CHARS: usize = 500;
@@ -20,7 +21,7 @@ const END_BYTES: usize = 1000;
 pub const COLUMNS: [&str; 11] = [
     "#",
     "Name",
-    "Job",
+    "Id",
     "State",
     "Model",
     "Took",
@@ -86,6 +87,8 @@ pub struct JobResult {
     model: Option<String>,
     #[serde(flatten)]
     changes: Changes,
+    #[serde(flatten)]
+    relations: Relations,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub answer: Option<AnswerPage>,
     /// What the agent said last, while its work is still open.
@@ -157,6 +160,7 @@ impl JobResult {
             as_of: stale.as_ref().and_then(|stale| stale.as_of),
             model: shortened(report.model.as_deref(), MODEL_CHARS),
             changes: Changes::of_report(report),
+            relations: Relations::of(report),
             answer,
             interim_answer,
         };
@@ -175,7 +179,7 @@ impl JobResult {
         if detail == Detail::Bare {
             (self.title, self.model, self.as_of) = (None, None, None);
             (status.activity, status.duration_ms) = (None, None);
-            self.changes = Changes::default();
+            (self.changes, self.relations) = Default::default();
             status.waiting_on.truncate(1);
             status.waiting_on.iter_mut().for_each(|work| *work = work.kind.into());
         }
@@ -246,7 +250,7 @@ impl JobResult {
             self.state(),
             cell(self.model.as_deref().map(view::text)),
             cell(self.status.duration_ms.map(view::duration)),
-            changes,
+            self.relations.mark_changes(changes),
             uncommitted,
             cell(self.changes.branch().map(view::name)),
             cell(self.request_id.as_deref().map(request)),
@@ -286,7 +290,7 @@ impl JobResult {
 
     fn state(&self) -> Line {
         let state = view::state(self.status.state);
-        if self.stale { words![state, " (stale)"] } else { state.into() }
+        self.relations.mark_state(if self.stale { words![state, " (stale)"] } else { state.into() })
     }
 
     fn note(&self) -> Option<Line> {
@@ -305,6 +309,10 @@ impl JobResult {
     }
 
     fn answer_label(&self) -> &'static str {
-        if self.interim_answer.is_some() { "Interim answer" } else { "Answer" }
+        match self.status.state {
+            _ if self.interim_answer.is_some() => "Interim answer",
+            State::Failed | State::Interrupted => "Last words",
+            _ => "Answer",
+        }
     }
 }

@@ -20,16 +20,20 @@ use self::input_output::{Execution, ExecutionInProject, Job, SpawnRecord};
 pub use self::input_output::{Input, Machine, SpawnOutput};
 use crate::backends::cloudroom::message::{Note, SPAWN};
 use crate::backends::cloudroom::model::WholeThread;
-use crate::backends::cloudroom::names::{ProjectId, ReasoningLevel};
+use crate::backends::cloudroom::names::{ProjectId, ReasoningLevel, Title};
 use crate::backends::cloudroom::transport::NewThread;
 use crate::backends::cloudroom::{CloudroomSession, ProjectRef};
 use crate::core::journal::{Entry, RequestId};
+use crate::core::view::inert;
 use crate::core::write::{Attempt, Reconciled, Recoverable, Request, Retry, WriteResult, Writer};
 use crate::core::{Call, Caller, Error, Result, Write, clock};
 use crate::tools::files::{self, Attached, Attachments, Destination, Sandbox, Wanted};
 
 pub const ABOUT: &str = "Start a Cloud agent on a job. Returns once the thread exists, not when the job is done. \
     The agent starts from GitHub and does not see this conversation. It pushes only if the prompt asks, or the repository has RepoSync on.";
+
+/// As long as the titles that Cloudroom makes.
+const TITLE_CHARS: usize = 80;
 
 #[derive(Clone)]
 pub struct Spawn {
@@ -254,6 +258,7 @@ impl Spawn {
             sent_at,
             model: Some(execution.model.to_string()),
         };
+        let title = title.clone().or_else(|| self.title_from_prompt());
         let new = NewThread {
             key: &key,
             project,
@@ -274,6 +279,15 @@ impl Spawn {
             attached: attached.cloned(),
         };
         attempt.send(note, send).await
+    }
+
+    /// Cloudroom makes a missing title from the whole message, which with local changes would
+    /// include roomd's own instructions.
+    fn title_from_prompt(&self) -> Option<Title> {
+        if !self.attachments.has_local_changes() {
+            return None;
+        }
+        inert::excerpt(&self.job.prompt, TITLE_CHARS).parse().ok()
     }
 
     /// Cloudroom's answer has to be the thread that was asked for.

@@ -74,7 +74,7 @@ impl StopOutput {
         if matches!(scope, Scope::Request(_)) {
             sentences.push("The message was withdrawn, and the turn goes on.");
         } else {
-            sentences.push("The stop was accepted; the turn may take a moment to end.");
+            sentences.push("The stop was accepted, and the turn will end in a moment. There is no need to wait for that.");
             if self.queued_messages_kept > 0 {
                 sentences.push("The queued messages will run after the next thread_tell; clear_queue cancels them.");
             }
