@@ -26,6 +26,7 @@ pub mod secrets;
 pub mod settings;
 pub mod status;
 pub mod store;
+pub mod task;
 pub mod tool;
 pub mod toolset;
 pub mod view;

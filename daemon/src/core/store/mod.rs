@@ -10,6 +10,7 @@ mod integrity;
 mod json;
 mod schema;
 
+use std::any::Any;
 use std::path::PathBuf;
 use std::sync::{Arc, mpsc};
 
@@ -27,7 +28,10 @@ use super::blocking::{blocking, in_background};
 
 const BATCH: usize = 256;
 
-type Answer<T> = oneshot::Receiver<Result<T, Fault>>;
+// Results travel without their types, so that the queues are compiled once and not for each query.
+type AnyValue = Box<dyn Any + Send>;
+type AnyQuery = Box<dyn FnOnce(&Connection) -> rusqlite::Result<AnyValue> + Send>;
+type Answer = oneshot::Receiver<Result<AnyValue, Fault>>;
 
 pub struct Store {
     database: Arc<Database>,
@@ -55,6 +59,10 @@ impl Store {
         &self,
         query: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T> {
+        self.read_any(erase(query)).await.map(restore)
+    }
+
+    async fn read_any(&self, query: AnyQuery) -> Result<AnyValue> {
         let (job, answer) = job(query);
         // If the thread has ended, `outcome` reports that.
         let _ = self.reads.send(job);
@@ -76,7 +84,12 @@ impl Store {
         durability: Durability,
         change: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
     ) -> impl Future<Output = Result<T>> {
-        let (job, answer) = job(|db| {
+        let answer = self.queue(durability, erase(change));
+        async { self.outcome(answer).await.map(restore) }
+    }
+
+    fn queue(&self, durability: Durability, change: AnyQuery) -> Answer {
+        let (job, answer) = job(Box::new(|db| {
             db.prepare_cached("SAVEPOINT change")?.execute([])?;
             let result = change(db);
             if result.is_ok() {
@@ -86,10 +99,10 @@ impl Store {
                 let _ = db.execute_batch("ROLLBACK TO change; RELEASE change");
             }
             result
-        });
+        }));
         // If the thread has ended, `outcome` reports that.
         let _ = self.writes.send((durability, job));
-        self.outcome(answer)
+        answer
     }
 
     /// Returns once no integrity check is running in the background.
@@ -113,10 +126,10 @@ impl Store {
         change: fn(&Connection) -> rusqlite::Result<()>,
     ) -> Result<()> {
         self.until_checked().await;
-        let (job, answer) = job(change);
+        let (job, answer) = job(erase(change));
         let database = self.database.clone();
         in_background(move || database.run_on_writer(job));
-        self.outcome(answer).await
+        self.outcome(answer).await.map(restore)
     }
 
     /// When a disposable file was last thrown away. Nothing written before then is in it.
@@ -138,7 +151,7 @@ impl Store {
         let _ = blocking(close).await;
     }
 
-    async fn outcome<T>(&self, answer: Answer<T>) -> Result<T> {
+    async fn outcome(&self, answer: Answer) -> Result<AnyValue> {
         match answer.await.unwrap_or_else(|_| Err(Fault::Other("its thread has ended".into()))) {
             Ok(value) => Ok(value),
             Err(Fault::Closed) => std::future::pending().await,
@@ -149,9 +162,17 @@ impl Store {
     }
 }
 
-fn job<T: Send + 'static>(
-    run: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
-) -> (Job, Answer<T>) {
+fn erase<T: Send + 'static>(
+    query: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
+) -> AnyQuery {
+    Box::new(|db| Ok(Box::new(query(db)?)))
+}
+
+fn restore<T: 'static>(value: AnyValue) -> T {
+    *value.downcast().expect("a query gets its own result back")
+}
+
+fn job(run: AnyQuery) -> (Job, Answer) {
     let (sender, receiver) = oneshot::channel();
     let job: Job = Box::new(move |access| {
         let result = access.and_then(|db| Ok(run(db)?));

@@ -9,8 +9,8 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 use tokio_util::sync::CancellationToken;
 
+use super::any_write::done;
 use super::phase::Phase;
-use super::run::done;
 use super::{PendingAck, Request, Write, Writer, digest};
 use crate::core::deadline::Deadline;
 use crate::core::journal::{self, Draft, Entry, RequestId, Stage};

@@ -3,7 +3,8 @@
 
 use std::sync::Arc;
 
-use super::{Attempt, Retry, Write};
+use super::any_write::AnyWrite;
+use super::{Attempt, Retry};
 use crate::core::journal::{Draft, Entry, RequestId};
 use crate::core::locks::LockGuard;
 use crate::core::{Code, Error, Result};
@@ -12,10 +13,10 @@ pub(super) const REQUEST_LOCK: &str = "request";
 
 impl Attempt {
     /// Finds the request's entry and takes its lock, so that no other attempt runs beside this one.
-    pub(super) async fn identify<W: Write>(&self, write: &W) -> Result<Vec<LockGuard>> {
+    pub(super) async fn identify(&self, write: &dyn AnyWrite) -> Result<Vec<LockGuard>> {
         let (draft, journal) = (self.draft(), &self.core().journal);
         let mut locks = vec![self.lock_request(&draft.id).await?];
-        let may_be_retry = match W::RETRY {
+        let may_be_retry = match write.retry() {
             _ if self.writer.parent.is_some() => false,
             Retry::Never => false,
             Retry::WithoutId => !self.id_was_given,
@@ -62,7 +63,7 @@ impl Attempt {
 
     async fn continue_one_of(
         &self,
-        write: &impl Write,
+        write: &dyn AnyWrite,
         look_alikes: Vec<Entry>,
     ) -> Result<Option<Entry>> {
         let core = self.core();
@@ -85,7 +86,7 @@ impl Attempt {
     }
 
     /// If the check fails, the call counts as a retry, because that sends nothing twice.
-    async fn is_superseded(&self, write: &impl Write, earlier: &Entry) -> bool {
+    async fn is_superseded(&self, write: &dyn AnyWrite, earlier: &Entry) -> bool {
         if !earlier.stage.may_have_been_sent() {
             return false;
         }

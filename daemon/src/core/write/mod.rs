@@ -5,6 +5,7 @@
 //! it, even if the caller disconnects.
 
 mod acks;
+mod any_write;
 mod approval;
 mod attempt;
 mod interruption;

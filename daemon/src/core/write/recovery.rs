@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 
+use super::any_write::AnyWrite;
 use super::matching::REQUEST_LOCK;
-use super::run::{done, reason};
+use super::run::reason;
 use super::{Reconciled, Write};
 use crate::core::journal::{Entry, Outcome};
 use crate::core::locks::LockName;
@@ -27,8 +28,10 @@ pub(in crate::core) async fn recover<W: Recoverable>(
     entry: &Entry,
 ) -> Result<()> {
     let Some(arguments) = core.journal.arguments(entry).await? else { return Ok(()) };
-    let write = W::restore(session, arguments);
+    reconcile(core, &W::restore(session, arguments), entry).await
+}
 
+async fn reconcile(core: &'static Core, write: &dyn AnyWrite, entry: &Entry) -> Result<()> {
     let name =
         LockName { server: entry.server.clone(), kind: REQUEST_LOCK, key: entry.id.to_string() };
     let _lock = core.locks.enter(name, &entry.id).await?;
@@ -40,7 +43,7 @@ pub(in crate::core) async fn recover<W: Recoverable>(
 
     let reconciled = write.reconcile(&entry).await;
     let outcome = match &reconciled {
-        Ok(Reconciled::Happened(output)) => done::<W>(output),
+        Ok(Reconciled::Happened(output)) => write.done(output),
         Ok(Reconciled::NeverHappened) => Outcome::Failed("It never arrived.".into()),
         Ok(Reconciled::SafeToRepeat) => Outcome::Unknown(
             "Nothing shows that it was carried out. Repeating the call is safe.".into(),

@@ -2,17 +2,16 @@
 
 use std::sync::Arc;
 
-use serde_json::json;
-
-use super::{Attempt, Reconciled, Recorded, Write};
+use super::any_write::{AnyOutput, AnyWrite};
+use super::{Attempt, Reconciled, Recorded};
 use crate::core::journal::{Entry, Outcome, Stage};
 use crate::core::{Code, Error, Result};
 
-pub(super) async fn run<W: Write>(write: W, attempt: Arc<Attempt>) -> Result<Recorded<W::Output>> {
-    let result = replay_or_perform(&write, &attempt).await;
+pub(super) async fn run(write: Box<dyn AnyWrite>, attempt: Arc<Attempt>) -> Result<Recorded<AnyOutput>> {
+    let result = replay_or_perform(&*write, &attempt).await;
     attempt.finish();
     let state = attempt.state.lock();
-    let (tool, request_id) = (W::TOOL, state.draft.id.clone());
+    let (tool, request_id) = (state.draft.tool, state.draft.id.clone());
     match &result {
         Ok((_, replayed)) => tracing::info!(tool, %request_id, replayed, "write done"),
         Err(error) => {
@@ -28,14 +27,14 @@ pub(super) async fn run<W: Write>(write: W, attempt: Arc<Attempt>) -> Result<Rec
 }
 
 /// The output, and whether it is an earlier attempt's.
-async fn replay_or_perform<W: Write>(write: &W, attempt: &Attempt) -> Result<(W::Output, bool)> {
+async fn replay_or_perform(write: &dyn AnyWrite, attempt: &Attempt) -> Result<(AnyOutput, bool)> {
     let _locks = attempt.identify(write).await?;
     tracing::Span::current().record("request_id", tracing::field::display(attempt.id()));
     let journal = &attempt.core().journal;
 
     let recorded = match attempt.earlier() {
-        Some(entry) if entry.stage == Stage::Done && W::REPLAYS => {
-            Some(journal.result(&entry).await.map_err(|error| error.unknown_if(true))?)
+        Some(entry) if entry.stage == Stage::Done && write.replays() => {
+            Some(write.read_output(journal, &entry).await.map_err(|error| error.unknown_if(true))?)
         }
         Some(entry) if entry.stage.is_in_doubt() => reconcile(write, attempt, &entry).await?,
         _ => None,
@@ -49,7 +48,7 @@ async fn replay_or_perform<W: Write>(write: &W, attempt: &Attempt) -> Result<(W:
 
     let result = attempt.unless_abandoned(write.perform(attempt)).await;
     match &result {
-        Ok(output) => record(write, attempt, done::<W>(output)).await,
+        Ok(output) => record(write, attempt, write.done(output)).await,
         Err(error) if error.is(Code::NeedsConfirmation) => {}
         Err(error) if attempt.in_doubt() => {
             record(write, attempt, Outcome::Unknown(reason(error))).await
@@ -60,15 +59,15 @@ async fn replay_or_perform<W: Write>(write: &W, attempt: &Attempt) -> Result<(W:
 }
 
 /// The earlier attempt's output if it happened, or `None` if the request is to be performed.
-async fn reconcile<W: Write>(
-    write: &W,
+async fn reconcile(
+    write: &dyn AnyWrite,
     attempt: &Attempt,
     earlier: &Entry,
-) -> Result<Option<W::Output>> {
+) -> Result<Option<AnyOutput>> {
     attempt.core().journal.touch(earlier.seq).await?;
     match attempt.unless_abandoned(write.reconcile(earlier)).await? {
         Reconciled::Happened(output) => {
-            record(write, attempt, done::<W>(&output)).await;
+            record(write, attempt, write.done(&output)).await;
             let mut state = attempt.state.lock();
             state.earlier_may_have_applied = false;
             state.earlier = Some(Entry { stage: Stage::Done, ..earlier.clone() });
@@ -88,17 +87,12 @@ async fn reconcile<W: Write>(
 }
 
 /// The store logs a failure. The entry then stays in doubt, and is reconciled later.
-async fn record<W: Write>(write: &W, attempt: &Attempt, outcome: Outcome) {
+async fn record(write: &dyn AnyWrite, attempt: &Attempt, outcome: Outcome) {
     let Some(seq) = attempt.seq() else { return };
     if let Ok(entry) = attempt.core().journal.conclude(seq, outcome).await {
         attempt.announce(entry.stage);
         write.recorded(&entry).await;
     }
-}
-
-pub(super) fn done<W: Write>(output: &W::Output) -> Outcome {
-    let permanent = json!(W::permanent_record(output));
-    Outcome::Done { whole: json!(output), permanent, target: W::created(output) }
 }
 
 /// The code alone: a message may quote the prompt, and a reason is kept for good.

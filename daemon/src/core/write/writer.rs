@@ -1,9 +1,12 @@
 //! The entry point of the write path.
 
+use std::sync::Arc;
+
 use tokio::runtime::{Handle, RuntimeFlavor};
 use tracing::Instrument;
 use uuid::Uuid;
 
+use super::any_write::{AnyOutput, AnyWrite, into_output};
 use super::matching::REQUEST_LOCK;
 use super::result::{Recorded, WriteError, WriteResult};
 use super::{Attempt, Write, run};
@@ -63,12 +66,16 @@ impl Writer {
     }
 
     pub async fn write<W: Write>(&self, write: W) -> WriteResult<W::Output> {
+        let attempt = Attempt::begin(self.clone(), W::TOOL, write.request());
+        Ok(self.run(Box::new(write), attempt).await?.map(into_output::<W>))
+    }
+
+    async fn run(&self, write: Box<dyn AnyWrite>, attempt: Arc<Attempt>) -> WriteResult<AnyOutput> {
         // Several steps check something and then act on it with no `await` in between: a stop that
         // withdraws a tell, for one. A second thread could run between the two.
         let flavor = Handle::current().runtime_flavor();
         assert_eq!(flavor, RuntimeFlavor::CurrentThread, "writes need a single-threaded runtime");
 
-        let attempt = Attempt::begin(self.clone(), W::TOOL, write.request());
         let task = tokio::spawn(run::run(write, attempt.clone()).in_current_span());
         let result = tokio::select! {
             biased;
