@@ -240,8 +240,6 @@ impl JobResult {
     pub(super) fn row(&self, number: usize, with_group: bool) -> [Line; 11] {
         let cell = |span: Option<Span>| span.map(Line::from).unwrap_or_default();
         let title = self.title.as_deref().map(view::text);
-        // A job that has not been sent has no other id to wait on.
-        let request = if self.own_id().is_some() { view::text } else { view::name };
         let [changes, uncommitted] = self.changes.cells();
         [
             cell(self.name.is_none().then(|| view::number(number))),
@@ -253,7 +251,7 @@ impl JobResult {
             self.relations.mark_changes(changes),
             uncommitted,
             cell(self.changes.branch().map(view::name)),
-            cell(self.request_id.as_deref().map(request)),
+            cell(self.request_id.as_deref().map(view::name)),
             self.note().unwrap_or_default(),
         ]
     }
