@@ -30,6 +30,7 @@ use super::{control, mcp};
 use crate::core::blocking::blocking_io;
 use crate::core::lifetime::Exit;
 use crate::core::registry::ToolRegistry;
+use crate::core::task::spawn_task;
 use crate::core::{Caller, Core, notify};
 
 /// The least that a client allows, even if its calls are short, because the machine may be busy.
@@ -45,7 +46,7 @@ pub(super) async fn upgrade(
         return (StatusCode::UPGRADE_REQUIRED, "This route is for room-mcp and roomd.\n")
             .into_response();
     };
-    tokio::spawn(async move {
+    spawn_task(async move {
         if let Err(error) = handshake_and_serve(core, upgrade, pending, peer.pid).await {
             tracing::debug!(kind = %error.kind(), "connection lost");
         }

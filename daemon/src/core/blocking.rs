@@ -4,6 +4,7 @@ use std::io;
 
 use serde_json::Value;
 use tokio::sync::oneshot;
+use tokio::sync::oneshot::error::RecvError;
 
 use super::{Code, Error, Result};
 
@@ -14,12 +15,7 @@ const LARGE_BYTES: usize = 256 << 10;
 pub async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
-    let (sender, outcome) = oneshot::channel();
-    // Boxed, so that tokio's task code is compiled once and not for each caller.
-    let task: Box<dyn FnOnce() + Send> = Box::new(move || drop(sender.send(work())));
-    let finished = tokio::task::spawn_blocking(task).await;
-    finished.map_err(|panic| Error::new(Code::OperationFailed, panic))?;
-    outcome.await.map_err(|lost| Error::new(Code::OperationFailed, lost))?
+    run(work).await.map_err(|panic| Error::new(Code::OperationFailed, panic))?
 }
 
 /// For work on `bytes` of outside data. A little of it is done faster than it is handed over.
@@ -44,12 +40,20 @@ pub fn json_bytes(value: &Value) -> usize {
 pub async fn blocking_io<T: Send + 'static>(
     work: impl FnOnce() -> io::Result<T> + Send + 'static,
 ) -> io::Result<T> {
-    tokio::task::spawn_blocking(work).await?
+    run(work).await.map_err(io::Error::other)?
 }
 
 /// For work that nobody waits for.
 pub fn in_background(work: impl FnOnce() + Send + 'static) {
-    tokio::task::spawn_blocking(work);
+    // Boxed, so that tokio's task code is compiled once and not for each caller.
+    tokio::task::spawn_blocking(Box::new(work) as Box<dyn FnOnce() + Send>);
+}
+
+/// Fails if the work panics, which the panic hook logs.
+async fn run<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, RecvError> {
+    let (sender, outcome) = oneshot::channel();
+    in_background(move || drop(sender.send(work())));
+    outcome.await
 }
 
 /// For work on roomd's own files.

@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use super::{JobStatus, State, TaskId, Tokens, is_zero};
 use crate::core::journal::{self, Entry, RequestId};
 use crate::core::store::Durability;
+use crate::core::task::spawn_task;
 use crate::core::{Core, Result};
 
 /// A backend keeps one for each job that it follows, and tells it the job's state after each read.
@@ -65,7 +66,7 @@ impl JobTracker {
         let announce = move |db: &_| core.events.announce(db, event);
         // Queued now, so that it cannot come after the job's ending.
         let written = core.journal.store.queue_write(Durability::Written, announce);
-        tokio::spawn(async move {
+        spawn_task(async move {
             // The store logs a failure, and the next update tries again.
             if written.await.is_err() {
                 announced.lock().remove(&id);

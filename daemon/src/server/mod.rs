@@ -21,6 +21,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use self::instance::Instance;
 use crate::core::lifetime::Exit;
+use crate::core::task::spawn_task;
 use crate::core::{Core, events, notify};
 use crate::{api, tools};
 
@@ -99,16 +100,16 @@ impl Serve {
     ) -> anyhow::Result<Option<PathBuf>> {
         for kind in [SignalKind::terminate(), SignalKind::interrupt(), SignalKind::hangup()] {
             let mut signals = signal(kind)?;
-            tokio::spawn(async move {
+            spawn_task(async move {
                 signals.recv().await;
                 core.lifetime.ask(Exit::Now);
             });
         }
-        tokio::spawn(api::http::serve(core, listener.into_listener()?));
+        spawn_task(api::http::serve(core, listener.into_listener()?));
         instance.watch(core);
-        tokio::spawn(events::publish_stored(core));
-        tokio::spawn(notify::run(core));
-        tokio::spawn(run_maintenance(core));
+        spawn_task(events::publish_stored(core));
+        spawn_task(notify::run(core));
+        spawn_task(run_maintenance(core));
         if self.detached {
             detach::report_ready()?;
         }
@@ -146,7 +147,7 @@ async fn run_maintenance(core: &'static Core) {
     let backoff = ExponentialBuilder::new().with_max_times(20);
     let _ = (|| core.journal.close_interrupted()).retry(backoff).await;
     for toolset in core.toolsets {
-        tokio::spawn(toolset.recover(core));
+        spawn_task(toolset.recover(core));
     }
     loop {
         let _ = core.journal.forget_old_text().await;

@@ -22,6 +22,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::connect;
 use super::listener::{Listener, PendingConnections, Slot};
+use crate::core::task::spawn_task;
 use crate::core::toolset::Route;
 use crate::core::{Code, Core, Error};
 
@@ -36,7 +37,7 @@ pub async fn serve(core: &'static Core, socket: sys::Listener) {
     let router = router(core, pending.clone());
     loop {
         let stream = listener.accept().await;
-        tokio::spawn(serve_connection(stream, pending.enter().await, router.clone()));
+        spawn_task(serve_connection(stream, pending.enter().await, router.clone()));
     }
 }
 

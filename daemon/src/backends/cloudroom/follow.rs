@@ -13,6 +13,7 @@ use super::mirror::MessageRef;
 use super::settings::TransportKind;
 use super::{CloudroomSession, ThreadHandle, is_out_of_bounds, is_outage, is_thread_deleted};
 use crate::core::journal::{Entry, RequestId, Text};
+use crate::core::task::spawn_task;
 use crate::core::{Code, Error, Result};
 use crate::jobs::{
     JobReport, JobStatus, Notice, Stale, State, ThreadId, Watch, WorkKind, recorded_ending,
@@ -288,7 +289,7 @@ impl Follower<'_> {
     fn save_message(&self, message: &MessageRef) {
         let (cache, Some(key)) = (self.session.server.cache(), self.cache_key()) else { return };
         // The store logs a failure, which costs only what a restart would remember.
-        tokio::spawn(cache.save_wait(key, message.message.clone()));
+        spawn_task(cache.save_wait(key, message.message.clone()));
     }
 
     fn cache_key(&self) -> Option<String> {

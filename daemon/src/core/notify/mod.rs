@@ -13,6 +13,7 @@ use self::hook::Hook;
 pub use self::settings::VARIABLES;
 use super::Core;
 use super::events::RETRY_AFTER_FAULT;
+use crate::core::task::spawn_task;
 
 /// Hands on each event that is due, beginning with those that an earlier daemon left.
 pub async fn run(core: &'static Core) {
@@ -34,7 +35,7 @@ pub async fn run(core: &'static Core) {
             if due.failures == 0 && desktop.send(due.event.clone()).is_err() {
                 tracing::error!("desktop notifications have stopped");
             }
-            tokio::spawn(core.shared::<Hook>().deliver(due));
+            spawn_task(core.shared::<Hook>().deliver(due));
         }
     }
 }

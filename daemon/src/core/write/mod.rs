@@ -33,6 +33,7 @@ pub use self::withdrawal::Withdrawal;
 pub use self::writer::Writer;
 use super::Result;
 use super::journal::{Entry, Journal, RequestId};
+use crate::core::task::spawn_task;
 
 pub trait Write: Send + Sync + 'static {
     const TOOL: &'static str;
@@ -145,7 +146,7 @@ impl Writes {
     /// The caller has its final answer, so from now on the same call is a new request.
     pub fn delivered(&'static self, journal: &'static Journal, id: RequestId) {
         let until_recorded = self.acks.hold_for_delivery(&id);
-        tokio::spawn(async move {
+        spawn_task(async move {
             // The store logs a failure. The same call then counts as a retry, which is safe.
             let _ = journal.mark_answered(id).await;
             drop(until_recorded);

@@ -7,7 +7,10 @@ use super::{Attempt, Reconciled, Recorded};
 use crate::core::journal::{Entry, Outcome, Stage};
 use crate::core::{Code, Error, Result};
 
-pub(super) async fn run(write: Box<dyn AnyWrite>, attempt: Arc<Attempt>) -> Result<Recorded<AnyOutput>> {
+pub(super) async fn run(
+    write: Box<dyn AnyWrite>,
+    attempt: Arc<Attempt>,
+) -> Result<Recorded<AnyOutput>> {
     let result = replay_or_perform(&*write, &attempt).await;
     attempt.finish();
     let state = attempt.state.lock();

@@ -14,6 +14,7 @@ use crate::core::caller::CallerIdentity;
 use crate::core::deadline::Deadline;
 use crate::core::journal::{Entry, RequestId};
 use crate::core::locks::LockName;
+use crate::core::task::spawn_task;
 use crate::core::{Code, Core, Error, Result};
 
 const ADVICE_TO_REPEAT: &str = "It may have taken effect. Repeat the call with this request_id: \
@@ -76,7 +77,7 @@ impl Writer {
         let flavor = Handle::current().runtime_flavor();
         assert_eq!(flavor, RuntimeFlavor::CurrentThread, "writes need a single-threaded runtime");
 
-        let task = tokio::spawn(run::run(write, attempt.clone()).in_current_span());
+        let task = spawn_task(run::run(write, attempt.clone()).in_current_span());
         let result = tokio::select! {
             biased;
             // The panic hook has logged the cause.
@@ -100,7 +101,7 @@ impl Writer {
         }
         let until_recorded = core.writes.acks.hold_for_delivery(&entry.id);
         let (journal, seq) = (&core.journal, entry.seq);
-        tokio::spawn(async move {
+        spawn_task(async move {
             // The store logs a failure. The same call then counts as a retry, which is safe.
             let _ = journal.mark_ending_shown(seq).await;
             drop(until_recorded);

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Signals;
+use crate::core::task::spawn_task;
 use crate::core::{Code, Core};
 use crate::jobs::{JobId, JobReport, Jobs, State, Watch};
 
@@ -31,7 +32,7 @@ impl Follower {
     /// `key` names the watch across restarts, so that a thread's id goes on meaning the same job.
     pub fn start(core: &'static Core, jobs: Arc<Jobs>, id: JobId, key: String) -> Self {
         let latest = Arc::new(Mutex::new(None));
-        let task = tokio::spawn(follow(core, jobs, id, key, latest.clone()));
+        let task = spawn_task(follow(core, jobs, id, key, latest.clone()));
         Self { latest, _task: AbortOnDropHandle::new(task) }
     }
 

@@ -15,6 +15,7 @@ use super::{Connect, wake};
 use crate::core::clock;
 use crate::core::journal::RequestId;
 use crate::core::store::Durability;
+use crate::core::task::spawn_task;
 use crate::core::{Core, Result};
 use crate::jobs::group::store::{self, Group};
 use crate::jobs::group::unsent;
@@ -287,9 +288,9 @@ impl OpenGroup {
             outside_answers: outside_answers.collect(),
             stop: stop.clone(),
         };
-        let task = tokio::spawn(async move {
+        let task = spawn_task(async move {
             // The panic hook has logged the cause.
-            if tokio::spawn(launch.run()).await.is_err() {
+            if spawn_task(launch.run()).await.is_err() {
                 tokio::time::sleep(PAUSE_AFTER_PANIC).await;
             }
             wake(core, &group);

@@ -28,6 +28,7 @@ use crate::backends::cloudron::settings::Config;
 use crate::core::Effect::{Destructive, Read, Wait, Write};
 use crate::core::error::{CodeRow, codes};
 use crate::core::settings::{BadSetting, Settings, Variable};
+use crate::core::task::spawn_task;
 use crate::core::toolset::{BoundToolset, Check, Skill};
 use crate::core::{Caller, Tool, Toolset};
 
@@ -93,7 +94,7 @@ impl Toolset for Cloudron {
         let read_only = config.read_only;
         let client = Arc::new(Client::new(caller.core, config));
         if !caller.is_person() {
-            tokio::spawn(check_token_and_reconcile(client.clone()));
+            spawn_task(check_token_and_reconcile(client.clone()));
         }
         let tools = TOOLS.iter().filter(|tool| !read_only || tool.spec.effect.is_read_only());
         Ok(BoundToolset::new(client, tools, INSTRUCTIONS))

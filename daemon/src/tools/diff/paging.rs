@@ -16,6 +16,7 @@ use crate::backends::cloudroom::work::{
 };
 use crate::core::Result;
 use crate::core::clock::{self, Millis};
+use crate::core::task::spawn_task;
 
 const KEEP_FOR: Duration = Duration::from_mins(10);
 const MAX_KEPT: usize = 16;
@@ -150,7 +151,7 @@ impl KeptDiffs {
             bytes -= oldest.text.len();
         }
         kept.push_back((expiry, diff));
-        tokio::spawn(async move {
+        spawn_task(async move {
             tokio::time::sleep_until(expiry).await;
             self.0.lock().retain(|(other, _)| *other > expiry);
         });

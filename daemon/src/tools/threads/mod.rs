@@ -22,6 +22,7 @@ use crate::backends::cloudroom::settings::{self, CloudroomSettings};
 use crate::backends::cloudroom::{CloudroomSession, Code, doctor};
 use crate::core::error::{CodeRow, codes};
 use crate::core::settings::{BadSetting, Settings, Variable};
+use crate::core::task::spawn_task;
 use crate::core::tool::Turn;
 use crate::core::toolset::{BoundToolset, Check};
 use crate::core::{Caller, Core, Effect, Tool, Toolset};
@@ -74,7 +75,7 @@ impl Toolset for Threads {
     fn connect(&self, caller: &Arc<Caller>) -> Result<BoundToolset, BadSetting> {
         let session = CloudroomSession::connect(caller)?;
         if !session.is_http() {
-            tokio::spawn(recover::with_cli(&*TOOLS, session.clone()));
+            spawn_task(recover::with_cli(&*TOOLS, session.clone()));
         }
         let instructions = instructions(&session.settings);
         Ok(BoundToolset::new(session, &*TOOLS, instructions))

@@ -21,6 +21,7 @@ use crate::backends::cloudroom::names::ThreadId;
 use crate::backends::cloudroom::settings::TransportKind;
 use crate::backends::cloudroom::transport::Transport;
 use crate::backends::cloudroom::{Code, is_gone};
+use crate::core::task::spawn_task;
 use crate::core::{self, Error, Result, clock};
 
 /// With more changed threads than this, it is cheaper to read the whole list again.
@@ -149,7 +150,7 @@ impl ListSync {
             *read_at = Some(began);
             Ok(())
         };
-        let read = tokio::spawn(read.in_current_span());
+        let read = spawn_task(read.in_current_span());
         read.await.map_err(|why| Error::new(core::Code::OperationFailed, why))?
     }
 

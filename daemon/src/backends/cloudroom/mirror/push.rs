@@ -24,6 +24,7 @@ use crate::backends::cloudroom::client::{Client, TOKEN_HEADER};
 use crate::backends::cloudroom::names::ThreadId;
 use crate::core::clock::{self, Millis};
 use crate::core::log::{RequestLog, Service};
+use crate::core::task::spawn_task;
 
 /// How long a thread or the list is watched after someone last asked about it.
 pub(super) const KEEP_WATCHING_FOR: Duration = Duration::from_mins(2);
@@ -165,7 +166,7 @@ impl PushSocket {
         if demand.commands.is_none() {
             let (sender, commands) = mpsc::unbounded_channel();
             demand.commands = Some(sender);
-            tokio::spawn(self.keep_connected(commands));
+            spawn_task(self.keep_connected(commands));
         }
     }
 

@@ -22,6 +22,7 @@ use crate::backends::cloudroom::settings::TransportKind;
 use crate::backends::cloudroom::transport::Transport;
 use crate::backends::cloudroom::{Code, is_outage, is_thread_deleted};
 use crate::core::Result;
+use crate::core::task::spawn_task;
 
 /// How long a first read waits for its subscription, so that the thread need not be read twice.
 const SUBSCRIBE_TIMEOUT: Duration = Duration::from_millis(250);
@@ -116,7 +117,7 @@ impl ThreadSync {
             return;
         }
         let sync = self.clone();
-        tokio::spawn(async move {
+        spawn_task(async move {
             if !sync.copy.has_waiters() {
                 sleep(DEBOUNCE).await;
             }
@@ -246,7 +247,7 @@ impl ThreadSync {
         }
         let due = if has_failed { Instant::now() + RETRY_FAILED_READ } else { expires_at };
         let sync = Arc::downgrade(self);
-        let task = tokio::spawn(async move {
+        let task = spawn_task(async move {
             sleep_until(due).await;
             let Some(sync) = sync.upgrade() else { return };
             // The read below replaces the expiry task, and must not abort this one.
@@ -292,7 +293,7 @@ impl ThreadSync {
             return;
         }
         let sync = self.clone();
-        tokio::spawn(async move {
+        spawn_task(async move {
             let context = sync.copy.context;
             let _lock = context.backfill_lock.lock().await;
             loop {

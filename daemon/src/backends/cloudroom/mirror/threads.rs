@@ -14,6 +14,7 @@ use super::tracked::TrackedThread;
 use crate::backends::cloudroom::Code;
 use crate::backends::cloudroom::names::ThreadId;
 use crate::backends::cloudroom::transport::Transport;
+use crate::core::task::spawn_task;
 use crate::core::{Error, Result, events};
 
 /// How long a request that never ends keeps its thread followed: for as long as its ending would be
@@ -64,7 +65,7 @@ impl TrackedThreads {
     /// HTTP.
     pub fn follow(&'static self, id: &ThreadId, with_push: bool) -> Arc<TrackedThread> {
         self.sweeper.call_once(|| {
-            tokio::spawn(self.sweep());
+            spawn_task(self.sweep());
         });
         let mut table = self.table.lock();
         let tracked = match table.get(id) {

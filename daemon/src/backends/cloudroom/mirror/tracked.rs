@@ -19,6 +19,7 @@ use crate::backends::cloudroom::model::{ClippedOutput, Event};
 use crate::backends::cloudroom::names::{ProjectId, ThreadId};
 use crate::backends::cloudroom::transport::Transport;
 use crate::core::journal::Entry;
+use crate::core::task::spawn_task;
 use crate::core::{Code, Error, Result};
 use crate::jobs::git::GitSnapshot;
 use crate::jobs::{JobStatus, State};
@@ -101,7 +102,7 @@ impl TrackedThread {
             return Ok(());
         }
         let (sync, reader) = (self.sync.clone(), transport.clone());
-        let task = tokio::spawn(
+        let task = spawn_task(
             async move { sync.refresh(&*reader, Instant::now()).await }.in_current_span(),
         );
         let refresh = async { task.await.map_err(|why| Error::new(Code::OperationFailed, why))? };

@@ -13,6 +13,7 @@ use crate::backends::cloudroom::history::Cursor;
 use crate::backends::cloudroom::names::ThreadId;
 use crate::backends::cloudroom::transport::Transport;
 use crate::backends::cloudroom::work::{self, PATCHES_PER_REQUEST, ReadMode};
+use crate::core::task::spawn_task;
 use crate::core::{Result, clock};
 use crate::jobs::git::GitSnapshot;
 
@@ -74,7 +75,7 @@ impl TurnEndReader {
         let (sender, result) = watch::channel(None);
         *newest = Some(GitRead { turn: turn.clone(), began: Instant::now(), result });
         let (context, id) = (copy.context, copy.id.clone());
-        tokio::spawn(async move {
+        spawn_task(async move {
             // A failure only leaves some rows out of a result. `thread_diff` reads again.
             if let Err(error) = read(context, &id, turn, is_awake, sender).await {
                 tracing::warn!(thread = %id, code = error.code(), "a turn's changes were not read");

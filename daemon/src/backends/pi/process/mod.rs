@@ -26,6 +26,7 @@ use super::plan::Plan;
 use super::settings::AGENT_DIR;
 use crate::core::child::{Program, Running};
 use crate::core::secrets::paths::SecretPaths;
+use crate::core::task::spawn_task;
 use crate::core::{Caller, Error, Result};
 
 /// No session file, no download, and nothing that a project or a discovered file could add. The
@@ -89,7 +90,7 @@ impl Pi {
         let (Some(input), Some(output), Some(errors)) = streams else {
             unreachable!("a program's three streams are piped");
         };
-        let stderr_tail = AbortOnDropHandle::new(tokio::spawn(tail(errors)));
+        let stderr_tail = AbortOnDropHandle::new(spawn_task(tail(errors)));
         Ok(Self { process, input, output: Lines::new(output), stderr_tail })
     }
 

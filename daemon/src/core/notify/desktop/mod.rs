@@ -16,6 +16,7 @@ use self::notifier::{BUS_VARIABLE, Notifier};
 use super::settings::SettingsFile;
 use crate::core::Core;
 use crate::core::lifetime::Work;
+use crate::core::task::spawn_task;
 
 /// A burst ends when no event has come for this long, or when it has lasted [`LONGEST_BURST`].
 const BURST_GAP: Duration = Duration::from_secs(1);
@@ -41,7 +42,7 @@ pub fn note_session(core: &'static Core, environment: &Environment) {
 /// Returns where to send the events.
 pub(super) fn start(core: &'static Core) -> UnboundedSender<Event> {
     let (sender, mut events) = mpsc::unbounded_channel();
-    tokio::spawn(async move {
+    spawn_task(async move {
         while let Some(first) = events.recv().await {
             // The journal no longer has these events as due, so an exit waits for their notice.
             let _busy = core.lifetime.busy(Work::Write).await;
