@@ -34,7 +34,7 @@ pub struct Input {
     thread_id: ThreadId,
     /// At most 48,000 bytes.
     prompt: Prompt,
-    /// A UUID that makes a retry safe. One is made and returned if omitted.
+    /// A UUID that makes a retry safe. Made for you if omitted.
     request_id: Option<RequestId>,
     /// queue (default) and auto run after the current turn; steer joins it.
     mode: Option<Mode>,

@@ -23,7 +23,7 @@ use crate::words;
 pub struct Input {
     /// The whole job. At most 48,000 bytes.
     pub prompt: Prompt,
-    /// Omit it, and one is made and returned. Give that one, with the same arguments, to retry.
+    /// A UUID that makes a retry safe. Made for you if omitted.
     pub request_id: Option<RequestId>,
     pub title: Option<Title>,
     /// owner/name, from the allowlist.
