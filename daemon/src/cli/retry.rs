@@ -19,8 +19,8 @@ use crate::words;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
-A spawn starts again in a new thread, and a tell is sent again to its thread. In a group, the
-jobs that were cancelled because of a failure run too. To go on where a job stopped, use
+A spawn starts again in a new thread, and a tell is sent again to its thread. In a group, the \
+jobs that were cancelled because of a failure run too. To go on where a job stopped, use \
 `roomd tell`: `roomd retry GROUP` then leaves that job alone, and starts those after it.")]
 pub struct Args {
     /// Groups, or jobs by their name, request or thread

@@ -50,7 +50,7 @@ pub async fn retry(jobs: Arc<Jobs>, call: Call, Input { id, agent }: Input) -> R
     }
     let report = jobs.read(&id.parse::<JobId>()?).await?;
     if !is_unsuccessful(report.status.state) {
-        return Err(not_failed(&id, report.status.state));
+        return Err(not_failed(report.status.state));
     }
     let Some(request) = report.request_id else {
         return Err(refusal(format!("roomd did not send the newest message of {id}")));
@@ -97,8 +97,8 @@ pub fn is_unsuccessful(state: State) -> bool {
     state.is_final() && state != State::Completed
 }
 
-fn not_failed(id: &str, state: State) -> Error {
-    let rule = format!("the state of {id} is {}", <&str>::from(state));
+fn not_failed(state: State) -> Error {
+    let rule = format!("the state of this job is {}", <&str>::from(state));
     Error::invalid("id", rule).guide("Only a job that failed or was stopped can be retried.")
 }
 
