@@ -3,11 +3,11 @@
 use std::thread::scope;
 use std::time::{Duration, Instant};
 
-use roomd_tests::cloudroom::{CloudThread, Cloudroom, Fault, PERSONAL, Route, answer_to};
+use roomd_tests::cloudroom::{CloudThread, Cloudroom, Fault, PERSONAL, Route, Sandbox, answer_to};
 use roomd_tests::{Agent, Cloud, eventually_some};
 use serde_json::{Value, json};
 
-use crate::support::{Follows, listed_row, on_both_transports, running_job};
+use crate::support::{Follows, held_thread, listed_row, on_both_transports, running_job};
 
 /// Leaves room for a busy machine, and is far shorter than a call's timeout.
 const A_FEW_SECONDS: Duration = Duration::from_secs(15);
@@ -124,6 +124,24 @@ fn interactions_that_cannot_be_read_do_not_hide_a_deletion() {
         let row = &waited["results"][0];
         assert!(row["state"] == "unknown" && row["stale"].is_null(), "{row}");
     });
+}
+
+#[test]
+fn a_message_that_a_stale_copy_lacks_is_not_unknown() {
+    let cloud = Cloud::new();
+    let (thread, mut agent) = (held_thread(&cloud), cloud.agent());
+    let id = agent.tell(&thread, "work");
+    let message = thread.instructions().pop().unwrap().message_id;
+    thread.set_sandbox(Sandbox::Asleep);
+    thread.rewind(&message, "edited").unwrap();
+    thread.finish();
+    agent.sees(&id, "unknown");
+
+    fail(&cloud.cloudroom, Fault::FailBefore(503, "cloudroom_unavailable"));
+    let stale_row = || Some(agent.look(&id)).filter(|row| row["stale"] == true);
+    assert_stale(&eventually_some("the job is stale", stale_row), "queued");
+    cloud.cloudroom.clear_faults();
+    agent.sees(&id, "unknown");
 }
 
 /// Fails every request, and cuts the WebSocket that would vouch for the cache.

@@ -215,6 +215,12 @@ impl TrackedThread {
             {
                 (message_ref, Assessment::new(State::Running, Certainty::NeedsHistory))
             }
+            // The message may have arrived since the copy was read.
+            (message_ref, Assessment { certainty: Certainty::Absent, status, .. })
+                if status.state == State::Unknown =>
+            {
+                (message_ref, Assessment::new(State::Queued, Certainty::Absent))
+            }
             known => known,
         }
     }
