@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use axum::http::StatusCode;
 use axum::response::{Html, IntoResponse, Redirect, Response};
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::cloudroom::Route;
@@ -169,7 +169,8 @@ pub async fn apply(
         Effect::Fault(Fault::FailAfter(status, code)) => return Some(failure(*status, code)),
         Effect::Fault(Fault::Garbage) => return Some(json_text(200, "<html>{\"ok".to_owned())),
         Effect::Fault(Fault::Oversized(bytes)) => {
-            return Some(json_text(200, json!({"padding": "x".repeat(*bytes)}).to_string()));
+            // A debug build serialises this much text so slowly that the client may give up.
+            return Some(json_text(200, format!(r#"{{"padding":"{}"}}"#, "x".repeat(*bytes))));
         }
         Effect::Fault(Fault::Rewrite(change)) => return rewrite(response, *change).await,
         Effect::Fault(Fault::DelayReply(delay)) => tokio::time::sleep(*delay).await,

@@ -106,6 +106,9 @@ struct Arena {
 }
 
 fn run(variant: Variant, plan: Plan, habit: Habit) -> Vec<Breach> {
+    // Side by side, the runs starve their simulators, and too few writes get through.
+    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+    let _lock = ONE_AT_A_TIME.lock();
     let seed = env::var("CHAOS_SEED").map_or(1, |seed| seed.parse().expect("a number"));
     println!("--- {variant:?} Cloudroom, seed {seed}");
     let (mut rng, began) = (fastrand::Rng::with_seed(seed), Instant::now());
