@@ -16,7 +16,7 @@ const BUS: &str = "DBUS_SESSION_BUS_ADDRESS";
 
 /// Puts a `gdbus` in place that keeps its arguments, one call on each line.
 fn record_notices(world: &World, more_settings: &str) {
-    let gdbus = script(world, "bin/gdbus", "#!/bin/sh\nprintf '%s\\n' \"$*\" >>notices\n");
+    let gdbus = world.write_script("bin/gdbus", "printf '%s\\n' \"$*\" >>notices");
     let folder = gdbus.parent().unwrap().display();
     set_settings(world, &format!("PATH={folder}\n{BUS}=unix:path={folder}/bus\n{more_settings}"));
 }
@@ -70,7 +70,7 @@ fn without_a_desktop_nothing_fails() {
     let home = cloud.world.home().display();
     let settings =
         format!("ROOMD_HOOK=~/my hook\nPATH={home}:/usr/bin:/bin\n{BUS}=unix:path={home}/bus");
-    script(&cloud.world, "gdbus", "#!/bin/sh\nexit 1\n");
+    cloud.world.write_script("gdbus", "exit 1");
     set_settings(&cloud.world, &settings);
 
     ask_for_consent(&cloud);

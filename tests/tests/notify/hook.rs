@@ -134,7 +134,7 @@ fn the_hook_gets_a_minimal_environment_in_which_roomd_works() {
 #[test]
 fn an_agent_cannot_name_a_hook() {
     let cloud = Cloud::new();
-    cloud.world.set("ROOMD_HOOK", script(&cloud.world, "hook", "#!/bin/sh\ncat >>heard\n"));
+    cloud.world.set("ROOMD_HOOK", cloud.world.write_script("hook", "cat >>heard"));
     let job = start_job(&cloud, "Go");
     job.thread.complete("Done");
     await_dealt_with(&cloud.world, &job);

@@ -8,7 +8,7 @@ use crate::*;
 #[test]
 fn a_slow_hook_delays_neither_a_wait_nor_the_next_event() {
     let cloud = Cloud::new();
-    script(&cloud.world, "hook", "#!/bin/sh\ncat >>heard\nexec sleep 600\n");
+    cloud.world.write_script("hook", "cat >>heard\nexec sleep 600");
     set_settings(&cloud.world, "ROOMD_HOOK=~/hook\nROOMD_HOOK_TIMEOUT_MS=600000");
     for count in 1..=2 {
         let job = start_job(&cloud, "Go");
@@ -21,7 +21,7 @@ fn a_slow_hook_delays_neither_a_wait_nor_the_next_event() {
 #[test]
 fn a_hook_that_runs_too_long_is_killed_with_its_children_and_reported() {
     let cloud = Cloud::new();
-    script(&cloud.world, "hook", "#!/bin/sh\nsleep 600 &\necho $! >>children\nwait\n");
+    cloud.world.write_script("hook", "sleep 600 &\necho $! >>children\nwait");
     set_settings(&cloud.world, "ROOMD_HOOK=~/hook\nROOMD_HOOK_TIMEOUT_MS=1000");
     start_job(&cloud, "Go").thread.complete("Done");
 

@@ -7,8 +7,6 @@ mod hook_faults;
 mod recipes;
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
-use std::path::PathBuf;
 
 use roomd_tests::cloudroom::{CloudThread, Turns};
 use roomd_tests::hook::{RECORD, heard, set_hook};
@@ -22,12 +20,6 @@ struct Job {
 
 fn set_settings(world: &World, lines: &str) {
     world.write(".config/roomd/env", lines);
-}
-
-fn script(world: &World, path: &str, text: &str) -> PathBuf {
-    let path = world.write(path, text);
-    fs::set_permissions(&path, fs::Permissions::from_mode(0o755)).unwrap();
-    path
 }
 
 /// A job that goes on until the test ends it. The agent that started it has closed.

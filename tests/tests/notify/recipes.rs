@@ -15,7 +15,7 @@ fn posted_by(heading: &str, title: &str) -> String {
     let (before, rest) = recipe.split_once("\nurl=").unwrap();
     let (address, after) = (server.local_addr().unwrap(), rest.split_once('\n').unwrap().1);
     let cloud = Cloud::new();
-    script(&cloud.world, "hook", &format!("{before}\nurl=http://{address}/\n{after}"));
+    cloud.world.write_program("hook", format!("{before}\nurl=http://{address}/\n{after}"));
     set_settings(&cloud.world, "ROOMD_HOOK=~/hook");
     let job = start_job(&cloud, title);
     job.thread.complete("Done");
