@@ -1,5 +1,6 @@
 //! `roomd serve`: claims the socket, serves until told to exit, and starts any successor.
 
+mod allocators;
 mod detach;
 mod instance;
 mod logging;
@@ -52,6 +53,7 @@ impl Serve {
         if self.detach {
             return detach::fork().context("cannot start the daemon");
         }
+        allocators::restart_if_unset().context("cannot start the daemon")?;
         // Told where to serve, it starts even while the person's settings file is half edited.
         let paths = match std::env::var_os(STATE_DIR_VARIABLE).map(PathBuf::from) {
             Some(state) if state.is_absolute() => Paths::prepare_at(&state)?,

@@ -1,6 +1,6 @@
 //! A turn that is larger than the cache, a 7 MB answer, and a thousand tells on one thread.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use roomd_tests::cloudroom::{CloudThread, PERSONAL, Route, Turns};
@@ -73,18 +73,17 @@ fn huge_answer() {
 
 /// The longest that `probe` takes, in ms, when it is repeated throughout `work`.
 fn worst_delay(probe: &mut (dyn FnMut() + Send), work: &mut dyn FnMut()) -> f64 {
-    let is_done = AtomicBool::new(false);
+    let (working, is_done) = mpsc::channel::<()>();
     std::thread::scope(|scope| {
-        let prober = scope.spawn(|| {
+        let prober = scope.spawn(move || {
             let mut worst = Duration::ZERO;
-            while !is_done.load(Ordering::Relaxed) {
+            while is_done.recv_timeout(Duration::from_millis(1)) == Err(RecvTimeoutError::Timeout) {
                 worst = worst.max(time(&mut *probe));
-                std::thread::sleep(Duration::from_millis(1));
             }
             millis(worst)
         });
         work();
-        is_done.store(true, Ordering::Relaxed);
+        drop(working);
         prober.join().expect("the probe ends")
     })
 }

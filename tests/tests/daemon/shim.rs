@@ -95,6 +95,8 @@ fn the_daemon_has_nothing_of_the_starters_environment_or_directory() {
     environment.sort();
     let expected = [
         format!("HOME={}", world.home().display()),
+        "MALLOC_MMAP_THRESHOLD_=1048576".to_owned(),
+        "MIMALLOC_PURGE_DELAY=10".to_owned(),
         "PATH=/usr/local/bin:/usr/bin:/bin".to_owned(),
         format!("ROOMD_STATE_DIR={}", world.state().display()),
     ];

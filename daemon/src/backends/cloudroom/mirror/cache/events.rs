@@ -2,13 +2,15 @@
 //! cover all of that range, and the events themselves its newer part.
 
 use rusqlite::{Connection, OptionalExtension, Row, params};
+use serde_json::Value;
 
 use super::{Cache, ThreadKey, eviction, row_id, search};
 use crate::backends::cloudroom::history::{Cursor, LifecycleEvent, SeqRange};
 use crate::backends::cloudroom::model::{Event, Scope};
 use crate::backends::cloudroom::transport::pages::{PAGE_BYTES, Page};
-use crate::core::Result;
+use crate::core::blocking::blocking_if_large;
 use crate::core::store::{Json, json_column};
+use crate::core::{Code, Error, Result};
 
 /// How much of a thread the cache holds.
 #[derive(Default)]
@@ -108,17 +110,43 @@ impl Cache {
             };
             let mut query = db.prepare_cached("SELECT * FROM events WHERE row > ? AND row <= ?")?;
             let mut rows = query.query([row_id(key, seq), row_id(key, u32::MAX)])?;
-            let (mut page, mut bytes) = (Page::default(), 0);
+            let mut page = UnparsedPage { head: marks.head.seq, ..UnparsedPage::default() };
             while !page.is_full
                 && let Some(row) = rows.next()?
             {
-                bytes += row.get_ref(5)?.as_bytes()?.len();
-                page.events.push(event(row)?);
-                page.is_full = page.events.len() >= limit || bytes >= PAGE_BYTES;
+                let data: String = row.get(5)?;
+                page.bytes += data.len();
+                page.rows.push((event_without_data(row)?, data));
+                page.is_full = page.rows.len() >= limit || page.bytes >= PAGE_BYTES;
             }
-            Ok(Some((page, marks.head.seq)))
+            Ok(Some(page))
         };
-        self.0.read(read).await
+        let Some(page) = self.0.read(read).await? else { return Ok(None) };
+        // Every caller's reads share the store's thread, so a large page is not parsed there.
+        blocking_if_large(page.bytes, || page.parse()).await.map(Some)
+    }
+}
+
+#[derive(Default)]
+struct UnparsedPage {
+    /// Each event, with its data as JSON.
+    rows: Vec<(Event, String)>,
+    bytes: usize,
+    is_full: bool,
+    head: u32,
+}
+
+impl UnparsedPage {
+    fn parse(self) -> Result<(Page, u32)> {
+        let mut events = Vec::with_capacity(self.rows.len());
+        for (event, data) in self.rows {
+            let Ok(data) = serde_json::from_str(&data) else {
+                tracing::warn!(seq = event.seq, "a cached event is damaged");
+                return Err(Error::new(Code::StorageUnavailable, "A cached event is damaged."));
+            };
+            events.push(Event { data, ..event });
+        }
+        Ok((Page { events, is_full: self.is_full }, self.head))
     }
 }
 
@@ -176,13 +204,13 @@ fn insert(db: &Connection, key: i64, event: Event) -> rusqlite::Result<()> {
         .map(drop)
 }
 
-fn event(row: &Row) -> rusqlite::Result<Event> {
+fn event_without_data(row: &Row) -> rusqlite::Result<Event> {
     Ok(Event {
         seq: row.get::<_, i64>(0)? as u32,
         id: row.get(1)?,
         kind: row.get(2)?,
         created_at: row.get(3)?,
         scope: Scope { turn_id: row.get(4)? },
-        data: row.get(5)?,
+        data: Value::Null,
     })
 }
