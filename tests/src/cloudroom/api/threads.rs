@@ -31,8 +31,13 @@ pub fn list(state: &mut State, call: &Call) -> Reply {
     let offset = call.number("offset")?.unwrap_or(0) as usize;
     let limit = call.number("limit")?.map_or(usize::MAX, |limit| limit as usize);
     let newer = state.host.is_newer();
-    let listed =
-        |thread: &&Thread| is_listed(thread, call) && (!newer || passes_filters(thread, call));
+    // Children are asked for with each thread that is read, so this test has to be quick.
+    let parent = call.query("parentThreadId");
+    let listed = |thread: &&Thread| {
+        (parent.is_none() || thread.parent_id.as_deref() == parent)
+            && is_listed(thread, call)
+            && (!newer || passes_filters(thread, call))
+    };
     let by_update = newer && call.query("sort") == Some("updated");
     let needed = if by_update { usize::MAX } else { offset.saturating_add(limit) };
     let mut threads: Vec<_> = state.threads.iter().rev().filter(listed).take(needed).collect();
@@ -47,7 +52,6 @@ fn is_listed(thread: &Thread, call: &Call) -> bool {
     !thread.deleted
         && (!thread.hidden || call.flag("includeHidden"))
         && call.query("projectId").is_none_or(|id| id == thread.project_id)
-        && call.query("parentThreadId").is_none_or(|id| thread.parent_id.as_deref() == Some(id))
         && call.query("sourceThreadId").is_none_or(|id| thread.source_id.as_deref() == Some(id))
         && call.query("archived").is_none_or(|wanted| (wanted == "true") == archived)
 }
