@@ -161,8 +161,8 @@ fn a_call_that_runs_out_of_time_says_how_far_it_got() {
     let jobs = ["a", "b", "c"].map(|name| job(name, &format!("touch {name}")));
     let (scene, group) = finished(&jobs);
     // Each worktree takes a third of the call's time.
-    let path = scene.path_with_git_that("*' reset '*", "sleep 2");
-    let mut agent = scene.launch().env("PATH", path).env("CLOUDROOM_TIMEOUT_MS", "6000").start();
+    let path = scene.path_with_git_that("*' reset '*", "sleep 4");
+    let mut agent = scene.launch().env("PATH", path).env("CLOUDROOM_TIMEOUT_MS", "12000").start();
     let result = agent.call("thread_checkout", json!({ "group": group })).ok();
     assert_eq!(by_name(&result["skipped"], "reason")["c"], "timeout", "{result}");
     assert_eq!(scene.checkout_group(&group).ok()["checkouts"].as_array().unwrap().len(), 3);
