@@ -127,17 +127,7 @@ impl Call {
         self.deadline.cancellable(work).await
     }
 
-    /// Waits until the call is cancelled or its deadline passes.
-    pub async fn ended(&self) -> Error {
-        self.deadline.ended().await
-    }
-
     pub fn cancellation(&self) -> &CancellationToken {
         &self.deadline.cancellation
-    }
-
-    /// Fails if the call is already over.
-    pub fn check(&self) -> Result<()> {
-        self.deadline.check()
     }
 }

@@ -75,10 +75,6 @@ pub struct Git {
 pub struct Config(Vec<(String, String)>);
 
 impl Git {
-    pub fn of(caller: &Caller) -> Self {
-        Self::at(caller, &caller.workspace())
-    }
-
     /// Git for one of the caller's folders.
     pub fn at(caller: &Caller, directory: &Path) -> Self {
         let is_inherited = |name: &str| {

@@ -6,9 +6,7 @@ mod search;
 pub mod store;
 pub mod unsent;
 
-pub use self::member::{
-    Dependency, Member, existing_member, find, member_of, members, visible_members,
-};
+pub use self::member::{Dependency, Member, existing_member, member_of, members, visible_members};
 pub use self::names::{GroupId, JobName};
 pub use self::search::{jobs_named, of_threads};
 use crate::core::{Code, Core, Error, Result};

@@ -16,7 +16,6 @@ use crate::core::{Core, clock};
 use crate::jobs::{JobStatus, State};
 
 pub struct Group {
-    pub id: GroupId,
     pub server: String,
     pub label: Option<String>,
     pub max_parallel: Option<usize>,
@@ -125,7 +124,7 @@ pub fn read(db: &Connection, id: &GroupId) -> Result<Group> {
         db.prepare_cached(query)?.query_row([&**id], |row| row.try_into())?;
     let max_parallel = max_parallel.map(|limit| limit as usize);
     let members = select_members(db, id)?;
-    Ok(Group { id: id.clone(), server, label, max_parallel, revision, members })
+    Ok(Group { server, label, max_parallel, revision, members })
 }
 
 /// The groups for which the scheduler has something left to do, oldest first.

@@ -21,7 +21,6 @@ use std::sync::{Arc, LazyLock};
 use async_trait::async_trait;
 
 pub use self::input::Input;
-pub use self::output::BatchOutput;
 pub use self::submit::BATCH;
 use crate::backends::cloudroom::CloudroomSession;
 use crate::backends::cloudroom::settings::CloudroomSettings;

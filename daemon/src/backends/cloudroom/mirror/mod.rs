@@ -34,6 +34,6 @@ pub use self::progress::stalled;
 pub(super) use self::projects::Projects;
 pub(super) use self::push::{ChangeNotice, PushListener};
 pub(super) use self::snapshot_reader::show_cloud_thread;
-pub use self::thread_state::{MessageRef, ThreadState};
+pub use self::thread_state::MessageRef;
 pub use self::threads::{RunningSlot, TrackedThreads};
 pub use self::tracked::TrackedThread;
