@@ -182,3 +182,22 @@ fn it_needs_exactly_one_target_that_the_caller_may_see() {
     }
     scene.assert_nothing_made();
 }
+
+#[test]
+fn one_diff_compares_a_small_group_and_each_thread_can_be_read_on() {
+    let (scene, group) =
+        finished(&[job("short", "echo tiny >a.txt"), job("long", "seq 10000 >a.txt")]);
+    let mut agent = scene.launch().start();
+    let compared = agent.call("thread_diff", json!({ "group": group }));
+    assert!(compared.ok().to_string().len() < 10_000 && compared.text().len() < 10_000);
+    let [short, long] = [0, 1].map(|index| compared.ok()["threads"][index].take());
+    assert_eq!([&short["name"], &long["name"]], ["short", "long"]);
+    assert!(short["patch"].as_str().unwrap().contains("+tiny") && short["next_offset"].is_null());
+
+    let rest = json!({"thread_id": long["thread_id"], "offset": long["next_offset"]});
+    let rest = agent.call("thread_diff", rest).ok();
+    let both = [&long, &rest].map(|page| page["patch"].as_str().unwrap()).concat();
+    let lines: String = (1..=1000).map(|number| format!("+{number}\n")).collect();
+    assert!(both.contains(&lines), "{both}");
+    assert_code(&agent.call("thread_diff", json!({"group": group, "offset": 1})), "invalid_input");
+}

@@ -42,7 +42,7 @@ fn by_git(scene: &Scene) -> String {
 fn each_patch_is_fetched_once_and_only_when_it_is_needed() {
     let (scene, mut agent, first) = long_diff();
     assert_eq!(scene.cloud.cloudroom.count(Route::DiffPatch), 1);
-    assert_eq!(agent.call("thread_diff", after(&first)).ok()["changed"], false);
+    assert_eq!(agent.call("thread_diff", after(&first)).ok().get("changed_since_first_page"), None);
     assert_eq!(whole_text(&mut agent, first), by_git(&scene));
     assert_eq!(scene.cloud.cloudroom.count(Route::DiffPatch), FILES / 20);
 }
@@ -52,7 +52,7 @@ fn a_change_between_pages_is_said_and_shifts_no_text() {
     let (scene, mut agent, first) = long_diff();
     scene.thread.checkout().write("file00", "much shorter\n");
     let second = agent.call("thread_diff", after(&first));
-    assert_eq!(second.ok()["changed"], true);
+    assert_eq!(second.ok()["changed_since_first_page"], true);
     assert!(second.text().contains("has changed since its first page"));
     assert_eq!(whole_text(&mut agent, first), by_git(&scene));
 }

@@ -48,6 +48,8 @@ fn the_command_that_is_shown_adds_only_the_agents_part_to_the_edited_clone() {
     assert!(shell.status().unwrap().success());
     let read = |name| std::fs::read_to_string(scene.repo.clone.join(name)).unwrap();
     assert_eq!([read("draft.rs"), read("fix.rs")], ["Draft\n", "Fix\n"]);
+    let diff = agent.call("thread_diff", json!({"thread_id": thread.id})).ok();
+    assert_eq!(diff["includes_local_changes"], true);
     let listed = agent.call("thread_list", json!({})).ok();
     assert_eq!(listed["threads"][0]["title"], "Go");
 }

@@ -34,7 +34,11 @@ pub async fn threads(
     _: Call,
     input: Input,
 ) -> Result<GroupThreads> {
-    let members = group::visible_members(session.server.core, &*session, &input.group).await?;
+    Ok(GroupThreads { threads: threads_of(&session, &input.group).await? })
+}
+
+pub async fn threads_of(session: &CloudroomSession, id: &GroupId) -> Result<Vec<GroupThread>> {
+    let members = group::visible_members(session.server.core, session, id).await?;
     let mut threads: Vec<GroupThread> = Vec::new();
     for member in members {
         let Some(thread_id) = member.thread_id else { continue };
@@ -43,7 +47,7 @@ pub async fn threads(
             None => threads.push(GroupThread { thread_id, jobs: vec![member.name] }),
         }
     }
-    Ok(GroupThreads { threads })
+    Ok(threads)
 }
 
 impl Render for GroupThreads {

@@ -24,7 +24,7 @@ pub struct Input {
     pub label: Option<Title>,
     #[schemars(range(min = 1, max = MAX_JOBS))]
     pub max_parallel: Option<usize>,
-    /// Add to this group. A failed job's name alone retries it.
+    /// Add to it. Names alone retry its failed and cancelled jobs.
     pub group: Option<GroupId>,
     pub request_id: Option<RequestId>,
     pub title: Option<Title>,

@@ -25,7 +25,7 @@ const NEXT: &str = "Give the group to thread_wait.";
 const NEXT_IF_CUT: &str =
     "Give the group to thread_wait. thread_list with the group has every job.";
 const NO_SERVICE: &str = "After a reboot, jobs that still wait their turn start only once roomd does. \
-    To start it at login, run: roomd service install";
+    The person can have it start at login, with: roomd service install";
 
 struct Submit {
     session: Arc<CloudroomSession>,

@@ -28,7 +28,7 @@ pub use self::input::{FilePaths, LocalChanges, Selection, Wanted};
 pub use self::instructions::Sandbox;
 pub use self::kept::{BatchAttachments, Kept, check_unchanged};
 pub use self::manifest::{Attached, Sent};
-pub use self::returned::SnapshotCheck;
+pub use self::returned::{SnapshotCheck, was_sent_changes};
 pub use self::stage_file::absolute;
 use crate::backends::cloudroom::CloudroomSession;
 use crate::backends::cloudroom::settings::CloudroomSettings;

@@ -30,12 +30,9 @@ pub(super) async fn last_sent(
     session: &CloudroomSession,
     thread: &ThreadId,
 ) -> Result<Option<StagedChanges>> {
-    let (server, mut thread, mut until) = (session.server, thread.clone(), Millis::MAX);
+    let (mut thread, mut until) = (thread.clone(), Millis::MAX);
     for _ in 0..GENERATIONS {
-        let newest_first = server.core.journal.reaching(server.name(), &thread).await?;
-        let counts = |entry: &&Entry| entry.stage == Stage::Done && entry.created_at <= until;
-        let changes_of = |entry: &Entry| Attached::of(entry)?.manifest.local_changes;
-        if let Some(changes) = newest_first.iter().filter(counts).find_map(changes_of) {
+        if let Some(changes) = last_delivered(session, &thread, until).await? {
             return Ok(Some(changes));
         }
         let shown = match session.show(&thread).await {
@@ -47,6 +44,22 @@ pub(super) async fn last_sent(
         (thread, until) = (source, shown.created_at.unwrap_or(until));
     }
     Ok(None)
+}
+
+/// Only the journal is read, so changes that the thread inherited do not count.
+pub async fn was_sent_changes(session: &CloudroomSession, thread: &ThreadId) -> Result<bool> {
+    Ok(last_delivered(session, thread, Millis::MAX).await?.is_some())
+}
+
+async fn last_delivered(
+    session: &CloudroomSession,
+    thread: &ThreadId,
+    until: Millis,
+) -> Result<Option<StagedChanges>> {
+    let newest_first = session.server.core.journal.reaching(session.server.name(), thread).await?;
+    let counts = |entry: &&Entry| entry.stage == Stage::Done && entry.created_at <= until;
+    let changes_of = |entry: &Entry| Attached::of(entry)?.manifest.local_changes;
+    Ok(newest_first.iter().filter(counts).find_map(changes_of))
 }
 
 impl SnapshotCheck {

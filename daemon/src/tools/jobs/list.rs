@@ -24,7 +24,7 @@ const QUERY_BYTES: usize = 500;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Input {
-    /// Plain words, all of which must be in the thread's title, prompts or answers.
+    /// Plain words that must all be in the title, prompts or answers.
     query: Option<String>,
     state: Option<State>,
     /// Any of these states.

@@ -11,7 +11,7 @@ pub struct Relations {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     followed_up: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    work_is_shared: bool,
+    work_includes_other_jobs: bool,
 }
 
 impl Relations {
@@ -19,7 +19,7 @@ impl Relations {
         let has_changes = report.work.as_ref().is_some_and(|it| it.work.diffstat.files > 0);
         Self {
             followed_up: report.is_followed_up,
-            work_is_shared: has_changes && (report.is_followed_up || report.has_source),
+            work_includes_other_jobs: has_changes && (report.is_followed_up || report.has_source),
         }
     }
 
@@ -31,7 +31,7 @@ impl Relations {
     }
 
     pub fn mark_changes(self, mut changes: Line) -> Line {
-        if self.work_is_shared && !changes.0.is_empty() {
+        if self.work_includes_other_jobs && !changes.0.is_empty() {
             changes.0.push(" with other jobs".into());
         }
         changes

@@ -24,7 +24,7 @@ use crate::jobs::{OpenWork, State, is_zero};
 use crate::words;
 
 pub const ABOUT: &str = "Read a Cloud thread: its state, latest output and a page of raw events. The output may be \
-    an earlier turn's; only completion_verified shows that a request finished.";
+    an earlier turn's; thread_wait gives a job's own answer.";
 
 const EVENT_DATA_CHARS: usize = 4000;
 const PAGE_DATA_CHARS: usize = 24_000;

@@ -27,8 +27,8 @@ use crate::core::{Call, Code, Error, Result, Write};
 use crate::jobs::GroupId;
 
 pub const STOP: &str = "thread_stop";
-pub const ABOUT: &str = "Interrupt a Cloud thread's running turn. Its queued messages are kept and run again after \
-    the next thread_tell, unless clear_queue is set.";
+pub const ABOUT: &str = "Interrupt a Cloud thread's running turn. Queued messages stay, and run after \
+    the next thread_tell.";
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Input {
