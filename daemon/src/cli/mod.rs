@@ -103,7 +103,7 @@ enum Command {
     Stop(stop::Args),
     /// Run failed or stopped jobs again, or those of a group
     Retry(retry::Args),
-    /// List or search threads and tasks, those that need you first
+    /// List or search threads and tasks, those that wait for your input first
     #[command(alias = "list")]
     Ls(ls::Args),
     /// Follow and steer all jobs in a live dashboard

@@ -94,7 +94,13 @@ impl Daemon {
 }
 
 pub fn hint_for_group(group: &str) -> Line {
-    words![view::name(&format!("roomd retry {group}")), " runs what failed again"]
+    let retry = view::name(&format!("roomd retry {group}"));
+    words![
+        retry,
+        " runs what failed again, and ",
+        view::name("roomd logs NAME"),
+        " shows why it failed"
+    ]
 }
 
 pub fn hint_for_job(request: &str, thread: &str) -> Line {

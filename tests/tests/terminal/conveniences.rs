@@ -3,7 +3,7 @@
 use roomd_tests::{Cloud, Run};
 use serde_json::json;
 
-use crate::{Background, assert_in_order, error, json, roomd, running};
+use crate::{Background, assert_in_order, error, json, nth_thread, roomd, run_plan, running};
 
 #[test]
 fn last_names_the_newest_job_in_each_command() {
@@ -18,6 +18,19 @@ fn last_names_the_newest_job_in_each_command() {
     newer.0.complete("The job's own answer");
     assert_eq!(cloud.world.roomd(&["wait", "last"]).ok(), "The job's own answer\n");
     assert_eq!(json(&cloud.world, &["tell", "last", "More"])["thread_id"], newer.0.id);
+}
+
+#[test]
+fn last_is_not_taken_over_by_a_chain_that_was_started_before() {
+    let cloud = Cloud::new();
+    let chain = json!([{"name": "a", "prompt": "A"}, {"name": "b", "prompt": "B", "after": ["a"]}]);
+    run_plan(&cloud, chain);
+    let first = nth_thread(&cloud, 0);
+    let (own, _) = running(&cloud, "Mine");
+    first.complete("Done");
+    nth_thread(&cloud, 2).complete("Done");
+    cloud.world.roomd(&["wait", "b"]).ok();
+    assert_eq!(json(&cloud.world, &["show", "last"])["thread_id"], own.id);
 }
 
 #[test]

@@ -196,8 +196,8 @@ impl Diff {
                 " changed. `paths` narrows the list."
             ]
         });
-        let nothing = "Work that is on the base branch already, as after RepoSync, does not show here. \
-            A checkout brings it.";
+        let nothing = "Nothing differs from the base branch. If the agent's work was pushed to that \
+            branch itself, a checkout finds it.";
         let changed = "The diff has changed since its first page. These pages go on with the files \
             that it listed. Leave offset out to start again.";
 

@@ -27,6 +27,8 @@ pub async fn find(session: &CloudroomSession, kinds: &[Kind]) -> Result<WholeId>
     })
 }
 
+/// A job of a batch counts from when the batch was accepted. Else one that the daemon starts by
+/// itself would take the place of a job that the person has just sent.
 async fn newest_job(session: &CloudroomSession) -> Result<Entry> {
     let core = session.server.core;
     let is_job = |entry: &Entry| {
@@ -34,15 +36,33 @@ async fn newest_job(session: &CloudroomSession) -> Result<Entry> {
             entry.server == session.server.name() && core.turn_started_by(&entry.tool).is_some();
         entry.stage.may_have_been_sent() && (is_turn || is_task(entry))
     };
+    // With the `seq` of the request that asked for it, which is never above its own.
+    let mut newest: Option<(i64, Entry)> = None;
     let mut cursor = None;
-    loop {
+    'pages: loop {
         let (entries, next) = core.journal.page(Filter { cursor, ..Filter::default() }).await?;
-        if let Some(entry) = entries.into_iter().find(is_job) {
-            return Ok(entry);
+        for entry in entries {
+            let to_beat = newest.as_ref().map_or(i64::MIN, |(asked_at, _)| *asked_at);
+            if entry.seq <= to_beat {
+                break 'pages;
+            }
+            if !is_job(&entry) {
+                continue;
+            }
+            let member = group::member_of(core, &entry.id).await?;
+            let asked_at = member.map_or(entry.seq, |member| member.batch);
+            if asked_at > to_beat {
+                newest = Some((asked_at, entry));
+            }
         }
-        cursor =
-            Some(next.ok_or_else(|| Error::new(Code::UnknownId, "roomd has sent no job yet."))?);
+        if next.is_none() {
+            break;
+        }
+        cursor = next;
     }
+    let (_, entry) =
+        newest.ok_or_else(|| Error::new(Code::UnknownId, "roomd has sent no job yet."))?;
+    Ok(entry)
 }
 
 fn is_task(entry: &Entry) -> bool {

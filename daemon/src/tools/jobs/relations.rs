@@ -32,7 +32,7 @@ impl Relations {
 
     pub fn mark_changes(self, mut changes: Line) -> Line {
         if self.work_includes_other_jobs && !changes.0.is_empty() {
-            changes.0.push(" with other jobs".into());
+            changes.0.push(", counting other jobs".into());
         }
         changes
     }
