@@ -95,7 +95,9 @@ impl Connection {
     async fn respond_with_result(&self, result: Result<Done>) -> io::Result<()> {
         let bytes = result.as_ref().map_or(0, |done| json_bytes(&done.data));
         let response = result.map_or_else(|error| Response::Failed(error.into()), Response::Done);
-        let encoded = blocking_if_large(bytes, move || Ok(encode(&response))).await;
+        // Room for the data, its view and their escapes: a line that has to grow is held twice.
+        let line = Vec::with_capacity(3 * bytes);
+        let encoded = blocking_if_large(bytes, move || Ok(encode(&response, line))).await;
         let line = encoded.map_err(|error| io::Error::other(error.to_string()))??;
         self.writer.lock().await.write_all(&line).await
     }
@@ -210,20 +212,20 @@ impl Connection {
         let mut running = pin!(tool.run(call, arguments));
         loop {
             tokio::select! {
-                            biased;
-                            reply = &mut running => {
-                                *receipt = reply.receipt;
-                                let answer = reply.result?;
-                                let bytes = json_bytes(&answer.data);
-                                return blocking_if_large(bytes, move || Ok(answer.into())).await;
-                            }
-                            Ok(()) = progress.changed() => {
-                                let view = progress.borrow_and_update().view.clone();
-                                if let Err(cause) = self.respond(&Response::Progress(view)).await {
-            tracing::debug!(%cause, "cannot send progress");
+                biased;
+                reply = &mut running => {
+                    *receipt = reply.receipt;
+                    let answer = reply.result?;
+                    let bytes = json_bytes(&answer.data);
+                    return blocking_if_large(bytes, move || Ok(answer.into())).await;
+                }
+                Ok(()) = progress.changed() => {
+                    let view = progress.borrow_and_update().view.clone();
+                    if let Err(cause) = self.respond(&Response::Progress(view)).await {
+                        tracing::debug!(%cause, "cannot send progress");
+                    }
+                }
             }
-                            }
-                        }
         }
     }
 

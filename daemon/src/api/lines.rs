@@ -17,12 +17,12 @@ pub async fn send(
     stream: &mut (impl AsyncWrite + Unpin),
     message: &impl Serialize,
 ) -> io::Result<()> {
-    let line = encode(message)?;
+    let line = encode(message, Vec::new())?;
     stream.write_all(&line).await
 }
 
-pub fn encode(message: &impl Serialize) -> io::Result<Vec<u8>> {
-    let mut line = serde_json::to_vec(message)?;
+pub fn encode(message: &impl Serialize, mut line: Vec<u8>) -> io::Result<Vec<u8>> {
+    serde_json::to_writer(&mut line, message)?;
     line.push(b'\n');
     Ok(line)
 }
