@@ -197,7 +197,7 @@ impl Diff {
             ]
         });
         let nothing = "Nothing differs from the base branch. If the agent's work was pushed to that \
-            branch itself, a checkout finds it.";
+            branch itself, as Cloudroom's RepoSync does, a checkout finds it.";
         let changed = "The diff has changed since its first page. These pages go on with the files \
             that it listed. Leave offset out to start again.";
 
