@@ -1,6 +1,6 @@
 //! From the ids that a caller gave, with groups among them, to single jobs.
 
-use super::{GroupId, JobId, JobReport, Jobs, Member};
+use super::{GroupId, JobId, JobReport, Jobs, Member, State};
 use crate::core::{Error, Result};
 
 /// One job that a caller has named, by itself or through its group.
@@ -12,6 +12,14 @@ pub struct NamedJob {
 }
 
 impl Jobs {
+    /// The journal does not know of every ending: a thread may have failed to start, for one.
+    pub async fn present_state(&self, member: &Member) -> Result<State> {
+        if member.unsent.is_some() || member.ending.is_some() {
+            return Ok(member.status().state);
+        }
+        Ok(self.read(&JobId::Request(member.request_id.clone())).await?.status.state)
+    }
+
     /// Replaces each group by the jobs that it has now, in their order. Fails if a group is unknown.
     pub async fn expand(&self, ids: &[String]) -> Result<Vec<NamedJob>> {
         let (mut jobs, mut groups) = (Vec::new(), Vec::new());

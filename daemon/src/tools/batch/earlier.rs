@@ -118,12 +118,8 @@ impl EarlierJobs {
         self.found.into_iter().filter_map(|(id, job)| Some((id, job.answer?))).collect()
     }
 
-    /// The journal does not know of every ending: a thread may have failed to start, for one.
     async fn state_of(&self, member: &Member) -> Result<State> {
-        let mut state = member.status().state;
-        if member.unsent.is_none() && member.ending.is_none() {
-            state = self.jobs.read(&JobId::Request(member.request_id.clone())).await?.status.state;
-        }
+        let state = self.jobs.present_state(member).await?;
         Ok(match state {
             _ if member.is_abandoned(state) => State::Interrupted,
             // Its answer is passed on from the journal, which does not have it yet.

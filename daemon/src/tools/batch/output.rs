@@ -64,11 +64,10 @@ impl Render for BatchOutput {
                 .map(Line::from)
         };
         let count = view::count(self.jobs.len() + self.more_jobs, "job");
-        let rest = words!["And ", view::number(self.more_jobs), " more."];
         View::new()
             .line(words!["Accepted ", count, " in the group ", view::name(&self.group)])
             .table(["Name", "Request", "State"], self.jobs.iter().map(row))
-            .line_if((self.more_jobs > 0).then_some(rest))
+            .line_if(view::more(self.more_jobs))
             .then(self.sent.describe(View::new()))
             .line_if(self.note.as_deref().map(view::prose))
             .line_if(self.warning.as_deref().map(view::prose))

@@ -80,11 +80,7 @@ fn with_linked_jobs(all: &[Job], mut chosen: BTreeSet<usize>) -> BTreeSet<usize>
 
 impl Job {
     async fn read(jobs: &Jobs, member: Member) -> Result<Self> {
-        let mut state = member.status().state;
-        // The journal does not know of every ending.
-        if member.unsent.is_none() && member.ending.is_none() {
-            state = jobs.read(&JobId::Request(member.request_id.clone())).await?.status.state;
-        }
+        let mut state = jobs.present_state(&member).await?;
         let has_run =
             member.unsent.is_none() && matches!(state, State::Failed | State::Interrupted);
         let mut continued_in = None;
