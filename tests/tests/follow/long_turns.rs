@@ -1,5 +1,7 @@
 //! A turn whose first event is further back than a first read reaches.
 
+use std::time::Duration;
+
 use roomd_tests::cloudroom::{CloudThread, Fault, Route, Variant};
 use roomd_tests::{Cloud, Transport};
 use serde_json::json;
@@ -29,6 +31,20 @@ fn a_list_and_a_first_read_give_its_state() {
             let listed = agent.call("thread_list", json!({ "state": state })).ok();
             assert_eq!(listed["threads"][0]["thread_id"], thread.id, "{state}");
         }
+    }
+}
+
+#[test]
+fn waits_that_need_the_same_older_page_all_get_its_ending() {
+    let cloud = Cloud::new();
+    let thread = long_turn(&cloud, "ends");
+    thread.complete("done");
+    // So that the others ask while the first is still reading.
+    cloud.cloudroom.inject_always(Route::Events, Fault::DelayReply(Duration::from_millis(50)));
+    let mut agent = cloud.agent();
+    let waits = [(); 4].map(|()| agent.start("thread_wait", json!({ "ids": [thread.id] })));
+    for wait in waits {
+        assert_eq!(agent.finish(wait).ok()["results"][0]["state"], "completed");
     }
 }
 

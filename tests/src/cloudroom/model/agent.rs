@@ -215,7 +215,9 @@ impl Agent<'_> {
         }
         steer.truth.fate = Fate::Refused;
         let (key, text) = (ids::requeue_key(&steer.truth.message_id), steer.truth.text.clone());
+        let attachments = steer.truth.attachments.clone();
         let requeued = self.save(Kind::RequeuedSteer, Some(&key), &text);
+        self.thread.messages[requeued].truth.attachments = attachments;
         self.thread.queue.push_back(requeued);
         self.thread.changed("queue-changed");
     }

@@ -190,9 +190,10 @@ impl TrackedThread {
             let is_behind = self.thread_state().is_behind;
             if is_behind && assessment.certainty != Certainty::Proved {
                 self.refresh(transport).await?;
-            } else if assessment.certainty != Certainty::NeedsHistory
-                || self.read_older(transport).await?.is_none()
-            {
+            } else if assessment.certainty == Certainty::NeedsHistory {
+                // If this reads nothing, another caller has, so the job is judged again either way.
+                self.read_older(transport).await?;
+            } else {
                 return Ok((known, assessment));
             }
         }
