@@ -37,12 +37,20 @@ fn a_list_and_a_first_read_give_its_state() {
 #[test]
 fn waits_that_need_the_same_older_page_all_get_its_ending() {
     let cloud = Cloud::new();
-    let thread = long_turn(&cloud, "ends");
+    let thread = held_thread(&cloud);
+    let mut agent = cloud.agent();
+    let request = agent.tell(&thread, "ends");
+    agent.kill();
+    cloud.world.lose_cache();
     thread.complete("done");
+    thread.send("a later job");
+    (0..150).for_each(|_| thread.call_tool("ls", json!({}), "a.rs"));
+    thread.complete("done");
+
     // So that the others ask while the first is still reading.
     cloud.cloudroom.inject_always(Route::Events, Fault::DelayReply(Duration::from_millis(50)));
     let mut agent = cloud.agent();
-    let waits = [(); 4].map(|()| agent.start("thread_wait", json!({ "ids": [thread.id] })));
+    let waits = [(); 4].map(|()| agent.start("thread_wait", json!({ "ids": [request] })));
     for wait in waits {
         assert_eq!(agent.finish(wait).ok()["results"][0]["state"], "completed");
     }
