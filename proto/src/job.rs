@@ -47,4 +47,9 @@ impl State {
     pub fn is_final(self) -> bool {
         matches!(self, Self::Completed | Self::Failed | Self::Interrupted | Self::Cancelled)
     }
+
+    /// Whether it has ended without completing.
+    pub fn is_unsuccessful(self) -> bool {
+        self.is_final() && self != Self::Completed
+    }
 }

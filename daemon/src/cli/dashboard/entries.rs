@@ -3,7 +3,6 @@
 use crate::core::consent::Pending;
 use crate::jobs::State;
 use crate::tools::jobs::overview::{GroupRow, JobRow, Overview};
-use crate::tools::retry::is_unsuccessful;
 
 #[derive(Clone)]
 pub enum Entry {
@@ -57,7 +56,7 @@ impl Entry {
         match self {
             Self::Consent(_) => false,
             Self::Group(group) => group.unsuccessful > 0,
-            Self::Job { job, .. } => is_unsuccessful(job.state) && !job.is_task(),
+            Self::Job { job, .. } => job.state.is_unsuccessful() && !job.is_task(),
         }
     }
 

@@ -163,7 +163,7 @@ impl Planner<'_> {
                 known.passes_answer = true;
                 continue;
             }
-            let has_failed = before.state.is_final() && before.state != State::Completed;
+            let has_failed = before.state.is_unsuccessful();
             if has_failed && !(is_source && before.thread.is_some()) {
                 let rule = format!(
                     "{name} ended as {}, so this job could never start",

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use futures::future::try_join_all;
 use serde_json::{Value, json};
 
-use super::{Agent, Retry, is_unsuccessful};
+use super::{Agent, Retry};
 use crate::core::{Error, Result};
 use crate::jobs::group::Dependency;
 use crate::jobs::{GroupId, JobId, Jobs, Member, State, ThreadId};
@@ -87,7 +87,7 @@ impl Job {
         if let Some(thread) = member.thread_id.as_ref().filter(|_| has_run)
             // A thread that cannot be read is no reason to refuse a fresh start.
             && let Ok(newest) = jobs.read(&JobId::Thread(thread.clone())).await
-            && !is_unsuccessful(newest.status.state)
+            && !newest.status.state.is_unsuccessful()
             && newest.status.state != State::Unknown
         {
             continued_in = Some(thread.clone());
@@ -99,7 +99,7 @@ impl Job {
     }
 
     fn needs_retry(&self) -> bool {
-        is_unsuccessful(self.state) && self.continued_in.is_none()
+        self.state.is_unsuccessful() && self.continued_in.is_none()
     }
 
     fn is(&self, dependency: &Dependency) -> bool {

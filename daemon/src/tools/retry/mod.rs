@@ -49,7 +49,7 @@ pub async fn retry(jobs: Arc<Jobs>, call: Call, Input { id, agent }: Input) -> R
         return in_group::retry(&jobs, &group, None, &agent).await;
     }
     let report = jobs.read(&id.parse::<JobId>()?).await?;
-    if !is_unsuccessful(report.status.state) {
+    if !report.status.state.is_unsuccessful() {
         return Err(not_failed(report.status.state));
     }
     let Some(request) = report.request_id else {
@@ -91,10 +91,6 @@ impl Agent {
             arguments["model"] = json!(self.model);
         }
     }
-}
-
-pub fn is_unsuccessful(state: State) -> bool {
-    state.is_final() && state != State::Completed
 }
 
 fn not_failed(state: State) -> Error {
