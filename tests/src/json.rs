@@ -21,3 +21,10 @@ pub fn with(mut arguments: Value, name: &str, value: impl Into<Value>) -> Value 
     arguments[name] = value.into();
     arguments
 }
+
+/// These arguments, with all of `more` on top.
+pub fn merged(mut arguments: Value, more: Value) -> Value {
+    let more = more.as_object().expect("an object").clone();
+    arguments.as_object_mut().expect("an object").extend(more);
+    arguments
+}

@@ -2,9 +2,10 @@
 
 use roomd_tests::cloudron::Cloudron;
 use roomd_tests::eventually;
+use roomd_tests::json::merged;
 use serde_json::json;
 
-use crate::{GIT, WAIT_MS, WIKI, blog, column, every_page, refused, says, setting, start, with};
+use crate::{GIT, WAIT_MS, WIKI, blog, column, every_page, refused, says, setting, start};
 
 #[test]
 fn a_list_gives_each_app_one_state_and_can_be_filtered() {
@@ -64,7 +65,7 @@ fn an_app_with_settings_of_unexpected_types_can_still_be_shown_and_restarted() {
         "accessRestriction": {"users": null}, "ports": {"SSH_PORT": 2222},
         "portBindings": {"SSH_PORT": {"hostPort": 2222, "type": "tcp"}},
     });
-    cloudron.with(|server| server.apps[0] = with(server.apps[0].take(), odd));
+    cloudron.with(|server| server.apps[0] = merged(server.apps[0].take(), odd));
     let app = agent.call("cloudron_list_apps", json!({"app": WIKI})).ok();
     assert_eq!((&app["access"], &app["ports"]), (&json!("restricted"), &json!(["SSH_PORT=2222"])));
     agent.call("cloudron_restart_app", json!({"app": WIKI})).ok();
@@ -105,12 +106,12 @@ fn an_install_that_leaves_doubt_sends_nothing() {
         (json!({"env": {"app.profile": "c"}}), "env"),
         (json!({"env": {"2FA": "c"}}), "env"),
     ] {
-        let reply = agent.call("cloudron_install_app", with(blog(), change));
+        let reply = agent.call("cloudron_install_app", merged(blog(), change));
         assert_eq!(refused(reply, "invalid_input")["field"], field);
     }
-    let stranger = with(blog(), json!({"access": "restricted", "users": ["nobody"]}));
+    let stranger = merged(blog(), json!({"access": "restricted", "users": ["nobody"]}));
     refused(agent.call("cloudron_install_app", stranger), "cloudron_not_found");
-    let taken = with(blog(), json!({"location": WIKI}));
+    let taken = merged(blog(), json!({"location": WIKI}));
     refused(agent.call("cloudron_install_app", taken), "cloudron_conflict");
 
     cloudron.with(|server| server.add_domain("example.org").clone());

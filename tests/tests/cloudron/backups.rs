@@ -1,6 +1,7 @@
 //! Making, listing and restoring backups.
 
 use roomd_tests::cloudron::Cloudron;
+use roomd_tests::json::merged;
 use serde_json::{Value, json};
 
 use crate::{GIT, WAIT_MS, WIKI, agreeing, column, every_page, refused, says, setting, start};
@@ -26,7 +27,7 @@ fn a_backup_goes_to_the_only_site_and_is_then_listed() {
         ("cloudron_backup_app", json!({"app": WIKI}), 48_u64 << 20),
         ("cloudron_create_backup", json!({}), 5 << 30),
     ] {
-        let made = agent.call(tool, crate::with(app.clone(), json!({"wait_ms": WAIT_MS}))).ok();
+        let made = agent.call(tool, merged(app.clone(), json!({"wait_ms": WAIT_MS}))).ok();
         assert_eq!((&made["state"], &made["site"]), (&json!("done"), &json!("Primary")));
         let list = agent.call("cloudron_list_backups", app.clone()).ok();
         assert_eq!((&list["total"], &list["backups"][0]["bytes"]), (&json!(1), &json!(bytes)));

@@ -1,9 +1,10 @@
 //! A row that is cut inside an emoji, or cannot be read at all, does not affect the other rows.
 
 use roomd_tests::cloudron::{ENV_VALUE, Fault};
+use roomd_tests::json::merged;
 use serde_json::json;
 
-use crate::{GIT, WIKI, blog, column, refused, says, start, with};
+use crate::{GIT, WIKI, blog, column, refused, says, start};
 
 #[test]
 fn every_list_steps_over_a_row_that_cannot_be_read_and_says_so() {
@@ -67,7 +68,7 @@ fn the_one_readable_domain_or_site_is_not_taken_for_the_only_one() {
         says(&refused(agent.call(tool, arguments), "invalid_input")["message"], "cannot be read");
     }
     assert!(cloudron.writes().is_empty());
-    agent.call("cloudron_install_app", with(blog(), json!({"domain": "example.com"}))).ok();
+    agent.call("cloudron_install_app", merged(blog(), json!({"domain": "example.com"}))).ok();
 }
 
 #[test]

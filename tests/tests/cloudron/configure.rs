@@ -1,9 +1,10 @@
 //! Changing several settings of an app, which Cloudron takes one at a time.
 
 use roomd_tests::cloudron::{ENV_VALUE, Fault};
+use roomd_tests::json::merged;
 use serde_json::{Value, json};
 
-use crate::{WAIT_MS, WIKI, column, new_id, refused, says, start, with};
+use crate::{WAIT_MS, WIKI, column, new_id, refused, says, start};
 
 const TOOL: &str = "cloudron_configure_app";
 
@@ -68,7 +69,7 @@ fn a_refusal_part_of_the_way_reports_what_took_effect() {
     let too_small = json!({"app": WIKI, "memory_mb": 1, "cpu_percent": 50});
     refused(agent.call(TOOL, too_small.clone()), "cloudron_rejected");
 
-    let reply = agent.call(TOOL, with(too_small, json!({"label": "Notes"})));
+    let reply = agent.call(TOOL, merged(too_small, json!({"label": "Notes"})));
     assert_eq!(reply.ok()["state"], "failed");
     assert_eq!(effects(&reply.ok()), ["label applied", "memory_mb failed", "cpu_percent not_sent"]);
     says(&reply.ok()["stopped"], "memoryLimit too small");
@@ -85,7 +86,7 @@ fn a_failed_task_stops_the_rest_and_its_setting_can_be_sent_again() {
     assert_eq!(effects(&result), ["memory_mb failed", "cpu_percent not_sent"]);
     assert_eq!(result["message"], "Out of memory");
 
-    let again = agent.call(TOOL, with(arguments, json!({"request_id": new_id()}))).ok();
+    let again = agent.call(TOOL, merged(arguments, json!({"request_id": new_id()}))).ok();
     assert_eq!(effects(&again), ["memory_mb applied", "cpu_percent applied"]);
 }
 
@@ -142,7 +143,7 @@ fn a_late_repeat_does_not_undo_a_later_change() {
 fn a_change_must_name_a_setting_in_full() {
     let (cloudron, _world, mut agent) = start();
     for change in [json!({}), json!({"users": ["owner"]}), json!({"cpu_percent": 0})] {
-        refused(agent.call(TOOL, with(change, json!({"app": WIKI}))), "invalid_input");
+        refused(agent.call(TOOL, merged(change, json!({"app": WIKI}))), "invalid_input");
     }
     assert!(cloudron.writes().is_empty());
 }

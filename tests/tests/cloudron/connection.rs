@@ -2,9 +2,10 @@
 
 use roomd_tests::cloudron::{Cloudron, Fault, TOKEN};
 use roomd_tests::eventually;
+use roomd_tests::json::merged;
 use serde_json::json;
 
-use crate::{WAIT_MS, WIKI, blog, refused, says, setting, start, with};
+use crate::{WAIT_MS, WIKI, blog, refused, says, setting, start};
 
 #[test]
 fn all_23_tools_fit_in_14_kb() {
@@ -81,7 +82,7 @@ fn two_agents_each_reach_their_own_server() {
     let (first, world, mut one) = start();
     let second = Cloudron::start();
     let mut other = world.launch().env("CLOUDRON_BASE_URL", second.url()).start();
-    let arguments = with(blog(), json!({"request_id": crate::new_id()}));
+    let arguments = merged(blog(), json!({"request_id": crate::new_id()}));
     for agent in [&mut one, &mut other] {
         assert_eq!(agent.call("cloudron_install_app", arguments.clone()).ok()["replayed"], false);
     }

@@ -1,9 +1,10 @@
 //! Domains, and the DNS credentials that a call only names.
 
 use roomd_tests::cloudron::{Cloudron, DNS_TOKEN, TOKEN};
+use roomd_tests::json::merged;
 use serde_json::{Value, json};
 
-use crate::{WAIT_MS, column, refused, says, setting, start, with};
+use crate::{WAIT_MS, column, refused, says, setting, start};
 
 fn stored(cloudron: &Cloudron, name: &str) -> Value {
     let found =
@@ -55,12 +56,12 @@ fn only_a_variable_set_aside_for_dns_can_be_a_credential() {
     let mut agent = world.agent();
     let domain = json!({"domain": "example.org", "provider": "hetzner"});
     for credential in [Some("CLOUDRON_API_TOKEN"), Some("OTHER_SECRET"), Some(TOKEN), None] {
-        let arguments = with(domain.clone(), json!({"credential": credential}));
+        let arguments = merged(domain.clone(), json!({"credential": credential}));
         let reply = agent.call("cloudron_add_domain", arguments);
         assert!(!reply.message.to_string().to_lowercase().contains(TOKEN));
         says(&refused(reply, "invalid_input")["guidance"], "These are set: MAIN.");
     }
-    let lone_token = with(domain, json!({"provider": "route53", "credential": "MAIN"}));
+    let lone_token = merged(domain, json!({"provider": "route53", "credential": "MAIN"}));
     says(
         &refused(agent.call("cloudron_add_domain", lone_token), "invalid_input")["message"],
         "JSON",
@@ -84,7 +85,7 @@ fn another_provider_starts_from_a_clean_config_and_keeps_the_tls() {
     let mut agent = world.launch().env("ROOMD_CLOUDRON_DNS_MAIN", DNS_TOKEN).start();
     let change = json!({"domain": "example.com", "provider": "hetzner"});
     refused(agent.call("cloudron_configure_domain", change.clone()), "invalid_input");
-    agent.call("cloudron_configure_domain", with(change, json!({"credential": "MAIN"}))).ok();
+    agent.call("cloudron_configure_domain", merged(change, json!({"credential": "MAIN"}))).ok();
 
     let domain = stored(&cloudron, "example.com");
     assert_eq!(domain["config"], json!({"token": DNS_TOKEN}));
@@ -95,7 +96,7 @@ fn another_provider_starts_from_a_clean_config_and_keeps_the_tls() {
 fn a_wildcard_certificate_is_given_up_where_cloudron_would_refuse_it() {
     for change in [json!({"provider": "manual"}), json!({"tls": "fallback"})] {
         let (cloudron, _world, mut agent) = start();
-        let change = with(change, json!({"domain": "example.com"}));
+        let change = merged(change, json!({"domain": "example.com"}));
         assert_eq!(agent.call("cloudron_configure_domain", change).ok()["wildcard"], false);
         assert_eq!(stored(&cloudron, "example.com")["tlsConfig"]["wildcard"], false);
     }

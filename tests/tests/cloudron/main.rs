@@ -16,6 +16,7 @@ mod users;
 
 use roomd_tests::cloudron::Cloudron;
 use roomd_tests::json::column;
+use roomd_tests::json::merged;
 use roomd_tests::{Agent, Reply, World};
 use serde_json::{Value, json};
 
@@ -49,12 +50,6 @@ fn blog() -> Value {
     json!({"manifest": "io.example.blog", "location": "blog", "access": "everyone"})
 }
 
-fn with(mut arguments: Value, more: Value) -> Value {
-    let more = more.as_object().expect("an object").clone();
-    arguments.as_object_mut().expect("an object").extend(more);
-    arguments
-}
-
 /// The error of a call that must have failed with this code, and changed nothing.
 #[track_caller]
 fn refused(reply: Reply, code: &str) -> Value {
@@ -77,7 +72,7 @@ fn says(text: &Value, part: &str) {
 fn every_page(agent: &mut Agent, tool: &str, arguments: Value) -> Vec<Value> {
     let (mut pages, mut offset) = (Vec::new(), json!(0));
     while !offset.is_null() {
-        let reply = agent.call(tool, with(arguments.clone(), json!({"offset": offset})));
+        let reply = agent.call(tool, merged(arguments.clone(), json!({"offset": offset})));
         let page = reply.ok();
         assert!(reply.text().len() < 10_000 && page.to_string().len() < 10_000, "{page}");
         offset = page["next_offset"].clone();

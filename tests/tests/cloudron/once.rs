@@ -2,9 +2,10 @@
 
 use roomd_tests::cloudron::{Cloudron, Fault};
 use roomd_tests::eventually;
+use roomd_tests::json::merged;
 use serde_json::json;
 
-use crate::{GIT, WAIT_MS, WIKI, blog, new_id, refused, says, start, with};
+use crate::{GIT, WAIT_MS, WIKI, blog, new_id, refused, says, start};
 
 const INSTALL: &str = "cloudron_install_app";
 
@@ -21,11 +22,11 @@ fn a_lost_reply_to_an_install_then_a_retry_gives_one_app() {
     ] {
         let (cloudron, _world, mut agent) = start();
         cloudron.fail("POST /apps", 1, fault);
-        let arguments = with(blog(), json!({"request_id": request_id}));
+        let arguments = merged(blog(), json!({"request_id": request_id}));
         let error = agent.call(INSTALL, arguments.clone()).error();
         assert_eq!(error["outcome_unknown"], true, "{error}");
 
-        let result = agent.call(INSTALL, with(arguments, json!({"wait_ms": WAIT_MS}))).ok();
+        let result = agent.call(INSTALL, merged(arguments, json!({"wait_ms": WAIT_MS}))).ok();
         assert_eq!((&result["replayed"], &result["state"]), (&json!(true), &json!("done")));
         assert_eq!(result["request_id"], error["request_id"]);
         assert_eq!(result["app_id"], cloudron.app_id("blog.example.com"));
@@ -74,7 +75,7 @@ fn an_id_gives_the_recorded_result_and_fits_no_other_arguments() {
     cloudron.fail("GET /apps", 99, Fault::BadGateway);
     let second = agent.call("cloudron_restart_app", arguments.clone()).ok();
     assert_eq!((&second["replayed"], &second["task_id"]), (&json!(true), &first["task_id"]));
-    let other = with(arguments, json!({"app": GIT}));
+    let other = merged(arguments, json!({"app": GIT}));
     refused(agent.call("cloudron_restart_app", other), "request_conflict");
     assert_eq!(cloudron.writes().len(), 1);
 }
@@ -84,7 +85,7 @@ fn another_env_value_is_another_request() {
     let (_cloudron, _world, mut agent) = start();
     let arguments = json!({"app": WIKI, "env": {"A": "1"}, "request_id": new_id()});
     agent.call("cloudron_configure_app", arguments.clone()).ok();
-    let other = with(arguments, json!({"env": {"A": "2"}}));
+    let other = merged(arguments, json!({"env": {"A": "2"}}));
     refused(agent.call("cloudron_configure_app", other), "request_conflict");
 }
 
@@ -103,7 +104,7 @@ fn a_write_that_leaves_no_mark_is_never_repeated_blindly() {
         assert_eq!(error["code"], "outcome_unknown");
         says(&error["guidance"], "new request_id");
         assert_eq!(cloudron.received(route).len(), 1);
-        agent.call(tool, with(arguments, json!({"request_id": new_id()}))).ok();
+        agent.call(tool, merged(arguments, json!({"request_id": new_id()}))).ok();
     }
 }
 

@@ -5,9 +5,10 @@ use std::path::Path;
 
 use roomd_tests::cloudron::{Cloudron, DNS_TOKEN, ENV_VALUE, Fault, PRIVATE_KEY, SECRETS, TOKEN};
 use roomd_tests::eventually;
+use roomd_tests::json::merged;
 use serde_json::json;
 
-use crate::{GIT, WAIT_MS, WIKI, agreeing, blog, setting, with};
+use crate::{GIT, WAIT_MS, WIKI, agreeing, blog, setting};
 
 const NEW_VALUE: &str = "planted-new-value-5d1e8c";
 const WRONG_DNS_TOKEN: &str = "planted-wrong-dns-token-0a7f";
@@ -48,11 +49,11 @@ fn planted_secrets_appear_in_no_result_route_or_file() {
         ("list_apps", json!({"app": GIT}), true),
         ("app_logs", json!({"app": WIKI}), true),
         ("service_logs", json!({"service": "box"}), true),
-        ("install_app", with(blog(), secret_env.clone()), true),
-        ("add_domain", with(domain.clone(), json!({"credential": "OLD"})), true),
-        ("install_app", with(blog(), secret_env.clone()), false),
-        ("add_domain", with(domain, json!({"credential": "MAIN"})), false),
-        ("configure_app", with(secret_env, json!({"app": WIKI, "wait_ms": WAIT_MS})), false),
+        ("install_app", merged(blog(), secret_env.clone()), true),
+        ("add_domain", merged(domain.clone(), json!({"credential": "OLD"})), true),
+        ("install_app", merged(blog(), secret_env.clone()), false),
+        ("add_domain", merged(domain, json!({"credential": "MAIN"})), false),
+        ("configure_app", merged(secret_env, json!({"app": WIKI, "wait_ms": WAIT_MS})), false),
         ("configure_domain", json!({"domain": "example.com", "credential": "MAIN"}), false),
         ("list_domains", json!({"domain": "example.com"}), false),
         ("sync_dns", json!({"domain": "example.com"}), false),

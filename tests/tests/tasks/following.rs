@@ -3,12 +3,13 @@
 use std::fs::{self, File};
 
 use roomd_tests::cloudroom::{Cloudroom, Turns, Variant};
+use roomd_tests::json::merged;
 use roomd_tests::model::{Gate, Reply};
 use roomd_tests::pi::{Lab, await_end, dispatch};
 use roomd_tests::{Agent, World, eventually, new_request_id, programs};
 use serde_json::{Value, json};
 
-use crate::{await_text, stalled, with};
+use crate::{await_text, stalled};
 
 /// A lab whose agents have threads too, which run until the test ends them.
 fn lab_with_cloud(cloudroom: &Cloudroom) -> Lab {
@@ -61,7 +62,10 @@ fn a_request_id_that_was_used_for_a_spawn_and_then_a_task_names_the_task() {
     let lab = lab_with_cloud(&cloudroom);
     let mut agent = lab.world.agent();
     let id = spawn(&mut agent, "remote")["request_id"].clone();
-    dispatch(&mut agent, with(lab.task([Reply::say("Local answer.")]), json!({"request_id": id})));
+    dispatch(
+        &mut agent,
+        merged(lab.task([Reply::say("Local answer.")]), json!({"request_id": id})),
+    );
 
     let waited = agent.call("thread_wait", json!({"ids": [id]})).ok();
     assert_eq!(waited["results"][0]["answer"]["text"], "Local answer.", "{waited:#}");
@@ -79,7 +83,7 @@ fn the_status_line_has_the_threads_and_tasks_under_way() {
     let thread = cloudroom.thread(spawn(&mut agent, "login")["thread_id"].as_str().unwrap());
     thread.ask("user_question");
     let label = json!({"label": "au\u{1b}dit\nnow"});
-    let id = dispatch(&mut agent, with(lab.task([stalled("So far")]), label));
+    let id = dispatch(&mut agent, merged(lab.task([stalled("So far")]), label));
     await_text(&mut agent, &id, "So far");
     eventually("both show", || line() == "thread login: needs input · task audit now: running\n");
 
@@ -96,7 +100,7 @@ fn a_terminal_shows_an_agents_task_even_with_cloudroom_down() {
     let mut agent = lab.world.agent();
     lab.world.unset("ROOMD_TOOLSETS");
     let replies = [Reply::call("read", json!({"path": "notes.txt"})), stalled("So far")];
-    let id = dispatch(&mut agent, with(lab.task(replies), json!({"label": "audit"})));
+    let id = dispatch(&mut agent, merged(lab.task(replies), json!({"label": "audit"})));
     await_text(&mut agent, &id, "So far");
 
     let listed = lab.world.roomd(&["ls"]).ok();

@@ -4,11 +4,12 @@ use std::fs;
 use std::os::unix::fs::symlink;
 
 use roomd_tests::Agent;
+use roomd_tests::json::merged;
 use roomd_tests::model::Reply;
 use roomd_tests::pi::{self, Lab, await_end, dispatch};
 use serde_json::{Value, json};
 
-use crate::{assert_failed, with};
+use crate::assert_failed;
 
 const SECRET: &str = "hunter2-planted";
 
@@ -61,7 +62,7 @@ fn plant(lab: &Lab) -> Agent {
 fn attempt(lab: &Lab, agent: &mut Agent, calls: &[(&str, Value)]) -> Vec<String> {
     let reply = calls.iter().fold(Reply::say(""), |r, (tool, args)| r.and_call(tool, args.clone()));
     let tools = json!({"tools": ["read", "grep", "find", "ls", "edit", "write"]});
-    let id = dispatch(agent, with(lab.task([reply, Reply::say("Done.")]), tools));
+    let id = dispatch(agent, merged(lab.task([reply, Reply::say("Done.")]), tools));
     let status = await_end(agent, &id);
     assert_eq!(status["state"], "done", "{status:#}");
 
@@ -158,7 +159,7 @@ fn grep_over_a_folder_neither_shows_a_secret_nor_reveals_that_one_matches() {
         json!({"glob": "**/.ssh/*"}),
         json!({"path": "~", "glob": "!tmp"}),
     ];
-    let calls = searches.map(|search| ("grep", with(search, json!({"pattern": "hunter[2]"}))));
+    let calls = searches.map(|search| ("grep", merged(search, json!({"pattern": "hunter[2]"}))));
     for told in attempt(&lab, &mut agent, &calls) {
         assert_eq!(told, "No matches found");
     }
@@ -173,7 +174,7 @@ fn an_ignore_file_that_links_to_a_secret_is_not_quoted_in_an_error() {
     link(&lab, ".ignore", ".aws/odd");
     link(&lab, "deep/.ignore", ".aws/odd");
     let search = json!({"pattern": "absent"});
-    let below = with(search.clone(), json!({"path": "deep"}));
+    let below = merged(search.clone(), json!({"path": "deep"}));
     let calls =
         [("grep", search.clone()), ("grep", below.clone()), ("find", search), ("find", below)];
     for told in attempt(&lab, &mut agent, &calls) {

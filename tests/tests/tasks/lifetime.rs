@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use roomd_tests::json::merged;
 use roomd_tests::model::{Gate, Reply};
 use roomd_tests::pi::{Lab, await_end, dispatch};
 use roomd_tests::process::Process;
@@ -10,7 +11,7 @@ use rusqlite::Connection;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::{assert_failed, result, status, with};
+use crate::{assert_failed, result, status};
 
 /// A task in the middle of a `bash` call.
 struct Busy {
@@ -28,7 +29,7 @@ impl Busy {
         let mut agent = lab.world.launch().env("PI_EXEC_ALLOW_TOOLS", "bash").start();
         let command = "sleep 600 & echo $PPID $! > pids.new; mv pids.new pids; wait";
         let reply = Reply::say("Running it.").and_call("bash", json!({"command": command}));
-        let id = dispatch(&mut agent, with(lab.task([reply]), json!({"tools": ["bash"]})));
+        let id = dispatch(&mut agent, merged(lab.task([reply]), json!({"tools": ["bash"]})));
 
         let pids = eventually_some("the command runs", || {
             fs::read_to_string(lab.project.join("pids")).ok()

@@ -3,11 +3,12 @@
 use std::fs;
 
 use roomd_tests::eventually;
+use roomd_tests::json::merged;
 use roomd_tests::model::Reply;
 use roomd_tests::pi::{Lab, await_end, dispatch};
 use serde_json::{Value, json};
 
-use crate::{assert_error, await_text, stalled, with};
+use crate::{assert_error, await_text, stalled};
 
 #[test]
 #[ignore = "needs Pi"]
@@ -37,11 +38,11 @@ fn a_task_has_its_own_agents_environment_but_not_roomds_secrets() {
     let not_asked_for = lab.run(&mut agent, [echo.clone(), Reply::say("Done.")]);
     assert_eq!(not_asked_for["trace"][0]["state"], "error");
 
-    let task = with(lab.task([echo, Reply::say("Done.")]), json!({"tools": ["bash"]}));
+    let task = merged(lab.task([echo, Reply::say("Done.")]), json!({"tools": ["bash"]}));
     let id = dispatch(&mut agent, task);
     assert_eq!(await_end(&mut agent, &id)["trace"][0]["result"], ",own,\n");
 
-    let id = dispatch(&mut agent, with(lab.task([Reply::say("Hi.")]), json!({"tools": []})));
+    let id = dispatch(&mut agent, merged(lab.task([Reply::say("Hi.")]), json!({"tools": []})));
     assert_eq!(await_end(&mut agent, &id)["state"], "done");
     assert!(lab.model.requests().last().unwrap().conversation.tools.is_empty());
 }
@@ -62,7 +63,8 @@ fn a_running_task_is_listed_for_status_lines_and_on_the_socket_without_its_text(
     let lab = Lab::new();
     let folder = lab.world.home().join("live");
     let mut agent = lab.world.launch().env("PI_EXEC_STATE_DIR", &folder).start();
-    let id = dispatch(&mut agent, with(lab.task([stalled("Private")]), json!({"label": "audit"})));
+    let id =
+        dispatch(&mut agent, merged(lab.task([stalled("Private")]), json!({"label": "audit"})));
     await_text(&mut agent, &id, "Private");
 
     let files = || -> Vec<Value> {

@@ -13,12 +13,6 @@ use roomd_tests::model::{Ending, Reply};
 use roomd_tests::{Agent, eventually_some};
 use serde_json::{Value, json};
 
-/// These arguments, with more on top.
-fn with(mut arguments: Value, more: Value) -> Value {
-    arguments.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
-    arguments
-}
-
 /// A reply that starts and never ends.
 fn stalled(text: &str) -> Reply {
     Reply::say(text).ending(Ending::Stalled)

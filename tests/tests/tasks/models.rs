@@ -1,14 +1,15 @@
 //! Which model the real Pi ends up with.
 
 use roomd_tests::Agent;
+use roomd_tests::json::merged;
 use roomd_tests::model::Reply;
 use roomd_tests::pi::{self, Lab, await_end, dispatch};
 use serde_json::{Value, json};
 
-use crate::{assert_failed, with};
+use crate::assert_failed;
 
 fn run_with(lab: &Lab, agent: &mut Agent, model: &str) -> Value {
-    let id = dispatch(agent, with(lab.task([Reply::say("Hi.")]), json!({"model": model})));
+    let id = dispatch(agent, merged(lab.task([Reply::say("Hi.")]), json!({"model": model})));
     await_end(agent, &id)
 }
 

@@ -1,12 +1,13 @@
 //! How runs of the real Pi end, and what can be read of them.
 
 use roomd_tests::cloudroom::HALF_EMOJI;
+use roomd_tests::json::merged;
 use roomd_tests::model::{Ending, Gate, Reply};
 use roomd_tests::pi::{Lab, PRICE, await_end, dispatch};
 use roomd_tests::{eventually, new_request_id};
 use serde_json::json;
 
-use crate::{assert_error, assert_failed, await_text, result, stalled, status, with};
+use crate::{assert_error, assert_failed, await_text, result, stalled, status};
 
 #[test]
 #[ignore = "needs Pi"]
@@ -16,7 +17,7 @@ fn a_task_reads_files_and_answers_with_its_tokens_and_cost() {
     let look = Reply::say("Looking.")
         .and_call("read", json!({"path": "notes.txt"}))
         .and_call("read", json!({"path": "absent.txt"}));
-    let task = with(lab.task([look, Reply::say("It is grey.")]), json!({"label": "cat"}));
+    let task = merged(lab.task([look, Reply::say("It is grey.")]), json!({"label": "cat"}));
 
     let dispatched = agent.call("dispatch_task", task).ok();
     assert_eq!(
@@ -119,7 +120,7 @@ fn a_cancel_ends_a_task_at_any_stage_and_keeps_its_text() {
 fn a_repeated_dispatch_starts_no_second_task_even_after_a_restart() {
     let lab = Lab::new();
     let mut agent = lab.world.agent();
-    let task = with(lab.task([Reply::say("Once.")]), json!({"request_id": new_request_id()}));
+    let task = merged(lab.task([Reply::say("Once.")]), json!({"request_id": new_request_id()}));
     let id = dispatch(&mut agent, task.clone());
     assert_eq!(dispatch(&mut agent, task.clone()), id);
     await_end(&mut agent, &id);
@@ -132,7 +133,7 @@ fn a_repeated_dispatch_starts_no_second_task_even_after_a_restart() {
     assert_eq!(result(&mut agent, &id)["text"], "Once.");
     assert_eq!(lab.model.requests().len(), 1);
 
-    let other = agent.call("dispatch_task", with(task, json!({"prompt": "Other."}))).error();
+    let other = agent.call("dispatch_task", merged(task, json!({"prompt": "Other."}))).error();
     assert_eq!(other["code"], "request_conflict");
 }
 

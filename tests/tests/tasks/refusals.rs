@@ -3,10 +3,11 @@
 use std::os::unix::fs::symlink;
 
 use roomd_tests::World;
+use roomd_tests::json::merged;
 use roomd_tests::pi::{self, Lab, await_end, dispatch};
 use serde_json::{Value, json};
 
-use crate::{assert_error, assert_failed, with};
+use crate::{assert_error, assert_failed};
 
 /// `PATH` has these programs and no others. Each fails at once.
 fn lab_with(programs: &[&str]) -> Lab {
@@ -26,7 +27,7 @@ fn lab() -> Lab {
 fn refusal(lab: &Lab, settings: &[(&str, &str)], arguments: Value) -> Option<Value> {
     let launch = settings.iter().fold(lab.world.launch(), |it, (name, value)| it.env(name, value));
     let mut agent = launch.start();
-    let reply = agent.call("dispatch_task", with(lab.task([]), arguments));
+    let reply = agent.call("dispatch_task", merged(lab.task([]), arguments));
     if !reply.is_error() {
         await_end(&mut agent, reply.ok()["taskId"].as_str().unwrap());
         return None;
